@@ -1,0 +1,42 @@
+# How Cistern's own targets are compiled. All of it is set per target, so a parent project is
+# left as it was.
+include(GNUInstallDirs)
+
+option(CISTERN_WARNINGS_AS_ERRORS "Treat compiler warnings in Cistern as errors" OFF)
+
+function(cistern_configure_target target)
+  set_target_properties(${target} PROPERTIES
+    CXX_STANDARD 20 CXX_STANDARD_REQUIRED ON CXX_EXTENSIONS OFF
+    C_STANDARD 11 C_EXTENSIONS OFF
+    POSITION_INDEPENDENT_CODE ON
+    C_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
+    # Plugins are found beside libcistern.
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
+    ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wconversion
+    $<$<BOOL:${CISTERN_WARNINGS_AS_ERRORS}>:-Werror>)
+endfunction()
+
+# Builds lib<name>.so and lib<name>.a as cistern::<alias> and cistern::<alias>_static.
+function(cistern_add_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "ALIAS;VERSION_SCRIPT" "SOURCES")
+  add_library(${name} SHARED ${arg_SOURCES})
+  add_library(${name}_static STATIC ${arg_SOURCES})
+  foreach(suffix "" _static)
+    set(target ${name}${suffix})
+    add_library(cistern::${arg_ALIAS}${suffix} ALIAS ${target})
+    cistern_configure_target(${target})
+    set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} EXPORT_NAME ${arg_ALIAS}${suffix})
+    target_include_directories(${target} PUBLIC
+      $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+      $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+    target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS} -pthread)
+  endforeach()
+  set(script ${CMAKE_CURRENT_SOURCE_DIR}/${arg_VERSION_SCRIPT})
+  target_compile_definitions(${name} PRIVATE CISTERN_BUILDING_SHARED)
+  target_link_options(${name} PRIVATE
+    LINKER:--version-script=${script} LINKER:-z,nodelete LINKER:-Bsymbolic-functions)
+  set_property(TARGET ${name} PROPERTY LINK_DEPENDS ${script})
+endfunction()

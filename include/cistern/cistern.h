@@ -1,0 +1,14 @@
+/* Cistern's whole application API. Every function may be called from any thread. */
+#ifndef CISTERN_CISTERN_H
+#define CISTERN_CISTERN_H
+
+#include <cistern/block.h>
+#include <cistern/log.h>
+#include <cistern/pool.h>
+#include <cistern/provider.h>
+#include <cistern/registry.h>
+#include <cistern/status.h>
+#include <cistern/stream.h>
+#include <cistern/transfer.h>
+
+#endif

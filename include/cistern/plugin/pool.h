@@ -1,0 +1,92 @@
+/* The pool ABI: cutting a provider's memory into blocks. */
+#ifndef CISTERN_PLUGIN_POOL_H
+#define CISTERN_PLUGIN_POOL_H
+
+#include <cistern/plugin/provider.h>
+
+CISTERN_BEGIN_DECLARATIONS
+
+/* The core checks arguments first: size is neither 0 nor above SIZE_MAX / 4, alignment is a power
+ * of two from the kind's default to SIZE_MAX / 4, and an address lies inside the range beside it.
+ *
+ * An op that fails sets the message through services->fail and changes nothing, except that
+ * CISTERN_UNKNOWN_POINTER needs no message.
+ *
+ * thread is what the thread group's attach made for the calling thread. It is NULL without that
+ * group, and may be NULL with it, as on a thread that is exiting. */
+
+typedef enum cistern_pool_group {
+    CISTERN_POOL_GROUP_THREADS = 1,
+    CISTERN_POOL_GROUP_STREAMS = 2,
+    CISTERN_POOL_GROUP_QUIESCE = 3,
+    CISTERN_POOL_GROUP_FORCE_32_BITS = 0x7fffffff
+} cistern_pool_group;
+
+/* State for each thread that uses the pool. */
+typedef struct cistern_pool_thread_ops {
+    size_t struct_size;
+    void *(*attach)(void *pool);
+    /* Once the thread has exited or was lost in a fork, or before destroy. It runs on any thread,
+     * and must not call the provider. */
+    void (*detach)(void *pool, void *thread);
+} cistern_pool_thread_ops;
+
+/* Stream order. Without it, the core waits for the stream and calls the plain ops. */
+typedef struct cistern_pool_stream_ops {
+    size_t struct_size;
+    cistern_status (*alloc)(void *pool, void *thread, size_t size, size_t alignment, void *stream,
+                            void **ptr);
+    cistern_status (*free)(void *pool, void *thread, const cistern_range *range, void *ptr,
+                           void *stream);
+    /* ptr is a block's start. */
+    cistern_status (*record)(void *pool, const cistern_range *range, void *ptr, void *stream);
+    cistern_status (*release)(void *pool, void *stream);
+} cistern_pool_stream_ops;
+
+/* Between pause and resume no other thread is changing the pool. The core brackets a fork with
+ * them, newest pool first, and resumes in both processes. A pool with a lock needs this group. */
+typedef struct cistern_pool_quiesce_ops {
+    size_t struct_size;
+    void (*pause)(void *pool);
+    void (*resume)(void *pool);
+} cistern_pool_quiesce_ops;
+
+/* options and the struct itself are valid during create; the rest until destroy returns. */
+typedef struct cistern_pool_args {
+    size_t struct_size;
+    const cistern_services *services;
+    const cistern_options *options; /* the pool's own keys, and backing and streams */
+    cistern_pool *owner;            /* what the services know this pool by */
+    size_t limit_bytes;             /* SIZE_MAX if there is none */
+    const cistern_provider_info *provider_info;
+    void *provider;                                   /* the first argument of the ops below */
+    const cistern_virtual_memory_ops *virtual_memory; /* NULL if absent, or with backing=native */
+    const cistern_stream_ops *streams;                /* NULL if absent */
+} cistern_pool_args;
+
+typedef struct cistern_pool_ops {
+    size_t struct_size;
+    const cistern_option *options;
+    size_t option_count;
+
+    cistern_status (*create)(const cistern_pool_args *args, void **pool);
+    /* No block is live and no query is running. It gives all memory back. */
+    void (*destroy)(void *pool);
+    cistern_status (*alloc)(void *pool, void *thread, size_t size, size_t alignment, void **ptr);
+    cistern_status (*free)(void *pool, void *thread, const cistern_range *range, void *ptr);
+    /* The live block around ptr. It takes no lock, and may race any other op. */
+    cistern_status (*query)(void *pool, const cistern_range *range, const void *ptr, void **base,
+                            size_t *size);
+    void (*count)(void *pool, size_t *live_blocks, size_t *live_bytes);
+    cistern_status (*reset)(void *pool);
+
+    /* Optional from here on. */
+
+    cistern_status (*trim)(void *pool, size_t keep_bytes);
+    /* The group's ops table, or NULL. Every op of a group is required. */
+    const void *(*get_group)(void *pool, cistern_pool_group group);
+} cistern_pool_ops;
+
+CISTERN_END_DECLARATIONS
+
+#endif

@@ -1,0 +1,118 @@
+/* The provider ABI: coarse memory from a driver or the OS. */
+#ifndef CISTERN_PLUGIN_PROVIDER_H
+#define CISTERN_PLUGIN_PROVIDER_H
+
+#include <cistern/plugin/services.h>
+#include <cistern/provider.h>
+
+CISTERN_BEGIN_DECLARATIONS
+
+/* Every op may be called from any thread, and from several at once. One that fails sets the message
+ * through services->fail and changes nothing. Every op of a group is required. */
+
+/* CISTERN_FEATURE_VIRTUAL_MEMORY. Sizes and addresses are multiples of granularity_bytes. */
+typedef struct cistern_virtual_memory_ops {
+    size_t struct_size;
+    cistern_status (*reserve)(void *provider, size_t size, void **base);
+    /* Takes a whole reservation, with nothing mapped in it. */
+    cistern_status (*unreserve)(void *provider, void *base, size_t size);
+    cistern_status (*create_page)(void *provider, size_t size, cistern_page *page);
+    cistern_status (*release_page)(void *provider, cistern_page page, size_t size);
+    /* Maps a whole page, ready to read and write. */
+    cistern_status (*map)(void *provider, void *address, cistern_page page, size_t size);
+    /* Unmaps a whole page, without waiting for work on it. Its contents may be lost. */
+    cistern_status (*unmap)(void *provider, void *address, cistern_page page, size_t size);
+} cistern_virtual_memory_ops;
+
+typedef struct cistern_stream_info {
+    size_t struct_size;
+    uint64_t id; /* the same for two handles exactly when they are the same stream */
+    uint64_t flags;
+} cistern_stream_info;
+
+/* The handle can never be destroyed, and means this stream on every thread. */
+#define CISTERN_STREAM_PERMANENT UINT64_C(1)
+/* The handle means this stream on the calling thread alone. */
+#define CISTERN_STREAM_PER_THREAD UINT64_C(2)
+/* The driver has no stream ids, so a destroyed stream may have had the same id. */
+#define CISTERN_STREAM_ID_REUSED UINT64_C(4)
+/* Work queued on it now would go into a graph. The id is not set. */
+#define CISTERN_STREAM_CAPTURING UINT64_C(8)
+
+/* CISTERN_FEATURE_STREAMS. The query ops answer CISTERN_BUSY, with no message, for "not yet". An op
+ * on a permanent stream that would spoil another stream's capture is CISTERN_UNSUPPORTED. */
+typedef struct cistern_stream_ops {
+    size_t struct_size;
+    cistern_status (*create_stream)(void *provider, void **stream);
+    cistern_status (*destroy_stream)(void *provider, void *stream);
+    /* With streams=checked this runs in every stream-ordered call, so it must be quick. */
+    cistern_status (*describe_stream)(void *provider, void *stream, cistern_stream_info *info);
+    cistern_status (*query_stream)(void *provider, void *stream);
+    cistern_status (*synchronize_stream)(void *provider, void *stream);
+
+    /* An event is recorded only on the stream that it was created for, any number of times. */
+    cistern_status (*create_event)(void *provider, void *stream, void **event);
+    cistern_status (*destroy_event)(void *provider, void *event);
+    cistern_status (*record_event)(void *provider, void *event, void *stream);
+    /* Puts the event behind all work queued so far in its stream's context, on destroyed streams
+     * too. It may wait for that work and spoil captures, so it is a last resort. */
+    cistern_status (*record_event_everywhere)(void *provider, void *event);
+    cistern_status (*query_event)(void *provider, void *event);
+    cistern_status (*synchronize_event)(void *provider, void *event);
+    /* Work queued on stream from now on waits for the event's latest record. The host does not. */
+    cistern_status (*wait_event)(void *provider, void *stream, void *event);
+} cistern_stream_ops;
+
+/* CISTERN_FEATURE_TRANSFERS. They are queued on stream, so the group needs the stream group. */
+typedef struct cistern_transfer_ops {
+    size_t struct_size;
+    /* Each side is plain host memory or any memory of this provider's driver. */
+    cistern_status (*copy)(void *provider, void *dst, const void *src, size_t size, void *stream);
+    /* pattern_size is 1, 2 or 4, and dst and size are multiples of it. */
+    cistern_status (*fill)(void *provider, void *dst, const void *pattern, size_t pattern_size,
+                           size_t size, void *stream);
+} cistern_transfer_ops;
+
+/* CISTERN_FEATURE_CLASSIFICATION */
+typedef struct cistern_classification_ops {
+    size_t struct_size;
+    /* What the driver says of an address: CISTERN_MEMORY_UNKNOWN if it is not the driver's. It
+     * creates no context. */
+    cistern_status (*classify)(void *provider, const void *ptr, cistern_memory_kind *kind,
+                               int32_t *device);
+} cistern_classification_ops;
+
+/* Valid during create alone, except for services. */
+typedef struct cistern_provider_args {
+    size_t struct_size;
+    const cistern_services *services;
+    const cistern_options *options;
+    const cistern_provider_setup *setup; /* never NULL, and zeroed where the caller gave nothing */
+    int32_t device;                      /* -1 if the spec names none */
+    int32_t sub_device;                  /* -1 if the spec names none */
+} cistern_provider_args;
+
+typedef struct cistern_provider_ops {
+    size_t struct_size;
+    const cistern_option *options;
+    size_t option_count;
+
+    cistern_status (*create)(const cistern_provider_args *args, void **provider);
+    void (*destroy)(void *provider);
+    /* Called once. info is zeroed, and at least as long as in the first release; kind is required.
+     * The core sets name. */
+    cistern_status (*describe)(void *provider, cistern_provider_info *info);
+    /* size is a multiple of alignment_bytes, and so must the address be. */
+    cistern_status (*alloc)(void *provider, size_t size, void **ptr);
+    cistern_status (*free)(void *provider, void *ptr, size_t size);
+
+    /* Optional from here on. */
+
+    /* The feature's ops table, or CISTERN_UNSUPPORTED with the reason, as for an unknown one. */
+    cistern_status (*get_group)(void *provider, cistern_feature feature, const void **ops);
+    cistern_status (*available)(void *provider, size_t *available_bytes);
+} cistern_provider_ops;
+
+CISTERN_END_DECLARATIONS
+
+#endif

@@ -1,0 +1,71 @@
+/* What the core does for a plugin, which therefore never links it. */
+#ifndef CISTERN_PLUGIN_SERVICES_H
+#define CISTERN_PLUGIN_SERVICES_H
+
+#include <cistern/log.h>
+#include <cistern/plugin/options.h>
+#include <cistern/pool.h>
+
+CISTERN_BEGIN_DECLARATIONS
+
+/* Addresses that a pool has put in the address map. It never changes. */
+typedef struct cistern_range {
+    size_t struct_size;
+    void *base;
+    size_t size;
+    void *cookie; /* the pool's own */
+} cistern_range;
+
+/* A provider's handle for one physical allocation. */
+typedef uint64_t cistern_page;
+
+/* The table lasts as long as the process. Keep it in the provider or pool, not in a global: two
+ * copies of the core may share one plugin. */
+typedef struct cistern_services {
+    size_t struct_size;
+
+    /* Sets this thread's message and returns status. The arguments may include last_error(). */
+    cistern_status (*fail)(cistern_status status, const char *format, ...)
+        __attribute__((format(printf, 2, 3)));
+    const char *(*last_error)(void);
+    void (*log)(cistern_log_level level, const char *format, ...)
+        __attribute__((format(printf, 2, 3)));
+
+    /* A key's value, or else its default; NULL and 0 if it has neither. */
+    const char *(*option_text)(const cistern_options *options, const char *key);
+    uint64_t (*option_number)(const cistern_options *options, const char *key);
+
+    /* Zeroed host memory that does not come from malloc, aligned to 64 bytes from that size up and
+     * to 16 below. A large piece costs only the pages that are touched. NULL, with the message
+     * set, if there is none. */
+    void *(*bookkeeping_alloc)(size_t size);
+    void (*bookkeeping_free)(void *ptr, size_t size);
+
+    /* The rest is for pools. */
+
+    /* The provider's alloc, free, create_page and release_page, counted in the pool's held bytes.
+     * A request that would pass the limit is CISTERN_OUT_OF_MEMORY. */
+    cistern_status (*segment_alloc)(cistern_pool *owner, size_t size, void **ptr);
+    cistern_status (*segment_free)(cistern_pool *owner, void *ptr, size_t size);
+    cistern_status (*page_create)(cistern_pool *owner, size_t size, cistern_page *page);
+    cistern_status (*page_release)(cistern_pool *owner, cistern_page page, size_t size);
+    size_t (*held_bytes)(const cistern_pool *owner);
+
+    /* Routes calls on these addresses to the pool. A range either overlaps no other, or lies
+     * inside one and hides that part of it. Remove it before its memory goes back. */
+    cistern_status (*range_insert)(cistern_pool *owner, void *base, size_t size, void *cookie,
+                                   const cistern_range **range);
+    void (*range_remove)(const cistern_range *range);
+
+    /* Returns once every query that had begun has ended. Call it between unlinking bookkeeping
+     * that a query reads and freeing it. */
+    void (*wait_for_queries)(void);
+
+    /* A full memory fence on every running thread, so that a fast path needs only a compiler
+     * fence. NULL where the system has none. */
+    void (*fence_threads)(void);
+} cistern_services;
+
+CISTERN_END_DECLARATIONS
+
+#endif

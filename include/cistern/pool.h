@@ -1,0 +1,52 @@
+/* Opening, closing and measuring pools. */
+#ifndef CISTERN_POOL_H
+#define CISTERN_POOL_H
+
+#include <cistern/status.h>
+
+CISTERN_BEGIN_DECLARATIONS
+
+typedef struct cistern_pool cistern_pool;
+
+typedef enum cistern_memory_kind {
+    CISTERN_MEMORY_UNKNOWN = 0,
+    CISTERN_MEMORY_HOST = 1,
+    CISTERN_MEMORY_PINNED = 2,
+    CISTERN_MEMORY_DEVICE = 3,
+    CISTERN_MEMORY_MANAGED = 4, /* Level Zero calls it shared */
+    CISTERN_MEMORY_FORCE_32_BITS = 0x7fffffff
+} cistern_memory_kind;
+
+/* The caller sets struct_size. The library fills no more than that, and writes back the size that
+ * it filled. The same goes for every struct that the library fills. */
+typedef struct cistern_stats {
+    size_t struct_size;
+    size_t live_blocks;
+    size_t live_bytes; /* usable sizes of the live blocks */
+    size_t held_bytes; /* memory taken from the provider, not address space */
+    size_t peak_held_bytes;
+    size_t limit_bytes; /* the cap on held_bytes; SIZE_MAX if there is none */
+} cistern_stats;
+
+/* spec is "provider[:device][,key=value]...", or "auto[,key=value]...". A pool takes no memory,
+ * and creates no GPU context, before it is first used. On failure *pool is NULL. */
+CISTERN_API cistern_status cistern_pool_open(const char *spec, cistern_pool **pool);
+
+/* Closing the last reference is CISTERN_BUSY, and the pool stays open, while it has live blocks.
+ * Closing any other always succeeds. The last close waits for the work that freed blocks are
+ * still behind. NULL is fine. */
+CISTERN_API cistern_status cistern_pool_close(cistern_pool *pool);
+
+/* Frees every block at once, as cistern_free would. */
+CISTERN_API cistern_status cistern_pool_reset(cistern_pool *pool);
+
+/* Gives idle memory back, from every thread's cache too, until held_bytes is down to keep_bytes.
+ * If that takes memory which was freed on a stream, it waits for the work before that free. */
+CISTERN_API cistern_status cistern_pool_trim(cistern_pool *pool, size_t keep_bytes);
+
+/* Exact while no other thread is using the pool. */
+CISTERN_API cistern_status cistern_pool_stats(cistern_pool *pool, cistern_stats *stats);
+
+CISTERN_END_DECLARATIONS
+
+#endif

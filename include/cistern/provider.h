@@ -1,0 +1,105 @@
+/* Providers: a runtime's own context or ops table, and what a device can do. */
+#ifndef CISTERN_PROVIDER_H
+#define CISTERN_PROVIDER_H
+
+#include <cistern/pool.h>
+
+CISTERN_BEGIN_DECLARATIONS
+
+typedef struct cistern_provider cistern_provider;
+
+/* One entry of an injected ops table, under the vendor's exact exported name. */
+typedef struct cistern_symbol {
+    const char *name;
+    void (*address)(void);
+} cistern_symbol;
+
+/* Fills a cistern_symbol from a function: CISTERN_SYMBOL(cuMemFree). Where the vendor's header
+ * renames the function with a macro, the entry gets the new name, here "cuMemFree_v2". */
+#define CISTERN_SYMBOL(function) CISTERN_SYMBOL_EXPANDED(function)
+#ifdef __cplusplus
+#define CISTERN_SYMBOL_EXPANDED(function) \
+    { #function, reinterpret_cast < void (*)()>(function) }
+#else
+#define CISTERN_SYMBOL_EXPANDED(function) \
+    { #function, (void (*)(void))(function) }
+#endif
+
+/* Every field but struct_size may be zero. The table is copied; context and device are borrowed. */
+typedef struct cistern_provider_setup {
+    size_t struct_size;
+    void *context;
+    void *device;
+    const cistern_symbol *symbols;
+    size_t symbol_count;
+    cistern_provider *upstream; /* the provider that a stacked one wraps */
+} cistern_provider_setup;
+
+/* How a provider found its vendor's functions. */
+typedef enum cistern_driver_route {
+    CISTERN_ROUTE_NONE = 0,     /* it needs no driver */
+    CISTERN_ROUTE_INJECTED = 1, /* the caller's ops table */
+    CISTERN_ROUTE_GLOBAL = 2,   /* the program linked it, or opened it RTLD_GLOBAL */
+    CISTERN_ROUTE_LOADED = 3,   /* the program opened it RTLD_LOCAL */
+    CISTERN_ROUTE_OPENED = 4,   /* the provider opened it */
+    CISTERN_ROUTE_FORCE_32_BITS = 0x7fffffff
+} cistern_driver_route;
+
+/* The strings are never NULL, and last as long as the provider. */
+typedef struct cistern_provider_info {
+    size_t struct_size;
+    const char *name; /* as in a spec: "os", "cuda:0" */
+    const char *device_name;
+    const char *driver_path; /* empty if there is no such file */
+    cistern_driver_route driver_route;
+    cistern_memory_kind kind;
+    int32_t device;           /* -1 for a provider that has no devices */
+    int32_t device_count;     /* how many devices its driver sees */
+    size_t total_bytes;       /* what a limit in percent refers to; 0 if unknown */
+    size_t granularity_bytes; /* the unit in which memory really comes and goes; a power of two */
+    size_t alignment_bytes;   /* what every allocation from it is aligned to; a power of two */
+    uint64_t flags;
+} cistern_provider_info;
+
+/* In flags: a forked child shares the memory with its parent, instead of getting a copy. */
+#define CISTERN_PROVIDER_SHARED_MAPPING UINT64_C(1)
+
+/* What a provider may offer beyond plain allocation. */
+typedef enum cistern_feature {
+    CISTERN_FEATURE_VIRTUAL_MEMORY = 1,
+    CISTERN_FEATURE_STREAMS = 2,
+    CISTERN_FEATURE_TRANSFERS = 3,
+    CISTERN_FEATURE_CLASSIFICATION = 4,
+    CISTERN_FEATURE_FORCE_32_BITS = 0x7fffffff
+} cistern_feature;
+
+/* spec has the provider's own keys only; the pool's go to cistern_pool_create. setup may be NULL.
+ * On failure *provider is NULL. */
+CISTERN_API cistern_status cistern_provider_create(const char *spec,
+                                                   const cistern_provider_setup *setup,
+                                                   cistern_provider **provider);
+
+/* Pools and stacked providers hold references of their own. NULL is fine. */
+CISTERN_API void cistern_provider_release(cistern_provider *provider);
+
+/* options is a key=value list like a spec's, or NULL. */
+CISTERN_API cistern_status cistern_pool_create(cistern_provider *provider, const char *options,
+                                               cistern_pool **pool);
+
+/* The pool's provider, borrowed until the pool closes. NULL if pool is not an open pool. */
+CISTERN_API cistern_provider *cistern_pool_provider(cistern_pool *pool);
+
+CISTERN_API cistern_status cistern_provider_describe(cistern_provider *provider,
+                                                     cistern_provider_info *info);
+
+/* CISTERN_OK, or CISTERN_UNSUPPORTED with the reason in cistern_last_error. */
+CISTERN_API cistern_status cistern_provider_supports(cistern_provider *provider,
+                                                     cistern_feature feature);
+
+/* What the device or the host has free now. On a GPU this needs, and so creates, a context. */
+CISTERN_API cistern_status cistern_provider_available(cistern_provider *provider,
+                                                      size_t *available_bytes);
+
+CISTERN_END_DECLARATIONS
+
+#endif

@@ -1,0 +1,41 @@
+/* Allocating and freeing in stream order. */
+#ifndef CISTERN_STREAM_H
+#define CISTERN_STREAM_H
+
+#include <cistern/pool.h>
+
+CISTERN_BEGIN_DECLARATIONS
+
+/* A stream is the vendor's own handle, such as a CUstream. NULL is the legacy default stream. The
+ * per-thread handle is another stream on each thread. Plain host pools ignore the stream. On
+ * memory that a GPU sees, a pool with no stream order waits for it. A stream that is being
+ * captured into a graph is CISTERN_UNSUPPORTED, and its capture is left intact. */
+
+/* As cistern_alloc, but the block is ready only for work queued on stream from now on. */
+CISTERN_API cistern_status cistern_alloc_async(cistern_pool *pool, size_t size, size_t alignment,
+                                               void *stream, void **ptr);
+
+/* As cistern_free, but work already queued on stream may still be using the block. */
+CISTERN_API cistern_status cistern_free_async(void *ptr, void *stream);
+
+/* The block is also used on this stream: its reuse must wait for all that is queued there up to
+ * its free. ptr may be any address inside the block. NULL is fine. */
+CISTERN_API cistern_status cistern_record_stream(void *ptr, void *stream);
+
+/* With streams=declared, release a stream before destroying it. It does not wait, and the stream
+ * may be used again. With streams=checked it is never needed, and harmless. */
+CISTERN_API cistern_status cistern_stream_release(cistern_pool *pool, void *stream);
+
+/* Streams for programs that do not call the vendor's API themselves. The stream is on the pool's
+ * device and does not synchronise with the default stream; a plain host pool gives NULL. */
+CISTERN_API cistern_status cistern_stream_create(cistern_pool *pool, void **stream);
+
+/* Waits for the work queued on any stream of the pool's device. */
+CISTERN_API cistern_status cistern_stream_synchronize(cistern_pool *pool, void *stream);
+
+/* Releases the stream from this pool, then destroys it; its work still runs. NULL is fine. */
+CISTERN_API cistern_status cistern_stream_destroy(cistern_pool *pool, void *stream);
+
+CISTERN_END_DECLARATIONS
+
+#endif

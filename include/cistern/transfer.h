@@ -1,0 +1,29 @@
+/* Copying and filling memory of any kind. */
+#ifndef CISTERN_TRANSFER_H
+#define CISTERN_TRANSFER_H
+
+#include <cistern/status.h>
+
+CISTERN_BEGIN_DECLARATIONS
+
+/* Any two kinds, interior pointers too. Foreign pointers are classified by the drivers of the open
+ * providers. Done on return; it does not wait for the caller's streams. A range that runs past the
+ * end of its block is CISTERN_INVALID_ARGUMENT, and so are two ranges that overlap. Memory of a
+ * pool that is in no live block is CISTERN_UNKNOWN_POINTER. Size 0 does nothing. */
+CISTERN_API cistern_status cistern_copy(void *dst, const void *src, size_t size);
+
+/* Repeats pattern, which is in host memory, over size bytes: a multiple of pattern_size. Otherwise
+ * as cistern_copy. */
+CISTERN_API cistern_status cistern_fill(void *dst, const void *pattern, size_t pattern_size,
+                                        size_t size);
+
+/* The same in stream order. Where all the memory is plain host memory, they ignore the stream and
+ * are done on return. The pattern is read before the call returns. */
+CISTERN_API cistern_status cistern_copy_async(void *dst, const void *src, size_t size,
+                                              void *stream);
+CISTERN_API cistern_status cistern_fill_async(void *dst, const void *pattern, size_t pattern_size,
+                                              size_t size, void *stream);
+
+CISTERN_END_DECLARATIONS
+
+#endif
