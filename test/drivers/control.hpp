@@ -1,0 +1,76 @@
+// How a test steers and inspects the simulated GPU. Each loaded library has a GPU of its own.
+//
+// Device memory faults when the host touches it, and is not zero when new. Plain allocations are
+// aligned to 256 bytes and no more, and freeing one waits for the device. A driver call after the
+// driver's exit handler aborts the process. In a forked child every call fails, until a reset.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "test/drivers/profile.hpp"
+
+namespace cistern::simulated {
+
+// What an injected fault makes the driver answer.
+enum class Failure { unknown, out_of_memory, unsupported, shutting_down };
+
+// What the code under test holds now. All zero means that it leaked nothing.
+struct Resources {
+    size_t contexts = 0;  // references to primary contexts, and created ones
+    size_t streams = 0;
+    size_t events = 0;
+    size_t allocations = 0;  // plain ones, of every kind
+    size_t reservations = 0;
+    size_t pages = 0;
+    size_t rdma_pages = 0;  // among pages
+    size_t mappings = 0;
+    size_t abandoned = 0;  // streams, events and allocations that went down with their context
+    size_t bytes = 0;      // in allocations and pages
+
+    bool operator==(const Resources &) const = default;
+};
+
+// Every function may be called from any thread.
+class Control {
+public:
+    // Becomes a new machine: memory, handles, queued work, counts and violations are forgotten.
+    virtual void reset(const Profile &profile) = 0;
+
+    // Driver calls since the reset: all of them, or those of one symbol, such as "cuMemFree_v2".
+    [[nodiscard]] virtual size_t calls() = 0;
+    [[nodiscard]] virtual size_t calls(std::string_view symbol) = 0;
+
+    // The nth call from now, counted from 1, fails once and does nothing. With a symbol, only its
+    // calls count. 0 takes the fault back.
+    virtual void fail_call(size_t nth, Failure failure = Failure::unknown,
+                           std::string_view symbol = {}) = 0;
+    // The symbol that the latest fail_call has hit; empty until it has.
+    [[nodiscard]] virtual std::string failed_call() = 0;
+
+    // While off, this thread's calls are not counted and meet no fault, and what they create is
+    // not among the resources. The harness brackets its own calls with it.
+    virtual void observe_this_thread(bool observed) = 0;
+
+    // Runs what is queued on a created stream, and what that depends on, as far as no stall holds
+    // it back. Neither blocks.
+    virtual void run(void *stream) = 0;
+    virtual void run_all() = 0;
+    // Copies and fills that have not run yet.
+    [[nodiscard]] virtual size_t pending_work() = 0;
+
+    // One sentence for each misuse of the driver: a stale handle, no context or the wrong one,
+    // memory unmapped under queued work, a spoiled capture, an old symbol, and so on.
+    [[nodiscard]] virtual std::vector<std::string> violations() = 0;
+    [[nodiscard]] virtual Resources resources() = 0;
+
+protected:
+    ~Control() = default;
+};
+
+// Every face exports this function under this name.
+using ControlFunction = Control *();
+inline constexpr const char *control_symbol = "cistern_simulated_control";
+
+}  // namespace cistern::simulated

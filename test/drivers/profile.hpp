@@ -1,0 +1,43 @@
+// The machine that the simulated GPU pretends to be.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace cistern::simulated {
+
+// When queued work runs, other than when a synchronisation needs it.
+enum class Order {
+    late,    // never: a query says "not yet" until the test or a synchronisation runs the work
+    random,  // now and then, on a stream that the seed picks
+    eager,   // as soon as nothing holds it back
+};
+
+// The defaults are a discrete GPU with a current driver.
+struct Profile {
+    int device_count = 2;
+    size_t capacity_bytes = size_t{80} << 30;  // of each device
+    size_t largest_reservation_bytes = size_t{1} << 44;
+    size_t granularity_bytes = size_t{2} << 20;
+    Order order = Order::late;
+    uint64_t seed = 1;
+
+    bool integrated = false;
+    bool managed_memory = true;
+    bool concurrent_managed_access = true;
+    bool virtual_memory = true;
+    bool rdma_pages = true;
+    bool stream_ids = true;
+    bool context_events = true;           // one event can stand behind all of a context's work
+    bool always_needs_a_context = false;  // even to describe a stream or to reserve addresses
+};
+
+inline constexpr Profile discrete{};
+inline constexpr Profile integrated{.device_count = 1, .integrated = true, .rdma_pages = false};
+inline constexpr Profile no_managed_memory{.managed_memory = false,
+                                           .concurrent_managed_access = false};
+inline constexpr Profile no_concurrent_managed_access{.concurrent_managed_access = false};
+inline constexpr Profile no_virtual_memory{.virtual_memory = false, .rdma_pages = false};
+inline constexpr Profile no_stream_ids{.stream_ids = false, .context_events = false};
+
+}  // namespace cistern::simulated

@@ -1,0 +1,101 @@
+// The application's side of a GPU test: the same calls on the simulated GPU and on a real one.
+//
+//     const auto gpu = open_gpu(Backend::simulated_cuda);
+//     cistern_pool_open(gpu->spec("memory=managed").c_str(), &pool);
+//
+// A driver call that fails throws std::runtime_error. The simulated GPU leaves the harness's own
+// calls and resources out of its counts. Unless it says otherwise, a function may be called from
+// any thread and leaves that thread's context as it was. No context exists until one is needed.
+#pragma once
+
+#include <cistern/pool.h>
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "test/drivers/control.hpp"
+
+namespace cistern::test {
+
+enum class Backend { simulated_cuda, real_cuda };
+
+enum class CaptureMode { global, thread_local_only, relaxed };
+
+// Holds back all later work on a stream until it is released, times out or is destroyed. Freeing a
+// plain driver allocation waits for the whole device, and so for every stall on it.
+class Stall {
+public:
+    virtual ~Stall() = default;
+    virtual void release() = 0;
+    // Still false after a call proves that the call did not wait for the stream.
+    [[nodiscard]] virtual bool released() const = 0;
+};
+
+class Gpu {
+public:
+    virtual ~Gpu() = default;
+
+    // Null on real hardware.
+    [[nodiscard]] virtual simulated::Control *simulation() = 0;
+    // The simulated GPU's violations; none on real hardware.
+    [[nodiscard]] std::vector<std::string> violations();
+
+    [[nodiscard]] virtual std::string provider_name() const = 0;  // "cuda"
+    [[nodiscard]] virtual std::string spec_suffix() const = 0;    // ",driver=PATH", or nothing
+    // "cuda:0,KEYS" and the suffix.
+    [[nodiscard]] std::string spec(const std::string &keys = "", int device = 0) const;
+
+    [[nodiscard]] virtual int device_count() = 0;
+    // The device of all later calls that no created stream ties to one, on every thread. It is 0
+    // at first.
+    virtual void select_device(int device) = 0;
+    [[nodiscard]] virtual size_t free_bytes() = 0;
+
+    // A null stream is the legacy default stream, with which only a blocking stream synchronises.
+    [[nodiscard]] virtual void *create_stream(bool blocking = false) = 0;
+    virtual void destroy_stream(void *stream) = 0;
+    [[nodiscard]] virtual void *per_thread_stream() const = 0;
+    // The stall must not outlive this object. Give a short timeout to test a call that waits.
+    [[nodiscard]] virtual std::unique_ptr<Stall> stall(
+        void *stream, std::chrono::milliseconds timeout = std::chrono::seconds(20)) = 0;
+    virtual void queue_write(void *dst, uint8_t value, size_t size, void *stream) = 0;
+    virtual void queue_copy(void *dst, const void *src, size_t size, void *stream) = 0;
+    [[nodiscard]] virtual bool is_idle(void *stream) = 0;
+    virtual void synchronize(void *stream) = 0;
+    virtual void synchronize_device() = 0;
+
+    // What the memory holds now: it neither waits for queued work nor makes it run.
+    [[nodiscard]] virtual std::vector<uint8_t> read(const void *src, size_t size) = 0;
+
+    // Device, pinned or managed memory straight from the driver.
+    [[nodiscard]] virtual void *driver_alloc(cistern_memory_kind kind, size_t size) = 0;
+    virtual void driver_free(cistern_memory_kind kind, void *ptr) = 0;
+
+    [[nodiscard]] virtual void *current_context() = 0;
+    virtual void set_current_context(void *context) = 0;  // on this thread; null for none
+    [[nodiscard]] virtual void *primary_context() = 0;    // creates it
+    [[nodiscard]] virtual bool has_primary_context(int device) = 0;
+    // Not a primary one. It lasts as long as this object, and is not made current.
+    [[nodiscard]] virtual void *create_context() = 0;
+
+    [[nodiscard]] virtual CaptureMode capture_mode() = 0;  // this thread's
+    virtual void set_capture_mode(CaptureMode mode) = 0;
+    // In the global mode. The same thread ends it, and learns whether it stayed intact.
+    virtual void begin_capture(void *stream) = 0;
+    [[nodiscard]] virtual bool end_capture(void *stream) = 0;
+};
+
+// Null if the hardware or its driver is absent. A simulated GPU is reset to the profile, so close
+// the pools of the one before first; real hardware ignores the profile.
+std::unique_ptr<Gpu> open_gpu(Backend backend, const simulated::Profile &profile = {});
+
+// As spec_suffix(), without loading anything.
+std::string spec_suffix(Backend backend);
+
+// The file of that name in the build's lib/simulated/, found from the running program.
+std::string simulated_library_path(const std::string &name = "libsimulated_cuda.so");
+
+}  // namespace cistern::test
