@@ -1,0 +1,20 @@
+# The trace reader and the replay loop, which the benchmark shares. It is not installed.
+add_library(cistern_replay STATIC
+  replay/verifier.cpp
+  trace/builder.cpp
+  trace/csv.cpp
+  trace/header.cpp
+  trace/number.cpp
+  trace/text.cpp
+  trace/trace.cpp)
+cistern_configure_target(cistern_replay)
+target_link_libraries(cistern_replay PUBLIC cistern::cistern)
+# The plugins are loaded, not linked, so nothing else would build them for it.
+add_dependencies(cistern_replay ${cistern_libraries})
+
+add_executable(cistern_cli command.cpp info.cpp json_writer.cpp main.cpp replay.cpp survey.cpp)
+add_executable(cistern::cli ALIAS cistern_cli)
+cistern_configure_target(cistern_cli)
+set_target_properties(cistern_cli PROPERTIES
+  OUTPUT_NAME cistern EXPORT_NAME cli BUILD_RPATH_USE_ORIGIN ON)
+target_link_libraries(cistern_cli PRIVATE cistern_replay)

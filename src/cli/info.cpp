@@ -1,0 +1,124 @@
+// cistern info: what works on this machine, and why the rest does not.
+#include <array>
+#include <cistern/plugin/kit.hpp>
+#include <cstdio>
+
+#include "src/cli/command.hpp"
+#include "src/cli/json_writer.hpp"
+#include "src/cli/survey.hpp"
+
+namespace cistern::cli {
+namespace {
+
+struct Route {
+    const char *name;
+    const char *meaning;
+};
+
+Route describe_route(cistern_driver_route route) {
+    switch (route) {
+        case CISTERN_ROUTE_NONE:
+            return {"none", "needs no driver"};
+        case CISTERN_ROUTE_INJECTED:
+            return {"injected", "driver given as a table"};
+        case CISTERN_ROUTE_GLOBAL:
+            return {"global", "driver found among the global symbols"};
+        case CISTERN_ROUTE_LOADED:
+            return {"loaded", "driver already loaded"};
+        case CISTERN_ROUTE_OPENED:
+            return {"opened", "driver opened by Cistern"};
+        default:
+            return {"unknown", "driver found by an unknown route"};
+    }
+}
+
+void write_details(JsonWriter & /*json*/, const Finding & /*finding*/) {}
+void write_details(JsonWriter &json, const MemorySurvey &memory);
+void write_details(JsonWriter &json, const DeviceSurvey &device);
+void write_details(JsonWriter &json, const ProviderSurvey &provider);
+
+template <typename Survey>
+void write_object(JsonWriter &json, std::string_view key, const Survey &survey) {
+    json.begin_object(key);
+    json.text("name", survey.name);
+    json.boolean("available", !survey.missing);
+    if (survey.missing) {
+        json.text("reason", *survey.missing);
+    } else {
+        write_details(json, survey);
+    }
+    json.end();
+}
+
+template <typename Survey>
+void write_array(JsonWriter &json, std::string_view key, const std::vector<Survey> &surveys) {
+    json.begin_array(key);
+    for (const Survey &survey : surveys) write_object(json, {}, survey);
+    json.end();
+}
+
+void write_details(JsonWriter &json, const MemorySurvey &memory) {
+    json.integer("total_bytes", memory.total_bytes);
+    json.integer("granularity_bytes", memory.granularity_bytes);
+    write_array(json, "features", memory.features);
+}
+
+void write_details(JsonWriter &json, const DeviceSurvey &device) {
+    json.text("description", device.description);
+    write_array(json, "memory_kinds", device.memory_kinds);
+}
+
+void write_details(JsonWriter &json, const ProviderSurvey &provider) {
+    json.text("driver_route", describe_route(provider.driver_route).name);
+    json.text("driver_path", provider.driver_path);
+    write_array(json, "devices", provider.devices);
+}
+
+// Prints the name, then the reason if it is missing, else the summary. True if it is there.
+bool print_line(int depth, const Finding &finding, const std::string &summary) {
+    const std::string text = finding.missing ? "unavailable: " + *finding.missing : summary;
+    std::printf("%*s%s: %s\n", 2 * depth, "", finding.name.c_str(), text.c_str());
+    return !finding.missing;
+}
+
+void print_device(const DeviceSurvey &device) {
+    if (!print_line(1, device, device.description)) return;
+    for (const MemorySurvey &memory : device.memory_kinds) {
+        const std::string total =
+            memory.total_bytes == 0 ? "memory" : kit::SizeText{memory.total_bytes}.c_str();
+        print_line(2, memory,
+                   total + " in units of " + kit::SizeText{memory.granularity_bytes}.c_str());
+        for (const Finding &feature : memory.features) print_line(3, feature, "yes");
+    }
+}
+
+void run(const Arguments &arguments) {
+    const std::vector<ProviderSurvey> providers = survey_providers();
+    const Finding chosen = survey_auto();
+    if (arguments.options.contains("json")) {
+        JsonWriter json;
+        write_object(json, "auto", chosen);
+        write_array(json, "providers", providers);
+        return json.print();
+    }
+    for (const ProviderSurvey &provider : providers) {
+        std::string summary = describe_route(provider.driver_route).meaning;
+        if (!provider.driver_path.empty()) summary += ": " + provider.driver_path;
+        print_line(0, provider, summary);
+        for (const DeviceSurvey &device : provider.devices) print_device(device);
+    }
+    print_line(0, {"auto", chosen.missing}, chosen.name);
+}
+
+constexpr std::array options{Option{"json", nullptr, "print JSON instead of a list"}};
+
+}  // namespace
+
+constinit const Command info_command{"info",
+                                     nullptr,
+                                     "List the providers, their devices and what each can do",
+                                     "Whatever is missing is listed with the reason.",
+                                     options,
+                                     run};
+
+}  // namespace cistern::cli

@@ -1,0 +1,96 @@
+// The replay loop, the same for every allocator that is measured.
+#pragma once
+
+#include <chrono>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "src/cli/errors.hpp"
+#include "src/cli/trace/trace.hpp"
+
+namespace cistern::cli {
+
+struct Timing {
+    double cold_seconds = 0;
+    double warm_ns_per_event = 0;
+};
+
+// What a pass tells its observer. This one, for timed passes, compiles to nothing.
+struct NoObserver {
+    void after_allocate(const Event & /*event*/, void * /*block*/) {}
+    void before_free(const Event & /*event*/, void * /*block*/) {}
+};
+
+// An Allocator has these members; error describes the call that last returned false.
+//     bool allocate(size_t size, void *stream, void **block);
+//     bool free(void *block, void *stream);
+//     void synchronize(void *stream);
+//     std::string error();
+template <typename Allocator>
+class Player {
+public:
+    // streams holds a handle for each of the trace's streams.
+    Player(const Trace &trace, Allocator &allocator, std::span<void *const> streams)
+        : trace_(trace), allocator_(allocator), streams_(streams), blocks_(trace.slot_count) {}
+
+    Player(const Player &) = delete;
+    Player &operator=(const Player &) = delete;
+
+    // Only a pass that failed leaves blocks.
+    ~Player() {
+        for (void *block : blocks_) {
+            if (block != nullptr) allocator_.free(block, streams_[0]);
+        }
+    }
+
+    // Returns the seconds that the trace's own events took. It leaves no block live and no work
+    // pending, so every pass starts alike.
+    template <typename Observer = NoObserver>
+    double play(Observer &&observer = {}) {
+        const auto start = std::chrono::steady_clock::now();
+        run(trace_.events, observer);
+        const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+        run(trace_.closing_frees, observer);
+        for (void *stream : streams_) allocator_.synchronize(stream);
+        return elapsed.count();
+    }
+
+    Timing time(size_t warm_passes) {
+        const double cold_seconds = play();
+        double warm_seconds = 0;
+        for (size_t pass = 0; pass < warm_passes; ++pass) warm_seconds += play();
+        const auto warm_events = static_cast<double>(warm_passes * trace_.events.size());
+        return {cold_seconds, warm_seconds * 1e9 / warm_events};
+    }
+
+private:
+    template <typename Observer>
+    void run(std::span<const Event> events, Observer &observer) {
+        // Locals, which the compiler need not load again after each call.
+        void **const blocks = blocks_.data();
+        void *const *const streams = streams_.data();
+        for (const Event &event : events) {
+            void *&block = blocks[event.slot];
+            if (event.action == Action::allocate) {
+                if (!allocator_.allocate(event.size, streams[event.stream], &block)) fail(event);
+                observer.after_allocate(event, block);
+            } else {
+                observer.before_free(event, block);
+                if (!allocator_.free(block, streams[event.stream])) fail(event);
+                block = nullptr;
+            }
+        }
+    }
+
+    [[noreturn, gnu::cold, gnu::noinline]] void fail(const Event &event) {
+        throw Failure(at_line(trace_.name, event.line, allocator_.error()));
+    }
+
+    const Trace &trace_;
+    Allocator &allocator_;
+    std::span<void *const> streams_;
+    std::vector<void *> blocks_;
+};
+
+}  // namespace cistern::cli

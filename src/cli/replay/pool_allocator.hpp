@@ -1,0 +1,37 @@
+// A Cistern pool as the Player's allocator.
+#pragma once
+
+#include "src/cli/handles.hpp"
+
+namespace cistern::cli {
+
+class PoolAllocator {
+public:
+    explicit PoolAllocator(const std::string &spec) : pool_(open_pool(spec)) {}
+
+    bool allocate(size_t size, void *stream, void **block) {
+        return cistern_alloc_async(pool(), size, 0, stream, block) == CISTERN_OK;
+    }
+
+    static bool free(void *block, void *stream) {
+        return cistern_free_async(block, stream) == CISTERN_OK;
+    }
+
+    void synchronize(void *stream) { check(cistern_stream_synchronize(pool(), stream)); }
+
+    static std::string error() { return cistern_last_error(); }
+
+    cistern_pool *pool() { return pool_.get(); }
+
+    size_t peak_held_bytes() {
+        cistern_stats stats{};
+        stats.struct_size = sizeof stats;
+        check(cistern_pool_stats(pool(), &stats));
+        return stats.peak_held_bytes;
+    }
+
+private:
+    Pool pool_;
+};
+
+}  // namespace cistern::cli

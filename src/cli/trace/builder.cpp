@@ -1,0 +1,81 @@
+#include "src/cli/trace/builder.hpp"
+
+#include <algorithm>
+
+#include "src/cli/errors.hpp"
+#include "src/cli/trace/csv.hpp"
+
+namespace cistern::cli {
+
+void TraceBuilder::refuse(const Record &record, const std::string &cause) const {
+    throw BadInput(at_line(trace_.name, record.line, cause));
+}
+
+uint32_t TraceBuilder::take_slot() {
+    if (idle_slots_.empty()) return static_cast<uint32_t>(trace_.slot_count++);
+    const uint32_t slot = idle_slots_.back();
+    idle_slots_.pop_back();
+    return slot;
+}
+
+void TraceBuilder::add(const Record &record, Action action, uint32_t slot, size_t size) {
+    const uint16_t stream =
+        streams_.try_emplace(record.stream, static_cast<uint16_t>(streams_.size())).first->second;
+    if (streams_.size() > max_trace_streams) {
+        refuse(record, "a trace may use at most " + std::to_string(max_trace_streams) + " streams");
+    }
+    trace_.events.push_back({size, slot, static_cast<uint32_t>(record.line), stream, action});
+}
+
+void TraceBuilder::allocate(const Record &record) {
+    if (record.pointer.empty()) {
+        if (record.size == 0) return add(record, Action::allocate, 0, 0);
+        refuse(record, "a block of " + std::to_string(record.size) +
+                           " bytes has a null pointer; a failed call is \"allocate failure\"");
+    }
+    if (const auto live = live_.find(record.pointer); live != live_.end()) {
+        refuse(record, "allocate of " + quote(record.pointer_text) +
+                           ", which is still live from line " + std::to_string(live->second.line));
+    }
+    if (record.size > SIZE_MAX - live_bytes_) {
+        refuse(record, "the sizes of the live blocks add up to more than 64 bits can hold");
+    }
+    live_bytes_ += record.size;
+    trace_.peak_requested_bytes = std::max(trace_.peak_requested_bytes, live_bytes_);
+    add(record, Action::allocate, take_slot(), record.size);
+    live_.emplace(record.pointer, trace_.events.back());
+}
+
+void TraceBuilder::free(const Record &record) {
+    if (record.pointer.empty()) return add(record, Action::free, 0, 0);
+    const auto live = live_.find(record.pointer);
+    if (live == live_.end()) {
+        refuse(record, "free of " + quote(record.pointer_text) +
+                           ", which is not live: it was never allocated, or is freed already");
+    }
+    const Event block = live->second;
+    if (record.size != 0 && record.size != block.size) {
+        refuse(record, "free of " + quote(record.pointer_text) + " gives the size " +
+                           std::to_string(record.size) + ", but line " +
+                           std::to_string(block.line) + " gave " + std::to_string(block.size));
+    }
+    live_.erase(live);
+    live_bytes_ -= block.size;
+    idle_slots_.push_back(block.slot);
+    add(record, Action::free, block.slot, block.size);
+}
+
+Trace TraceBuilder::finish() && {
+    if (trace_.events.empty()) throw BadInput(trace_.name + ": no event follows the header");
+    for (auto &[pointer, block] : live_) {
+        block.action = Action::free;
+        trace_.closing_frees.push_back(block);
+    }
+    // The map's order depends on how the pointers are spelled, and the replay must not.
+    std::sort(trace_.closing_frees.begin(), trace_.closing_frees.end(),
+              [](const Event &left, const Event &right) { return left.line > right.line; });
+    trace_.stream_count = streams_.size();
+    return std::move(trace_);
+}
+
+}  // namespace cistern::cli

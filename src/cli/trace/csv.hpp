@@ -1,0 +1,43 @@
+// Rows and cells of delimited text.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace cistern::cli {
+
+struct Row {
+    size_t line = 0;                      // where it starts
+    std::vector<std::string_view> cells;  // without their quotes and the spaces around them
+    const char *damage = nullptr;         // what is wrong with its quotes, if anything
+};
+
+// A copy reads on from the same place. A doubled quote inside a cell is left doubled: no cell that
+// a trace uses can hold one.
+class RowReader {
+public:
+    RowReader(std::string_view text, char delimiter, size_t first_line)
+        : rest_(text), delimiter_(delimiter), line_(first_line) {}
+
+    // False at the end of the text.
+    bool next(Row &row);
+
+    [[nodiscard]] char delimiter() const { return delimiter_; }
+
+private:
+    std::string_view take_plain_cell();
+    std::string_view take_cell(Row &row);
+
+    std::string_view rest_;
+    char delimiter_;
+    size_t line_;
+};
+
+// Compares ASCII text, whatever its case, with a lower-case word.
+bool is_word(std::string_view text, std::string_view word);
+
+// A cell for a message: in quotes, cut short if long, and safe to print on a terminal.
+std::string quote(std::string_view cell);
+
+}  // namespace cistern::cli

@@ -1,0 +1,85 @@
+#include "src/cli/trace/header.hpp"
+
+#include <algorithm>
+
+#include "src/cli/errors.hpp"
+
+namespace cistern::cli {
+namespace {
+
+constexpr std::string_view required_columns[] = {"action", "pointer", "size"};
+constexpr std::string_view delimiters = ",;\t|";
+constexpr std::string_view expected =
+    "a trace starts with a row that names the columns Action, Pointer, Size and Stream";
+
+size_t count_cells(const Row &row, std::string_view word) {
+    return static_cast<size_t>(
+        std::count_if(row.cells.begin(), row.cells.end(),
+                      [&](std::string_view cell) { return is_word(cell, word); }));
+}
+
+std::optional<size_t> find_column(const Row &row, std::string_view word, const std::string &name) {
+    for (size_t index = 0; index < row.cells.size(); ++index) {
+        if (!is_word(row.cells[index], word)) continue;
+        if (count_cells(row, word) == 1) return index;
+        throw BadInput(at_line(
+            name, row.line, "two columns are named " + quote(row.cells[index]) + "; remove one"));
+    }
+    return std::nullopt;
+}
+
+Header read_header(const Row &row, const RowReader &rows, const std::string &name) {
+    size_t width = row.cells.size();
+    while (row.cells[width - 1].empty()) --width;
+    const auto column = [&](std::string_view word) { return find_column(row, word, name); };
+    return {column("action").value(),
+            column("pointer").value(),
+            column("size").value(),
+            column("stream"),
+            width,
+            rows};
+}
+
+std::vector<std::string_view> missing_columns(const Row &row) {
+    std::vector<std::string_view> missing;
+    for (const std::string_view word : required_columns) {
+        if (count_cells(row, word) == 0) missing.push_back(word);
+    }
+    return missing;
+}
+
+bool is_event(const Row &row) {
+    return row.cells.size() >= std::size(required_columns) &&
+           count_cells(row, "allocate") + count_cells(row, "free") > 0;
+}
+
+}  // namespace
+
+Header find_header(std::string_view text, const std::string &name) {
+    if (text.find_first_not_of(" \t\n") == std::string_view::npos) {
+        throw BadInput(name + ": the file is empty; " + std::string{expected});
+    }
+    std::string near_miss;
+    const auto refuse = [&](size_t line, const std::string &cause) {
+        return BadInput((near_miss.empty() ? at_line(name, line, cause) : near_miss) + "; " +
+                        std::string{expected});
+    };
+    Row row;
+    // Line by line, so that a stray quote in a title cannot swallow the header.
+    for (size_t line = 1; !text.empty(); ++line) {
+        const std::string_view candidate = text.substr(0, text.find('\n'));
+        text.remove_prefix(std::min(candidate.size() + 1, text.size()));
+        for (const char delimiter : delimiters) {
+            if (!RowReader{candidate, delimiter, line}.next(row)) continue;
+            const std::vector<std::string_view> missing = missing_columns(row);
+            if (missing.empty()) return read_header(row, {text, delimiter, line + 1}, name);
+            if (is_event(row)) throw refuse(line, "this event has no header above it");
+            if (missing.size() == 1) {
+                near_miss = at_line(name, line, "no column is named " + quote(missing[0]));
+            }
+        }
+    }
+    throw refuse(1, "found no header");
+}
+
+}  // namespace cistern::cli

@@ -1,0 +1,23 @@
+// Finding a trace's header row, and with it the delimiter and the columns.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "src/cli/trace/csv.hpp"
+
+namespace cistern::cli {
+
+struct Header {
+    size_t action;
+    size_t pointer;
+    size_t size;
+    std::optional<size_t> stream;
+    size_t width;    // up to the last column that has a name
+    RowReader rows;  // the rows below it
+};
+
+// Whatever stands above the header, such as a title or "sep=;", is passed over.
+Header find_header(std::string_view text, const std::string &name);
+
+}  // namespace cistern::cli

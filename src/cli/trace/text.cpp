@@ -1,0 +1,147 @@
+#include "src/cli/trace/text.hpp"
+
+#include <cistern/plugin/kit.hpp>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <memory>
+#include <string_view>
+
+#include "src/cli/errors.hpp"
+
+namespace cistern::cli {
+namespace {
+
+using namespace std::string_view_literals;
+
+struct FileCloser {
+    void operator()(std::FILE *file) const noexcept {
+        if (file != stdin) std::fclose(file);
+    }
+};
+
+struct Encoding {
+    size_t unit_bytes;
+    bool big_endian;
+};
+
+void refuse_binary_formats(std::string_view bytes, const std::string &name) {
+    if (bytes.starts_with("PK\x03\x04") || bytes.starts_with("\xd0\xcf\x11\xe0")) {
+        throw BadInput(name + ": this is a workbook or a zip archive; save the trace as CSV");
+    }
+    if (bytes.starts_with("\x1f\x8b") || bytes.starts_with("\x28\xb5\x2f\xfd") ||
+        bytes.starts_with("\xfd\x37zXZ")) {
+        throw BadInput(name + ": this file is compressed; unpack it, or pipe it in as \"-\"");
+    }
+}
+
+// With no byte-order mark, the zero half of the first two characters gives UTF-16 away.
+Encoding detect_encoding(std::string_view bytes) {
+    if (bytes.starts_with("\xff\xfe\0\0"sv)) return {4, false};
+    if (bytes.starts_with("\0\0\xfe\xff"sv)) return {4, true};
+    if (bytes.starts_with("\xff\xfe")) return {2, false};
+    if (bytes.starts_with("\xfe\xff")) return {2, true};
+    const auto zero = [&](size_t index) { return bytes[index] == '\0'; };
+    if (bytes.size() >= 4 && zero(0) != zero(1) && zero(0) == zero(2) && zero(1) == zero(3)) {
+        return {2, zero(0)};
+    }
+    return {1, false};
+}
+
+// No character beyond 16 bits means anything in a trace, so they all become U+FFFD.
+void append_utf8(std::string &text, uint32_t code) {
+    if (code > 0xffff || (code >= 0xd800 && code < 0xe000)) code = 0xfffd;
+    const auto put = [&](uint32_t byte) { text.push_back(static_cast<char>(byte)); };
+    if (code < 0x80) return put(code);
+    if (code < 0x800) {
+        put(0xc0 | code >> 6);
+    } else {
+        put(0xe0 | code >> 12);
+        put(0x80 | (code >> 6 & 0x3f));
+    }
+    put(0x80 | (code & 0x3f));
+}
+
+std::string to_utf8(std::string_view bytes, Encoding encoding) {
+    std::string text;
+    for (; bytes.size() >= encoding.unit_bytes; bytes.remove_prefix(encoding.unit_bytes)) {
+        uint32_t code = 0;
+        for (size_t index = 0; index < encoding.unit_bytes; ++index) {
+            const size_t place = encoding.big_endian ? index : encoding.unit_bytes - 1 - index;
+            code = code << 8 | static_cast<unsigned char>(bytes[place]);
+        }
+        append_utf8(text, code);
+    }
+    return text;
+}
+
+// A run of CRs before an LF is one line end: Windows doubles the CR of text that had one.
+void unify_line_ends(std::string &text) {
+    size_t kept = 0;
+    for (size_t index = 0; index < text.size();) {
+        const size_t after = std::min(text.find_first_not_of('\r', index), text.size());
+        if (after == index) {
+            text[kept++] = text[index++];
+            continue;
+        }
+        for (; index < after; ++index) {
+            if (text[after] != '\n') text[kept++] = '\n';
+        }
+    }
+    text.resize(kept);
+}
+
+size_t line_at(std::string_view text, size_t offset) {
+    return 1 + static_cast<size_t>(std::count(text.begin(), text.begin() + offset, '\n'));
+}
+
+}  // namespace
+
+std::string display_name(const std::string &path) {
+    return path == "-" ? "<stdin>" : path;
+}
+
+std::string read_bytes(const std::string &path, size_t limit_bytes) {
+    const std::string name = display_name(path);
+    const std::unique_ptr<std::FILE, FileCloser> file{path == "-" ? stdin
+                                                                  : std::fopen(path.c_str(), "rb")};
+    if (!file) throw BadInput(name + ": cannot open: " + std::strerror(errno));
+    std::string bytes;
+    std::array<char, 65536> chunk{};
+    while (const size_t count = std::fread(chunk.data(), 1, chunk.size(), file.get())) {
+        if (count > limit_bytes - bytes.size()) {
+            throw BadInput(name + ": a trace may be at most " + kit::SizeText{limit_bytes}.c_str() +
+                           "; replay its first lines, as in \"head -n 1000000 TRACE | cistern "
+                           "replay -\"");
+        }
+        bytes.append(chunk.data(), count);
+    }
+    if (std::ferror(file.get()) != 0) {
+        throw BadInput(name + ": cannot read: " + std::strerror(errno));
+    }
+    return bytes;
+}
+
+std::string decode_text(std::string bytes, const std::string &name) {
+    refuse_binary_formats(bytes, name);
+    const Encoding encoding = detect_encoding(bytes);
+    const bool cut_short = bytes.size() % encoding.unit_bytes != 0;
+    std::string text = encoding.unit_bytes == 1 ? std::move(bytes) : to_utf8(bytes, encoding);
+    if (text.ends_with('\x1a')) text.pop_back();  // DOS's end-of-file mark
+    unify_line_ends(text);
+    if (const size_t zero = text.find('\0'); zero != std::string::npos) {
+        throw BadInput(at_line(name, line_at(text, zero),
+                               "found a NUL byte: the file is damaged, or is not text"));
+    }
+    if (cut_short) {
+        throw BadInput(at_line(name, line_at(text, text.size()),
+                               "the file is cut short in the middle of a character"));
+    }
+    if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
+    return text;
+}
+
+}  // namespace cistern::cli
