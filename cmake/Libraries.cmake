@@ -1,8 +1,10 @@
 # How Cistern's own targets are compiled. All of it is set per target, so a parent project is
 # left as it was.
-include(GNUInstallDirs)
 
-option(CISTERN_WARNINGS_AS_ERRORS "Treat compiler warnings in Cistern as errors" OFF)
+# What the C++ compiler links by itself and the C compiler does not.
+set(cistern_cxx_runtime ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})
+list(REMOVE_ITEM cistern_cxx_runtime "" ${CMAKE_C_IMPLICIT_LINK_LIBRARIES})
+list(REMOVE_DUPLICATES cistern_cxx_runtime)
 
 function(cistern_configure_target target)
   set_target_properties(${target} PROPERTIES
@@ -28,12 +30,18 @@ function(cistern_add_library name)
     set(target ${name}${suffix})
     add_library(cistern::${arg_ALIAS}${suffix} ALIAS ${target})
     cistern_configure_target(${target})
-    set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} EXPORT_NAME ${arg_ALIAS}${suffix})
-    target_include_directories(${target} PUBLIC
-      $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
-      $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+    # A plugin is found by its file's name, so a parent's debug postfix must not change that.
+    set_target_properties(${target} PROPERTIES
+      OUTPUT_NAME ${name} DEBUG_POSTFIX "" EXPORT_NAME ${arg_ALIAS}${suffix})
+    target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
     target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS} -pthread)
   endforeach()
+  foreach(library ${cistern_cxx_runtime})
+    target_link_libraries(${name}_static INTERFACE $<$<NOT:$<LINK_LANGUAGE:CXX>>:${library}>)
+  endforeach()
+  set_target_properties(${name} PROPERTIES
+    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+  set_property(GLOBAL APPEND PROPERTY CISTERN_LIBRARIES ${name})
   set(script ${CMAKE_CURRENT_SOURCE_DIR}/${arg_VERSION_SCRIPT})
   target_compile_definitions(${name} PRIVATE CISTERN_BUILDING_SHARED)
   target_link_options(${name} PRIVATE

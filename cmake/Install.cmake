@@ -1,0 +1,32 @@
+# The installed package. Every path in it is relative, so the prefix can be moved.
+include(CMakePackageConfigHelpers)
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/cistern)
+set(package_build_folder ${PROJECT_BINARY_DIR}/package)
+
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_property(TARGET cistern_cli APPEND PROPERTY INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+install(TARGETS cistern_cli EXPORT cistern)
+install(DIRECTORY include/cistern TYPE INCLUDE)
+
+file(RELATIVE_PATH pc_to_include
+  ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+set(pc_private_libraries ${cistern_cxx_runtime} ${CMAKE_DL_LIBS})
+list(TRANSFORM pc_private_libraries PREPEND -l REGEX "^[^/-]")
+list(JOIN pc_private_libraries " " pc_private_libraries)
+
+foreach(library ${cistern_libraries})
+  install(TARGETS ${library} ${library}_static EXPORT cistern
+    INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+  # A plugin does not link the core, but the program that registers it does.
+  set(pc_requires cistern)
+  list(REMOVE_ITEM pc_requires ${library})
+  configure_file(cmake/library.pc.in ${package_build_folder}/${library}.pc @ONLY)
+  install(FILES ${package_build_folder}/${library}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endforeach()
+
+install(EXPORT cistern NAMESPACE cistern:: FILE cistern-targets.cmake DESTINATION ${package_folder})
+write_basic_package_version_file(${package_build_folder}/cistern-config-version.cmake
+  COMPATIBILITY SameMajorVersion)
+install(FILES cmake/cistern-config.cmake ${package_build_folder}/cistern-config-version.cmake
+  DESTINATION ${package_folder})
