@@ -51,14 +51,28 @@ bool is_scientific(std::string_view text) {
            text.find_first_not_of("0123456789+-", exponent + 1) == std::string_view::npos;
 }
 
+// Only a mantissa that spells out every digit is exact: "1.5E+08" may have been 154389504.
+Number parse_scientific(const std::string &whole, std::string_view text) {
+    if (text.starts_with('.') || text.starts_with(',')) text.remove_prefix(1);
+    const std::string_view fraction = take_digits(text);
+    text.remove_prefix(text.substr(1).starts_with('+') ? 2 : 1);
+    const Number exponent = parse_digits(text, 10);
+    if (exponent.fault != nullptr) return {.fault = not_a_number};
+    if (exponent.value > fraction.size()) {
+        return {.fault =
+                    "is in scientific notation and may have lost digits; format the column as "
+                    "whole numbers and save it again"};
+    }
+    if (fraction.find_first_not_of('0', exponent.value) != std::string_view::npos) {
+        return {.fault = not_a_number};
+    }
+    return parse_digits(whole + std::string{fraction.substr(0, exponent.value)}, 10);
+}
+
 Number parse_decimal(std::string_view text) {
     std::string whole{take_digits(text)};
     if (whole.empty()) return {.fault = not_a_number};
-    if (is_scientific(text)) {
-        return {.fault =
-                    "is in scientific notation, which drops digits; format the column as "
-                    "whole numbers and save it again"};
-    }
+    if (is_scientific(text)) return parse_scientific(whole, text);
     char mark = '\0';
     size_t groups = 0;
     if (whole.size() <= 3 && whole[0] != '0') {

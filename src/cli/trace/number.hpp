@@ -15,7 +15,8 @@ struct Number {
     bool ambiguous = false;
 };
 
-// Hexadecimal after "0x", or decimal, with or without groups of thousands and a fraction of zeros.
+// Hexadecimal after "0x", or decimal. A decimal may have groups of thousands, a fraction of zeros,
+// or an exponent that stands for no missing digit.
 Number parse_number(std::string_view text);
 
 }  // namespace cistern::cli
