@@ -1,0 +1,81 @@
+# shellcheck shell=bash
+# What the scripts share. Source it.
+set -euo pipefail
+
+root=$(cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." && pwd)
+build_folder=$root/build
+cmake_options=()
+test_launcher=()
+
+# Takes "-B FOLDER" and passes every other argument on to CMake.
+parse_arguments() {
+    while (($#)); do
+        case $1 in
+            -h | --help)
+                echo "Usage: $0 [-B BUILD_FOLDER] [CMAKE_OPTION]..."
+                exit 0
+                ;;
+            -B)
+                build_folder=${2:?-B needs a folder}
+                shift
+                ;;
+            -B*) build_folder=${1#-B} ;;
+            *) cmake_options+=("$1") ;;
+        esac
+        shift
+    done
+}
+
+# A need is a command, or a header in angle brackets.
+is_present() {
+    case $1 in
+        '<'*) echo "#include $1" | "${CXX:-c++}" -x c++ -E - >/dev/null 2>&1 ;;
+        *) command -v "$1" >/dev/null ;;
+    esac
+}
+
+# Each argument is NEED=PACKAGE. It installs the packages whose needs are not met.
+install_missing() {
+    local pair packages=() as_root=()
+    for pair in "$@"; do
+        is_present "${pair%=*}" || packages+=("${pair##*=}")
+    done
+    ((${#packages[@]})) || return 0
+    ((EUID == 0)) || as_root=(sudo)
+    if ! command -v apt-get >/dev/null || ! command -v "${as_root[0]:-true}" >/dev/null; then
+        echo "$0: cannot install packages here; install these (Debian's names): ${packages[*]}" >&2
+        exit 1
+    fi
+    echo "Installing ${packages[*]}"
+    "${as_root[@]}" apt-get update -qq || echo "$0: using the package lists already here" >&2
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${packages[@]}"
+}
+
+install_build_tools() {
+    install_missing "${CXX:-c++}=g++" cmake=cmake make=make
+}
+
+install_test_tools() {
+    install_build_tools
+    install_missing '<gtest/gtest.h>=libgtest-dev' '<gmock/gmock.h>=libgmock-dev' \
+        git=git pkg-config=pkg-config readelf=binutils
+}
+
+configure() {
+    cmake -S "$root" -B "$build_folder" "$@" "${cmake_options[@]}"
+}
+
+build() {
+    cmake --build "$build_folder" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" "$@"
+}
+
+# Without GoogleTest a plain build leaves most tests out, which must not pass for success here.
+configure_with_tests() {
+    configure -DBUILD_TESTING=ON -DCMAKE_REQUIRE_FIND_PACKAGE_GTest=ON "$@"
+}
+
+run_tests() {
+    "${test_launcher[@]}" ctest --test-dir "$build_folder" --output-on-failure --no-tests=error \
+        --parallel "${CTEST_PARALLEL_LEVEL:-$(nproc)}" "$@"
+}
