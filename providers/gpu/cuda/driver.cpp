@@ -1,0 +1,262 @@
+// The CUDA provider: the shared layer's calls, translated to the driver API.
+#include <cistern/cuda.h>
+
+#include <atomic>
+#include <new>
+#include <type_traits>
+
+#include "providers/gpu/cuda/functions.hpp"
+#include "providers/gpu/ops.hpp"
+
+namespace cistern::gpu::cuda {
+namespace {
+
+// Calls get(&value), and stores the value as the shared layer's type.
+template <typename Value, typename Out, typename Get>
+Result fetch(Out &out, Get get) noexcept {
+    Value value{};
+    const Result result = get(&value);
+    if constexpr (std::is_same_v<Value, Address> && std::is_pointer_v<Out>) {
+        if (result) out = to_pointer(value);
+    } else {
+        if (result) out = value;
+    }
+    return result;
+}
+
+class CudaDriver final : public Driver, Functions {
+public:
+    Table table() noexcept override { return entries; }
+
+    const char *explain(int code) noexcept override {
+        const char *text = nullptr;
+        return cuGetErrorString(static_cast<Status>(code), &text) ? text : nullptr;
+    }
+
+    Result initialize() noexcept override { return cuInit(0); }
+    Result count_devices(int &count) noexcept override { return cuDeviceGetCount(&count); }
+    // A device's handle is its ordinal.
+    Result current_device(int &device) noexcept override { return cuCtxGetDevice(&device); }
+
+    Result select_device(int device, DeviceFacts &facts) noexcept override {
+        const auto name_bytes = static_cast<int>(facts.name.size() - 1);
+        location_.id = device;
+        bool rdma = false;
+        const Result result =
+            cuDeviceGet(&device_, device)
+                .then([&] { return cuDeviceGetName(facts.name.data(), name_bytes, device_); })
+                .then([&] { return cuDeviceTotalMem_v2(&facts.total_bytes, device_); })
+                .then([&] { return has(DeviceAttribute::managed_memory, facts.managed_memory); })
+                .then([&] { return has(DeviceAttribute::virtual_memory, facts.virtual_memory); })
+                .then([&] { return has(DeviceAttribute::rdma_pages, rdma); });
+        rdma_pages_ = rdma;
+        return result;
+    }
+
+    Result page_granularity(size_t &bytes) noexcept override {
+        const PageProperties properties = page_properties(false);
+        return fetch<size_t>(bytes, [&](size_t *out) {
+            return cuMemGetAllocationGranularity(out, &properties, Granularity::minimum);
+        });
+    }
+
+    // Managed memory has the device type too, so the type alone does not tell.
+    Result classify(const void *ptr, cistern_memory_kind &kind, int &device) noexcept override {
+        MemoryType type = MemoryType::none;
+        unsigned managed = 0;
+        int ordinal = -1;
+        std::array attributes{PointerAttribute::memory_type, PointerAttribute::is_managed,
+                              PointerAttribute::device_ordinal};
+        std::array<void *, attributes.size()> values{&type, &managed, &ordinal};
+        const Result result = cuPointerGetAttributes(values.size(), attributes.data(),
+                                                     values.data(), to_address(ptr));
+        if (!result) return result;
+        kind = CISTERN_MEMORY_UNKNOWN;
+        if (type == MemoryType::host) kind = CISTERN_MEMORY_PINNED;
+        if (type == MemoryType::device) kind = CISTERN_MEMORY_DEVICE;
+        if (managed != 0) kind = CISTERN_MEMORY_MANAGED;
+        device = type == MemoryType::device || managed != 0 ? ordinal : -1;
+        return result;
+    }
+
+    Result retain_context(void *&context) noexcept override {
+        return fetch<Context>(context,
+                              [&](Context *out) { return cuDevicePrimaryCtxRetain(out, device_); });
+    }
+    Result release_context() noexcept override { return cuDevicePrimaryCtxRelease_v2(device_); }
+    Result current_context(void *&context) noexcept override {
+        return fetch<Context>(context, cuCtxGetCurrent);
+    }
+    Result enter_context(void *context) noexcept override {
+        return cuCtxPushCurrent_v2(as_context(context));
+    }
+    Result leave_context(void * /*previous*/) noexcept override {
+        Context left = nullptr;
+        return cuCtxPopCurrent_v2(&left);
+    }
+    Result exchange_capture_mode(unsigned &mode) noexcept override {
+        auto exchanged = static_cast<CaptureMode>(mode);
+        const Result result = cuThreadExchangeStreamCaptureMode(&exchanged);
+        if (result) mode = static_cast<unsigned>(exchanged);
+        return result;
+    }
+
+    Result free_bytes(size_t &bytes) noexcept override {
+        size_t total_bytes = 0;
+        return cuMemGetInfo_v2(&bytes, &total_bytes);
+    }
+    Result alloc(cistern_memory_kind kind, size_t size, void *&ptr) noexcept override {
+        if (kind == CISTERN_MEMORY_PINNED) return cuMemHostAlloc(&ptr, size, host_alloc_portable);
+        return fetch<Address>(ptr, [&](Address *out) {
+            return kind == CISTERN_MEMORY_MANAGED ? cuMemAllocManaged(out, size, attach_global)
+                                                  : cuMemAlloc_v2(out, size);
+        });
+    }
+    Result free(cistern_memory_kind kind, void *ptr) noexcept override {
+        return kind == CISTERN_MEMORY_PINNED ? cuMemFreeHost(ptr) : cuMemFree_v2(to_address(ptr));
+    }
+
+    Result reserve(size_t size, void *&base) noexcept override {
+        return fetch<Address>(
+            base, [&](Address *out) { return cuMemAddressReserve(out, size, 0, 0, 0); });
+    }
+    Result unreserve(void *base, size_t size) noexcept override {
+        return cuMemAddressFree(to_address(base), size);
+    }
+
+    // Some systems offer RDMA-capable pages and then refuse them. Plain ones serve from then on.
+    Result create_page(size_t size, cistern_page &page) noexcept override {
+        const auto create = [&](bool rdma) {
+            const PageProperties properties = page_properties(rdma);
+            return fetch<PageHandle>(
+                page, [&](PageHandle *out) { return cuMemCreate(out, size, &properties, 0); });
+        };
+        if (!rdma_pages_) return create(false);
+        const Result first = create(true);
+        if (first.outcome != Outcome::invalid && first.outcome != Outcome::unsupported)
+            return first;
+        const Result second = create(false);
+        if (second) rdma_pages_ = false;
+        return second;
+    }
+
+    Result release_page(cistern_page page) noexcept override { return cuMemRelease(page); }
+    Result map(void *address, cistern_page page, size_t size) noexcept override {
+        return cuMemMap(to_address(address), size, 0, page, 0);
+    }
+    Result grant_access(void *address, size_t size) noexcept override {
+        const Access access{location_, access_read_write};
+        return cuMemSetAccess(to_address(address), size, &access, 1);
+    }
+    Result unmap(void *address, size_t size) noexcept override {
+        return cuMemUnmap(to_address(address), size);
+    }
+
+    Result create_stream(void *&stream) noexcept override {
+        return fetch<Stream>(stream,
+                             [&](Stream *out) { return cuStreamCreate(out, stream_non_blocking); });
+    }
+    Result destroy_stream(void *stream) noexcept override {
+        return cuStreamDestroy_v2(as_stream(stream));
+    }
+    Result stream_context(void *stream, void *&context) noexcept override {
+        return fetch<Context>(context,
+                              [&](Context *out) { return cuStreamGetCtx(as_stream(stream), out); });
+    }
+    Result check_capture(void *stream) noexcept override {
+        CaptureStatus status = CaptureStatus::none;
+        const Result result = cuStreamIsCapturing(as_stream(stream), &status);
+        return result && status != CaptureStatus::none ? Result{Outcome::capturing} : result;
+    }
+    Result stream_id(void *stream, uint64_t &id) noexcept override {
+        return fetch<unsigned long long>(
+            id, [&](auto *out) { return cuStreamGetId(as_stream(stream), out); });
+    }
+    Result query_stream(void *stream) noexcept override { return cuStreamQuery(as_stream(stream)); }
+    Result synchronize_stream(void *stream) noexcept override {
+        return cuStreamSynchronize(as_stream(stream));
+    }
+    Result synchronize_context() noexcept override { return cuCtxSynchronize(); }
+
+    Result create_event(void *&event) noexcept override {
+        return fetch<Event>(event,
+                            [&](Event *out) { return cuEventCreate(out, event_disable_timing); });
+    }
+    Result destroy_event(void *event) noexcept override {
+        return cuEventDestroy_v2(as_event(event));
+    }
+    Result record_event(void *event, void *stream) noexcept override {
+        return cuEventRecord(as_event(event), as_stream(stream));
+    }
+    Result record_context(void *event, void *context) noexcept override {
+        return cuCtxRecordEvent(as_context(context), as_event(event));
+    }
+    Result query_event(void *event) noexcept override { return cuEventQuery(as_event(event)); }
+    Result synchronize_event(void *event) noexcept override {
+        return cuEventSynchronize(as_event(event));
+    }
+    Result wait_event(void *stream, void *event) noexcept override {
+        return cuStreamWaitEvent(as_stream(stream), as_event(event), 0);
+    }
+
+    Result copy(void *dst, const void *src, size_t size, void *stream) noexcept override {
+        return cuMemcpyAsync(to_address(dst), to_address(src), size, as_stream(stream));
+    }
+    Result fill(void *dst, uint32_t value, size_t value_bytes, size_t count,
+                void *stream) noexcept override {
+        const Address address = to_address(dst);
+        if (value_bytes == 4) return cuMemsetD32Async(address, value, count, as_stream(stream));
+        if (value_bytes == 2) {
+            return cuMemsetD16Async(address, static_cast<uint16_t>(value), count,
+                                    as_stream(stream));
+        }
+        return cuMemsetD8Async(address, static_cast<uint8_t>(value), count, as_stream(stream));
+    }
+
+private:
+    // A driver calls an attribute invalid that is newer than itself.
+    Result has(DeviceAttribute attribute, bool &present) const noexcept {
+        int value = 0;
+        const Result result = cuDeviceGetAttribute(&value, attribute, device_);
+        present = result && value != 0;
+        return result.outcome == Outcome::invalid ? Result{} : result;
+    }
+
+    [[nodiscard]] PageProperties page_properties(bool rdma) const noexcept {
+        PageProperties properties{};
+        properties.type = allocation_pinned;
+        properties.location = location_;
+        properties.rdma_capable = rdma ? 1 : 0;
+        return properties;
+    }
+
+    Device device_ = 0;
+    Location location_{location_device, 0};
+    std::atomic<bool> rdma_pages_{false};
+};
+
+constexpr std::array<const char *, 1> sonames{"libcuda.so.1"};
+
+constexpr Vendor vendor{
+    .title = "CUDA",
+    .sonames = sonames,
+    .remedy = "install NVIDIA's driver",
+    .visibility_variable = "CUDA_VISIBLE_DEVICES",
+    .alignment_bytes = 256,
+    .granularity_bytes = size_t{2} << 20,
+    .legacy_stream = legacy_stream,
+    .per_thread_stream = per_thread_stream,
+    .relaxed_capture_mode = static_cast<unsigned>(CaptureMode::relaxed),
+    .driver_bytes = sizeof(CudaDriver),
+    .construct_driver = [](void *memory) -> Driver * { return new (memory) CudaDriver; },
+};
+
+constexpr cistern_plugin plugin{sizeof plugin, CISTERN_PLUGIN_ABI_VERSION, "cuda",
+                                &provider_ops<vendor>, nullptr};
+
+}  // namespace
+}  // namespace cistern::gpu::cuda
+
+const cistern_plugin *cistern_plugin_cuda() {
+    return &cistern::gpu::cuda::plugin;
+}

@@ -1,0 +1,105 @@
+// All that a vendor writes: a plain translation to its driver's calls. Policy, checks and wording
+// are the shared layer's.
+#pragma once
+
+#include <cistern/plugin/plugin.h>
+
+#include <array>
+
+#include "providers/gpu/function.hpp"
+
+namespace cistern::gpu {
+
+struct DeviceFacts {
+    std::array<char, 256> name{};
+    size_t total_bytes = 0;
+    bool managed_memory = false;
+    bool virtual_memory = false;
+};
+
+// One per provider. Handles are the vendor's own. A context is whatever must be current on a thread
+// for calls to reach a device, and is never null; for a vendor that has only a current device, any
+// token for that device will do.
+class Driver {
+public:
+    // It is filled in before any other call.
+    virtual Table table() noexcept = 0;
+    // The driver's words for one of its codes, or null.
+    virtual const char *explain(int code) noexcept = 0;
+
+    // These create no context.
+    virtual Result initialize() noexcept = 0;
+    virtual Result count_devices(int &count) noexcept = 0;
+    virtual Result current_device(int &device) noexcept = 0;  // the current context's
+    // Every later call is about this device.
+    virtual Result select_device(int device, DeviceFacts &facts) noexcept = 0;
+    virtual Result page_granularity(size_t &bytes) noexcept = 0;
+    virtual Result classify(const void *ptr, cistern_memory_kind &kind, int &device) noexcept = 0;
+
+    virtual Result retain_context(void *&context) noexcept = 0;
+    virtual Result release_context() noexcept = 0;
+    virtual Result current_context(void *&context) noexcept = 0;
+    virtual Result enter_context(void *context) noexcept = 0;
+    virtual Result leave_context(void *previous) noexcept = 0;
+    // Swaps this thread's capture mode with mode.
+    virtual Result exchange_capture_mode(unsigned &mode) noexcept = 0;
+
+    virtual Result free_bytes(size_t &bytes) noexcept = 0;
+    virtual Result alloc(cistern_memory_kind kind, size_t size, void *&ptr) noexcept = 0;
+    virtual Result free(cistern_memory_kind kind, void *ptr) noexcept = 0;
+
+    virtual Result reserve(size_t size, void *&base) noexcept = 0;
+    virtual Result unreserve(void *base, size_t size) noexcept = 0;
+    virtual Result create_page(size_t size, cistern_page &page) noexcept = 0;
+    virtual Result release_page(cistern_page page) noexcept = 0;
+    virtual Result map(void *address, cistern_page page, size_t size) noexcept = 0;
+    virtual Result grant_access(void *address, size_t size) noexcept = 0;
+    virtual Result unmap(void *address, size_t size) noexcept = 0;
+
+    virtual Result create_stream(void *&stream) noexcept = 0;
+    virtual Result destroy_stream(void *stream) noexcept = 0;
+    virtual Result stream_context(void *stream, void *&context) noexcept = 0;
+    // Outcome::capturing if work on the stream would land in a graph or spoil one. Asking does not.
+    virtual Result check_capture(void *stream) noexcept = 0;
+    // Outcome::unsupported if the driver has no ids. They are never reused.
+    virtual Result stream_id(void *stream, uint64_t &id) noexcept = 0;
+    virtual Result query_stream(void *stream) noexcept = 0;
+    virtual Result synchronize_stream(void *stream) noexcept = 0;
+    virtual Result synchronize_context() noexcept = 0;
+
+    virtual Result create_event(void *&event) noexcept = 0;
+    virtual Result destroy_event(void *event) noexcept = 0;
+    virtual Result record_event(void *event, void *stream) noexcept = 0;
+    // Outcome::unsupported if the driver cannot.
+    virtual Result record_context(void *event, void *context) noexcept = 0;
+    virtual Result query_event(void *event) noexcept = 0;
+    virtual Result synchronize_event(void *event) noexcept = 0;
+    virtual Result wait_event(void *stream, void *event) noexcept = 0;
+
+    virtual Result copy(void *dst, const void *src, size_t size, void *stream) noexcept = 0;
+    // Repeats a value of 1, 2 or 4 bytes.
+    virtual Result fill(void *dst, uint32_t value, size_t value_bytes, size_t count,
+                        void *stream) noexcept = 0;
+
+protected:
+    // A driver owns nothing, so its memory goes back with no destructor call.
+    ~Driver() = default;
+};
+
+struct Vendor {
+    const char *title;                     // for messages: "CUDA"
+    std::span<const char *const> sonames;  // newest first
+    const char *remedy;                    // for a machine with no driver: "install ..."
+    const char *visibility_variable;       // the one that hides devices
+
+    size_t alignment_bytes;    // of every allocation
+    size_t granularity_bytes;  // where the driver cannot be asked
+    uintptr_t legacy_stream;   // the same stream as null
+    uintptr_t per_thread_stream;
+    unsigned relaxed_capture_mode;
+
+    size_t driver_bytes;
+    Driver *(*construct_driver)(void *memory);
+};
+
+}  // namespace cistern::gpu

@@ -1,0 +1,164 @@
+#include "providers/gpu/library.hpp"
+
+#include <dlfcn.h>
+
+#include <cstdio>
+#include <cstring>
+
+#include "providers/gpu/options.hpp"
+
+namespace cistern::gpu {
+namespace {
+
+// Both fields are null for an address in no library.
+Dl_info owner_of(const void *address) noexcept {
+    Dl_info info{};
+    if (address == nullptr || dladdr(address, &info) == 0) return {};
+    return info;
+}
+
+void *reopen(const char *file) noexcept {
+    return file == nullptr ? nullptr : dlopen(file, RTLD_LAZY | RTLD_NOLOAD);
+}
+
+// The loader's message would otherwise surface in the host program's next dlerror.
+const char *take_loader_error() noexcept {
+    const char *text = dlerror();  // NOLINT(concurrency-mt-unsafe): it is per thread
+    return text == nullptr ? "" : text;
+}
+
+cistern_status inject(const cistern_provider_args &args, Table table) noexcept {
+    const cistern_provider_setup &setup = *args.setup;
+    for (size_t index = 0; index < setup.symbol_count; ++index) {
+        const cistern_symbol &symbol = setup.symbols[index];
+        if (symbol.name == nullptr) {
+            return args.services->fail(CISTERN_INVALID_ARGUMENT,
+                                       "entry %zu of the injected table has no name", index);
+        }
+        for (Entry *entry : table) {
+            if (std::strcmp(entry->name, symbol.name) == 0) entry->address = symbol.address;
+        }
+    }
+    if (const char *missing = first_missing(table, Need::always)) {
+        return args.services->fail(CISTERN_INVALID_ARGUMENT,
+                                   "the injected table lacks %s; add it under exactly that name",
+                                   missing);
+    }
+    // The handles are never closed, so the functions outlive the caller's own handle.
+    for (const Entry *entry : table) {
+        reopen(owner_of(reinterpret_cast<void *>(entry->address)).dli_fname);
+    }
+    take_loader_error();
+    return CISTERN_OK;
+}
+
+}  // namespace
+
+void Library::Closer::operator()(void *handle) const noexcept {
+    dlclose(handle);
+}
+
+class Library::Search {
+public:
+    Search(Library &library, Table table) noexcept : library_(library), table_(table) {}
+    Search(const Search &) = delete;
+    ~Search() { take_loader_error(); }
+
+    // A library that lacks a function cannot hide a complete one: that function leads past it.
+    bool among_globals() noexcept {
+        const void *rejected = nullptr;
+        for (const Entry *entry : table_) {
+            if (entry->need != Need::always) continue;
+            const Dl_info owner = owner_of(dlsym(RTLD_DEFAULT, entry->name));
+            if (owner.dli_fbase == nullptr || owner.dli_fbase == rejected) continue;
+            if (adopt(reopen(owner.dli_fname), owner.dli_fname, CISTERN_ROUTE_GLOBAL)) return true;
+            rejected = owner.dli_fbase;
+        }
+        return false;
+    }
+
+    bool by_name(std::span<const char *const> names, bool may_load) noexcept {
+        for (const char *name : names) {
+            if (adopt(reopen(name), name, CISTERN_ROUTE_LOADED)) return true;
+        }
+        if (!may_load) {
+            note(names.front(), " is not loaded, and load_driver is off");
+            return false;
+        }
+        for (const char *name : names) {
+            void *handle = dlopen(name, RTLD_NOW | RTLD_LOCAL);
+            if (handle == nullptr) note(take_loader_error());
+            if (adopt(handle, name, CISTERN_ROUTE_OPENED)) return true;
+        }
+        return false;
+    }
+
+    [[nodiscard]] const char *obstacles() const noexcept { return obstacles_.data(); }
+
+private:
+    // A look-up by handle also searches the library's dependencies, whose functions do not count.
+    bool adopt(void *opened, const char *name, cistern_driver_route route) noexcept {
+        Handle handle{opened};
+        if (handle == nullptr) return false;
+        const Dl_info home = owner_of(dlsym(opened, table_.front()->name));
+        for (Entry *entry : table_) {
+            void *address = dlsym(opened, entry->name);
+            const bool own = owner_of(address).dli_fbase == home.dli_fbase;
+            entry->address = own ? reinterpret_cast<void (*)()>(address) : nullptr;
+        }
+        if (const char *missing = first_missing(table_, Need::always)) {
+            note(name, " lacks ", missing);
+            return false;
+        }
+        library_.handle_ = std::move(handle);
+        library_.route_ = route;
+        library_.path_ = home.dli_fname == nullptr ? "" : home.dli_fname;
+        return true;
+    }
+
+    // Adds to the list of obstacles, unless it is there already.
+    void note(const char *subject, const char *verb = "", const char *object = "") noexcept {
+        Text text{};
+        (void)std::snprintf(text.data(), text.size(), "%s%s%s", subject, verb, object);
+        if (std::strstr(obstacles_.data(), text.data()) != nullptr) return;
+        const size_t used = std::strlen(obstacles_.data());
+        (void)std::snprintf(obstacles_.data() + used, obstacles_.size() - used, "%s%s%s%s",
+                            used == 0 ? "" : "; ", subject, verb, object);
+    }
+
+    using Text = std::array<char, 512>;
+
+    Library &library_;
+    Table table_;
+    Text obstacles_{};
+};
+
+cistern_status Library::find(const Vendor &vendor, const cistern_provider_args &args,
+                             Table table) noexcept {
+    const cistern_services &services = *args.services;
+    if (args.setup->symbols != nullptr) {
+        route_ = CISTERN_ROUTE_INJECTED;
+        return inject(args, table);
+    }
+    const char *chosen = services.option_text(args.options, driver_key);
+    const bool may_load = services.option_number(args.options, load_driver_key) != 0;
+    Search search{*this, table};
+    if (chosen == nullptr) {
+        if (search.among_globals() || search.by_name(vendor.sonames, may_load)) return CISTERN_OK;
+        return services.fail(CISTERN_UNAVAILABLE,
+                             "no %s driver was found (%s); %s, or name its library with %s=PATH",
+                             vendor.title, search.obstacles(), vendor.remedy, driver_key);
+    }
+    // To the loader, an empty name means the program itself.
+    if (*chosen == '\0') {
+        return services.fail(CISTERN_INVALID_ARGUMENT, "\"%s\" needs a path or a soname",
+                             driver_key);
+    }
+    if (search.by_name({&chosen, 1}, may_load)) return CISTERN_OK;
+    return services.fail(CISTERN_UNAVAILABLE,
+                         "the chosen %s driver cannot be used (%s); correct the \"%s\" key, or "
+                         "leave it out to search for one",
+                         vendor.title, search.obstacles(), driver_key);
+}
+
+}  // namespace cistern::gpu

@@ -1,0 +1,89 @@
+// The ops that every provider must have, and pointer classification.
+#include "providers/gpu/ops.hpp"
+
+#include <unistd.h>
+
+#include <cistern/plugin/kit.hpp>
+
+#include "providers/gpu/provider.hpp"
+
+namespace cistern::gpu {
+namespace {
+
+using enum Action::Kind;
+
+cistern_status classify(void *provider, const void *ptr, cistern_memory_kind *kind,
+                        int32_t *device) noexcept {
+    Provider &self = Provider::from(provider);
+    return self.run({needs_driver, "classify a pointer"},
+                    [&] { return self.driver().classify(ptr, *kind, *device); });
+}
+
+constexpr cistern_classification_ops classification_ops{sizeof classification_ops, classify};
+
+}  // namespace
+
+cistern_status create(const Vendor &vendor, const cistern_provider_args &args,
+                      void **provider) noexcept {
+    const cistern_services &services = *args.services;
+    // The vendor's driver object lives right behind the provider.
+    static_assert(sizeof(Provider) % alignof(void *) == 0);
+    auto *memory =
+        static_cast<Provider *>(services.bookkeeping_alloc(sizeof(Provider) + vendor.driver_bytes));
+    if (memory == nullptr) return CISTERN_OUT_OF_MEMORY;
+    auto *self = new (memory) Provider{vendor, services, *vendor.construct_driver(memory + 1)};
+    const cistern_status status = self->open(args);
+    if (status == CISTERN_OK) {
+        *provider = self;
+    } else {
+        destroy(self);
+    }
+    return status;
+}
+
+void destroy(void *provider) noexcept {
+    Provider &self = Provider::from(provider);
+    const cistern_services &services = self.services();
+    const size_t bytes = sizeof(Provider) + self.vendor().driver_bytes;
+    self.~Provider();
+    services.bookkeeping_free(provider, bytes);
+}
+
+cistern_status describe(void *provider, cistern_provider_info *info) noexcept {
+    Provider::from(provider).describe(*info);
+    return CISTERN_OK;
+}
+
+cistern_status alloc(void *provider, size_t size, void **ptr) noexcept {
+    Provider &self = Provider::from(provider);
+    return self.run_on_device({takes_memory, "allocate", size},
+                              [&] { return self.driver().alloc(self.kind(), size, *ptr); });
+}
+
+cistern_status free(void *provider, void *ptr, size_t size) noexcept {
+    Provider &self = Provider::from(provider);
+    return self.run_on_device({can_lapse, "free", size},
+                              [&] { return self.driver().free(self.kind(), ptr); });
+}
+
+cistern_status get_group(void *provider, cistern_feature feature, const void **ops) noexcept {
+    const cistern_status status = Provider::from(provider).supports(feature);
+    if (status != CISTERN_OK) return status;
+    if (feature == CISTERN_FEATURE_VIRTUAL_MEMORY) *ops = &virtual_memory_ops;
+    if (feature == CISTERN_FEATURE_STREAMS) *ops = &stream_ops;
+    if (feature == CISTERN_FEATURE_TRANSFERS) *ops = &transfer_ops;
+    if (feature == CISTERN_FEATURE_CLASSIFICATION) *ops = &classification_ops;
+    return CISTERN_OK;
+}
+
+cistern_status available(void *provider, size_t *available_bytes) noexcept {
+    Provider &self = Provider::from(provider);
+    if (self.kind() == CISTERN_MEMORY_PINNED) {
+        *available_bytes = static_cast<size_t>(sysconf(_SC_AVPHYS_PAGES) * sysconf(_SC_PAGESIZE));
+        return CISTERN_OK;
+    }
+    return self.run_on_device({needs_driver, "ask for the device's free memory"},
+                              [&] { return self.driver().free_bytes(*available_bytes); });
+}
+
+}  // namespace cistern::gpu

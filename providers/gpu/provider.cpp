@@ -1,0 +1,169 @@
+// Opening a provider, what it can do, and its context.
+#include "providers/gpu/provider.hpp"
+
+#include <unistd.h>
+
+#include "providers/gpu/options.hpp"
+
+namespace cistern::gpu {
+namespace {
+
+constexpr Action::Kind needs_driver = Action::Kind::needs_driver;
+
+size_t host_page_bytes() noexcept {
+    return static_cast<size_t>(sysconf(_SC_PAGESIZE));
+}
+
+// What in the caller's request no GPU provider can honour, or null.
+const char *misfit(const cistern_provider_args &args) noexcept {
+    if (args.sub_device >= 0) return "has no sub-devices; name the device alone";
+    if (args.setup->upstream != nullptr) return "wraps no other provider; leave upstream NULL";
+    if (args.setup->device != nullptr) {
+        return "takes its device from the spec or the context; leave the setup's device NULL";
+    }
+    return nullptr;
+}
+
+}  // namespace
+
+Provider::~Provider() {
+    const Admission admission{generation_};
+    if (admission.result() && context_ != nullptr && !context_borrowed_) {
+        insist([&] { return relaxed([&] { return driver_.release_context(); }); });
+    }
+}
+
+cistern_status Provider::open(const cistern_provider_args &args) noexcept {
+    if (const char *problem = misfit(args)) {
+        return services_.fail(CISTERN_INVALID_ARGUMENT, "the %s provider %s", vendor_.title,
+                              problem);
+    }
+    kind_ = memory_kinds[services_.option_number(args.options, memory_key)];
+    cistern_status status = library_.find(vendor_, args, driver_.table());
+    if (status == CISTERN_OK) status = start_driver();
+    if (status == CISTERN_OK) status = choose_device(args);
+    if (status != CISTERN_OK) return status;
+
+    granularity_bytes_ = vendor_.granularity_bytes;
+    status = run({needs_driver, "describe the device"}, [&] {
+        return driver_.select_device(device_, facts_).then([&] {
+            if (!facts_.virtual_memory) return Result{};
+            const Result asked = driver_.page_granularity(granularity_bytes_);
+            const bool cannot_tell =
+                asked.outcome == Outcome::no_context || asked.outcome == Outcome::unsupported;
+            return cannot_tell ? Result{} : asked;
+        });
+    });
+    return status == CISTERN_OK ? check_kind() : status;
+}
+
+cistern_status Provider::start_driver() noexcept {
+    const cistern_status status = run({needs_driver, "start the driver"}, [&] {
+        const Result started = driver_.initialize();
+        // A stub is let go of, so that a real driver can take its soname.
+        if (started.outcome != Outcome::no_driver) library_.pin();
+        return started.then([&] {
+            watch_process(driver_.table().front()->address);
+            return driver_.count_devices(device_count_).then([&] {
+                return Result{device_count_ > 0 ? Outcome::ok : Outcome::no_device};
+            });
+        });
+    });
+    // Whatever the cause, there is no driver to use.
+    return status == CISTERN_OK ? status : CISTERN_UNAVAILABLE;
+}
+
+cistern_status Provider::choose_device(const cistern_provider_args &args) noexcept {
+    if (args.device >= device_count_) {
+        return services_.fail(
+            CISTERN_UNAVAILABLE,
+            "there is no device %d: the %s driver sees %d device%s, counted from 0", args.device,
+            vendor_.title, device_count_, device_count_ == 1 ? "" : "s");
+    }
+    device_ = args.device < 0 ? 0 : args.device;
+    if (args.setup->context == nullptr) return CISTERN_OK;
+
+    context_borrowed_ = true;
+    context_ = args.setup->context;
+    const cistern_status status = run({needs_driver, "use the given context"}, [&] {
+        Result result = in_own_context([&] { return driver_.current_device(device_); });
+        if (result.outcome == Outcome::no_context) result.outcome = Outcome::invalid;
+        return result;
+    });
+    if (status != CISTERN_OK || args.device < 0 || args.device == device_) return status;
+    return services_.fail(CISTERN_INVALID_ARGUMENT,
+                          "the given context is on device %d, but the spec names device %d",
+                          device_, args.device);
+}
+
+cistern_status Provider::require(Need need, const char *what) const noexcept {
+    const char *missing = first_missing(driver_.table(), need);
+    if (missing == nullptr) return CISTERN_OK;
+    const bool injected = library_.route() == CISTERN_ROUTE_INJECTED;
+    return services_.fail(CISTERN_UNSUPPORTED, "no %s: %s lacks %s", what,
+                          injected ? "the injected table" : library_.path(), missing);
+}
+
+cistern_status Provider::check_kind() const noexcept {
+    if (kind_ == CISTERN_MEMORY_PINNED) return require(Need::pinned_memory, "pinned memory");
+    if (kind_ != CISTERN_MEMORY_MANAGED) return CISTERN_OK;
+    if (facts_.managed_memory) return require(Need::managed_memory, "managed memory");
+    return services_.fail(CISTERN_UNSUPPORTED,
+                          "%s has no managed memory; use memory=device or memory=pinned",
+                          facts_.name.data());
+}
+
+cistern_status Provider::supports(cistern_feature feature) const noexcept {
+    switch (feature) {
+        case CISTERN_FEATURE_VIRTUAL_MEMORY:
+            if (kind_ != CISTERN_MEMORY_DEVICE) {
+                return services_.fail(CISTERN_UNSUPPORTED,
+                                      "only device memory can be mapped as virtual memory");
+            }
+            if (facts_.virtual_memory) return require(Need::virtual_memory, "virtual memory");
+            return services_.fail(CISTERN_UNSUPPORTED, "%s has no virtual memory with this driver",
+                                  facts_.name.data());
+        case CISTERN_FEATURE_STREAMS:
+            return require(Need::streams, "streams");
+        case CISTERN_FEATURE_TRANSFERS:
+            if (require(Need::streams, "transfers") != CISTERN_OK) return CISTERN_UNSUPPORTED;
+            return require(Need::transfers, "transfers");
+        case CISTERN_FEATURE_CLASSIFICATION:
+            return require(Need::classification, "pointer classification");
+        default:
+            return services_.fail(CISTERN_UNSUPPORTED, "the %s provider does not know feature %d",
+                                  vendor_.title, static_cast<int>(feature));
+    }
+}
+
+void Provider::describe(cistern_provider_info &info) const noexcept {
+    const bool on_host = kind_ == CISTERN_MEMORY_PINNED;
+    info.device_name = facts_.name.data();
+    info.driver_path = library_.path();
+    info.driver_route = library_.route();
+    info.kind = kind_;
+    info.device = device_;
+    info.device_count = device_count_;
+    info.total_bytes = on_host ? static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * host_page_bytes()
+                               : facts_.total_bytes;
+    info.granularity_bytes = on_host ? host_page_bytes() : granularity_bytes_;
+    info.alignment_bytes = vendor_.alignment_bytes;
+}
+
+// Threads that race here each take a reference, and all but one give it back. A lock could be
+// left held in a forked child.
+Result Provider::own_context(void *&context) noexcept {
+    context = context_.load(std::memory_order_acquire);
+    if (context != nullptr) return {};
+    return relaxed([&] {
+        return driver_.retain_context(context).then([&] {
+            void *none = nullptr;
+            if (!context_.compare_exchange_strong(none, context)) {
+                insist([&] { return driver_.release_context(); });
+            }
+            return Result{};
+        });
+    });
+}
+
+}  // namespace cistern::gpu

@@ -1,0 +1,137 @@
+// One memory kind of one device, and the frame around every driver call made for it.
+#pragma once
+
+#include "providers/gpu/library.hpp"
+#include "providers/gpu/process.hpp"
+
+namespace cistern::gpu {
+
+// What an op is doing, which decides how its failure reads.
+struct Action {
+    enum class Kind {
+        needs_driver,  // it fails once the driver is gone
+        takes_memory,  // the same, and a failure says what is free
+        takes_addresses,
+        can_lapse,  // once the driver is gone, nothing is left to release or to wait for
+    };
+
+    Kind kind;
+    const char *what;  // follows "cannot"
+    size_t bytes = 0;  // follows what, unless 0
+};
+
+class Provider {
+public:
+    Provider(const Vendor &vendor, const cistern_services &services, Driver &driver) noexcept
+        : vendor_(vendor), services_(services), driver_(driver) {}
+    Provider(const Provider &) = delete;
+    Provider &operator=(const Provider &) = delete;
+    ~Provider();
+
+    static Provider &from(void *provider) noexcept { return *static_cast<Provider *>(provider); }
+
+    // Finds and starts the driver, and checks the device. It creates no context.
+    cistern_status open(const cistern_provider_args &args) noexcept;
+    void describe(cistern_provider_info &info) const noexcept;
+    // CISTERN_OK, or CISTERN_UNSUPPORTED with the reason.
+    cistern_status supports(cistern_feature feature) const noexcept;
+
+    [[nodiscard]] const Vendor &vendor() const noexcept { return vendor_; }
+    [[nodiscard]] const cistern_services &services() const noexcept { return services_; }
+    [[nodiscard]] Driver &driver() const noexcept { return driver_; }
+    [[nodiscard]] cistern_memory_kind kind() const noexcept { return kind_; }
+
+    // Every driver call is made inside the body of a run, which returns a Result.
+    template <typename Body>
+    cistern_status run(const Action &action, Body body) noexcept {
+        const Admission admission{generation_};
+        const Result result = admission.result().then(body);
+        return result ? CISTERN_OK : report(action, result);
+    }
+
+    // The usual frame: the provider's context, and no capture disturbed.
+    template <typename Body>
+    cistern_status run_on_device(const Action &action, Body body) noexcept {
+        return run(action, [&] { return in_own_context([&] { return relaxed(body); }); });
+    }
+
+    // The caller's own, or else the primary context, which the first call retains.
+    Result own_context(void *&context) noexcept;
+
+    template <typename Body>
+    Result in_context(void *context, Body body) noexcept {
+        void *previous = nullptr;
+        return driver_.current_context(previous).then([&] {
+            if (previous == context) return body();
+            return driver_.enter_context(context).then([&] {
+                const Undo leave{*this, [&] { return driver_.leave_context(previous); }};
+                return body();
+            });
+        });
+    }
+
+    template <typename Body>
+    Result in_own_context(Body body) noexcept {
+        void *context = nullptr;
+        return own_context(context).then([&] { return in_context(context, body); });
+    }
+
+    // For calls that need no context on most drivers.
+    template <typename Body>
+    Result in_context_if_asked(Body body) noexcept {
+        const Result result = body();
+        return result.outcome == Outcome::no_context ? in_own_context(body) : result;
+    }
+
+    // For calls that would otherwise spoil a capture on any thread.
+    template <typename Body>
+    Result relaxed(Body body) noexcept {
+        unsigned mode = vendor_.relaxed_capture_mode;
+        return driver_.exchange_capture_mode(mode).then([&] {
+            const Undo restore{*this, [&] { return driver_.exchange_capture_mode(mode); }};
+            return body();
+        });
+    }
+
+    // For a call whose failure nobody could act on: it is tried twice, and then logged.
+    template <typename Call>
+    void insist(Call call) noexcept {
+        if (drivers_gone() || call()) return;
+        if (const Result second = call(); !second) warn(second);
+    }
+
+private:
+    template <typename Call>
+    struct Undo {
+        Undo(Provider &owner, Call undo) noexcept : provider(owner), call(undo) {}
+        Undo(const Undo &) = delete;
+        Undo &operator=(const Undo &) = delete;
+        ~Undo() { provider.insist(call); }
+
+        Provider &provider;
+        Call call;
+    };
+
+    cistern_status start_driver() noexcept;
+    cistern_status choose_device(const cistern_provider_args &args) noexcept;
+    cistern_status check_kind() const noexcept;
+    cistern_status require(Need need, const char *what) const noexcept;
+
+    [[gnu::cold]] cistern_status report(const Action &action, Result result) noexcept;
+    [[gnu::cold]] void warn(Result result) noexcept;
+
+    const Vendor &vendor_;
+    const cistern_services &services_;
+    Driver &driver_;
+    const unsigned generation_ = process_generation();
+    std::atomic<void *> context_{nullptr};
+    bool context_borrowed_ = false;
+    cistern_memory_kind kind_ = CISTERN_MEMORY_DEVICE;
+    int device_ = 0;
+    int device_count_ = 0;
+    size_t granularity_bytes_ = 0;
+    Library library_;
+    DeviceFacts facts_;
+};
+
+}  // namespace cistern::gpu

@@ -1,0 +1,36 @@
+// What a driver call came to, in terms that every vendor shares.
+#pragma once
+
+namespace cistern::gpu {
+
+enum class Outcome {
+    ok,
+    not_ready,
+    out_of_memory,
+    invalid,  // a value or a handle
+    unsupported,
+    capturing,  // the call would land in a graph, or spoil one
+    no_context,
+    no_driver,  // the library is only a stub
+    no_device,
+    not_initialized,
+    exiting,
+    forked,
+    failed,
+};
+
+struct [[nodiscard]] Result {
+    Outcome outcome = Outcome::ok;
+    int code = 0;                // the vendor's; 0 if no call was made
+    const char *call = nullptr;  // the vendor's function
+
+    explicit operator bool() const noexcept { return outcome == Outcome::ok; }
+
+    // The next step's result, or this failure.
+    template <typename Step>
+    Result then(Step step) const noexcept {
+        return *this ? step() : *this;
+    }
+};
+
+}  // namespace cistern::gpu

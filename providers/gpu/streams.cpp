@@ -1,0 +1,237 @@
+// The stream group, and the transfers that are queued on streams.
+#include <cistern/plugin/kit.hpp>
+#include <cstring>
+
+#include "providers/gpu/ops.hpp"
+#include "providers/gpu/provider.hpp"
+
+namespace cistern::gpu {
+namespace {
+
+using enum Action::Kind;
+
+// An event belongs to its stream's context, which need not be the provider's.
+struct Event {
+    void *handle = nullptr;  // null if the driver was gone when it was created
+    void *context = nullptr;
+
+    static Event &from(void *event) noexcept { return *static_cast<Event *>(event); }
+};
+
+bool is_legacy(const Provider &self, void *stream) noexcept {
+    return stream == nullptr || reinterpret_cast<uintptr_t>(stream) == self.vendor().legacy_stream;
+}
+
+bool is_per_thread(const Provider &self, void *stream) noexcept {
+    return reinterpret_cast<uintptr_t>(stream) == self.vendor().per_thread_stream;
+}
+
+// The default handles mean the streams of the provider's context.
+Result context_of(Provider &self, void *stream, void *&context) noexcept {
+    if (is_legacy(self, stream) || is_per_thread(self, stream)) return self.own_context(context);
+    return self.in_context_if_asked([&] { return self.driver().stream_context(stream, context); });
+}
+
+// Runs body in the stream's context, unless that would touch a capture.
+template <typename Body>
+cistern_status run_on_stream(Provider &self, const Action &action, void *stream,
+                             Body body) noexcept {
+    return self.run(action, [&] {
+        void *context = nullptr;
+        return context_of(self, stream, context).then([&] {
+            return self.in_context(context, [&] {
+                return self.driver().check_capture(stream).then([&] { return self.relaxed(body); });
+            });
+        });
+    });
+}
+
+// Runs body(event's handle) in the event's context.
+template <typename Body>
+cistern_status run_on_event(Provider &self, const char *what, void *event, Body body) noexcept {
+    const Event &state = Event::from(event);
+    return self.run({can_lapse, what}, [&] {
+        if (state.handle == nullptr) return Result{};
+        return self.in_context(state.context, [&] { return body(state.handle); });
+    });
+}
+
+cistern_status create_stream(void *provider, void **stream) noexcept {
+    Provider &self = Provider::from(provider);
+    return self.run_on_device({needs_driver, "create a stream"},
+                              [&] { return self.driver().create_stream(*stream); });
+}
+
+cistern_status destroy_stream(void *provider, void *stream) noexcept {
+    Provider &self = Provider::from(provider);
+    if (is_legacy(self, stream) || is_per_thread(self, stream)) {
+        return self.services().fail(CISTERN_INVALID_ARGUMENT,
+                                    "a default stream cannot be destroyed");
+    }
+    return run_on_stream(self, {can_lapse, "destroy a stream"}, stream,
+                         [&] { return self.driver().destroy_stream(stream); });
+}
+
+// Asking for the id of a stream that is being captured would spoil the capture.
+Result identify(Driver &driver, void *stream, cistern_stream_info &info) noexcept {
+    const Result capture = driver.check_capture(stream);
+    if (capture.outcome == Outcome::capturing) {
+        info.flags = (info.flags & ~CISTERN_STREAM_ID_REUSED) | CISTERN_STREAM_CAPTURING;
+        return {};
+    }
+    return capture.then([&] {
+        uint64_t id = 0;
+        const Result asked = driver.stream_id(stream, id);
+        if (!asked) return asked.outcome == Outcome::unsupported ? Result{} : asked;
+        info.id = id + 1;  // 0 is the legacy stream's
+        info.flags &= ~CISTERN_STREAM_ID_REUSED;
+        return asked;
+    });
+}
+
+cistern_status describe_stream(void *provider, void *stream, cistern_stream_info *info) noexcept {
+    Provider &self = Provider::from(provider);
+    if (is_legacy(self, stream)) {
+        info->id = 0;
+        info->flags = CISTERN_STREAM_PERMANENT;
+        return CISTERN_OK;
+    }
+    // This answer stands if the driver has no ids, or is gone.
+    const bool per_thread = is_per_thread(self, stream);
+    info->id = per_thread ? thread_token() : reinterpret_cast<uintptr_t>(stream);
+    info->flags = CISTERN_STREAM_ID_REUSED | (per_thread ? CISTERN_STREAM_PER_THREAD : 0);
+    const auto ask = [&] { return identify(self.driver(), stream, *info); };
+    return self.run({can_lapse, "identify a stream"}, [&] {
+        return per_thread ? self.in_own_context(ask) : self.in_context_if_asked(ask);
+    });
+}
+
+cistern_status query_stream(void *provider, void *stream) noexcept {
+    Provider &self = Provider::from(provider);
+    return run_on_stream(self, {can_lapse, "query a stream"}, stream,
+                         [&] { return self.driver().query_stream(stream); });
+}
+
+cistern_status synchronize_stream(void *provider, void *stream) noexcept {
+    Provider &self = Provider::from(provider);
+    return run_on_stream(self, {can_lapse, "wait for a stream"}, stream,
+                         [&] { return self.driver().synchronize_stream(stream); });
+}
+
+cistern_status create_event(void *provider, void *stream, void **event) noexcept {
+    Provider &self = Provider::from(provider);
+    auto *state = kit::create<Event>(self.services());
+    if (state == nullptr) return CISTERN_OUT_OF_MEMORY;
+    const auto create = [&] { return self.driver().create_event(state->handle); };
+    const cistern_status status = self.run({can_lapse, "create an event"}, [&] {
+        return context_of(self, stream, state->context).then([&] {
+            return self.in_context(state->context, [&] { return self.relaxed(create); });
+        });
+    });
+    if (status == CISTERN_OK) {
+        *event = state;
+    } else {
+        kit::destroy(self.services(), state);
+    }
+    return status;
+}
+
+cistern_status destroy_event(void *provider, void *event) noexcept {
+    Provider &self = Provider::from(provider);
+    const cistern_status status = run_on_event(self, "destroy an event", event, [&](void *handle) {
+        return self.relaxed([&] { return self.driver().destroy_event(handle); });
+    });
+    if (status == CISTERN_OK) kit::destroy(self.services(), &Event::from(event));
+    return status;
+}
+
+cistern_status record_event(void *provider, void *event, void *stream) noexcept {
+    Provider &self = Provider::from(provider);
+    Driver &driver = self.driver();
+    return run_on_event(self, "record an event", event, [&](void *handle) {
+        return driver.check_capture(stream).then(
+            [&] { return driver.record_event(handle, stream); });
+    });
+}
+
+cistern_status record_event_everywhere(void *provider, void *event) noexcept {
+    Provider &self = Provider::from(provider);
+    Driver &driver = self.driver();
+    return run_on_event(self, "record an event behind all work", event, [&](void *handle) {
+        return self.relaxed([&] {
+            const Result recorded = driver.record_context(handle, Event::from(event).context);
+            // Once the context is idle, the event's last record has passed too.
+            return recorded.outcome == Outcome::unsupported ? driver.synchronize_context()
+                                                            : recorded;
+        });
+    });
+}
+
+cistern_status query_event(void *provider, void *event) noexcept {
+    Provider &self = Provider::from(provider);
+    return run_on_event(self, "query an event", event, [&](void *handle) {
+        return self.relaxed([&] { return self.driver().query_event(handle); });
+    });
+}
+
+cistern_status synchronize_event(void *provider, void *event) noexcept {
+    Provider &self = Provider::from(provider);
+    return run_on_event(self, "wait for an event", event, [&](void *handle) {
+        return self.relaxed([&] { return self.driver().synchronize_event(handle); });
+    });
+}
+
+cistern_status wait_event(void *provider, void *stream, void *event) noexcept {
+    Provider &self = Provider::from(provider);
+    void *handle = Event::from(event).handle;
+    if (handle == nullptr) return CISTERN_OK;
+    return run_on_stream(self, {can_lapse, "make a stream wait for an event"}, stream,
+                         [&] { return self.driver().wait_event(stream, handle); });
+}
+
+cistern_status copy(void *provider, void *dst, const void *src, size_t size,
+                    void *stream) noexcept {
+    Provider &self = Provider::from(provider);
+    return run_on_stream(self, {needs_driver, "copy", size}, stream,
+                         [&] { return self.driver().copy(dst, src, size, stream); });
+}
+
+template <typename Value>
+uint32_t load(const void *pattern) noexcept {
+    Value value = 0;
+    std::memcpy(&value, pattern, sizeof value);
+    return value;
+}
+
+cistern_status fill(void *provider, void *dst, const void *pattern, size_t pattern_size,
+                    size_t size, void *stream) noexcept {
+    Provider &self = Provider::from(provider);
+    uint32_t value = load<uint8_t>(pattern);
+    if (pattern_size == 2) value = load<uint16_t>(pattern);
+    if (pattern_size == 4) value = load<uint32_t>(pattern);
+    return run_on_stream(self, {needs_driver, "fill", size}, stream, [&] {
+        return self.driver().fill(dst, value, pattern_size, size / pattern_size, stream);
+    });
+}
+
+}  // namespace
+
+constinit const cistern_stream_ops stream_ops{
+    .struct_size = sizeof stream_ops,
+    .create_stream = create_stream,
+    .destroy_stream = destroy_stream,
+    .describe_stream = describe_stream,
+    .query_stream = query_stream,
+    .synchronize_stream = synchronize_stream,
+    .create_event = create_event,
+    .destroy_event = destroy_event,
+    .record_event = record_event,
+    .record_event_everywhere = record_event_everywhere,
+    .query_event = query_event,
+    .synchronize_event = synchronize_event,
+    .wait_event = wait_event,
+};
+
+constinit const cistern_transfer_ops transfer_ops{sizeof transfer_ops, copy, fill};
+
+}  // namespace cistern::gpu
