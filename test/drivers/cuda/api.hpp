@@ -1,0 +1,34 @@
+// The CUDA calls that tests make as an application would, beyond the provider's.
+#pragma once
+
+#include "providers/gpu/cuda/api.hpp"
+
+namespace cistern::gpu::cuda {
+
+using Graph = struct OpaqueGraph *;
+using Module = struct OpaqueModule *;
+using Kernel = struct OpaqueKernel *;
+
+inline constexpr unsigned wait_value_at_least = 0;
+
+}  // namespace cistern::gpu::cuda
+
+// clang-format off
+#define CISTERN_CUDA_APPLICATION_FUNCTIONS(X)                                                      \
+    X(always, cuDevicePrimaryCtxGetState, (Device, unsigned *, int *))                             \
+    X(always, cuCtxCreate_v2, (Context *, unsigned, Device))                                       \
+    X(always, cuCtxDestroy_v2, (Context))                                                          \
+    X(always, cuCtxSetCurrent, (Context))                                                          \
+    X(always, cuStreamWaitValue32_v2, (Stream, Address, uint32_t, unsigned))                       \
+    X(always, cuStreamBeginCapture_v2, (Stream, CaptureMode))                                      \
+    X(always, cuStreamEndCapture, (Stream, Graph *))                                               \
+    X(always, cuGraphDestroy, (Graph))
+
+// The simulated GPU runs no kernels, and lacks these.
+#define CISTERN_CUDA_KERNEL_FUNCTIONS(X)                                                           \
+    X(nothing, cuModuleLoadData, (Module *, const void *))                                         \
+    X(nothing, cuModuleUnload, (Module))                                                           \
+    X(nothing, cuModuleGetFunction, (Kernel *, Module, const char *))                              \
+    X(nothing, cuLaunchKernel, (Kernel, unsigned, unsigned, unsigned, unsigned, unsigned,          \
+                                unsigned, unsigned, Stream, void **, void **))
+// clang-format on

@@ -1,0 +1,49 @@
+#include "test/drivers/gpu/contents.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace cistern::simulated {
+namespace {
+
+constexpr size_t chunk_bytes = 4096;
+
+// Calls visit(chunk's index, offset in the chunk, bytes before this part, bytes in it).
+template <typename Visit>
+void for_each_part(size_t offset, size_t size, Visit visit) {
+    for (size_t done = 0; done < size;) {
+        const size_t inside = (offset + done) % chunk_bytes;
+        const size_t part = std::min(chunk_bytes - inside, size - done);
+        visit((offset + done) / chunk_bytes, inside, done, part);
+        done += part;
+    }
+}
+
+}  // namespace
+
+void Contents::read(size_t offset, uint8_t *dst, size_t size) const {
+    const Chunk unwritten;
+    for_each_part(offset, size, [&](size_t index, size_t inside, size_t done, size_t part) {
+        const auto found = chunks_.find(index);
+        const Chunk &chunk = found == chunks_.end() ? unwritten : found->second;
+        if (chunk.bytes.empty()) {
+            std::memset(dst + done, chunk.repeated, part);
+        } else {
+            std::memcpy(dst + done, chunk.bytes.data() + inside, part);
+        }
+    });
+}
+
+void Contents::write(size_t offset, const uint8_t *src, size_t size) {
+    for_each_part(offset, size, [&](size_t index, size_t inside, size_t done, size_t part) {
+        Chunk &chunk = chunks_[index];
+        if (part == chunk_bytes && std::memcmp(src + done, src + done + 1, part - 1) == 0) {
+            chunk = Chunk{src[done], {}};
+            return;
+        }
+        chunk.bytes.resize(chunk_bytes, chunk.repeated);
+        std::memcpy(chunk.bytes.data() + inside, src + done, part);
+    });
+}
+
+}  // namespace cistern::simulated

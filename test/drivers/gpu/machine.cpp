@@ -1,0 +1,95 @@
+#include "test/drivers/gpu/machine.hpp"
+
+#include <algorithm>
+
+namespace cistern::simulated {
+namespace {
+
+// Large transfers go through a buffer of this size. Every pattern's size divides it.
+constexpr size_t buffer_bytes = size_t{64} << 10;
+
+}  // namespace
+
+void Machine::prefer_context() {
+    if (profile.always_needs_a_context && contexts.top() == 0) {
+        throw Refusal{Error::invalid_context};
+    }
+}
+
+void Machine::release_context(Handle context) {
+    if (!contexts.release(context)) return;
+    abandoned += streams.abandon(context);
+    scheduler.run(scheduler.tails(context));
+    abandoned += memory.abandon(context);
+}
+
+uintptr_t Machine::allocate(Kind kind, size_t size) {
+    const int device = current_device();
+    captures.check_unsafe_call();
+    return memory.allocate({kind, device}, size, contexts.current());
+}
+
+void Machine::free(uintptr_t address, bool pinned) {
+    const Handle context = contexts.current();
+    captures.check_unsafe_call();
+    scheduler.wait(scheduler.tails(context));
+    memory.free(address, pinned);
+}
+
+void Machine::copy(uintptr_t dst, uintptr_t src, size_t size, Handle stream) {
+    const Span to{dst, size};
+    const Span from{src, size};
+    const bool to_driver = memory.check_span(to);
+    std::vector<uint8_t> staged;
+    if (!memory.check_span(from)) staged.assign(host_bytes(src), host_bytes(src) + size);
+
+    auto action = [this, to, from, to_driver, staged = std::move(staged)] {
+        std::vector<uint8_t> buffer(std::min(to.size, buffer_bytes));
+        for (size_t done = 0; done < to.size; done += buffer_bytes) {
+            const size_t part = std::min(buffer_bytes, to.size - done);
+            if (staged.empty()) memory.read({from.begin + done, part}, buffer.data());
+            const uint8_t *bytes = staged.empty() ? buffer.data() : staged.data() + done;
+            if (to_driver) {
+                memory.write({to.begin + done, part}, bytes);
+            } else {
+                std::copy_n(bytes, part, host_bytes(to.begin + done));
+            }
+        }
+    };
+    const bool from_driver = memory.classify(src).has_value();
+    streams.submit(stream, {.action = std::move(action), .touches = {to, from_driver ? from : to}});
+    if (!to_driver) scheduler.wait({tail(streams.queue(stream))});
+}
+
+void Machine::fill(uintptr_t dst, std::span<const uint8_t> pattern, size_t count, Handle stream) {
+    const Span to{dst, count * pattern.size()};
+    violations.require(streams.queue(stream)->context == contexts.current(), Error::invalid_handle,
+                       "the stream belongs to another context than the current one");
+    violations.require(dst % pattern.size() == 0 && (count == 0 || memory.check_span(to)),
+                       Error::invalid_value, "not aligned memory of the driver's");
+    auto action = [this, to, bytes = std::vector(pattern.begin(), pattern.end())] {
+        std::vector<uint8_t> buffer = bytes;
+        while (buffer.size() < std::min(to.size, buffer_bytes)) {
+            const auto half = static_cast<ptrdiff_t>(buffer.size());
+            buffer.resize(2 * buffer.size());
+            std::copy_n(buffer.begin(), half, buffer.begin() + half);
+        }
+        for (size_t done = 0; done < to.size; done += buffer_bytes) {
+            memory.write({to.begin + done, std::min(buffer_bytes, to.size - done)}, buffer.data());
+        }
+    };
+    streams.submit(stream, {.action = std::move(action), .touches = {to, to}});
+}
+
+void Machine::stall(Handle stream, uintptr_t word, uint32_t value) {
+    const auto placement = memory.classify(word);
+    violations.require(placement && placement->kind == Kind::pinned, Error::invalid_value,
+                       "the word is not in pinned memory");
+    const auto gate = [this, word, value] {
+        const auto *live = reinterpret_cast<const uint32_t *>(host_bytes(word));
+        return !memory.classify(word) || __atomic_load_n(live, __ATOMIC_ACQUIRE) >= value;
+    };
+    streams.submit(stream, {.gate = gate});
+}
+
+}  // namespace cistern::simulated

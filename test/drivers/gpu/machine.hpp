@@ -1,0 +1,42 @@
+// One simulated machine, from one reset to the next, and the calls that span its parts.
+#pragma once
+
+#include <span>
+
+#include "test/drivers/gpu/memory.hpp"
+#include "test/drivers/gpu/streams.hpp"
+
+namespace cistern::simulated {
+
+struct Machine {
+    Machine(const Profile &chosen, std::mutex &mutex)
+        : profile(chosen), scheduler(profile, mutex) {}
+
+    int current_device() { return contexts.device_of(contexts.current()); }
+    // For a call that needs a context only under some profiles. Trying it without is no violation.
+    void prefer_context();
+    // The last release finishes the context's work, and takes its resources along.
+    void release_context(Handle context);
+
+    uintptr_t allocate(Kind kind, size_t size);
+    // It first waits for all of the current context's work.
+    void free(uintptr_t address, bool pinned);
+
+    // A plain host source is read at once. A plain host destination makes the call wait.
+    void copy(uintptr_t dst, uintptr_t src, size_t size, Handle stream);
+    void fill(uintptr_t dst, std::span<const uint8_t> pattern, size_t count, Handle stream);
+    // Holds the stream back until the word in pinned memory is at least value.
+    void stall(Handle stream, uintptr_t word, uint32_t value);
+
+    const Profile profile;
+    Violations violations;
+    Scheduler scheduler;
+    Contexts contexts{profile, violations};
+    Captures captures{violations};
+    Memory memory{profile, violations, scheduler};
+    Streams streams{profile, violations, contexts, scheduler, captures};
+    size_t abandoned = 0;
+    bool initialized = false;
+};
+
+}  // namespace cistern::simulated

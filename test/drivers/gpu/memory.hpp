@@ -1,0 +1,104 @@
+// Plain allocations, reservations, physical pages and their mappings.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "test/drivers/control.hpp"
+#include "test/drivers/gpu/contents.hpp"
+#include "test/drivers/gpu/scheduler.hpp"
+
+namespace cistern::simulated {
+
+enum class Kind { device, pinned, managed };
+
+struct Placement {
+    Kind kind;
+    int device;
+};
+
+inline uint8_t *host_bytes(uintptr_t address) {
+    return reinterpret_cast<uint8_t *>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
+class Memory {
+public:
+    Memory(const Profile &profile, Violations &violations, const Scheduler &scheduler);
+
+    uintptr_t allocate(Placement placement, size_t size, Handle context);
+    // A pinned allocation goes back by a call of its own.
+    void free(uintptr_t address, bool pinned);
+    // Frees the context's plain allocations, and returns how many of them were observed.
+    size_t abandon(Handle context);
+
+    uintptr_t reserve(size_t size, size_t alignment);
+    void unreserve(Span span);
+    uint64_t create_page(int device, size_t size, bool rdma);
+    void release_page(uint64_t page);
+    void map(Span span, uint64_t page);
+    void grant_access(Span span, int device);
+    void unmap(Span span);
+
+    // Nothing for plain host memory.
+    [[nodiscard]] std::optional<Placement> classify(uintptr_t address) const;
+    // Whether the span is the driver's. One that is so only in part, or is not mapped, is refused.
+    bool check_span(Span span);
+    // The span is the driver's. If it has gone since it was checked, that is a violation.
+    void read(Span span, uint8_t *dst);
+    void write(Span span, const uint8_t *src);
+
+    [[nodiscard]] size_t free_bytes(int device) const;
+    void count(Resources &resources) const;
+
+private:
+    // Addresses from the system.
+    struct Unmapper {
+        size_t size;
+        void operator()(void *base) const;
+    };
+    using Addresses = std::unique_ptr<void, Unmapper>;
+
+    // It lives until it is released and no longer mapped.
+    struct Page {
+        int device;
+        size_t size;
+        bool rdma = false;
+        Owner owner{};
+        Contents contents{};
+    };
+
+    struct Region {
+        size_t size;
+        Placement placement;
+        Owner owner;
+        std::shared_ptr<Page> page;  // null where the host can touch the memory
+        Addresses addresses;         // null for a mapping
+        bool accessible;
+    };
+
+    struct Reservation {
+        size_t size;
+        Addresses addresses;
+        Owner owner{};
+    };
+
+    static Addresses take_addresses(size_t size, bool host_accessible);
+    std::shared_ptr<Page> take_page(int device, size_t size);
+    void require_virtual_memory(Span span);
+    std::vector<uintptr_t> whole_mappings(Span span);
+    void remove(uintptr_t address);
+    template <typename Visit>
+    bool for_each_part(Span span, Visit visit);
+
+    const Profile &profile_;
+    Violations &violations_;
+    const Scheduler &scheduler_;
+    std::vector<size_t> used_bytes_;  // by device; pages give theirs back, so it outlives them
+    std::map<uintptr_t, Reservation> reservations_;
+    std::map<uintptr_t, Region> regions_;
+    std::map<uint64_t, std::shared_ptr<Page>> pages_;
+    uint64_t last_page_ = 0;
+};
+
+}  // namespace cistern::simulated
