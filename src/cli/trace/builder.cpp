@@ -46,7 +46,7 @@ void TraceBuilder::allocate(const Record &record) {
     live_.emplace(record.pointer, trace_.events.back());
 }
 
-void TraceBuilder::free(const Record &record) {
+void TraceBuilder::release(const Record &record) {
     if (record.pointer.empty()) return add(record, Action::free, 0, 0);
     const auto live = live_.find(record.pointer);
     if (live == live_.end()) {

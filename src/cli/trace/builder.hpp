@@ -22,7 +22,7 @@ public:
     explicit TraceBuilder(const std::string &name) { trace_.name = name; }
 
     void allocate(const Record &record);
-    void free(const Record &record);
+    void release(const Record &record);
     Trace finish() &&;
 
 private:

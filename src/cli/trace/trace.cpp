@@ -72,7 +72,7 @@ private:
         if (is_word(action, "allocate")) {
             builder_.allocate(record(true));
         } else if (is_word(action, "free")) {
-            builder_.free(record(!row_.cells[header_.size].empty()));
+            builder_.release(record(!row_.cells[header_.size].empty()));
         } else if (!is_word(action, "allocate failure")) {
             refuse("Action " + quote(action) + " is not allocate, free or allocate failure");
         }
