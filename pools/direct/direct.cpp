@@ -1,0 +1,176 @@
+#include "pools/direct/direct.hpp"
+
+#include <algorithm>
+#include <cistern/plugin/kit.hpp>
+#include <mutex>
+
+#include "pools/common/bind.hpp"
+#include "pools/common/list.hpp"
+#include "pools/common/try.hpp"
+
+namespace cistern::direct {
+namespace {
+
+using pools::op;
+
+// Each block is a range of its own in the address map, and this is the range's cookie. Records are
+// reused but not freed, so a second free that races the first finds one that is not its own.
+struct Block {
+    const cistern_range *range = nullptr;
+    void *segment = nullptr;
+    size_t segment_bytes = 0;
+    Block *previous = nullptr;
+    Block *next = nullptr;
+};
+
+class Direct {
+public:
+    explicit Direct(const cistern_pool_args &args)
+        : services_{*args.services}, owner_{args.owner}, info_{*args.provider_info} {}
+
+    void destroy() {
+        const cistern_services &services = services_;
+        while (Block *block = spare_.pop()) kit::destroy(services, block);
+        kit::destroy(services, this);
+    }
+
+    cistern_status alloc(void *, size_t size, size_t alignment, void **ptr) {
+        Block *block = spare_block();
+        const cistern_status status =
+            block == nullptr ? CISTERN_OUT_OF_MEMORY : back(*block, size, alignment);
+        const std::lock_guard lock{lock_};
+        if (status == CISTERN_OK) {
+            add_live(block);
+            *ptr = block->range->base;
+            return CISTERN_OK;
+        }
+        if (block != nullptr) spare_.push(block);
+        return services_.fail(status, "%s: cannot allocate %s: %s live in %zu blocks; %s",
+                              info_.name, kit::SizeText{size}.c_str(),
+                              kit::SizeText{live_bytes_}.c_str(), live_blocks_,
+                              services_.last_error());
+    }
+
+    cistern_status free(void *, const cistern_range *range, void *ptr) {
+        auto *block = static_cast<Block *>(range->cookie);
+        std::unique_lock lock{lock_};
+        if (ptr != range->base || block->range != range) return CISTERN_UNKNOWN_POINTER;
+        return release(block, lock);
+    }
+
+    void count(size_t *live_blocks, size_t *live_bytes) {
+        const std::lock_guard lock{lock_};
+        *live_blocks = live_blocks_;
+        *live_bytes = live_bytes_;
+    }
+
+    cistern_status reset() {
+        std::unique_lock lock{lock_};
+        while (!live_.empty()) CISTERN_TRY(release(live_.first(), lock));
+        return CISTERN_OK;
+    }
+
+    void pause() { lock_.lock(); }
+    void resume() { lock_.unlock(); }
+
+private:
+    Block *spare_block() {
+        const std::lock_guard lock{lock_};
+        return spare_.empty() ? kit::create<Block>(services_) : spare_.pop();
+    }
+
+    cistern_status back(Block &block, size_t size, size_t alignment) {
+        const size_t slack = alignment - std::min(alignment, info_.alignment_bytes);
+        // Drivers pack small allocations together, and round large ones up to their granularity.
+        const bool packed = size + slack <= info_.granularity_bytes / 2;
+        const size_t unit = std::max(info_.alignment_bytes, packed ? 1 : info_.granularity_bytes);
+        block.segment_bytes = kit::align_up(size + slack, unit);
+        CISTERN_TRY(services_.segment_alloc(owner_, block.segment_bytes, &block.segment));
+        const auto start = reinterpret_cast<uintptr_t>(block.segment);
+        const size_t lead = kit::align_up(start, alignment) - start;
+        const cistern_status status =
+            enter(block, static_cast<char *>(block.segment) + lead,
+                  kit::align_up(size, std::min(alignment, info_.alignment_bytes)));
+        if (status != CISTERN_OK)
+            services_.segment_free(owner_, block.segment, block.segment_bytes);
+        return status;
+    }
+
+    cistern_status enter(Block &block, void *base, size_t size) {
+        return services_.range_insert(owner_, base, size, &block, &block.range);
+    }
+
+    void add_live(Block *block) {
+        live_.push(block);
+        ++live_blocks_;
+        live_bytes_ += block->range->size;
+    }
+
+    // The provider's free may wait for the device, so the lock is not held over it.
+    cistern_status release(Block *block, std::unique_lock<kit::Lock> &lock) {
+        const cistern_range range = *block->range;
+        services_.range_remove(std::exchange(block->range, nullptr));
+        live_.remove(block);
+        --live_blocks_;
+        live_bytes_ -= range.size;
+        lock.unlock();
+        const cistern_status status =
+            services_.segment_free(owner_, block->segment, block->segment_bytes);
+        lock.lock();
+        if (status != CISTERN_OK && enter(*block, range.base, range.size) == CISTERN_OK) {
+            add_live(block);
+        } else {
+            spare_.push(block);
+        }
+        return status;
+    }
+
+    const cistern_services &services_;
+    cistern_pool *owner_;
+    const cistern_provider_info &info_;
+    kit::Lock lock_;
+    pools::List<Block> live_;
+    pools::List<Block> spare_;
+    size_t live_blocks_ = 0;
+    size_t live_bytes_ = 0;
+};
+
+cistern_status create(const cistern_pool_args *args, void **pool) {
+    *pool = kit::create<Direct>(*args->services, *args);
+    return *pool == nullptr ? CISTERN_OUT_OF_MEMORY : CISTERN_OK;
+}
+
+cistern_status query(void *, const cistern_range *range, const void *, void **base, size_t *size) {
+    *base = range->base;
+    *size = range->size;
+    return CISTERN_OK;
+}
+
+constexpr cistern_pool_quiesce_ops quiesce_ops{sizeof quiesce_ops, op<&Direct::pause>,
+                                               op<&Direct::resume>};
+
+const void *get_group(void *, cistern_pool_group group) {
+    return group == CISTERN_POOL_GROUP_QUIESCE ? &quiesce_ops : nullptr;
+}
+
+constexpr cistern_pool_ops pool_ops{
+    .struct_size = sizeof(cistern_pool_ops),
+    .options = nullptr,
+    .option_count = 0,
+    .create = create,
+    .destroy = op<&Direct::destroy>,
+    .alloc = op<&Direct::alloc>,
+    .free = op<&Direct::free>,
+    .query = query,
+    .count = op<&Direct::count>,
+    .reset = op<&Direct::reset>,
+    .trim = nullptr,
+    .get_group = get_group,
+};
+
+}  // namespace
+
+constinit const cistern_plugin plugin{sizeof plugin, CISTERN_PLUGIN_ABI_VERSION, "direct", nullptr,
+                                      &pool_ops};
+
+}  // namespace cistern::direct

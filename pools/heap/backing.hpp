@@ -1,0 +1,67 @@
+// Getting memory from the provider and giving it back: pages in reservations, or else segments.
+#pragma once
+
+#include "pools/heap/range.hpp"
+#include "pools/heap/spans.hpp"
+
+namespace cistern::heap {
+
+// A span to find: size is a multiple of unit_bytes, and alignment is at least that.
+struct Request {
+    size_t size;
+    size_t alignment;
+};
+
+class Backing {
+public:
+    Backing(const Environment &environment, Spans &spans)
+        : environment_{environment}, spans_{spans}, vacant_{environment} {}
+    Backing(const Backing &) = delete;
+    Backing &operator=(const Backing &) = delete;
+
+    // Ends every range. Its memory goes back to the provider only if is_idle.
+    void close(bool is_idle);
+
+    [[nodiscard]] const pools::List<Range> &ranges() const { return ranges_; }
+
+    // Adds memory until the request fits in spans that the taker can take. Unless exact, it may add
+    // more, to save calls later. After a failure some new memory may be left idle.
+    cistern_status grow(const Request &request, const Taker &taker, bool exact, Place &place);
+
+    // Gives back what it can of the host lane's memory, until held bytes are down to keep_bytes.
+    cistern_status shrink(Lane &host_lane, size_t keep_bytes);
+
+    // Frees the tables of the segments that were given back. No thread may be reading them.
+    [[nodiscard]] bool has_retired() const { return !retired_.empty(); }
+    void free_retired();
+
+private:
+    // A place, and how much of it has no memory yet.
+    struct Plan {
+        Place place;
+        size_t missing_bytes = SIZE_MAX;
+    };
+
+    [[nodiscard]] Plan cheapest_plan(const Request &request, const Taker &taker) const;
+    cistern_status reserve(size_t least_bytes);
+    cistern_status back(Place &place, size_t size, size_t rounding_bytes, Lane &lane);
+    cistern_status map_page(Span *&span, uintptr_t address, size_t size, Lane &lane);
+    cistern_status add_segment(const Request &request, Lane &lane, bool exact, Place &place);
+    cistern_status add_range(void *base, size_t size, bool is_reservation, Span *&span);
+
+    cistern_status unmap_pages(Span *span, size_t keep_bytes);
+    cistern_status release_page(const Page &page);
+    cistern_status remove_segment(Range *range);
+    cistern_status release_orphan();
+    void give_back_whole(Range &range);
+
+    const Environment &environment_;
+    Spans &spans_;
+    Lane vacant_;  // only its bins are used
+    pools::List<Range> ranges_;
+    pools::List<Range> retired_;
+    pools::List<Range> spare_;
+    Page orphan_{};  // unmapped, but the provider refused to release it
+};
+
+}  // namespace cistern::heap

@@ -1,0 +1,165 @@
+#include "pools/common/try.hpp"
+#include "pools/heap/backing.hpp"
+
+namespace cistern::heap {
+
+cistern_status Backing::grow(const Request &request, const Taker &taker, bool exact, Place &place) {
+    CISTERN_TRY(release_orphan());
+    if (environment_.virtual_memory == nullptr)
+        return add_segment(request, taker.lane, exact, place);
+    Plan plan = cheapest_plan(request, taker);
+    if (plan.place.first == nullptr) {
+        const size_t slack = request.alignment > environment_.granule_bytes ? request.alignment : 0;
+        const cistern_status status =
+            reserve(kit::align_up(request.size + slack, environment_.granule_bytes));
+        if (status != CISTERN_OK) {
+            if (status != CISTERN_OUT_OF_MEMORY && status != CISTERN_UNSUPPORTED) return status;
+            environment_.services.log(
+                CISTERN_LOG_WARNING,
+                "%s: cannot reserve address space, so the pool uses plain allocations",
+                environment_.info.name);
+            return add_segment(request, taker.lane, exact, place);
+        }
+        plan = cheapest_plan(request, taker);
+    }
+    if (plan.missing_bytes > environment_.limit_bytes - environment_.held_bytes()) {
+        return environment_.services.fail(CISTERN_OUT_OF_MEMORY,
+                                          "%s more would pass the limit of %s",
+                                          kit::SizeText{plan.missing_bytes}.c_str(),
+                                          kit::SizeText{environment_.limit_bytes}.c_str());
+    }
+    place = plan.place;
+    return back(place, request.size, exact ? environment_.granule_bytes : environment_.step_bytes,
+                taker.lane);
+}
+
+// The idle memory on either side of a vacant span counts towards the request.
+Backing::Plan Backing::cheapest_plan(const Request &request, const Taker &taker) const {
+    Plan best;
+    vacant_.bins.visit_largest_first([&](Span *vacant) {
+        Span *first = vacant;
+        while (taker.can_take(first->before)) first = first->before;
+        const uintptr_t start = kit::align_up(first->base, request.alignment);
+        const uintptr_t end = start + request.size;
+        size_t missing = 0;
+        for (const Span *span = first; span != nullptr; span = span->after) {
+            if (span->state != SpanState::vacant && !taker.can_take(span)) break;
+            if (span->state == SpanState::vacant && span->end() > start) {
+                missing += std::min(span->end(), end) - std::max(span->base, start);
+            }
+            if (span->end() < end) continue;
+            // Of equals the last is in the smallest hole.
+            if (missing <= best.missing_bytes) best = {place_at(first, start), missing};
+            break;
+        }
+        return true;
+    });
+    return best;
+}
+
+cistern_status Backing::reserve(size_t least_bytes) {
+    const cistern_virtual_memory_ops &ops = *environment_.virtual_memory;
+    const size_t wanted = std::max(least_bytes, environment_.reservation_bytes);
+    size_t size = wanted;
+    void *base = nullptr;
+    for (;;) {
+        const cistern_status status = ops.reserve(environment_.provider, size, &base);
+        if (status == CISTERN_OK) break;
+        if (size == least_bytes) return status;
+        size = std::max(least_bytes, kit::align_down(size / 2, environment_.granule_bytes));
+    }
+    Span *span = nullptr;
+    if (const cistern_status status = add_range(base, size, true, span); status != CISTERN_OK) {
+        ops.unreserve(environment_.provider, base, size);
+        return status;
+    }
+    spans_.release(span, SpanState::vacant, vacant_, 0);
+    if (size < wanted) {
+        environment_.services.log(CISTERN_LOG_WARNING,
+                                  "%s: address space is short, so the pool uses smaller ranges",
+                                  environment_.info.name);
+    }
+    return CISTERN_OK;
+}
+
+cistern_status Backing::back(Place &place, size_t size, size_t rounding_bytes, Lane &lane) {
+    const uintptr_t end = place.start + size;
+    Span *span = place.first;
+    for (uintptr_t address = place.start; address < end; address = span->end()) {
+        span = place_at(span, address).first;
+        if (span->state != SpanState::vacant) continue;
+        address = kit::align_down(address, environment_.granule_bytes);
+        const size_t page_bytes =
+            std::min({kit::align_up(end - address, rounding_bytes), span->end() - address,
+                      environment_.largest_page_bytes});
+        CISTERN_TRY(map_page(span, address, page_bytes, lane));
+    }
+    place = place_at(span, place.start);
+    return CISTERN_OK;
+}
+
+// span is the vacant one around the page, and becomes the free one.
+cistern_status Backing::map_page(Span *&span, uintptr_t address, size_t size, Lane &lane) {
+    PageTable &pages = span->range->pages;
+    CISTERN_TRY(spans_.prepare());
+    CISTERN_TRY(pages.prepare(environment_));
+    Page page{address, size, 0};
+    CISTERN_TRY(environment_.services.page_create(environment_.owner, size, &page.handle));
+    const cistern_status status = environment_.virtual_memory->map(
+        environment_.provider, reinterpret_cast<void *>(address), page.handle, size);
+    if (status != CISTERN_OK) {
+        release_page(page);
+        return status;
+    }
+    pages.insert(page);
+    span = spans_.release(spans_.carve({span, address}, size), SpanState::free, lane, 0);
+    return CISTERN_OK;
+}
+
+cistern_status Backing::add_segment(const Request &request, Lane &lane, bool exact, Place &place) {
+    constexpr size_t largest_step_bytes = size_t{64} << 20;
+    const size_t given = environment_.info.alignment_bytes;
+    size_t size = request.size + (request.alignment > given ? request.alignment - given : 0);
+    // Segments grow with the pool, so that there are few, and little of them is spare.
+    if (!exact) size = std::max(size, std::min(environment_.held_bytes() / 16, largest_step_bytes));
+    size = kit::align_up(size, exact ? environment_.granule_bytes : environment_.step_bytes);
+
+    void *base = nullptr;
+    CISTERN_TRY(environment_.services.segment_alloc(environment_.owner, size, &base));
+    Span *span = nullptr;
+    if (const cistern_status status = add_range(base, size, false, span); status != CISTERN_OK) {
+        environment_.services.segment_free(environment_.owner, base, size);
+        return status;
+    }
+    spans_.release(span, SpanState::free, lane, 0);
+    place = {span, kit::align_up(span->base, request.alignment)};
+    return CISTERN_OK;
+}
+
+cistern_status Backing::add_range(void *base, size_t size, bool is_reservation, Span *&span) {
+    const cistern_services &services = environment_.services;
+    CISTERN_TRY(spans_.prepare());
+    if (spare_.empty()) {
+        auto *fresh = kit::create<Range>(services);
+        if (fresh == nullptr) return CISTERN_OUT_OF_MEMORY;
+        spare_.push(fresh);
+    }
+    Range *range = spare_.first();
+    range->base = reinterpret_cast<uintptr_t>(base);
+    CISTERN_TRY(range->index.open(environment_, range->base, size));
+    const cistern_status status =
+        services.range_insert(environment_.owner, base, size, range, &range->entry);
+    if (status != CISTERN_OK) {
+        range->index.close(environment_);
+        return status;
+    }
+    ranges_.push(spare_.pop());
+    const uintptr_t start = kit::align_up(range->base, unit_bytes);
+    span = spans_.create(range, start, kit::align_down(range->base + size, unit_bytes) - start);
+    range->first_span = span;
+    range->is_reservation = is_reservation;
+    range->size.store(size, std::memory_order_release);
+    return CISTERN_OK;
+}
+
+}  // namespace cistern::heap

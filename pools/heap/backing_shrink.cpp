@@ -1,0 +1,124 @@
+#include "pools/common/try.hpp"
+#include "pools/heap/backing.hpp"
+
+namespace cistern::heap {
+
+namespace {
+
+// There is no later chance, so what the provider refuses is tried once more.
+template <typename Call>
+bool in_two_tries(Call call) {
+    for (int tries = 0; tries < 2; ++tries) {
+        if (call() == CISTERN_OK) return true;
+    }
+    return false;
+}
+
+}  // namespace
+
+void Backing::close(bool is_idle) {
+    in_two_tries([&] { return release_orphan(); });
+    while (Range *range = ranges_.pop()) {
+        environment_.services.range_remove(range->entry);
+        if (is_idle) give_back_whole(*range);
+        for (Span *span = range->first_span; span != nullptr; span = span->after)
+            spans_.recycle(span);
+        retired_.push(range);
+    }
+    free_retired();
+    while (Range *range = spare_.pop()) kit::destroy(environment_.services, range);
+}
+
+void Backing::give_back_whole(Range &range) {
+    const cistern_services &services = environment_.services;
+    const cistern_virtual_memory_ops *ops = environment_.virtual_memory;
+    void *provider = environment_.provider;
+    while (Page *page = range.pages.last_within(0, UINTPTR_MAX)) {
+        void *address = reinterpret_cast<void *>(page->address);
+        if (in_two_tries([&] { return ops->unmap(provider, address, page->handle, page->size); })) {
+            in_two_tries([&] {
+                return services.page_release(environment_.owner, page->handle, page->size);
+            });
+        }
+        range.pages.remove(page);
+    }
+    void *base = reinterpret_cast<void *>(range.base);
+    in_two_tries([&] {
+        return range.is_reservation ? ops->unreserve(provider, base, range.size)
+                                    : services.segment_free(environment_.owner, base, range.size);
+    });
+}
+
+cistern_status Backing::shrink(Lane &host_lane, size_t keep_bytes) {
+    cistern_status status = release_orphan();
+    host_lane.bins.visit_largest_first([&](Span *span) {
+        if (status != CISTERN_OK || environment_.held_bytes() <= keep_bytes) return false;
+        if (span->range->is_reservation) {
+            status = unmap_pages(span, keep_bytes);
+        } else if (span->before == nullptr && span->after == nullptr) {
+            status = remove_segment(span->range);
+        }
+        return true;
+    });
+    return status;
+}
+
+// From the top down, so that what is left of the span is still `span`.
+cistern_status Backing::unmap_pages(Span *span, size_t keep_bytes) {
+    PageTable &pages = span->range->pages;
+    const uintptr_t base = span->base;
+    for (uintptr_t end = span->end(); environment_.held_bytes() > keep_bytes;) {
+        Page *entry = pages.last_within(base, end);
+        if (entry == nullptr) break;
+        const Page page = *entry;
+        CISTERN_TRY(spans_.prepare());
+        CISTERN_TRY(environment_.virtual_memory->unmap(
+            environment_.provider, reinterpret_cast<void *>(page.address), page.handle, page.size));
+        pages.remove(entry);
+        spans_.release(spans_.carve({span, page.address}, page.size), SpanState::vacant, vacant_,
+                       0);
+        CISTERN_TRY(release_page(page));
+        end = page.address;
+    }
+    return CISTERN_OK;
+}
+
+cistern_status Backing::release_page(const Page &page) {
+    const cistern_status status =
+        environment_.services.page_release(environment_.owner, page.handle, page.size);
+    orphan_ = status == CISTERN_OK ? Page{} : page;
+    return status;
+}
+
+cistern_status Backing::release_orphan() {
+    return orphan_.size == 0 ? CISTERN_OK : release_page(orphan_);
+}
+
+cistern_status Backing::remove_segment(Range *range) {
+    const cistern_services &services = environment_.services;
+    void *base = reinterpret_cast<void *>(range->base);
+    const size_t size = range->size;
+    // The provider may hand the addresses to another pool at once, so the map must let go first.
+    services.range_remove(range->entry);
+    const cistern_status status = services.segment_free(environment_.owner, base, size);
+    if (status != CISTERN_OK &&
+        services.range_insert(environment_.owner, base, size, range, &range->entry) == CISTERN_OK) {
+        return status;
+    }
+    range->size = 0;
+    range->first_span->lane->bins.remove(range->first_span);
+    spans_.recycle(range->first_span);
+    ranges_.remove(range);
+    retired_.push(range);
+    return status;
+}
+
+void Backing::free_retired() {
+    while (Range *range = retired_.pop()) {
+        range->index.close(environment_);
+        range->pages.close(environment_);
+        spare_.push(range);
+    }
+}
+
+}  // namespace cistern::heap

@@ -1,0 +1,63 @@
+// Every thread's cache: filling, emptying and stopping them. All of it needs the heap's lock.
+#pragma once
+
+#include "pools/heap/slabs.hpp"
+#include "pools/heap/thread_cache.hpp"
+
+namespace cistern::heap {
+
+class Caches {
+public:
+    Caches(const Environment &environment, Slabs &slabs)
+        : environment_{environment}, slabs_{slabs} {}
+    Caches(const Caches &) = delete;
+    Caches &operator=(const Caches &) = delete;
+
+    // These are for the cache's own thread, or for one that is gone.
+
+    ThreadCache *create(Lane &host_lane);
+    void destroy(ThreadCache *thread);
+
+    // Null if the host has no memory for it.
+    LaneCache *add_lane(ThreadCache &thread, uint64_t key, Lane &lane);
+
+    // A live block from the lane's slabs, with a batch more left in the bin. Null if it has none.
+    void *refill_and_take(ThreadCache &thread, LaneCache &cache, SizeClass size_class);
+
+    // Frees a block of the cache's lane, and makes room so that the next ones need no lock.
+    void make_room_and_put(ThreadCache &thread, LaneCache &cache, Slot slot);
+
+    // Keeps the other threads out of their caches. self is the caller's, if it is at hand.
+    void stop(const ThreadCache *self);
+    void restart();
+
+    // These need the caches stopped.
+    void drain();
+    void remove_lane(const Lane &lane);
+    void destroy_all();
+
+    void count(size_t &blocks, size_t &bytes) const;
+
+private:
+    bool has_slots(Bin &bin, SizeClass size_class);
+    void flush(ThreadCache &thread, Bin &bin, uint32_t count);
+    void drain(ThreadCache &thread, LaneCache &cache);
+    void remove(ThreadCache &thread, LaneCache *cache);
+
+    const Environment &environment_;
+    Slabs &slabs_;
+    pools::List<ThreadCache> threads_;
+};
+
+class StoppedCaches {
+public:
+    StoppedCaches(Caches &caches, const ThreadCache *self) : caches_{caches} { caches.stop(self); }
+    ~StoppedCaches() { caches_.restart(); }
+    StoppedCaches(const StoppedCaches &) = delete;
+    StoppedCaches &operator=(const StoppedCaches &) = delete;
+
+private:
+    Caches &caches_;
+};
+
+}  // namespace cistern::heap

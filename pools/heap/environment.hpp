@@ -1,0 +1,41 @@
+// What every part of one heap works with, fixed when it opens.
+#pragma once
+
+#include <cistern/plugin/kit.hpp>
+
+namespace cistern::heap {
+
+// Spans start and end on multiples of this.
+inline constexpr size_t unit_bytes = 256;
+
+// No span is this large.
+inline constexpr size_t span_size_bound = size_t{1} << 48;
+
+struct Environment {
+    explicit Environment(const cistern_pool_args &args);
+
+    [[nodiscard]] size_t cell_bytes() const { return size_t{1} << cell_shift; }
+    [[nodiscard]] size_t held_bytes() const { return services.held_bytes(owner); }
+
+    // Blocks up to a cell are small. A larger one, or a slab, is at least a cell long, so at most
+    // one starts in each cell of the address range.
+    unsigned cell_shift;
+    bool checks_streams;
+    size_t cache_bytes;  // the most that one thread keeps to itself
+
+    size_t granule_bytes;       // memory comes and goes in multiples of this
+    size_t step_bytes;          // and is taken in multiples of this, while that is possible
+    size_t largest_page_bytes;  // what one live block can keep from being trimmed
+    size_t reservation_bytes;
+    size_t limit_bytes;
+    size_t largest_block_bytes;  // a request for more cannot succeed, whatever is freed
+
+    const cistern_services &services;
+    cistern_pool *owner;
+    const cistern_provider_info &info;
+    void *provider;
+    const cistern_virtual_memory_ops *virtual_memory;
+    const cistern_stream_ops *streams;
+};
+
+}  // namespace cistern::heap

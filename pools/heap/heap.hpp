@@ -1,0 +1,155 @@
+// The heap pool. docs/architecture.md explains how its parts fit together.
+//
+//   heap.cpp      allocating and freeing, with the fast paths
+//   streams.cpp   from a caller's stream to its lane
+//   supply.cpp    what a request tries, in order, when its own lane has nothing
+//   upkeep.cpp    trim, reset, statistics and closing
+#pragma once
+
+#include <mutex>
+
+#include "pools/heap/caches.hpp"
+#include "pools/heap/parking.hpp"
+#include "pools/heap/search.hpp"
+
+namespace cistern::heap {
+
+class Heap {
+public:
+    explicit Heap(const cistern_pool_args &args) : environment_{args} {}
+
+    // The pool's ops.
+    void destroy();
+    cistern_status alloc(void *thread, size_t size, size_t alignment, void **ptr);
+    cistern_status free(void *thread, const cistern_range *range, void *ptr);
+    cistern_status alloc_async(void *thread, size_t size, size_t alignment, void *stream,
+                               void **ptr);
+    cistern_status free_async(void *thread, const cistern_range *range, void *ptr, void *stream);
+    cistern_status record_stream(const cistern_range *range, void *ptr, void *stream);
+    cistern_status release_stream(void *stream);
+    void count(size_t *live_blocks, size_t *live_bytes);
+    cistern_status reset();
+    cistern_status trim(size_t keep_bytes);
+    void *attach();
+    void detach(void *thread);
+    void pause();
+    void resume();
+
+    [[nodiscard]] bool has_streams() const { return environment_.streams != nullptr; }
+
+private:
+    // One call: who makes it, and on which stream, if any.
+    struct Caller {
+        ThreadCache *thread = nullptr;
+        bool has_stream = false;
+        void *stream = nullptr;
+        uint64_t key = 0;            // see LaneCache
+        cistern_stream_info info{};  // its size is 0 until the provider has been asked
+
+        // Set by find_lane, and good until the lock is released.
+        Lane *lane = nullptr;
+        LaneCache *cache = nullptr;
+
+        [[nodiscard]] Taker taker() const { return {*lane, stream, has_stream}; }
+    };
+
+    struct Usage {
+        size_t live_blocks;
+        size_t live_bytes;
+        size_t cached_bytes;
+    };
+
+    // heap.cpp
+    cistern_status alloc_locked(Caller &caller, size_t size, size_t alignment, void **ptr);
+    cistern_status try_alloc(const Caller &caller, size_t size, size_t alignment, void **ptr);
+    cistern_status alloc_small(const Caller &caller, SizeClass size_class, void **ptr);
+    cistern_status alloc_large(const Caller &caller, const Request &request, void **ptr);
+    cistern_status take_span(const Caller &caller, const Request &request, Span *&span);
+    cistern_status free_locked(Caller &caller, const cistern_range *range, void *ptr);
+    cistern_status free_block(const Caller &caller, const Block &block);
+    cistern_status park(const Caller &caller, const Block &block);
+
+    // streams.cpp
+    cistern_status identify(Caller &caller) const;
+    cistern_status describe(Caller &caller) const;
+    [[nodiscard]] cistern_status refuse_capture() const;
+    cistern_status find_lane(Caller &caller);
+    cistern_status find_lane_anew(Caller &caller);
+    cistern_status sweep_lanes(const ThreadCache *self);
+
+    // supply.cpp
+    cistern_status supply(const Caller &caller, const Request &request, Span *&span);
+    cistern_status supply_to(const Taker &taker, const ThreadCache *self, const Request &request,
+                             Span *&span);
+    cistern_status find_idle(const Request &request, const Taker &taker, bool thorough,
+                             Place &place);
+    cistern_status grow_under_pressure(const Taker &taker, const ThreadCache *self,
+                                       const Request &request, Place &place);
+    cistern_status adopt_slab(const Caller &caller, SizeClass size_class);
+    cistern_status wait_and_retry(Caller &caller, size_t size, size_t alignment, void **ptr);
+    cistern_status refuse_size(size_t size);
+    cistern_status explain(cistern_status status, size_t size);
+
+    // upkeep.cpp
+    void drain_caches(const ThreadCache *self);
+    cistern_status collect();
+    cistern_status give_back_idle(const ThreadCache *self, size_t keep_bytes);
+    [[nodiscard]] Usage usage() const;
+
+    const Environment environment_;
+
+    alignas(64) kit::Lock lock_;
+    size_t large_blocks_ = 0;  // live ones
+    size_t large_bytes_ = 0;
+    size_t asked_since_drain_bytes_ = 0;
+    Spans spans_{environment_.services};
+    Search search_;
+    Slabs slabs_{environment_, spans_};
+    Caches caches_{environment_, slabs_};
+    Lanes lanes_{environment_};
+    Parking parking_{environment_, spans_, slabs_, lanes_.host()};
+    Backing backing_{environment_, spans_};
+};
+
+// The live block that starts at ptr. The caller holds the heap's lock.
+inline Block block_at(const cistern_range *entry, const void *ptr) {
+    const Range &range = *static_cast<const Range *>(entry->cookie);
+    const auto address = reinterpret_cast<uintptr_t>(ptr);
+    return range.contains(address) ? range.index.block_at(address) : Block{};
+}
+
+inline cistern_status Heap::describe(Caller &caller) const {
+    caller.info.struct_size = sizeof caller.info;
+    const cistern_status status =
+        environment_.streams->describe_stream(environment_.provider, caller.stream, &caller.info);
+    if (status == CISTERN_OK && (caller.info.flags & CISTERN_STREAM_CAPTURING) != 0) [[unlikely]] {
+        return refuse_capture();
+    }
+    return status;
+}
+
+inline cistern_status Heap::identify(Caller &caller) const {
+    if (!environment_.checks_streams) {
+        caller.key = reinterpret_cast<uintptr_t>(caller.stream);
+        return CISTERN_OK;
+    }
+    const cistern_status status = describe(caller);
+    caller.key = caller.info.id;
+    return status;
+}
+
+inline cistern_status Heap::find_lane(Caller &caller) {
+    if (!caller.has_stream) {
+        caller.lane = &lanes_.host();
+        caller.cache = caller.thread == nullptr ? nullptr : &caller.thread->host;
+        return CISTERN_OK;
+    }
+    caller.cache = caller.thread == nullptr ? nullptr : caller.thread->find(caller.key);
+    if (caller.cache == nullptr || caller.cache->has_reused_id) [[unlikely]]
+        return find_lane_anew(caller);
+    caller.lane = caller.cache->lane;
+    caller.lane->was_looked_up = true;
+    return CISTERN_OK;
+}
+
+}  // namespace cistern::heap

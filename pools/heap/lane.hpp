@@ -1,0 +1,60 @@
+#pragma once
+
+#include "pools/heap/free_bins.hpp"
+#include "pools/heap/slab.hpp"
+#include "pools/heap/timeline.hpp"
+
+namespace cistern::heap {
+
+// The idle memory that one stream can reuse with no event. The heap's host lane has no stream: what
+// is in it is ready for anyone. Spans and slabs point to lanes, so a lane is reused for another
+// stream, once all its tags have passed, but not freed while the heap is open.
+struct Lane {
+    explicit Lane(const Environment &environment) : timeline{environment} {}
+
+    Timeline timeline;
+    FreeBins bins;
+    std::array<pools::List<Slab>, class_count> partial_slabs{};  // unclaimed, with a free slot
+
+    uint64_t stream_id = 0;
+    bool is_permanent = false;
+    bool has_reused_id = false;
+    size_t recorded_uses = 0;  // live blocks on which its stream is recorded
+
+    // What tells a sweep that the stream is still in use.
+    bool was_looked_up = false;
+    Tag recorded_at_sweep = 0;
+
+    Lane *previous = nullptr;
+    Lane *next = nullptr;
+
+    [[nodiscard]] bool has_stream() const { return timeline.kind() != Timeline::Kind::closed; }
+};
+
+// Who wants memory.
+struct Taker {
+    Lane &lane;
+    void *stream;
+    bool can_wait;  // whether its stream may be made to wait for another
+
+    [[nodiscard]] bool can_follow(const Lane &other, Tag tag) const {
+        return &other == &lane || other.timeline.has_passed(tag) ||
+               (can_wait && other.timeline.can_fence(tag));
+    }
+
+    [[nodiscard]] bool can_take(const Span *span) const {
+        return span != nullptr && span->state == SpanState::free &&
+               can_follow(*span->lane, span->tag);
+    }
+
+    // The tag on its own lane that is behind the waits that were just queued on its stream.
+    cistern_status tag_after_waits(Tag &tag) const {
+        Timeline &timeline = lane.timeline;
+        const cistern_status status =
+            timeline.kind() == Timeline::Kind::eager ? timeline.record(stream) : CISTERN_OK;
+        tag = timeline.tag_of_frees();
+        return status;
+    }
+};
+
+}  // namespace cistern::heap

@@ -1,0 +1,96 @@
+#include "pools/heap/lanes.hpp"
+
+#include "pools/common/try.hpp"
+
+namespace cistern::heap {
+
+Lanes::Lanes(const Environment &environment)
+    : environment_{environment}, host_{environment}, by_id_{environment.services} {
+    all_.push(&host_);
+}
+
+Lanes::~Lanes() {
+    for (Lane *lane : all_) {
+        lane->timeline.destroy_events();
+        if (lane != &host_) kit::destroy(environment_.services, lane);
+    }
+}
+
+cistern_status Lanes::find_spare(Lane *&spare) {
+    for (Lane *lane : all_) {
+        Timeline &timeline = lane->timeline;
+        if (lane == &host_ || lane->has_stream() || lane->recorded_uses != 0 ||
+            timeline.has_waiters())
+            continue;
+        // Its live small blocks may be behind any of its frees.
+        timeline.tag_of_frees();
+        CISTERN_TRY(timeline.poll());
+        if (!timeline.has_all_passed()) continue;
+        timeline.destroy_events();
+        spare = lane;
+        return CISTERN_OK;
+    }
+    spare = kit::create<Lane>(environment_.services, environment_);
+    if (spare == nullptr) return CISTERN_OUT_OF_MEMORY;
+    all_.push(spare);
+    return CISTERN_OK;
+}
+
+cistern_status Lanes::open(const cistern_stream_info &info, void *stream, Lane *&lane) {
+    CISTERN_TRY(by_id_.prepare());
+    CISTERN_TRY(find_spare(lane));
+    lane->is_permanent = (info.flags & CISTERN_STREAM_PERMANENT) != 0;
+    const bool is_declared =
+        !environment_.checks_streams && (info.flags & CISTERN_STREAM_PER_THREAD) == 0;
+    lane->has_reused_id = !is_declared && (info.flags & CISTERN_STREAM_ID_REUSED) != 0;
+    CISTERN_TRY(lane->timeline.open(
+        lane->is_permanent || is_declared ? Timeline::Kind::lazy : Timeline::Kind::eager, stream));
+    lane->stream_id = info.id;
+    by_id_.set(info.id, lane);
+    return CISTERN_OK;
+}
+
+void Lanes::close(Lane &lane) {
+    by_id_.erase(lane.stream_id);
+    lane.timeline.close();
+}
+
+bool Lanes::is_unused(const Lane &lane) {
+    return lane.timeline.kind() == Timeline::Kind::eager && !lane.was_looked_up &&
+           lane.recorded_uses == 0 && lane.timeline.recorded() == lane.recorded_at_sweep;
+}
+
+void Lanes::finish_sweep() {
+    for (Lane *lane : all_) {
+        lane->was_looked_up = false;
+        lane->recorded_at_sweep = lane->timeline.recorded();
+    }
+    next_sweep_count_ = by_id_.size() + std::max(least_sweep_step, by_id_.size() / 2);
+}
+
+cistern_status Lanes::poll() {
+    for (Lane *lane : all_) CISTERN_TRY(lane->timeline.poll());
+    return CISTERN_OK;
+}
+
+bool Lanes::has_all_passed() const {
+    for (const Lane *lane : all_) {
+        if (!lane->timeline.has_all_passed()) return false;
+    }
+    return true;
+}
+
+void Lanes::settle(Spans &spans) {
+    for (Lane *lane : all_) {
+        if (lane == &host_) continue;
+        lane->bins.visit_largest_first([&](Span *span) {
+            if (lane->timeline.has_passed(span->tag)) {
+                lane->bins.remove(span);
+                spans.release(span, SpanState::free, host_, 0);
+            }
+            return true;
+        });
+    }
+}
+
+}  // namespace cistern::heap

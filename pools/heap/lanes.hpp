@@ -1,0 +1,53 @@
+// The lanes of one heap, by their streams' ids.
+#pragma once
+
+#include "pools/heap/hash_map.hpp"
+#include "pools/heap/spans.hpp"
+
+namespace cistern::heap {
+
+class Lanes {
+public:
+    explicit Lanes(const Environment &environment);
+    ~Lanes();
+    Lanes(const Lanes &) = delete;
+    Lanes &operator=(const Lanes &) = delete;
+
+    Lane &host() { return host_; }
+
+    // The host lane too. Lanes are only added, and at the front, so a loop may release the lock.
+    [[nodiscard]] const pools::List<Lane> &all() const { return all_; }
+
+    [[nodiscard]] Lane *find(uint64_t stream_id) const { return by_id_.find(stream_id); }
+
+    // A lane for a stream that has none.
+    cistern_status open(const cistern_stream_info &info, void *stream, Lane *&lane);
+
+    // Parts a lane from its stream. No cache may be left on it, and it may owe no record.
+    void close(Lane &lane);
+
+    // A stream that is destroyed sends no word, so each time the lanes have grown by half, those
+    // that went unused since the time before are closed. If one was alive, it just gets a new lane.
+    [[nodiscard]] bool is_sweep_due() const { return by_id_.size() >= next_sweep_count_; }
+    static bool is_unused(const Lane &lane);
+    void finish_sweep();
+
+    cistern_status poll();
+    [[nodiscard]] bool has_all_passed() const;
+
+    // Moves the spans whose tags have passed to the host lane, where they merge.
+    void settle(Spans &spans);
+
+private:
+    static constexpr size_t least_sweep_step = 16;
+
+    cistern_status find_spare(Lane *&spare);
+
+    const Environment &environment_;
+    Lane host_;
+    pools::List<Lane> all_;
+    HashMap<Lane> by_id_;
+    size_t next_sweep_count_ = least_sweep_step;
+};
+
+}  // namespace cistern::heap

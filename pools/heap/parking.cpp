@@ -1,0 +1,163 @@
+#include "pools/heap/parking.hpp"
+
+#include "pools/common/try.hpp"
+
+namespace cistern::heap {
+
+cistern_status Parking::record(const Block &block, Lane &lane) {
+    Dependency *first = recorded_.find(block.address());
+    for (const Dependency *use = first; use != nullptr; use = use->next) {
+        if (use->lane == &lane) return CISTERN_OK;
+    }
+    CISTERN_TRY(recorded_.prepare());
+    auto *use = kit::create<Dependency>(environment_.services, &lane, Tag{0}, first);
+    if (use == nullptr) return CISTERN_OUT_OF_MEMORY;
+    recorded_.set(block.address(), use);
+    ++lane.recorded_uses;
+    if (block.span != nullptr) {
+        block.span->has_recorded_streams = true;
+    } else {
+        block.slot.slab->set_state(block.slot.index, SlotState::live_with_recorded_streams);
+    }
+    return CISTERN_OK;
+}
+
+// A list has each lane once.
+cistern_status Parking::depend(Dependency *&list, Lane &lane, Tag tag) {
+    if (lane.timeline.has_passed(tag)) return CISTERN_OK;
+    for (Dependency *known = list; known != nullptr; known = known->next) {
+        if (known->lane != &lane) continue;
+        known->tag = std::max(known->tag, tag);
+        return CISTERN_OK;
+    }
+    auto *dependency = kit::create<Dependency>(environment_.services, &lane, tag, list);
+    if (dependency == nullptr) return CISTERN_OUT_OF_MEMORY;
+    list = dependency;
+    return CISTERN_OK;
+}
+
+// What a small block inherited needs no entry: its slot goes back behind its slab's lane.
+cistern_status Parking::gather(const Block &block, const Taker &freer, Dependency *&list) {
+    if (block.span != nullptr) CISTERN_TRY(depend(list, *block.span->lane, block.span->tag));
+    CISTERN_TRY(depend(list, freer.lane, freer.lane.timeline.tag_of_frees()));
+    for (Dependency *use = recorded_.find(block.address()); use != nullptr; use = use->next) {
+        Lane &lane = *use->lane;
+        if (&lane == &freer.lane && !lane.has_reused_id) continue;
+        // Its next record may be on another stream, which would not be behind this one's work.
+        if (lane.has_reused_id && lane.has_stream()) CISTERN_TRY(lane.timeline.record_everywhere());
+        CISTERN_TRY(depend(list, lane,
+                           lane.has_reused_id ? lane.timeline.tag_of_frees()
+                                              : lane.timeline.tag_of_queued_work()));
+    }
+    return CISTERN_OK;
+}
+
+void Parking::forget_recorded(const Block &block) {
+    Dependency *uses = recorded_.find(block.address());
+    if (uses == nullptr) return;
+    recorded_.erase(block.address());
+    for (const Dependency *use = uses; use != nullptr; use = use->next) --use->lane->recorded_uses;
+    drop_all(uses);
+}
+
+cistern_status Parking::free(const Block &block, const Taker &freer) {
+    auto *parked = kit::create<Parked>(environment_.services, block);
+    if (parked == nullptr) return CISTERN_OUT_OF_MEMORY;
+    if (const cistern_status status = gather(block, freer, parked->dependencies);
+        status != CISTERN_OK) {
+        drop_all(parked->dependencies);
+        kit::destroy(environment_.services, parked);
+        return status;
+    }
+    forget_recorded(block);
+    if (Span *span = block.span) {
+        span->range->index.remove_block(span);
+        span->has_recorded_streams = false;
+        span->state = SpanState::parked;
+    } else {
+        block.slot.slab->set_state(block.slot.index, SlotState::idle);
+        ++small_blocks_;
+        small_bytes_ += block.size();
+    }
+    parked_.push(parked);
+    ++blocks_;
+    bytes_ += block.size();
+
+    const Dependency *only = parked->dependencies;
+    if (only == nullptr) {
+        unpark(parked, host_lane_, 0);
+    } else if (only->next == nullptr && block.span != nullptr) {
+        unpark(parked, *only->lane, only->tag);
+    }
+    return CISTERN_OK;
+}
+
+// A large block goes to the lane, and a small one to its slab.
+Span *Parking::unpark(Parked *parked, Lane &lane, Tag tag) {
+    const Block block = parked->block;
+    --blocks_;
+    bytes_ -= block.size();
+    parked_.remove(parked);
+    drop_all(parked->dependencies);
+    kit::destroy(environment_.services, parked);
+    if (block.span != nullptr) return spans_.release(block.span, SpanState::free, lane, tag);
+    --small_blocks_;
+    small_bytes_ -= block.size();
+    slabs_.give_back(block.slot);
+    return nullptr;
+}
+
+void Parking::collect() {
+    for (Parked *parked : parked_) {
+        drop_passed(parked->dependencies);
+        if (parked->dependencies == nullptr) unpark(parked, host_lane_, 0);
+    }
+    next_collect_count_ = std::max(least_collect_count, 2 * blocks_);
+}
+
+void Parking::abandon() {
+    for (Parked *parked : parked_) unpark(parked, host_lane_, 0);
+}
+
+cistern_status Parking::adopt(const Taker &taker, size_t size, Span *&span) {
+    span = nullptr;
+    Parked *chosen = nullptr;
+    for (Parked *parked : parked_) {
+        const Dependency *blocker = parked->dependencies;
+        while (blocker != nullptr && taker.can_follow(*blocker->lane, blocker->tag))
+            blocker = blocker->next;
+        if (blocker != nullptr || parked->block.span == nullptr) continue;
+        if (chosen == nullptr || parked->block.size() > chosen->block.size()) chosen = parked;
+        if (chosen->block.size() >= size) break;
+    }
+    if (chosen == nullptr) return CISTERN_OK;
+    Tag own = 0;
+    for (const Dependency *dependency = chosen->dependencies; dependency != nullptr;
+         dependency = dependency->next) {
+        if (dependency->lane == &taker.lane) {
+            own = dependency->tag;
+        } else {
+            CISTERN_TRY(dependency->lane->timeline.order_before(dependency->tag, taker.stream));
+        }
+    }
+    Tag tag = 0;
+    CISTERN_TRY(taker.tag_after_waits(tag));
+    span = unpark(chosen, taker.lane, std::max(own, tag));
+    return CISTERN_OK;
+}
+
+void Parking::drop_passed(Dependency *&list) {
+    for (Dependency **link = &list; *link != nullptr;) {
+        if ((*link)->lane->timeline.has_passed((*link)->tag)) {
+            kit::destroy(environment_.services, std::exchange(*link, (*link)->next));
+        } else {
+            link = &(*link)->next;
+        }
+    }
+}
+
+void Parking::drop_all(Dependency *list) {
+    while (list != nullptr) kit::destroy(environment_.services, std::exchange(list, list->next));
+}
+
+}  // namespace cistern::heap

@@ -1,0 +1,80 @@
+// Blocks that more than one stream has used. Once freed, such a block belongs in no one lane, so it
+// is parked until all its streams have passed, or until a stream takes it behind them all.
+#pragma once
+
+#include "pools/heap/hash_map.hpp"
+#include "pools/heap/slabs.hpp"
+
+namespace cistern::heap {
+
+class Parking {
+public:
+    Parking(const Environment &environment, Spans &spans, Slabs &slabs, Lane &host_lane)
+        : environment_{environment},
+          spans_{spans},
+          slabs_{slabs},
+          host_lane_{host_lane},
+          recorded_{environment.services} {}
+    Parking(const Parking &) = delete;
+    Parking &operator=(const Parking &) = delete;
+
+    // Notes that the live block is also used on the lane's stream.
+    cistern_status record(const Block &block, Lane &lane);
+
+    // Frees a live block on the taker's lane. After a failure it is still live.
+    cistern_status free(const Block &block, const Taker &freer);
+
+    // Frees the parked blocks whose streams have passed.
+    void collect();
+
+    // Whether the parked blocks have doubled since the last collect.
+    [[nodiscard]] bool is_collect_due() const { return blocks_ >= next_collect_count_; }
+
+    // Moves one parked large block, the first that is at least size bytes or else the largest, to
+    // the taker's lane. span is null if there is none that it can follow.
+    cistern_status adopt(const Taker &taker, size_t size, Span *&span);
+
+    // Frees every parked block whatever it waits for, as the heap closes.
+    void abandon();
+
+    [[nodiscard]] size_t bytes() const { return bytes_; }
+    [[nodiscard]] size_t small_blocks() const { return small_blocks_; }
+    [[nodiscard]] size_t small_bytes() const { return small_bytes_; }
+
+private:
+    static constexpr size_t least_collect_count = 64;
+
+    struct Dependency {
+        Lane *lane;
+        Tag tag;
+        Dependency *next;
+    };
+
+    struct Parked {
+        Block block;
+        Dependency *dependencies = nullptr;
+        Parked *previous = nullptr;
+        Parked *next = nullptr;
+    };
+
+    cistern_status depend(Dependency *&list, Lane &lane, Tag tag);
+    cistern_status gather(const Block &block, const Taker &freer, Dependency *&list);
+    void forget_recorded(const Block &block);
+    void drop_passed(Dependency *&list);
+    void drop_all(Dependency *list);
+    Span *unpark(Parked *parked, Lane &lane, Tag tag);
+
+    const Environment &environment_;
+    Spans &spans_;
+    Slabs &slabs_;
+    Lane &host_lane_;
+    HashMap<Dependency> recorded_;  // by the address of a live block; the tags are not used
+    pools::List<Parked> parked_;
+    size_t blocks_ = 0;
+    size_t bytes_ = 0;
+    size_t small_blocks_ = 0;
+    size_t small_bytes_ = 0;
+    size_t next_collect_count_ = least_collect_count;
+};
+
+}  // namespace cistern::heap

@@ -1,0 +1,70 @@
+#include "pools/heap/plugin.hpp"
+
+#include "pools/common/bind.hpp"
+#include "pools/heap/heap.hpp"
+
+namespace cistern::heap {
+namespace {
+
+using pools::op;
+
+cistern_status create(const cistern_pool_args *args, void **pool) {
+    *pool = kit::create<Heap>(*args->services, *args);
+    return *pool == nullptr ? CISTERN_OUT_OF_MEMORY : CISTERN_OK;
+}
+
+cistern_status query(void *, const cistern_range *entry, const void *ptr, void **base,
+                     size_t *size) {
+    const Range &range = *static_cast<const Range *>(entry->cookie);
+    const auto address = reinterpret_cast<uintptr_t>(ptr);
+    uintptr_t start = 0;
+    if (!range.contains(address) || !range.index.query(address, start, *size))
+        return CISTERN_UNKNOWN_POINTER;
+    *base = reinterpret_cast<void *>(start);
+    return CISTERN_OK;
+}
+
+constexpr cistern_pool_thread_ops thread_ops{sizeof thread_ops, op<&Heap::attach>,
+                                             op<&Heap::detach>};
+
+constexpr cistern_pool_stream_ops stream_ops{sizeof stream_ops, op<&Heap::alloc_async>,
+                                             op<&Heap::free_async>, op<&Heap::record_stream>,
+                                             op<&Heap::release_stream>};
+
+constexpr cistern_pool_quiesce_ops quiesce_ops{sizeof quiesce_ops, op<&Heap::pause>,
+                                               op<&Heap::resume>};
+
+const void *get_group(void *pool, cistern_pool_group group) {
+    switch (group) {
+        case CISTERN_POOL_GROUP_THREADS:
+            return &thread_ops;
+        case CISTERN_POOL_GROUP_STREAMS:
+            return static_cast<Heap *>(pool)->has_streams() ? &stream_ops : nullptr;
+        case CISTERN_POOL_GROUP_QUIESCE:
+            return &quiesce_ops;
+        default:
+            return nullptr;
+    }
+}
+
+constexpr cistern_pool_ops pool_ops{
+    .struct_size = sizeof(cistern_pool_ops),
+    .options = nullptr,
+    .option_count = 0,
+    .create = create,
+    .destroy = op<&Heap::destroy>,
+    .alloc = op<&Heap::alloc>,
+    .free = op<&Heap::free>,
+    .query = query,
+    .count = op<&Heap::count>,
+    .reset = op<&Heap::reset>,
+    .trim = op<&Heap::trim>,
+    .get_group = get_group,
+};
+
+}  // namespace
+
+constinit const cistern_plugin plugin{sizeof plugin, CISTERN_PLUGIN_ABI_VERSION, "heap", nullptr,
+                                      &pool_ops};
+
+}  // namespace cistern::heap

@@ -1,0 +1,62 @@
+#include "pools/heap/search.hpp"
+
+#include "pools/common/try.hpp"
+
+namespace cistern::heap {
+
+Place Search::best_run(const Lanes &lanes, const Request &request, const Taker &taker,
+                       bool thorough) {
+    constexpr size_t spans_tried_per_lane = 16;
+    const uint64_t search = ++count_;
+    Place best;
+    size_t best_bytes = SIZE_MAX;
+
+    const auto try_run_around = [&](Span *first) {
+        if (!taker.can_take(first) || first->search == search) return;
+        while (taker.can_take(first->before)) first = first->before;
+        uintptr_t end = 0;
+        for (Span *span = first; taker.can_take(span); span = span->after) {
+            span->search = search;
+            end = span->end();
+        }
+        const uintptr_t start = kit::align_up(first->base, request.alignment);
+        if (start + request.size > end || end - first->base >= best_bytes) return;
+        best = place_at(first, start);
+        best_bytes = end - first->base;
+    };
+
+    for (const Lane *lane : lanes.all()) {
+        if (lane->bins.empty() || (lane == &taker.lane && !thorough)) continue;
+        try_run_around(lane->bins.find(request.size));
+        size_t tried = 0;
+        lane->bins.visit_largest_first([&](Span *span) {
+            try_run_around(span);
+            return thorough || ++tried < spans_tried_per_lane;
+        });
+    }
+    return best;
+}
+
+cistern_status take(Spans &spans, Place place, size_t size, const Taker &taker, Span *&span) {
+    CISTERN_TRY(spans.prepare());
+    Tag tag = 0;
+    const Span *awaited = nullptr;
+    for (const Span *part = place.first; part != nullptr && part->base < place.start + size;
+         part = part->after) {
+        if (part->lane == &taker.lane) {
+            tag = std::max(tag, part->tag);
+        } else if (!part->lane->timeline.has_passed(part->tag) &&
+                   (awaited == nullptr || awaited->lane != part->lane ||
+                    awaited->tag < part->tag)) {
+            CISTERN_TRY(part->lane->timeline.order_before(part->tag, taker.stream));
+            awaited = part;
+        }
+    }
+    if (awaited != nullptr) CISTERN_TRY(taker.tag_after_waits(tag));
+    span = spans.carve(place, size);
+    span->lane = &taker.lane;
+    span->tag = tag;
+    return CISTERN_OK;
+}
+
+}  // namespace cistern::heap

@@ -1,0 +1,25 @@
+// Finding idle memory across lanes. Free spans merge only within a lane, so that no stream's memory
+// is put behind another's for nothing; when a lane runs dry, neighbours from any lanes serve as
+// one.
+#pragma once
+
+#include "pools/heap/backing.hpp"
+#include "pools/heap/lanes.hpp"
+
+namespace cistern::heap {
+
+class Search {
+public:
+    // The smallest run of spans that the taker can take and that holds the request; no span if
+    // there is none. Unless thorough, it tries only a few spans of each other lane.
+    Place best_run(const Lanes &lanes, const Request &request, const Taker &taker, bool thorough);
+
+private:
+    uint64_t count_ = 0;
+};
+
+// Carves the request's span for the taker, whose stream is made to wait for any other's part of it.
+// The span's lane and tag are then what its new owner inherits.
+cistern_status take(Spans &spans, Place place, size_t size, const Taker &taker, Span *&span);
+
+}  // namespace cistern::heap

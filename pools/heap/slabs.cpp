@@ -1,0 +1,88 @@
+#include "pools/heap/slabs.hpp"
+
+namespace cistern::heap {
+
+// The fewest cells that hold four blocks and waste no more than an eighth.
+size_t Slabs::span_bytes(SizeClass size_class) const {
+    const size_t block_bytes = size_of(size_class);
+    size_t bytes = kit::align_up(4 * block_bytes, environment_.cell_bytes());
+    while (bytes % block_bytes > bytes / 8) bytes += environment_.cell_bytes();
+    return bytes;
+}
+
+cistern_status Slabs::create(Span *span, SizeClass size_class, Lane &lane) {
+    Slab *slab = spare_[size_class].pop();
+    if (slab == nullptr) {
+        const size_t block_bytes = size_of(size_class);
+        const size_t slot_count = span->size / block_bytes;
+        void *memory = environment_.services.bookkeeping_alloc(Slab::footprint_bytes(slot_count));
+        if (memory == nullptr) {
+            spans_.release(span, SpanState::free, lane, span->tag);
+            return CISTERN_OUT_OF_MEMORY;
+        }
+        slab = new (memory) Slab;
+        slab->reciprocal = (uint64_t{1} << Slab::reciprocal_shift) / block_bytes + 1;
+        slab->block_bytes = static_cast<uint32_t>(block_bytes);
+        slab->slot_count = static_cast<uint32_t>(slot_count);
+        slab->size_class = size_class;
+    }
+    slab->base.store(span->base, std::memory_order_release);
+    slab->lane.store(&lane, std::memory_order_relaxed);
+    slab->span = span;
+    slab->tag = span->tag;
+    // Lowest address on top.
+    for (slab->free_count = 0; slab->free_count < slab->slot_count; ++slab->free_count) {
+        slab->free_slots()[slab->free_count] =
+            static_cast<uint16_t>(slab->slot_count - 1 - slab->free_count);
+    }
+    span->state = SpanState::slab;
+    span->range->index.set_slab(span, slab);
+    lane.partial_slabs[size_class].push(slab);
+    return CISTERN_OK;
+}
+
+Slab *Slabs::claim(Lane &lane, SizeClass size_class) {
+    Slab *slab = lane.partial_slabs[size_class].pop();
+    if (slab != nullptr) slab->is_claimed = true;
+    return slab;
+}
+
+void Slabs::unclaim(Slab *slab) {
+    slab->is_claimed = false;
+    if (slab->free_count == slab->slot_count) {
+        dissolve(slab);
+    } else if (slab->free_count != 0) {
+        slab->lane.load()->partial_slabs[slab->size_class].push(slab);
+    }
+}
+
+void Slabs::give_back(Slot slot) {
+    Slab *slab = slot.slab;
+    Lane &lane = *slab->lane.load(std::memory_order_relaxed);
+    --taken_blocks_;
+    taken_bytes_ -= slab->block_bytes;
+    slab->tag = std::max(slab->tag, lane.timeline.tag_of_frees());
+    slab->free_slots()[slab->free_count++] = static_cast<uint16_t>(slot.index);
+    if (slab->is_claimed) return;
+    if (slab->free_count == 1) lane.partial_slabs[slab->size_class].push(slab);
+    if (slab->free_count == slab->slot_count) {
+        lane.partial_slabs[slab->size_class].remove(slab);
+        dissolve(slab);
+    }
+}
+
+void Slabs::dissolve(Slab *slab) {
+    slab->span->range->index.set_slab(slab->span, nullptr);
+    spans_.release(slab->span, SpanState::free, *slab->lane.load(), slab->tag);
+    spare_[slab->size_class].push(slab);
+}
+
+void Slabs::free_spare() {
+    for (pools::List<Slab> &spare : spare_) {
+        while (Slab *slab = spare.pop()) {
+            environment_.services.bookkeeping_free(slab, Slab::footprint_bytes(slab->slot_count));
+        }
+    }
+}
+
+}  // namespace cistern::heap

@@ -1,0 +1,53 @@
+// Slabs: making them, and handing their slots out and in. All of it needs the heap's lock.
+#pragma once
+
+#include "pools/heap/range.hpp"
+#include "pools/heap/spans.hpp"
+
+namespace cistern::heap {
+
+class Slabs {
+public:
+    Slabs(const Environment &environment, Spans &spans)
+        : environment_{environment}, spans_{spans} {}
+    ~Slabs() { free_spare(); }
+    Slabs(const Slabs &) = delete;
+    Slabs &operator=(const Slabs &) = delete;
+
+    [[nodiscard]] size_t span_bytes(SizeClass size_class) const;
+
+    // Makes a span that was just carved for a lane one of its partial slabs. If that fails, the
+    // span is free again.
+    cistern_status create(Span *span, SizeClass size_class, Lane &lane);
+
+    // One of the lane's partial slabs, which is the caller's to take slots from until it unclaims.
+    static Slab *claim(Lane &lane, SizeClass size_class);
+    void unclaim(Slab *slab);
+
+    uint32_t take(Slab *slab) {
+        ++taken_blocks_;
+        taken_bytes_ += slab->block_bytes;
+        return slab->free_slots()[--slab->free_count];
+    }
+
+    // The slot is idle, and behind nothing but the frees of its slab's lane.
+    void give_back(Slot slot);
+
+    // What is live, cached or parked.
+    [[nodiscard]] size_t taken_blocks() const { return taken_blocks_; }
+    [[nodiscard]] size_t taken_bytes() const { return taken_bytes_; }
+
+    // Frees the structs of the slabs that are gone. No thread may be reading them.
+    void free_spare();
+
+private:
+    void dissolve(Slab *slab);
+
+    const Environment &environment_;
+    Spans &spans_;
+    std::array<pools::List<Slab>, class_count> spare_{};
+    size_t taken_blocks_ = 0;
+    size_t taken_bytes_ = 0;
+};
+
+}  // namespace cistern::heap

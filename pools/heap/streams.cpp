@@ -1,0 +1,75 @@
+#include "pools/common/try.hpp"
+#include "pools/heap/heap.hpp"
+
+namespace cistern::heap {
+
+cistern_status Heap::refuse_capture() const {
+    return environment_.services.fail(CISTERN_UNSUPPORTED,
+                                      "%s: the stream is being captured into a graph; allocate "
+                                      "before the capture and free after it",
+                                      environment_.info.name);
+}
+
+cistern_status Heap::find_lane_anew(Caller &caller) {
+    if (caller.info.struct_size == 0) CISTERN_TRY(describe(caller));
+    Lane *lane = caller.cache != nullptr ? caller.cache->lane : lanes_.find(caller.info.id);
+    if (lane == nullptr) {
+        if (lanes_.is_sweep_due()) CISTERN_TRY(sweep_lanes(caller.thread));
+        CISTERN_TRY(lanes_.open(caller.info, caller.stream, lane));
+    }
+    caller.lane = lane;
+    lane->was_looked_up = true;
+    if (caller.cache == nullptr && caller.thread != nullptr) {
+        caller.cache = caches_.add_lane(*caller.thread, caller.key, *lane);
+    }
+    // If this is a new stream under an old handle, it must come after the old one. If not, the wait
+    // is for its own past.
+    if (lane->has_reused_id)
+        return lane->timeline.order_before(lane->timeline.recorded(), caller.stream);
+    return CISTERN_OK;
+}
+
+cistern_status Heap::sweep_lanes(const ThreadCache *self) {
+    const StoppedCaches stopped{caches_, self};
+    for (Lane *lane : lanes_.all()) {
+        if (!Lanes::is_unused(*lane)) continue;
+        if (lane->timeline.owes_record()) CISTERN_TRY(lane->timeline.record_everywhere());
+        caches_.remove_lane(*lane);
+        lanes_.close(*lane);
+    }
+    lanes_.finish_sweep();
+    return CISTERN_OK;
+}
+
+cistern_status Heap::record_stream(const cistern_range *range, void *ptr, void *stream) {
+    Caller caller{.has_stream = true, .stream = stream};
+    CISTERN_TRY(describe(caller));
+    const std::lock_guard lock{lock_};
+    const Block block = block_at(range, ptr);
+    if (!block.exists()) return CISTERN_UNKNOWN_POINTER;
+    CISTERN_TRY(find_lane(caller));
+    // The handle is at hand now, which it was not when the blocks recorded before were freed.
+    Timeline &timeline = caller.lane->timeline;
+    if (timeline.kind() == Timeline::Kind::eager && timeline.owes_record())
+        CISTERN_TRY(timeline.record(stream));
+    return parking_.record(block, *caller.lane);
+}
+
+cistern_status Heap::release_stream(void *stream) {
+    Caller caller{.has_stream = true, .stream = stream};
+    CISTERN_TRY(describe(caller));
+    const std::lock_guard lock{lock_};
+    Lane *lane = lanes_.find(caller.info.id);
+    if (lane == nullptr || lane->is_permanent) return CISTERN_OK;
+    CISTERN_TRY(find_lane(caller));
+    const StoppedCaches stopped{caches_, nullptr};
+    caches_.remove_lane(*lane);
+    CISTERN_TRY(lane->timeline.record(stream));
+    // With streams=checked the caller need not have told us, so later work on the stream still
+    // counts for the blocks that it is recorded on.
+    if (!environment_.checks_streams || lane->recorded_uses == 0) lanes_.close(*lane);
+    lane->timeline.tag_of_frees();
+    return CISTERN_OK;
+}
+
+}  // namespace cistern::heap

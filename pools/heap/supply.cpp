@@ -1,0 +1,152 @@
+#include "pools/common/try.hpp"
+#include "pools/heap/heap.hpp"
+
+namespace cistern::heap {
+
+cistern_status Heap::supply(const Caller &caller, const Request &request, Span *&span) {
+    Taker taker = caller.taker();
+    const cistern_status status = supply_to(taker, caller.thread, request, span);
+    if (status != CISTERN_UNSUPPORTED || !taker.can_wait) return status;
+    // A capture elsewhere forbids recording on the stream that was to be waited for.
+    taker.can_wait = false;
+    return supply_to(taker, caller.thread, request, span);
+}
+
+cistern_status Heap::supply_to(const Taker &taker, const ThreadCache *self, const Request &request,
+                               Span *&span) {
+    Place place;
+    CISTERN_TRY(find_idle(request, taker, false, place));
+    if (place.first == nullptr) {
+        // Draining disturbs every thread, so a pool that grows in small steps does it only so
+        // often.
+        asked_since_drain_bytes_ += request.size;
+        if (asked_since_drain_bytes_ >= environment_.held_bytes() / 64) {
+            drain_caches(self);
+            CISTERN_TRY(find_idle(request, taker, true, place));
+        }
+    }
+    if (place.first == nullptr) {
+        const cistern_status status = backing_.grow(request, taker, false, place);
+        CISTERN_TRY(status == CISTERN_OUT_OF_MEMORY
+                        ? grow_under_pressure(taker, self, request, place)
+                        : status);
+    }
+    return take(spans_, place, request.size, taker, span);
+}
+
+cistern_status Heap::find_idle(const Request &request, const Taker &taker, bool thorough,
+                               Place &place) {
+    place = search_.best_run(lanes_, request, taker, thorough);
+    // What a stream can wait for, only a poll can show to be ready for the host.
+    const bool may_poll_help =
+        parking_.bytes() != 0 || (!taker.can_wait && !lanes_.has_all_passed());
+    if (place.first != nullptr || !may_poll_help) return CISTERN_OK;
+    CISTERN_TRY(collect());
+    place = search_.best_run(lanes_, request, taker, true);
+    while (place.first == nullptr && taker.can_wait) {
+        Span *adopted = nullptr;
+        CISTERN_TRY(parking_.adopt(taker, request.size, adopted));
+        if (adopted == nullptr) break;
+        place = search_.best_run(lanes_, request, taker, true);
+    }
+    return CISTERN_OK;
+}
+
+cistern_status Heap::grow_under_pressure(const Taker &taker, const ThreadCache *self,
+                                         const Request &request, Place &place) {
+    drain_caches(self);
+    CISTERN_TRY(find_idle(request, taker, true, place));
+    if (place.first != nullptr) return CISTERN_OK;
+    cistern_status status = backing_.grow(request, taker, true, place);
+    if (status != CISTERN_OUT_OF_MEMORY) return status;
+    CISTERN_TRY(give_back_idle(self, 0));
+    const size_t held_bytes = environment_.held_bytes();
+    status = backing_.grow(request, taker, true, place);
+    // A request that failed halfway must not leave the rest of the device in this pool.
+    if (status != CISTERN_OK && environment_.held_bytes() > held_bytes) {
+        lanes_.settle(spans_);
+        backing_.shrink(lanes_.host(), 0);
+    }
+    return status;
+}
+
+// The last resort of a small block: free slots in the slabs of a lane that has nothing pending.
+cistern_status Heap::adopt_slab(const Caller &caller, SizeClass size_class) {
+    const StoppedCaches stopped{caches_, caller.thread};
+    caches_.drain();
+    for (Lane *lane : lanes_.all()) {
+        if (lane == caller.lane || lane->partial_slabs[size_class].empty()) continue;
+        // The slab's live blocks may be behind any of the lane's frees.
+        lane->timeline.tag_of_frees();
+        CISTERN_TRY(lane->timeline.poll());
+        if (!lane->timeline.has_all_passed()) continue;
+        Slab *slab = lane->partial_slabs[size_class].pop();
+        slab->lane = caller.lane;
+        slab->tag = 0;
+        caller.lane->partial_slabs[size_class].push(slab);
+        break;
+    }
+    return CISTERN_OK;
+}
+
+cistern_status Heap::wait_and_retry(Caller &caller, size_t size, size_t alignment, void **ptr) {
+    // Waiting frees blocks whose slabs must then wait too, and other threads go on freeing.
+    constexpr int rounds = 3;
+    for (int round = 0; round < rounds; ++round) {
+        for (Lane *lane : lanes_.all()) {
+            if (lane->timeline.has_all_passed()) continue;
+            const cistern_status waited = lane->timeline.wait(lock_);
+            if (waited == CISTERN_UNSUPPORTED) continue;
+            CISTERN_TRY(waited);
+            CISTERN_TRY(find_lane(caller));
+            const cistern_status status = try_alloc(caller, size, alignment, ptr);
+            if (status != CISTERN_OUT_OF_MEMORY) return status;
+        }
+    }
+    return CISTERN_OUT_OF_MEMORY;
+}
+
+cistern_status Heap::refuse_size(size_t size) {
+    const size_t most = environment_.largest_block_bytes;
+    const cistern_services &services = environment_.services;
+    if (size <= most) {
+        services.fail(CISTERN_OUT_OF_MEMORY, "no address space has room for that alignment");
+    } else {
+        services.fail(CISTERN_OUT_OF_MEMORY, "that is more than %s of %s",
+                      most == environment_.limit_bytes ? "the limit" : "the total",
+                      kit::SizeText{most}.c_str());
+    }
+    return explain(CISTERN_OUT_OF_MEMORY, size);
+}
+
+// Puts the state of the pool before the cause, which is this thread's message.
+cistern_status Heap::explain(cistern_status status, size_t size) {
+    using kit::SizeText;
+    const cistern_services &services = environment_.services;
+    if (status != CISTERN_OUT_OF_MEMORY) {
+        return services.fail(status, "%s: cannot allocate %s: %s", environment_.info.name,
+                             SizeText{size}.c_str(), services.last_error());
+    }
+    size_t pending_bytes = parking_.bytes();
+    size_t largest_bytes = 0;
+    for (const Lane *lane : lanes_.all()) {
+        lane->bins.visit_largest_first([&](const Span *span) {
+            if (!lane->timeline.has_passed(span->tag)) pending_bytes += span->size;
+            largest_bytes = std::max(largest_bytes, span->size);
+            return true;
+        });
+    }
+    const Usage now = usage();
+    const size_t held_bytes = environment_.held_bytes();
+    const size_t idle_bytes =
+        held_bytes - std::min(held_bytes, now.live_bytes + now.cached_bytes + pending_bytes);
+    return services.fail(
+        status,
+        "%s: cannot allocate %s: %s live in %zu blocks, %s cached, %s pending, %s "
+        "idle (largest free %s); %s",
+        environment_.info.name, SizeText{size}.c_str(), SizeText{now.live_bytes}.c_str(),
+        now.live_blocks, SizeText{now.cached_bytes}.c_str(), SizeText{pending_bytes}.c_str(),
+        SizeText{idle_bytes}.c_str(), SizeText{largest_bytes}.c_str(), services.last_error());
+}
+
+}  // namespace cistern::heap

@@ -1,0 +1,143 @@
+#include "pools/heap/timeline.hpp"
+
+#include <algorithm>
+#include <mutex>
+
+#include "pools/common/try.hpp"
+
+namespace cistern::heap {
+
+cistern_status Timeline::open(Kind kind, void *stream) {
+    const std::lock_guard lock{lock_};
+    // An event is made for its stream, whose handle record_everywhere does not have.
+    if (kind == Kind::eager && fence(0).event == nullptr) {
+        CISTERN_TRY(
+            environment_.streams->create_event(environment_.provider, stream, &fence(0).event));
+    }
+    kind_ = kind;
+    stream_ = kind == Kind::lazy ? stream : nullptr;
+    return CISTERN_OK;
+}
+
+void Timeline::destroy_events() {
+    const std::lock_guard lock{lock_};
+    for (Fence &spent : fences_) {
+        if (spent.event != nullptr)
+            environment_.streams->destroy_event(environment_.provider, spent.event);
+        spent = {};
+    }
+    first_ = count_ = 0;
+    passed_ = recorded();
+}
+
+Tag Timeline::tag_of_queued_work() {
+    // A record that another thread has begun may be ahead of the work, so it must finish first.
+    const std::lock_guard lock{lock_};
+    latest_ = std::max(latest_, recorded() + (kind_ == Kind::closed ? 0 : 1));
+    return latest_;
+}
+
+// record is given the fence to use, whose event may be null.
+template <typename Record>
+cistern_status Timeline::add_fence(Record record) {
+    const bool is_new = count_ == 0 || (newest_is_awaited_ && count_ < fences_.size());
+    Fence &target = fence(is_new ? count_ : count_ - 1);
+    CISTERN_TRY(record(target));
+    target.tag = recorded() + 1;
+    recorded_.store(target.tag, std::memory_order_relaxed);
+    if (is_new) {
+        ++count_;
+        newest_is_awaited_ = false;
+    }
+    return CISTERN_OK;
+}
+
+cistern_status Timeline::record(void *stream) {
+    const cistern_stream_ops &ops = *environment_.streams;
+    const std::lock_guard lock{lock_};
+    return add_fence([&](Fence &target) {
+        if (target.event == nullptr)
+            CISTERN_TRY(ops.create_event(environment_.provider, stream, &target.event));
+        return ops.record_event(environment_.provider, target.event, stream);
+    });
+}
+
+cistern_status Timeline::record_everywhere() {
+    const std::lock_guard lock{lock_};
+    // Only an event that exists will do: the newest pending one, or else any.
+    newest_is_awaited_ = false;
+    while (count_ == 0 && fence(0).event == nullptr) first_ = (first_ + 1) % fences_.size();
+    return add_fence([&](const Fence &target) {
+        return environment_.streams->record_event_everywhere(environment_.provider, target.event);
+    });
+}
+
+// An event that passes no sooner than the tag, which has not passed. It may be recorded again
+// before it is used, which only makes it later.
+cistern_status Timeline::event_for(Tag tag, void *&event) {
+    if (tag > recorded()) CISTERN_TRY(kind_ == Kind::lazy ? record(stream_) : record_everywhere());
+    const std::lock_guard lock{lock_};
+    size_t position = 0;
+    while (fence(position).tag < tag) ++position;
+    event = fence(position).event;
+    return CISTERN_OK;
+}
+
+cistern_status Timeline::order_before(Tag tag, void *stream) {
+    if (has_passed(tag)) return CISTERN_OK;
+    void *event = nullptr;
+    CISTERN_TRY(event_for(tag, event));
+    return environment_.streams->wait_event(environment_.provider, stream, event);
+}
+
+// The caller holds lock_.
+void Timeline::mark_passed(Tag tag) {
+    passed_ = std::max(passed_, tag);
+    for (; count_ != 0 && fence(0).tag <= passed_; --count_) first_ = (first_ + 1) % fences_.size();
+}
+
+cistern_status Timeline::poll() {
+    if (has_all_passed()) return CISTERN_OK;
+    const cistern_stream_ops &ops = *environment_.streams;
+    if (kind_ == Kind::lazy && owes_record()) {
+        // An event takes a moment to pass even on an idle stream, so ask the stream first.
+        const cistern_status status = ops.query_stream(environment_.provider, stream_);
+        if (status == CISTERN_OK) {
+            const std::lock_guard lock{lock_};
+            recorded_.store(latest_, std::memory_order_relaxed);
+            mark_passed(latest_);
+            return CISTERN_OK;
+        }
+        // While a capture forbids touching the stream, its memory just stays pending.
+        if (status != CISTERN_UNSUPPORTED)
+            CISTERN_TRY(status == CISTERN_BUSY ? record(stream_) : status);
+    }
+    const std::lock_guard lock{lock_};
+    while (count_ != 0) {
+        const cistern_status status = ops.query_event(environment_.provider, fence(0).event);
+        if (status == CISTERN_BUSY) break;
+        CISTERN_TRY(status);
+        mark_passed(fence(0).tag);
+    }
+    newest_is_awaited_ = true;
+    return CISTERN_OK;
+}
+
+cistern_status Timeline::wait(kit::Lock &heap_lock) {
+    if (has_all_passed()) return CISTERN_OK;
+    const Tag tag = latest_;
+    void *event = nullptr;
+    CISTERN_TRY(event_for(tag, event));
+    ++waiters_;
+    heap_lock.unlock();
+    const cistern_status status =
+        environment_.streams->synchronize_event(environment_.provider, event);
+    heap_lock.lock();
+    --waiters_;
+    CISTERN_TRY(status);
+    const std::lock_guard lock{lock_};
+    mark_passed(tag);
+    return CISTERN_OK;
+}
+
+}  // namespace cistern::heap

@@ -1,0 +1,104 @@
+// How far one stream has got, as far as freed memory is concerned.
+//
+// Memory that is freed on the stream gets a tag, and is idle once that tag has passed. Tag N stands
+// for the Nth event recorded on the stream, so a tag can be given out before its event exists.
+// Where the stream's handle is known to stay valid, the event is recorded only if someone else
+// wants the memory, and one then serves every free so far. Any other stream may be destroyed at any
+// moment, so each of its frees records at once.
+#pragma once
+
+#include <array>
+#include <atomic>
+
+#include "pools/heap/environment.hpp"
+#include "pools/heap/span.hpp"
+
+namespace cistern::heap {
+
+// record may be called from any thread at any time. All else needs the heap's lock.
+class Timeline {
+public:
+    enum class Kind : uint8_t {
+        closed,  // no stream, or one that was released
+        lazy,
+        eager,
+    };
+
+    explicit Timeline(const Environment &environment) : environment_{environment} {}
+
+    // Tags go on from where they were, so those of the stream before stay passed.
+    cistern_status open(Kind kind, void *stream);
+
+    // No further work on the stream will matter. Nothing may be owed.
+    void close() { kind_ = Kind::closed; }
+
+    // Every tag must have passed, and no thread may be waiting.
+    void destroy_events();
+
+    [[nodiscard]] Kind kind() const { return kind_; }
+    [[nodiscard]] Tag recorded() const { return recorded_.load(std::memory_order_relaxed); }
+    [[nodiscard]] bool has_passed(Tag tag) const { return tag <= passed_; }
+    [[nodiscard]] bool has_all_passed() const { return has_passed(latest_); }
+    [[nodiscard]] bool has_waiters() const { return waiters_ != 0; }
+
+    // Whether another stream can be made to wait for the tag.
+    [[nodiscard]] bool can_fence(Tag tag) const { return kind_ == Kind::lazy || tag <= recorded(); }
+
+    // Whether a tag was given out whose event is not yet recorded.
+    [[nodiscard]] bool owes_record() const { return latest_ > recorded(); }
+
+    // The tag for what was freed on the stream so far.
+    Tag tag_of_frees() {
+        const Tag tag = recorded() + (kind_ == Kind::lazy ? 1 : 0);
+        if (tag > latest_) latest_ = tag;
+        return tag;
+    }
+
+    // The tag for all that is queued on the stream, when its handle is not at hand.
+    Tag tag_of_queued_work();
+
+    // stream is the caller's handle for this stream.
+    cistern_status record(void *stream);
+
+    // Records what an eager stream owes without its handle. See record_event_everywhere.
+    cistern_status record_everywhere();
+
+    // Makes another stream wait for the tag, which can be fenced.
+    cistern_status order_before(Tag tag, void *stream);
+
+    // Learns what has passed. It never waits.
+    cistern_status poll();
+
+    // Waits on the host for every tag given out so far, with the heap's lock released.
+    cistern_status wait(kit::Lock &heap_lock);
+
+private:
+    struct Fence {
+        void *event = nullptr;
+        Tag tag = 0;
+    };
+
+    template <typename Record>
+    cistern_status add_fence(Record record);
+    cistern_status event_for(Tag tag, void *&event);
+    Fence &fence(size_t position) { return fences_[(first_ + position) % fences_.size()]; }
+    void mark_passed(Tag tag);
+
+    const Environment &environment_;
+    Kind kind_ = Kind::closed;
+    void *stream_ = nullptr;  // only a lazy timeline keeps it
+    Tag passed_ = 0;
+    Tag latest_ = 0;  // the highest tag given out
+    size_t waiters_ = 0;
+
+    // The fences that have not been seen to pass, oldest first. The newest is recorded again and
+    // again, until a poll finds it pending: from then on it must be left to pass.
+    kit::Lock lock_;
+    std::atomic<Tag> recorded_{0};
+    std::array<Fence, 4> fences_{};
+    size_t first_ = 0;
+    size_t count_ = 0;
+    bool newest_is_awaited_ = false;
+};
+
+}  // namespace cistern::heap

@@ -1,0 +1,133 @@
+#include "pools/common/try.hpp"
+#include "pools/heap/heap.hpp"
+
+namespace cistern::heap {
+
+void Heap::drain_caches(const ThreadCache *self) {
+    const StoppedCaches stopped{caches_, self};
+    caches_.drain();
+    asked_since_drain_bytes_ = 0;
+}
+
+cistern_status Heap::collect() {
+    CISTERN_TRY(lanes_.poll());
+    parking_.collect();
+    return CISTERN_OK;
+}
+
+// It does not wait, so memory with work pending stays.
+cistern_status Heap::give_back_idle(const ThreadCache *self, size_t keep_bytes) {
+    // The slabs that parked blocks go back to get new tags, hence the second poll.
+    CISTERN_TRY(collect());
+    drain_caches(self);
+    CISTERN_TRY(lanes_.poll());
+    lanes_.settle(spans_);
+    const cistern_status status = backing_.shrink(lanes_.host(), keep_bytes);
+
+    const StoppedCaches stopped{caches_, self};
+    environment_.services.wait_for_queries();
+    backing_.free_retired();
+    slabs_.free_spare();
+    spans_.free_spare();
+    return status;
+}
+
+cistern_status Heap::trim(size_t keep_bytes) {
+    const std::lock_guard lock{lock_};
+    CISTERN_TRY(give_back_idle(nullptr, keep_bytes));
+    // Waiting frees blocks whose slabs must then wait too.
+    constexpr int rounds = 2;
+    for (int round = 0; round < rounds; ++round) {
+        for (Lane *lane : lanes_.all()) {
+            if (environment_.held_bytes() <= keep_bytes) return CISTERN_OK;
+            if (lane->timeline.has_all_passed()) continue;
+            // While a capture forbids touching the stream, its memory just stays pending.
+            const cistern_status waited = lane->timeline.wait(lock_);
+            if (waited != CISTERN_UNSUPPORTED) CISTERN_TRY(waited);
+            CISTERN_TRY(give_back_idle(nullptr, keep_bytes));
+        }
+    }
+    return CISTERN_OK;
+}
+
+cistern_status Heap::reset() {
+    const std::lock_guard lock{lock_};
+    const StoppedCaches stopped{caches_, nullptr};
+    caches_.drain();
+    const Caller caller{.lane = &lanes_.host()};
+
+    // Freeing merges spans, and may collect parked blocks, so only a span that holds a live block
+    // is sure to be there afterwards. They are chained first, through links that they do not use.
+    Span *holders = nullptr;
+    for (const Range *range : backing_.ranges()) {
+        for (Span *span = range->first_span; span != nullptr; span = span->after) {
+            const bool has_live =
+                span->state == SpanState::block ||
+                (span->state == SpanState::slab && range->index.slab_at(span->base)->has_live());
+            if (has_live) span->next = std::exchange(holders, span);
+        }
+    }
+    while (holders != nullptr) {
+        Span *span = std::exchange(holders, holders->next);
+        if (span->state == SpanState::block) {
+            CISTERN_TRY(free_block(caller, {{}, span}));
+            continue;
+        }
+        Slab *slab = span->range->index.slab_at(span->base);
+        for (uint32_t slot = 0; slot < slab->slot_count; ++slot) {
+            if (slab->state(slot) != SlotState::idle)
+                CISTERN_TRY(free_block(caller, {{slab, slot}, nullptr}));
+        }
+    }
+    return CISTERN_OK;
+}
+
+Heap::Usage Heap::usage() const {
+    size_t cached_blocks = 0;
+    size_t cached_bytes = 0;
+    caches_.count(cached_blocks, cached_bytes);
+    // A block that moves between running threads' caches may be counted in both.
+    const auto less = [](size_t whole, size_t part) { return whole - std::min(whole, part); };
+    return {large_blocks_ + less(slabs_.taken_blocks(), cached_blocks + parking_.small_blocks()),
+            large_bytes_ + less(slabs_.taken_bytes(), cached_bytes + parking_.small_bytes()),
+            cached_bytes};
+}
+
+void Heap::count(size_t *live_blocks, size_t *live_bytes) {
+    const std::lock_guard lock{lock_};
+    const Usage now = usage();
+    *live_blocks = now.live_blocks;
+    *live_bytes = now.live_bytes;
+}
+
+void Heap::pause() {
+    lock_.lock();
+    caches_.stop(nullptr);
+}
+
+void Heap::resume() {
+    caches_.restart();
+    lock_.unlock();
+}
+
+void Heap::destroy() {
+    const cistern_services &services = environment_.services;
+    bool is_idle = true;
+    {
+        const std::lock_guard lock{lock_};
+        caches_.destroy_all();
+        for (Lane *lane : lanes_.all()) {
+            lane->timeline.tag_of_frees();
+            // There is no later chance, so a failure is tried once more.
+            if (lane->timeline.wait(lock_) != CISTERN_OK &&
+                lane->timeline.wait(lock_) != CISTERN_OK)
+                is_idle = false;
+        }
+        parking_.abandon();
+    }
+    // Unmapping does not wait for kernels, so memory that one may be using is left as it is.
+    backing_.close(is_idle);
+    kit::destroy(services, this);
+}
+
+}  // namespace cistern::heap

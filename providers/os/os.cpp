@@ -1,0 +1,146 @@
+#include "providers/os/os.hpp"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cistern/plugin/kit.hpp>
+#include <cstring>
+
+#include "providers/os/capacity.hpp"
+
+namespace cistern::os {
+namespace {
+
+constexpr int private_memory = MAP_PRIVATE | MAP_ANONYMOUS;
+
+// Reservations start on this boundary, so that the kernel can give them transparent huge pages.
+constexpr size_t huge_page_bytes = size_t{2} << 20;
+
+// The provider has no state but its services.
+const cistern_services &services_of(void *provider) {
+    return *static_cast<const cistern_services *>(provider);
+}
+
+cistern_status outcome(void *provider, bool succeeded, const char *action, size_t size) {
+    if (succeeded) return CISTERN_OK;
+    const int error = errno;
+    std::array<char, 128> buffer{};
+    return services_of(provider).fail(
+        error == ENOMEM ? CISTERN_OUT_OF_MEMORY : CISTERN_DRIVER_ERROR,
+        "the kernel refused to %s %s: %s", action, kit::SizeText{size}.c_str(),
+        strerror_r(error, buffer.data(), buffer.size()));
+}
+
+cistern_status alloc(void *provider, size_t size, void **ptr) {
+    void *mapped = mmap(nullptr, size, PROT_READ | PROT_WRITE, private_memory, -1, 0);
+    if (mapped != MAP_FAILED) *ptr = mapped;
+    return outcome(provider, mapped != MAP_FAILED, "map", size);
+}
+
+cistern_status free(void *provider, void *ptr, size_t size) {
+    return outcome(provider, munmap(ptr, size) == 0, "unmap", size);
+}
+
+cistern_status reserve(void *provider, size_t size, void **base) {
+    void *mapped = mmap(nullptr, size + huge_page_bytes, PROT_NONE, private_memory, -1, 0);
+    if (mapped == MAP_FAILED) return outcome(provider, false, "reserve address space for", size);
+    auto *start = static_cast<char *>(mapped);
+    const auto address = reinterpret_cast<uintptr_t>(start);
+    const size_t lead = kit::align_up(address, huge_page_bytes) - address;
+    if (lead != 0) munmap(start, lead);
+    munmap(start + lead + size, huge_page_bytes - lead);
+    *base = start + lead;
+    return CISTERN_OK;
+}
+
+// Private memory has no existence apart from its address: a page is made by mapping it.
+cistern_status create_page(void *, size_t, cistern_page *page) {
+    *page = 0;
+    return CISTERN_OK;
+}
+
+cistern_status release_page(void *, cistern_page, size_t) {
+    return CISTERN_OK;
+}
+
+cistern_status map(void *provider, void *address, cistern_page, size_t size) {
+    return outcome(provider, mprotect(address, size, PROT_READ | PROT_WRITE) == 0, "commit", size);
+}
+
+cistern_status unmap(void *provider, void *address, cistern_page, size_t size) {
+    const void *mapped = mmap(address, size, PROT_NONE, private_memory | MAP_FIXED, -1, 0);
+    return outcome(provider, mapped != MAP_FAILED, "discard", size);
+}
+
+constexpr cistern_virtual_memory_ops virtual_memory{
+    .struct_size = sizeof(cistern_virtual_memory_ops),
+    .reserve = reserve,
+    .unreserve = free,
+    .create_page = create_page,
+    .release_page = release_page,
+    .map = map,
+    .unmap = unmap,
+};
+
+cistern_status create(const cistern_provider_args *args, void **provider) {
+    const cistern_services &services = *args->services;
+    const cistern_provider_setup &setup = *args->setup;
+    if (args->device >= 0) {
+        return services.fail(CISTERN_INVALID_ARGUMENT,
+                             "os has no devices; write it without a number");
+    }
+    if (setup.context != nullptr || setup.device != nullptr || setup.symbol_count != 0 ||
+        setup.upstream != nullptr) {
+        return services.fail(CISTERN_INVALID_ARGUMENT,
+                             "os takes no context, device, ops table or upstream");
+    }
+    *provider = const_cast<cistern_services *>(&services);
+    return CISTERN_OK;
+}
+
+cistern_status describe(void *, cistern_provider_info *info) {
+    info->device_name = "host";
+    info->kind = CISTERN_MEMORY_HOST;
+    info->device = -1;
+    info->total_bytes = read_capacity().total_bytes;
+    info->granularity_bytes = info->alignment_bytes = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+    return CISTERN_OK;
+}
+
+cistern_status get_group(void *provider, cistern_feature feature, const void **ops) {
+    if (feature != CISTERN_FEATURE_VIRTUAL_MEMORY) {
+        return services_of(provider).fail(
+            CISTERN_UNSUPPORTED, "os is plain host memory, which needs no driver or streams");
+    }
+    *ops = &virtual_memory;
+    return CISTERN_OK;
+}
+
+cistern_status available(void *, size_t *available_bytes) {
+    *available_bytes = read_capacity().available_bytes;
+    return CISTERN_OK;
+}
+
+constexpr cistern_option memory_option{sizeof(cistern_option), "memory", CISTERN_OPTION_CHOICE,
+                                       "host", "host"};
+
+constexpr cistern_provider_ops provider_ops{
+    .struct_size = sizeof(cistern_provider_ops),
+    .options = &memory_option,
+    .option_count = 1,
+    .create = create,
+    .destroy = [](void *) {},
+    .describe = describe,
+    .alloc = alloc,
+    .free = free,
+    .get_group = get_group,
+    .available = available,
+};
+
+}  // namespace
+
+constinit const cistern_plugin plugin{sizeof plugin, CISTERN_PLUGIN_ABI_VERSION, "os",
+                                      &provider_ops, nullptr};
+
+}  // namespace cistern::os

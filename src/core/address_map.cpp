@@ -1,0 +1,145 @@
+#include "src/core/address_map.hpp"
+
+#include <algorithm>
+
+#include "src/core/bookkeeping.hpp"
+#include "src/core/error.hpp"
+#include "src/core/locks.hpp"
+#include "src/core/threads.hpp"
+
+namespace cistern::core {
+namespace {
+
+using namespace address_map;
+
+// Removed ranges wait here, so that one wait for queries serves many. The newer half stays for
+// another round, which also keeps a stray free, that has no QueryScope, from reading a reused one.
+constinit std::array<MappedRange *, 128> retired{};
+constinit size_t retired_count = 0;
+
+// The addresses that a slot stands for. last is inclusive, so it cannot overflow.
+struct Extent {
+    uintptr_t first;
+    uintptr_t last;
+
+    [[nodiscard]] bool is_inside(const MappedRange &range) const {
+        return range.begin() <= first && range.end() > last;
+    }
+};
+
+MappedRange *range_in(uintptr_t word) {
+    return reinterpret_cast<MappedRange *>(word);
+}
+
+// Calls visit(slot, level, extent) on each slot that touches range and holds no node, and then on
+// the slots of any node that visit puts there. Stops when visit returns false.
+template <typename Visit>
+bool walk(Slot *node, size_t level, uintptr_t origin, const MappedRange &range, Visit &visit) {
+    const unsigned shift = shifts[level + 1];
+    const size_t first = range.begin() > origin ? (range.begin() - origin) >> shift : 0;
+    const size_t last = std::min((range.end() - 1 - origin) >> shift, slot_count(level) - 1);
+    for (size_t index = first; index <= last; ++index) {
+        const uintptr_t start = origin + (index << shift);
+        Slot *child = low_root.data();
+        if (level != 0 || index != 0) {
+            Slot &slot = node[index];
+            const Extent extent{start, start + ((uintptr_t{1} << shift) - 1)};
+            if ((slot & node_bit) == 0 && !visit(slot, level, extent)) return false;
+            if ((slot & node_bit) == 0) continue;
+            child = reinterpret_cast<Slot *>(slot - node_bit);
+        }
+        if (!walk(child, level + 1, start, range, visit)) return false;
+    }
+    return true;
+}
+
+template <typename Visit>
+bool walk(const MappedRange &range, Visit visit) {
+    return walk(high_root.data(), 0, 0, range, visit);
+}
+
+// Replaces a slot with a node that gives the same answers.
+bool subdivide(Slot &slot, size_t level, Extent extent) {
+    auto *node = static_cast<Slot *>(bookkeeping_alloc(slot_count(level + 1) * sizeof(Slot)));
+    if (node == nullptr) return false;
+    auto inherit = [word = slot.load()](Slot &finer, size_t, Extent) {
+        finer.store(word, std::memory_order_relaxed);
+        return true;
+    };
+    walk(node, level + 1, extent.first, *range_in(slot), inherit);
+    slot = reinterpret_cast<uintptr_t>(node) + node_bit;
+    return true;
+}
+
+// Makes every slot that range touches free to be overwritten with it. No answer changes.
+cistern_status make_room(const MappedRange &range) {
+    const bool nested = range.outer != nullptr;
+    bool overlaps = nested && range.end() > range.outer->end();
+    const auto clear = [&](Slot &slot, size_t level, Extent extent) {
+        const MappedRange *other = range_in(slot);
+        if (other == nullptr) return true;
+        overlaps =
+            other != range.outer && other->begin() < range.end() && range.begin() < other->end();
+        return !overlaps && (extent.is_inside(range) || subdivide(slot, level, extent));
+    };
+    if (!overlaps && walk(range, clear)) return CISTERN_OK;
+    if (!overlaps) return CISTERN_OUT_OF_MEMORY;
+    return fail(CISTERN_INVALID_ARGUMENT,
+                "the %zu bytes at %p partly overlap another pool's memory", range.range.size,
+                range.range.base);
+}
+
+void retire(MappedRange *range) {
+    if (retired_count == retired.size()) {
+        wait_for_queries();
+        retired_count /= 2;
+        for (size_t index = 0; index < retired_count; ++index) {
+            bookkeeping_free(retired[index], sizeof(MappedRange));
+            retired[index] = retired[index + retired_count];
+        }
+    }
+    retired[retired_count++] = range;
+}
+
+}  // namespace
+
+cistern_status range_insert(cistern_pool *owner, void *base, size_t size, void *cookie,
+                            const cistern_range **range) {
+    if (size == 0 || size > UINTPTR_MAX - reinterpret_cast<uintptr_t>(base)) {
+        return fail(CISTERN_INVALID_ARGUMENT, "%zu bytes at %p are no range of addresses", size,
+                    base);
+    }
+    const std::lock_guard lock{locks::address_map};
+    const MappedRange wanted{{sizeof(cistern_range), base, size, cookie},
+                             owner,
+                             const_cast<MappedRange *>(find_range(base))};
+    if (const cistern_status status = make_room(wanted); status != CISTERN_OK) return status;
+    void *memory = bookkeeping_alloc(sizeof(MappedRange));
+    if (memory == nullptr) return CISTERN_OUT_OF_MEMORY;
+    auto *mapped = new (memory) MappedRange{wanted};
+    walk(*mapped, [mapped](Slot &slot, size_t, Extent) {
+        slot.store(reinterpret_cast<uintptr_t>(mapped), std::memory_order_release);
+        return true;
+    });
+    *range = &mapped->range;
+    return CISTERN_OK;
+}
+
+void range_remove(const cistern_range *range) {
+    auto *mapped = reinterpret_cast<MappedRange *>(const_cast<cistern_range *>(range));
+    const std::lock_guard lock{locks::address_map};
+    walk(*mapped, [mapped](Slot &slot, size_t, Extent) {
+        if (range_in(slot) == mapped) {
+            slot.store(reinterpret_cast<uintptr_t>(mapped->outer), std::memory_order_release);
+            return true;
+        }
+        // An outer pool may be reset under an inner one, which then must not point back to it.
+        for (MappedRange *inner = range_in(slot); inner != nullptr; inner = inner->outer) {
+            if (inner->outer == mapped) inner->outer = mapped->outer;
+        }
+        return true;
+    });
+    retire(mapped);
+}
+
+}  // namespace cistern::core

@@ -1,0 +1,68 @@
+// Which pool owns an address: a radix tree that is read without a lock.
+//
+// A slot is empty, or points to a node of finer slots, or points to the innermost range that
+// touches it, which need not cover it. So a node exists only where two ranges share a slot, and a
+// pool's large reservation is usually found in one step. Nodes are never freed.
+#pragma once
+
+#include <cistern/plugin/services.h>
+
+#include <array>
+#include <atomic>
+
+namespace cistern::core {
+
+struct MappedRange {
+    cistern_range range;  // first, so that a pointer to it is a pointer to this
+    cistern_pool *owner;
+    MappedRange *outer;  // the range that this one hides a part of
+
+    [[nodiscard]] uintptr_t begin() const { return reinterpret_cast<uintptr_t>(range.base); }
+    [[nodiscard]] uintptr_t end() const { return begin() + range.size; }
+};
+
+namespace address_map {
+
+using Slot = std::atomic<uintptr_t>;
+
+inline constexpr uintptr_t node_bit = 1;
+
+// A slot at level N stands for 2^shifts[N + 1] bytes.
+inline constexpr std::array<unsigned, 7> shifts{64, 48, 32, 21, 12, 4, 0};
+
+constexpr size_t slot_count(size_t level) {
+    return size_t{1} << (shifts[level] - shifts[level + 1]);
+}
+
+constexpr size_t slot_index(uintptr_t address, size_t level) {
+    return (address >> shifts[level + 1]) & (slot_count(level) - 1);
+}
+
+// Nearly all addresses are below 2^48, so their node at level 1 is a root of its own.
+inline constinit std::array<Slot, slot_count(0)> high_root{};
+inline constinit std::array<Slot, slot_count(1)> low_root{};
+
+}  // namespace address_map
+
+// The innermost range around ptr, or null. Unless ptr is in a live block, the caller needs a
+// QueryScope to keep the answer from being freed.
+inline const MappedRange *find_range(const void *ptr) {
+    using namespace address_map;
+    const auto address = reinterpret_cast<uintptr_t>(ptr);
+    size_t level = slot_index(address, 0) == 0 ? 1 : 0;
+    uintptr_t word =
+        (level == 1 ? low_root[slot_index(address, 1)] : high_root[slot_index(address, 0)])
+            .load(std::memory_order_acquire);
+    while ((word & node_bit) != 0) {
+        const auto *node = reinterpret_cast<const Slot *>(word - node_bit);
+        word = node[slot_index(address, ++level)].load(std::memory_order_acquire);
+    }
+    const auto *found = reinterpret_cast<const MappedRange *>(word);
+    return found != nullptr && address - found->begin() < found->range.size ? found : nullptr;
+}
+
+cistern_status range_insert(cistern_pool *owner, void *base, size_t size, void *cookie,
+                            const cistern_range **range);
+void range_remove(const cistern_range *range);
+
+}  // namespace cistern::core

@@ -1,0 +1,151 @@
+#include "src/core/block.hpp"
+
+#include <cistern/transfer.h>
+
+#include <utility>
+
+#include "src/core/abi.hpp"
+
+namespace cistern::core {
+namespace {
+
+cistern_status alloc_in(cistern_pool &pool, size_t size, size_t alignment, void **ptr) {
+    *ptr = nullptr;
+    return pool.ops.alloc(pool.state, thread_in(pool), size,
+                          std::max(alignment, pool.least_alignment), ptr);
+}
+
+cistern_status free_in(const MappedRange &found, void *ptr) {
+    cistern_pool &pool = *found.owner;
+    const cistern_status status = pool.ops.free(pool.state, thread_in(pool), &found.range, ptr);
+    return status == CISTERN_UNKNOWN_POINTER ? refuse_pointer(ptr, "cistern_free") : status;
+}
+
+[[gnu::noinline]] cistern_status alloc_unusual(cistern_pool *pool, size_t size, size_t alignment,
+                                               void **ptr) {
+    const cistern_status status = check_request(pool, size, alignment, ptr, "cistern_alloc");
+    return status != CISTERN_OK || size == 0 ? status : alloc_in(*pool, size, alignment, ptr);
+}
+
+[[gnu::noinline]] cistern_status free_unusual(void *ptr) {
+    if (ptr == nullptr) return CISTERN_OK;
+    cistern_block_info block{};
+    if (locate(ptr, block) != Place::live || block.base != ptr)
+        return refuse_pointer(ptr, "cistern_free");
+    cistern_pool &pool = *block.pool;
+    if (pool.mode == PoolMode::inherited) return CISTERN_OK;
+    const cistern_status status = pool.recorded.wait_for(*pool.provider, ptr);
+    if (status != CISTERN_OK) return status;
+    const MappedRange *found = find_range(ptr);
+    return found == nullptr ? refuse_pointer(ptr, "cistern_free") : free_in(*found, ptr);
+}
+
+// Frees a block that the caller never saw, and keeps the message of the failure that led here.
+cistern_status abandon(void *block, cistern_status status) {
+    std::array<char, 1024> message{};
+    std::strncpy(message.data(), cistern_last_error(), message.size() - 1);
+    cistern_free(block);
+    return fail(status, "%s", message.data());
+}
+
+// A block is kept unless that would waste most of it.
+bool still_suits(const cistern_block_info &block, const cistern_pool *pool, size_t size,
+                 size_t alignment) {
+    return block.pool == pool && size <= block.size &&
+           std::max(size, pool->least_alignment) > block.size / 2 &&
+           (alignment == 0 || reinterpret_cast<uintptr_t>(block.base) % alignment == 0);
+}
+
+}  // namespace
+
+cistern_status check_request(const cistern_pool *pool, size_t size, size_t alignment, void **ptr,
+                             const char *function) {
+    if (ptr == nullptr) return fail_null(function, "ptr");
+    *ptr = nullptr;
+    if (const cistern_status status = check_usable(pool, function); status != CISTERN_OK)
+        return status;
+    if (!is_power_of_two_or_zero(alignment)) {
+        return fail(CISTERN_INVALID_ARGUMENT,
+                    "%s: alignment %zu is not a power of two, or 0 for the default", function,
+                    alignment);
+    }
+    if (size == 0 || std::max(size, alignment) <= largest_request_bytes) return CISTERN_OK;
+    return fail(CISTERN_OUT_OF_MEMORY,
+                "%s: cannot allocate %zu bytes at alignment %zu: no address space is that large",
+                pool->provider->name.c_str(), size, alignment);
+}
+
+cistern_status refuse_pointer(const void *ptr, const char *function) {
+    cistern_block_info block{};
+    const Place place = locate(ptr, block);
+    if (place == Place::live && block.base != ptr) {
+        return fail(CISTERN_UNKNOWN_POINTER,
+                    "%s: %p is %td bytes inside the block at %p; pass the block's start", function,
+                    ptr, static_cast<const char *>(ptr) - static_cast<char *>(block.base),
+                    block.base);
+    }
+    return fail(CISTERN_UNKNOWN_POINTER, "%s: %p is in no live block: %s", function, ptr,
+                place == Place::foreign ? "it was freed already, or came from another allocator"
+                                        : "it was freed already, or never allocated");
+}
+
+}  // namespace cistern::core
+
+using namespace cistern::core;
+
+cistern_status cistern_alloc(cistern_pool *pool, size_t size, size_t alignment, void **ptr) {
+    if (!is_ordinary(pool, size, alignment, ptr)) [[unlikely]] {
+        return alloc_unusual(pool, size, alignment, ptr);
+    }
+    return alloc_in(*pool, size, alignment, ptr);
+}
+
+cistern_status cistern_free(void *ptr) {
+    const MappedRange *found = find_range(ptr);
+    if (found == nullptr || found->owner->mode.load(std::memory_order_relaxed) != PoolMode::open)
+        [[unlikely]] {
+        return free_unusual(ptr);
+    }
+    return free_in(*found, ptr);
+}
+
+cistern_status cistern_query(const void *ptr, cistern_block_info *info) {
+    if (info == nullptr) return fail_null(__func__, "info");
+    cistern_block_info block{};
+    if (locate(ptr, block) == Place::live) return write_struct(info, block, __func__);
+    return fail_with(CISTERN_UNKNOWN_POINTER, "cistern_query: the address is in no live block");
+}
+
+cistern_status cistern_alloc_zeroed(cistern_pool *pool, size_t size, size_t alignment, void **ptr) {
+    cistern_status status = cistern_alloc(pool, size, alignment, ptr);
+    if (status != CISTERN_OK || size == 0) return status;
+    cistern_block_info block{};
+    locate(*ptr, block);
+    const char zero = 0;
+    status = cistern_fill(*ptr, &zero, 1, std::max(size, block.size));
+    return status == CISTERN_OK ? status : abandon(std::exchange(*ptr, nullptr), status);
+}
+
+cistern_status cistern_realloc(cistern_pool *pool, size_t size, size_t alignment, void **ptr) {
+    if (ptr == nullptr) return fail_null(__func__, "ptr");
+    void *fresh = nullptr;
+    cistern_status status = check_request(pool, size, alignment, &fresh, __func__);
+    if (status != CISTERN_OK) return status;
+    cistern_block_info old{};
+    if (*ptr != nullptr && (locate(*ptr, old) != Place::live || old.base != *ptr)) {
+        return refuse_pointer(*ptr, __func__);
+    }
+    if (size != 0 && still_suits(old, pool, size, alignment)) return CISTERN_OK;
+
+    status = cistern_alloc(pool, size, alignment, &fresh);
+    if (status != CISTERN_OK) {
+        // Shrinking never fails for want of room.
+        const bool fits = size <= old.size && still_suits(old, pool, old.size, alignment);
+        return status == CISTERN_OUT_OF_MEMORY && fits ? CISTERN_OK : status;
+    }
+    status = cistern_copy(fresh, *ptr, std::min(size, old.size));
+    if (status == CISTERN_OK) status = cistern_free(*ptr);
+    if (status != CISTERN_OK) return abandon(fresh, status);
+    *ptr = fresh;
+    return CISTERN_OK;
+}

@@ -1,0 +1,50 @@
+// The steps that the plain and the stream-ordered calls on blocks share.
+#pragma once
+
+#include <cistern/block.h>
+
+#include "src/core/address_map.hpp"
+#include "src/core/pool.hpp"
+
+namespace cistern::core {
+
+// Keeps a pool's sums of a size, an alignment and its own rounding from wrapping.
+inline constexpr size_t largest_request_bytes = SIZE_MAX / 4;
+
+inline bool is_power_of_two_or_zero(size_t value) {
+    return (value & (value - 1)) == 0;
+}
+
+// Whether the request can go straight to the pool. If not, check_request has the answer.
+inline bool is_ordinary(const cistern_pool *pool, size_t size, size_t alignment, void **ptr) {
+    return pool != nullptr && ptr != nullptr &&
+           pool->mode.load(std::memory_order_relaxed) == PoolMode::open &&
+           ((size - 1) | alignment) < largest_request_bytes && is_power_of_two_or_zero(alignment);
+}
+
+// Sets *ptr to null. CISTERN_OK for a request that the pool may see, and for size 0.
+cistern_status check_request(const cistern_pool *pool, size_t size, size_t alignment, void **ptr,
+                             const char *function);
+
+enum class Place : uint8_t { foreign, idle, live };
+
+// Fills info if the address is in a live block.
+inline Place locate(const void *ptr, cistern_block_info &info) {
+    const QueryScope scope;
+    const MappedRange *found = find_range(ptr);
+    if (found == nullptr) return Place::foreign;
+    cistern_pool &pool = *found->owner;
+    if (pool.mode.load(std::memory_order_acquire) == PoolMode::closed ||
+        pool.ops.query(pool.state, &found->range, ptr, &info.base, &info.size) != CISTERN_OK) {
+        return Place::idle;
+    }
+    info.pool = &pool;
+    info.kind = pool.kind;
+    info.device = pool.device;
+    return Place::live;
+}
+
+// CISTERN_UNKNOWN_POINTER, with a message that says what ptr is instead of a block's start.
+[[gnu::cold]] cistern_status refuse_pointer(const void *ptr, const char *function);
+
+}  // namespace cistern::core

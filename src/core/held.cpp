@@ -1,0 +1,68 @@
+#include "src/core/held.hpp"
+
+#include <cistern/plugin/kit.hpp>
+
+#include "src/core/pool.hpp"
+
+namespace cistern::core {
+namespace {
+
+template <typename Take>
+cistern_status hold(cistern_pool &pool, size_t size, Take take) {
+    size_t promised = pool.promised_bytes;
+    do {
+        if (size > pool.limit_bytes - promised) {
+            return fail(CISTERN_OUT_OF_MEMORY, "%s more would pass the limit of %s",
+                        kit::SizeText{size}.c_str(), kit::SizeText{pool.limit_bytes}.c_str());
+        }
+    } while (!pool.promised_bytes.compare_exchange_weak(promised, promised + size));
+
+    if (const cistern_status status = take(*pool.provider); status != CISTERN_OK) {
+        pool.promised_bytes -= size;
+        return status;
+    }
+    const size_t held = pool.held_bytes += size;
+    size_t peak = pool.peak_held_bytes;
+    while (peak < held && !pool.peak_held_bytes.compare_exchange_weak(peak, held)) {
+    }
+    return CISTERN_OK;
+}
+
+cistern_status count_release(cistern_pool &pool, size_t size, cistern_status status) {
+    if (status == CISTERN_OK) {
+        pool.held_bytes -= size;
+        pool.promised_bytes -= size;
+    }
+    return status;
+}
+
+}  // namespace
+
+cistern_status segment_alloc(cistern_pool *owner, size_t size, void **ptr) {
+    return hold(*owner, size, [&](const cistern_provider &provider) {
+        return provider.ops.alloc(provider.state, size, ptr);
+    });
+}
+
+cistern_status segment_free(cistern_pool *owner, void *ptr, size_t size) {
+    const cistern_provider &provider = *owner->provider;
+    return count_release(*owner, size, provider.ops.free(provider.state, ptr, size));
+}
+
+cistern_status page_create(cistern_pool *owner, size_t size, cistern_page *page) {
+    return hold(*owner, size, [&](const cistern_provider &provider) {
+        return provider.virtual_memory.create_page(provider.state, size, page);
+    });
+}
+
+cistern_status page_release(cistern_pool *owner, cistern_page page, size_t size) {
+    const cistern_provider &provider = *owner->provider;
+    return count_release(*owner, size,
+                         provider.virtual_memory.release_page(provider.state, page, size));
+}
+
+size_t held_bytes(const cistern_pool *owner) {
+    return owner->held_bytes;
+}
+
+}  // namespace cistern::core

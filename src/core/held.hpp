@@ -1,0 +1,14 @@
+// A pool takes memory from its provider through these, which keep its held bytes and its limit.
+#pragma once
+
+#include <cistern/plugin/services.h>
+
+namespace cistern::core {
+
+cistern_status segment_alloc(cistern_pool *owner, size_t size, void **ptr);
+cistern_status segment_free(cistern_pool *owner, void *ptr, size_t size);
+cistern_status page_create(cistern_pool *owner, size_t size, cistern_page *page);
+cistern_status page_release(cistern_pool *owner, cistern_page page, size_t size);
+size_t held_bytes(const cistern_pool *owner);
+
+}  // namespace cistern::core

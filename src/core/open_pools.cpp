@@ -1,0 +1,165 @@
+#include "src/core/open_pools.hpp"
+
+#include <bitset>
+
+#include "src/core/locks.hpp"
+#include "src/core/log.hpp"
+
+namespace cistern::core {
+namespace {
+
+constinit cistern_pool *open_pools = nullptr;  // newest first
+constinit std::bitset<thread_slot_count> used_slots{1};
+
+// Oldest first, and never shorter than a few, so that a stale handle stays an error for long.
+constexpr size_t least_closed_count = 16;
+constinit cistern_pool *closed_pools = nullptr;
+constinit size_t closed_count = 0;
+
+uint32_t take_slot() {
+    for (uint32_t slot = 1; slot < thread_slot_count; ++slot) {
+        if (used_slots[slot]) continue;
+        used_slots[slot] = true;
+        return slot;
+    }
+    return 0;
+}
+
+cistern_pool **link_to(cistern_pool *&list, const cistern_pool *pool) {
+    cistern_pool **link = &list;
+    while (*link != pool) link = &(*link)->next;
+    return link;
+}
+
+void detach(cistern_pool &pool, ThreadState &thread) {
+    void *&slot = thread.slots[pool.thread_slot];
+    if (slot != nullptr) pool.threads.detach(pool.state, std::exchange(slot, nullptr));
+}
+
+cistern_pool *share_named(const std::string &name, const std::string &canonical_spec) {
+    for (cistern_pool *pool = name.empty() ? nullptr : open_pools; pool != nullptr;
+         pool = pool->next) {
+        if (pool->name != name) continue;
+        if (pool->canonical_spec != canonical_spec) {
+            throw Error{CISTERN_INVALID_ARGUMENT,
+                        "it conflicts with the open pool named " + quoted(name) + ", which is " +
+                            quoted(pool->canonical_spec) + "; use the same spec or another name"};
+        }
+        ++pool->references;
+        return pool;
+    }
+    return nullptr;
+}
+
+cistern_status check_empty(cistern_pool &pool) {
+    size_t blocks = 0;
+    size_t bytes = 0;
+    pool.ops.count(pool.state, &blocks, &bytes);
+    if (blocks == 0) return CISTERN_OK;
+    return fail(
+        CISTERN_BUSY, "%s: cannot close the pool: %s live in %zu block%s; free or reset first",
+        pool.provider->name.c_str(), kit::SizeText{bytes}.c_str(), blocks, blocks == 1 ? "" : "s");
+}
+
+void withdraw(cistern_pool &pool) {
+    pool.mode = PoolMode::closed;
+    for (ThreadState *thread = first_thread(); thread != nullptr; thread = thread->next) {
+        detach(pool, *thread);
+    }
+    if (pool.thread_slot != 0) used_slots[pool.thread_slot] = false;
+    *link_to(open_pools, &pool) = pool.next;
+}
+
+}  // namespace
+
+BlankPool blank_pool() {
+    const std::lock_guard lock{locks::pools};
+    if (closed_count <= least_closed_count) return BlankPool{new cistern_pool};
+    --closed_count;
+    cistern_pool *pool = std::exchange(closed_pools, closed_pools->next);
+    pool->promised_bytes = pool->held_bytes = pool->peak_held_bytes = 0;
+    return BlankPool{pool};
+}
+
+void RecyclePool::operator()(cistern_pool *pool) const {
+    pool->provider.reset();
+    const std::lock_guard lock{locks::pools};
+    pool->next = nullptr;
+    *link_to(closed_pools, nullptr) = pool;
+    ++closed_count;
+}
+
+cistern_pool *publish(BlankPool pool) {
+    const auto destroy = [](cistern_pool *loser) { loser->ops.destroy(loser->state); };
+    std::unique_ptr<cistern_pool, decltype(destroy)> unless_published{pool.get()};
+    const std::lock_guard lock{locks::pools};
+    if (cistern_pool *first = share_named(pool->name, pool->canonical_spec)) return first;
+    pool->thread_slot = is_present(pool->threads) ? take_slot() : 0;
+    pool->references = 1;
+    pool->next = std::exchange(open_pools, unless_published.release());
+    pool->mode = PoolMode::open;
+    return pool.release();
+}
+
+cistern_pool *find_named(const std::string &name, const std::string &canonical_spec) {
+    const std::lock_guard lock{locks::pools};
+    return share_named(name, canonical_spec);
+}
+
+void detach_thread(ThreadState &thread) {
+    const std::lock_guard lock{locks::pools};
+    for (cistern_pool *pool = open_pools; pool != nullptr; pool = pool->next) detach(*pool, thread);
+}
+
+void pause_pools() {
+    for (cistern_pool *pool = open_pools; pool != nullptr; pool = pool->next) {
+        if (is_present(pool->quiesce)) pool->quiesce.pause(pool->state);
+    }
+}
+
+void resume_pools() {
+    for (cistern_pool *pool = open_pools; pool != nullptr; pool = pool->next) {
+        if (is_present(pool->quiesce)) pool->quiesce.resume(pool->state);
+    }
+}
+
+void mark_inherited_pools() {
+    for (cistern_pool *pool = open_pools; pool != nullptr; pool = pool->next) {
+        if (pool->provider->inherited) pool->mode = PoolMode::inherited;
+    }
+}
+
+}  // namespace cistern::core
+
+using namespace cistern::core;
+
+cistern_status cistern_pool_close(cistern_pool *pool) {
+    if (pool == nullptr) return CISTERN_OK;
+    bool inherited = false;
+    {
+        const std::lock_guard lock{locks::pools};
+        cistern_status status = check_open(pool, __func__);
+        if (status != CISTERN_OK) return status;
+        if (pool->references > 1) {
+            --pool->references;
+            return CISTERN_OK;
+        }
+        inherited = pool->mode == PoolMode::inherited;
+        if (!inherited) status = check_empty(*pool);
+        if (status != CISTERN_OK) return status;
+        withdraw(*pool);
+    }
+    // An inherited pool keeps its pages, and so its ranges, which must go on naming a closed pool.
+    if (inherited) return CISTERN_OK;
+    wait_for_queries();
+    pool->ops.destroy(pool->state);
+    if (pool->held_bytes != 0) {
+        log(CISTERN_LOG_WARNING, "%s: the closed pool could not give back %s: %s",
+            pool->provider->name.c_str(), cistern::kit::SizeText{pool->held_bytes}.c_str(),
+            cistern_last_error());
+    }
+    // A query may have found one of its ranges just now, and must not see the object reissued.
+    wait_for_queries();
+    RecyclePool{}(pool);
+    return CISTERN_OK;
+}

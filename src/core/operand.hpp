@@ -1,0 +1,20 @@
+// What kind of memory one side of a copy or a fill is, and who can reach it.
+#pragma once
+
+#include "src/core/provider.hpp"
+
+namespace cistern::core {
+
+struct Operand {
+    cistern_memory_kind kind = CISTERN_MEMORY_HOST;
+    cistern_provider *provider = nullptr;  // null for plain host memory
+    ProviderReference keep_alive;          // where no live block holds the provider open
+};
+
+// Throws Error if the range is null, runs past its block, or is a pool's idle memory.
+Operand inspect(const void *ptr, size_t size, const char *function, const char *argument);
+
+// Whether the provider's driver knows the address. Throws Error.
+bool knows(const cistern_provider &provider, const void *ptr);
+
+}  // namespace cistern::core

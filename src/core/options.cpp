@@ -1,0 +1,115 @@
+#include "src/core/options.hpp"
+
+#include "src/core/abi.hpp"
+#include "src/core/size.hpp"
+#include "src/core/text.hpp"
+
+namespace cistern::core {
+namespace {
+
+using Value = cistern_options::Value;
+
+[[noreturn]] void refuse(const cistern_option &key, std::string_view text,
+                         const std::string &advice) {
+    throw Error{CISTERN_INVALID_ARGUMENT,
+                "bad value " + quoted(text) + " for " + quoted(key.key) + "; " + advice};
+}
+
+uint64_t choose(const cistern_option &key, std::string_view text, std::string_view choices) {
+    const std::vector<std::string> valid = split(choices, '|');
+    const auto found = std::find(valid.begin(), valid.end(), folded(text));
+    if (found == valid.end()) {
+        refuse(key, text, suggestion(folded(text), valid) + "valid values are " + joined(valid));
+    }
+    return static_cast<uint64_t>(found - valid.begin());
+}
+
+Value parse_value(const cistern_option &key, std::string_view text, uint64_t whole_bytes) {
+    switch (key.type) {
+        case CISTERN_OPTION_CHOICE:
+            return {folded(text), choose(key, text, key.choices)};
+        case CISTERN_OPTION_BOOLEAN: {
+            const uint64_t on = choose(key, text, "0|1|off|on|false|true|no|yes") % 2;
+            return {on != 0 ? "on" : "off", on};
+        }
+        case CISTERN_OPTION_SIZE:
+            if (const std::optional<uint64_t> bytes = parse_size(folded(text), whole_bytes)) {
+                return {std::to_string(*bytes), *bytes};
+            }
+            refuse(key, text,
+                   whole_bytes == 0
+                       ? "write a size such as 8GiB, 512M or 1.5GB (there is no total here to take "
+                         "a percentage of)"
+                       : "write a size such as 8GiB, 512M or 1.5GB, or a share up to 100%");
+        default:
+            return {std::string{text}, 0};
+    }
+}
+
+const Value *find_value(const cistern_options *options, const char *key) {
+    const auto found = options->values.find(key);
+    return found == options->values.end() ? nullptr : &found->second;
+}
+
+}  // namespace
+
+Keys read_keys(const cistern_option *options, size_t count) {
+    Keys keys;
+    for (const cistern_option *entry = options; keys.size() < count;) {
+        const cistern_option key = read_struct(entry);
+        if (key.key == nullptr || (key.type == CISTERN_OPTION_CHOICE && key.choices == nullptr)) {
+            throw Error{CISTERN_INVALID_ARGUMENT, "a plugin's option lacks its key or its choices"};
+        }
+        keys.push_back(key);
+        entry = reinterpret_cast<const cistern_option *>(reinterpret_cast<const char *>(entry) +
+                                                         entry->struct_size);
+    }
+    return keys;
+}
+
+bool declares(const Keys &keys, std::string_view key) {
+    return std::any_of(keys.begin(), keys.end(),
+                       [key](const cistern_option &option) { return key == option.key; });
+}
+
+void refuse_unknown_keys(const Settings &settings, const Keys &keys) {
+    for (const auto &[key, value] : settings) {
+        if (declares(keys, key)) continue;
+        std::vector<std::string> valid;
+        for (const cistern_option &option : keys) valid.emplace_back(option.key);
+        std::sort(valid.begin(), valid.end());
+        throw Error{CISTERN_INVALID_ARGUMENT,
+                    "unknown key " + quoted(key) + "; " + suggestion(key, valid) +
+                        (valid.empty() ? "it takes no keys" : "valid keys are " + joined(valid))};
+    }
+}
+
+cistern_options resolve_options(const Settings &settings, const Keys &keys, uint64_t whole_bytes) {
+    cistern_options options;
+    for (const cistern_option &key : keys) {
+        const auto given = settings.find(key.key);
+        const char *text = given == settings.end() ? key.default_value : given->second.c_str();
+        if (text != nullptr) options.values[key.key] = parse_value(key, text, whole_bytes);
+    }
+    return options;
+}
+
+std::string canonical_text(const cistern_options &options) {
+    std::string text;
+    for (const auto &[key, value] : options.values) {
+        text.append(",").append(key).append("=").append(value.text);
+    }
+    return text;
+}
+
+const char *option_text(const cistern_options *options, const char *key) {
+    const Value *value = find_value(options, key);
+    return value == nullptr ? nullptr : value->text.c_str();
+}
+
+uint64_t option_number(const cistern_options *options, const char *key) {
+    const Value *value = find_value(options, key);
+    return value == nullptr ? 0 : value->number;
+}
+
+}  // namespace cistern::core

@@ -1,0 +1,55 @@
+// What can be done to an open pool as a whole.
+#include "src/core/pool.hpp"
+
+#include "src/core/abi.hpp"
+
+namespace cistern::core {
+
+cistern_status check_open(const cistern_pool *pool, const char *function) {
+    if (pool == nullptr) return fail_null(function, "pool");
+    if (pool->mode != PoolMode::closed) return CISTERN_OK;
+    return fail(CISTERN_INVALID_ARGUMENT, "%s: the pool is closed", function);
+}
+
+cistern_status check_usable(const cistern_pool *pool, const char *function) {
+    const cistern_status status = check_open(pool, function);
+    return status == CISTERN_OK ? check_usable(*pool->provider) : status;
+}
+
+void *attach_thread(cistern_pool &pool) {
+    ThreadState *thread = pool.thread_slot == 0 ? nullptr : claim_thread();
+    if (thread == nullptr) return nullptr;
+    return thread->slots[pool.thread_slot] = pool.threads.attach(pool.state);
+}
+
+}  // namespace cistern::core
+
+using namespace cistern::core;
+
+cistern_provider *cistern_pool_provider(cistern_pool *pool) {
+    return check_open(pool, __func__) == CISTERN_OK ? pool->provider.get() : nullptr;
+}
+
+cistern_status cistern_pool_reset(cistern_pool *pool) {
+    cistern_status status = check_usable(pool, __func__);
+    if (status == CISTERN_OK) status = pool->recorded.wait_for_all(*pool->provider);
+    return status == CISTERN_OK ? pool->ops.reset(pool->state) : status;
+}
+
+cistern_status cistern_pool_trim(cistern_pool *pool, size_t keep_bytes) {
+    const cistern_status status = check_usable(pool, __func__);
+    if (status != CISTERN_OK || pool->ops.trim == nullptr) return status;
+    return pool->ops.trim(pool->state, keep_bytes);
+}
+
+cistern_status cistern_pool_stats(cistern_pool *pool, cistern_stats *stats) {
+    if (const cistern_status status = check_open(pool, __func__); status != CISTERN_OK)
+        return status;
+    if (stats == nullptr) return fail_null(__func__, "stats");
+    cistern_stats now{};
+    pool->ops.count(pool->state, &now.live_blocks, &now.live_bytes);
+    now.held_bytes = pool->held_bytes;
+    now.peak_held_bytes = std::max(now.held_bytes, pool->peak_held_bytes.load());
+    now.limit_bytes = pool->limit_bytes;
+    return write_struct(stats, now, __func__);
+}

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cistern/plugin/plugin.h>
+
+#include "src/core/provider.hpp"
+#include "src/core/recorded_streams.hpp"
+#include "src/core/threads.hpp"
+
+namespace cistern::core {
+
+enum class PoolMode : uint8_t {
+    closed,
+    open,
+    watched,    // open, and has no stream order, so frees must look for recorded streams
+    inherited,  // see cistern_provider::inherited
+};
+
+}  // namespace cistern::core
+
+// Never freed, only reissued, so a stale handle is an error and not a fault.
+struct cistern_pool {
+    std::atomic<cistern::core::PoolMode> mode{cistern::core::PoolMode::closed};
+    uint32_t thread_slot = 0;
+    size_t least_alignment = 0;
+    void *state = nullptr;
+    cistern_pool_ops ops{};
+    cistern_memory_kind kind = CISTERN_MEMORY_UNKNOWN;
+    int32_t device = -1;
+
+    // A group that is absent is all zero.
+    cistern_pool_stream_ops streams{};
+    cistern_pool_thread_ops threads{};
+    cistern_pool_quiesce_ops quiesce{};
+
+    cistern::core::ProviderReference provider;
+    std::string name;  // empty if it has none
+    std::string canonical_spec;
+    cistern::core::RecordedStreams recorded;
+
+    size_t limit_bytes = SIZE_MAX;
+    std::atomic<size_t> promised_bytes{0};  // held, or being asked of the provider
+    std::atomic<size_t> held_bytes{0};
+    std::atomic<size_t> peak_held_bytes{0};
+
+    // Guarded by locks::pools.
+    size_t references = 0;
+    cistern_pool *next = nullptr;
+};
+
+namespace cistern::core {
+
+// CISTERN_OK unless the pool is null or closed.
+cistern_status check_open(const cistern_pool *pool, const char *function);
+
+// The same, and it is not inherited either.
+cistern_status check_usable(const cistern_pool *pool, const char *function);
+
+void *attach_thread(cistern_pool &pool);
+
+// The `thread` argument of the pool's ops.
+inline void *thread_in(cistern_pool &pool) {
+    if (const ThreadState *thread = current_thread) [[likely]] {
+        if (void *state = thread->slots[pool.thread_slot]) [[likely]]
+            return state;
+    }
+    return attach_thread(pool);
+}
+
+}  // namespace cistern::core

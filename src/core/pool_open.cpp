@@ -1,0 +1,195 @@
+// From a spec to an open pool.
+#include "src/core/abi.hpp"
+#include "src/core/locks.hpp"
+#include "src/core/log.hpp"
+#include "src/core/open_pools.hpp"
+#include "src/core/registry.hpp"
+#include "src/core/runtime.hpp"
+#include "src/core/services.hpp"
+#include "src/platform/process.hpp"
+
+namespace cistern::core {
+namespace {
+
+constexpr std::array<cistern_option, 5> core_keys{{
+    {sizeof(cistern_option), "pool", CISTERN_OPTION_TEXT, nullptr, "heap"},
+    {sizeof(cistern_option), "limit", CISTERN_OPTION_SIZE, nullptr, nullptr},
+    {sizeof(cistern_option), "name", CISTERN_OPTION_TEXT, nullptr, nullptr},
+    {sizeof(cistern_option), "backing", CISTERN_OPTION_CHOICE, "moving|stable|native", "moving"},
+    {sizeof(cistern_option), "streams", CISTERN_OPTION_CHOICE, "checked|declared", "checked"},
+}};
+
+// In the order in which auto tries them.
+constexpr std::array gpu_providers{"cuda"};
+
+// The kind of pool that settings ask for.
+struct PoolChoice {
+    explicit PoolChoice(const Settings &settings)
+        : name{settings.contains("pool") ? folded(settings.at("pool"))
+                                         : core_keys[0].default_value},
+          ops{find_pool_ops(name)},
+          keys{read_keys(ops.options, ops.option_count)} {
+        keys.insert(keys.end(), core_keys.begin(), core_keys.end());
+    }
+
+    std::string name;
+    cistern_pool_ops ops;
+    Keys keys;
+};
+
+size_t read_limit(const cistern_options &options, const cistern_provider_info &info) {
+    if (option_text(&options, "limit") == nullptr) return SIZE_MAX;
+    const size_t limit = option_number(&options, "limit");
+    if (limit >= info.granularity_bytes) return limit;
+    throw Error{CISTERN_INVALID_ARGUMENT,
+                std::string{"a limit of "} + kit::SizeText{limit}.c_str() + " is under " +
+                    info.name + "'s granularity of " +
+                    kit::SizeText{info.granularity_bytes}.c_str() + "; raise it"};
+}
+
+template <typename Group>
+void read_group(const cistern_pool &pool, cistern_pool_group id, Group &group) {
+    const void *ops = pool.ops.get_group == nullptr ? nullptr : pool.ops.get_group(pool.state, id);
+    group = read_struct(static_cast<const Group *>(ops));
+    if (ops == nullptr || is_complete(group)) return;
+    log(CISTERN_LOG_WARNING, "%s: the pool's ops table for group %d is incomplete, and not used",
+        pool.canonical_spec.c_str(), static_cast<int>(id));
+    group = {};
+}
+
+void create_state(cistern_pool &pool, const cistern_options &options) {
+    const cistern_provider &provider = *pool.provider;
+    const bool paged = is_present(provider.virtual_memory) &&
+                       std::string_view{option_text(&options, "backing")} != "native";
+    const cistern_pool_args args{sizeof args,
+                                 &services(),
+                                 &options,
+                                 &pool,
+                                 pool.limit_bytes,
+                                 &provider.info,
+                                 provider.state,
+                                 paged ? &provider.virtual_memory : nullptr,
+                                 is_present(provider.streams) ? &provider.streams : nullptr};
+    check(pool.ops.create(&args, &pool.state));
+    read_group(pool, CISTERN_POOL_GROUP_THREADS, pool.threads);
+    read_group(pool, CISTERN_POOL_GROUP_STREAMS, pool.streams);
+    read_group(pool, CISTERN_POOL_GROUP_QUIESCE, pool.quiesce);
+}
+
+cistern_pool *create_pool(cistern_provider &provider, const PoolChoice &choice,
+                          const Settings &settings) {
+    check(check_usable(provider));
+    const cistern_provider_info &info = provider.info;
+    cistern_options options = resolve_options(settings, choice.keys, info.total_bytes);
+    options.values["pool"].text = choice.name;
+    const std::string name = settings.contains("name") ? settings.at("name") : "";
+    const std::string canonical_spec = provider.canonical_spec + canonical_text(options);
+    if (cistern_pool *shared = find_named(name, canonical_spec)) return shared;
+
+    BlankPool pool = blank_pool();
+    pool->provider = retain(provider);
+    pool->ops = choice.ops;
+    pool->name = name;
+    pool->canonical_spec = canonical_spec;
+    pool->limit_bytes = read_limit(options, info);
+    pool->kind = info.kind;
+    pool->least_alignment = info.kind == CISTERN_MEMORY_HOST ? 16 : 256;
+    pool->device =
+        info.kind == CISTERN_MEMORY_HOST || info.kind == CISTERN_MEMORY_PINNED ? -1 : info.device;
+    create_state(*pool, options);
+    log(CISTERN_LOG_INFO, "opened %s", canonical_spec.c_str());
+    return publish(std::move(pool));
+}
+
+// Every key is checked before a driver is looked for, so a typing mistake shows on any machine.
+void check_settings(const Spec &spec, const PoolChoice &choice) {
+    Keys keys = provider_keys(spec.provider);
+    keys.insert(keys.end(), choice.keys.begin(), choice.keys.end());
+    refuse_unknown_keys(spec.settings, keys);
+    resolve_options(spec.settings, choice.keys, UINT64_MAX);
+}
+
+// Null if the provider does not work here. Its keys are added to tried_keys.
+ProviderReference try_gpu(Spec spec, const PoolChoice &choice, Keys &tried_keys) {
+    try {
+        const Keys keys = provider_keys(spec.provider);
+        tried_keys.insert(tried_keys.end(), keys.begin(), keys.end());
+        check_settings(spec, choice);
+        return create_provider(spec, nullptr);
+    } catch (const Error &error) {
+        if (error.status == CISTERN_INVALID_ARGUMENT) throw;
+        // Having no such GPU is normal. Having one that fails is worth a word.
+        log(error.status == CISTERN_UNAVAILABLE ? CISTERN_LOG_INFO : CISTERN_LOG_WARNING,
+            "auto passes over %s: %s", spec.provider.c_str(), error.message.c_str());
+        return nullptr;
+    }
+}
+
+ProviderReference choose_provider(Spec spec, const PoolChoice &choice) {
+    if (spec.provider == "auto") {
+        if (spec.device >= 0) {
+            throw Error{CISTERN_INVALID_ARGUMENT,
+                        "auto takes no device; name a provider, as in cuda:1"};
+        }
+        Keys tried_keys;
+        for (const char *name : gpu_providers) {
+            spec.provider = name;
+            if (ProviderReference gpu = try_gpu(spec, choice, tried_keys)) return gpu;
+        }
+        spec.provider = "os";
+        const Keys host_keys = provider_keys(spec.provider);
+        std::erase_if(spec.settings, [&](const auto &setting) {
+            return declares(tried_keys, setting.first) && !declares(host_keys, setting.first);
+        });
+    }
+    check_settings(spec, choice);
+    return create_provider(spec, nullptr);
+}
+
+cistern_pool *open_pool(const Spec &spec) {
+    const PoolChoice choice{spec.settings};
+    return create_pool(*choose_provider(spec, choice), choice, spec.settings);
+}
+
+cistern_pool *open_default(const char *default_spec, const Settings &overrides) {
+    try {
+        Spec spec = parse_spec(default_spec);
+        for (const auto &[key, value] : overrides) spec.settings[key] = value;
+        return open_pool(spec);
+    } catch (const Error &error) {
+        throw Error{error.status, "CISTERN_DEFAULT=" + quoted(default_spec) + ": " + error.message};
+    }
+}
+
+}  // namespace
+}  // namespace cistern::core
+
+using namespace cistern::core;
+
+cistern_status cistern_pool_open(const char *spec, cistern_pool **pool) {
+    if (pool == nullptr) return fail_null(__func__, "pool");
+    *pool = nullptr;
+    if (spec == nullptr) return fail_null(__func__, "spec");
+    start_runtime();
+    return guarded_with_spec(spec, [&] {
+        const Spec parsed = parse_spec(spec);
+        const char *default_spec = cistern::platform::environment("CISTERN_DEFAULT");
+        const bool use_default =
+            parsed.provider == "auto" && parsed.device < 0 && default_spec != nullptr;
+        *pool = use_default ? open_default(default_spec, parsed.settings) : open_pool(parsed);
+    });
+}
+
+cistern_status cistern_pool_create(cistern_provider *provider, const char *options,
+                                   cistern_pool **pool) {
+    if (pool == nullptr) return fail_null(__func__, "pool");
+    *pool = nullptr;
+    if (provider == nullptr) return fail_null(__func__, "provider");
+    const std::string_view text = options == nullptr ? "" : options;
+    return guarded_with_spec(text, [&] {
+        const Settings settings = parse_settings(text);
+        const PoolChoice choice{settings};
+        refuse_unknown_keys(settings, choice.keys);
+        *pool = create_pool(*provider, choice, settings);
+    });
+}

@@ -1,0 +1,30 @@
+// Stream order for pools that have none: the host waits.
+#pragma once
+
+#include <map>
+
+#include "src/core/provider.hpp"
+
+namespace cistern::core {
+
+// CISTERN_UNSUPPORTED if the stream is being captured. The provider has the stream group.
+cistern_status describe_stream(const cistern_provider &provider, void *stream,
+                               cistern_stream_info &info);
+
+// The streams recorded on a pool's live blocks. A stream may be destroyed before the block is
+// freed, so its handle is not kept: the free waits for the stream's whole context.
+class RecordedStreams {
+public:
+    cistern_status add(const cistern_provider &provider, const void *block, void *stream);
+    cistern_status wait_for(const cistern_provider &provider, const void *block);
+    cistern_status wait_for_all(const cistern_provider &provider);
+
+private:
+    using Key = std::pair<uintptr_t, uint64_t>;  // a block, and a stream's id
+
+    cistern_status wait_between(const cistern_provider &provider, uintptr_t first, uintptr_t last);
+
+    std::map<Key, void *> events_;  // guarded by locks::tables
+};
+
+}  // namespace cistern::core

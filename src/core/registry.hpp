@@ -1,0 +1,14 @@
+// Plugins by name: built in, registered, or loaded from a file.
+#pragma once
+
+#include <cistern/plugin/plugin.h>
+
+#include <string>
+
+namespace cistern::core {
+
+// Each returns a table of our length whose required ops are all there, or throws Error.
+cistern_provider_ops find_provider_ops(const std::string &name);
+cistern_pool_ops find_pool_ops(const std::string &name);
+
+}  // namespace cistern::core

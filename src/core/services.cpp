@@ -1,0 +1,45 @@
+#include "src/core/services.hpp"
+
+#include "src/core/address_map.hpp"
+#include "src/core/bookkeeping.hpp"
+#include "src/core/held.hpp"
+#include "src/core/log.hpp"
+#include "src/core/options.hpp"
+#include "src/core/threads.hpp"
+#include "src/platform/process.hpp"
+
+namespace cistern::core {
+namespace {
+
+constexpr cistern_services make_services(void (*fence_threads)()) {
+    return {
+        .struct_size = sizeof(cistern_services),
+        .fail = fail,
+        .last_error = cistern_last_error,
+        .log = log,
+        .option_text = option_text,
+        .option_number = option_number,
+        .bookkeeping_alloc = bookkeeping_alloc,
+        .bookkeeping_free = bookkeeping_free,
+        .segment_alloc = segment_alloc,
+        .segment_free = segment_free,
+        .page_create = page_create,
+        .page_release = page_release,
+        .held_bytes = held_bytes,
+        .range_insert = range_insert,
+        .range_remove = range_remove,
+        .wait_for_queries = wait_for_queries,
+        .fence_threads = fence_threads,
+    };
+}
+
+constexpr cistern_services with_fence = make_services(platform::fence_threads);
+constexpr cistern_services without_fence = make_services(nullptr);
+
+}  // namespace
+
+const cistern_services &services() {
+    return can_fence_threads ? with_fence : without_fence;
+}
+
+}  // namespace cistern::core

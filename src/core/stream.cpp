@@ -1,0 +1,114 @@
+#include <cistern/stream.h>
+
+#include "src/core/block.hpp"
+
+namespace cistern::core {
+namespace {
+
+[[gnu::noinline]] cistern_status alloc_without_order(cistern_pool &pool, size_t size,
+                                                     size_t alignment, void *stream, void **ptr) {
+    if (is_present(pool.provider->streams)) {
+        cistern_stream_info info;
+        const cistern_status status = describe_stream(*pool.provider, stream, info);
+        if (status != CISTERN_OK) return status;
+    }
+    return cistern_alloc(&pool, size, alignment, ptr);
+}
+
+[[gnu::noinline]] cistern_status free_without_order(const cistern_provider &provider, void *ptr,
+                                                    void *stream) {
+    if (is_present(provider.streams) && !provider.inherited) {
+        cistern_block_info block{};
+        if (locate(ptr, block) != Place::live || block.base != ptr) {
+            return refuse_pointer(ptr, "cistern_free_async");
+        }
+        cistern_stream_info info;
+        cistern_status status = describe_stream(provider, stream, info);
+        if (status == CISTERN_OK)
+            status = provider.streams.synchronize_stream(provider.state, stream);
+        if (status != CISTERN_OK) return status;
+    }
+    return cistern_free(ptr);
+}
+
+}  // namespace
+}  // namespace cistern::core
+
+using namespace cistern::core;
+
+cistern_status cistern_alloc_async(cistern_pool *pool, size_t size, size_t alignment, void *stream,
+                                   void **ptr) {
+    if (!is_ordinary(pool, size, alignment, ptr)) [[unlikely]] {
+        const cistern_status status = check_request(pool, size, alignment, ptr, __func__);
+        if (status != CISTERN_OK || size == 0) return status;
+    }
+    *ptr = nullptr;
+    if (!is_present(pool->streams)) return alloc_without_order(*pool, size, alignment, stream, ptr);
+    return pool->streams.alloc(pool->state, thread_in(*pool), size,
+                               std::max(alignment, pool->least_alignment), stream, ptr);
+}
+
+cistern_status cistern_free_async(void *ptr, void *stream) {
+    if (ptr == nullptr) return CISTERN_OK;
+    const MappedRange *found = find_range(ptr);
+    const PoolMode mode =
+        found == nullptr ? PoolMode::closed : found->owner->mode.load(std::memory_order_relaxed);
+    if (mode == PoolMode::closed) [[unlikely]]
+        return refuse_pointer(ptr, __func__);
+    cistern_pool &pool = *found->owner;
+    if (mode != PoolMode::open || !is_present(pool.streams)) {
+        return free_without_order(*pool.provider, ptr, stream);
+    }
+    const cistern_status status =
+        pool.streams.free(pool.state, thread_in(pool), &found->range, ptr, stream);
+    return status == CISTERN_UNKNOWN_POINTER ? refuse_pointer(ptr, __func__) : status;
+}
+
+cistern_status cistern_record_stream(void *ptr, void *stream) {
+    if (ptr == nullptr) return CISTERN_OK;
+    cistern_block_info block{};
+    const MappedRange *found = locate(ptr, block) == Place::live ? find_range(ptr) : nullptr;
+    if (found == nullptr) return refuse_pointer(ptr, __func__);
+    cistern_pool &pool = *block.pool;
+    cistern_status status = check_usable(&pool, __func__);
+    if (status != CISTERN_OK) return status;
+    if (is_present(pool.streams)) {
+        status = pool.streams.record(pool.state, &found->range, block.base, stream);
+        return status == CISTERN_UNKNOWN_POINTER ? refuse_pointer(ptr, __func__) : status;
+    }
+    if (!is_present(pool.provider->streams)) return CISTERN_OK;
+    pool.mode = PoolMode::watched;
+    return pool.recorded.add(*pool.provider, block.base, stream);
+}
+
+cistern_status cistern_stream_release(cistern_pool *pool, void *stream) {
+    const cistern_status status = check_usable(pool, __func__);
+    if (status != CISTERN_OK || !is_present(pool->streams)) return status;
+    return pool->streams.release(pool->state, stream);
+}
+
+cistern_status cistern_stream_create(cistern_pool *pool, void **stream) {
+    if (stream == nullptr) return fail_null(__func__, "stream");
+    *stream = nullptr;
+    const cistern_status status = check_usable(pool, __func__);
+    if (status != CISTERN_OK || !is_present(pool->provider->streams)) return status;
+    return pool->provider->streams.create_stream(pool->provider->state, stream);
+}
+
+cistern_status cistern_stream_synchronize(cistern_pool *pool, void *stream) {
+    const cistern_status status = check_usable(pool, __func__);
+    if (status != CISTERN_OK || !is_present(pool->provider->streams)) return status;
+    cistern_stream_info info;
+    const cistern_status described = describe_stream(*pool->provider, stream, info);
+    if (described != CISTERN_OK) return described;
+    return pool->provider->streams.synchronize_stream(pool->provider->state, stream);
+}
+
+cistern_status cistern_stream_destroy(cistern_pool *pool, void *stream) {
+    cistern_status status = check_usable(pool, __func__);
+    if (status != CISTERN_OK || stream == nullptr || !is_present(pool->provider->streams))
+        return status;
+    status = cistern_stream_release(pool, stream);
+    if (status != CISTERN_OK) return status;
+    return pool->provider->streams.destroy_stream(pool->provider->state, stream);
+}

@@ -1,0 +1,76 @@
+// What the core keeps for each thread: its state in each pool, and whether it is in a query.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+namespace cistern::core {
+
+// Slot 0 is always null. Pools that keep nothing per thread use it, as do any beyond the last.
+inline constexpr size_t thread_slot_count = 4000;
+
+// Reused by a later thread and never freed, so the list of them is walked without a lock.
+struct ThreadState {
+    std::atomic<uint64_t> queries;  // odd inside a query
+    std::atomic<bool> in_use;
+    ThreadState *next;
+    std::array<void *, thread_slot_count> slots;
+};
+
+inline constinit thread_local ThreadState *current_thread = nullptr;
+
+// Whether platform::fence_threads works. Set before any thread has a state.
+inline constinit bool can_fence_threads = false;
+
+// on_exit is called on each exiting thread that has a state, and must clear its slots.
+void start_threads(void (*on_exit)(ThreadState &));
+
+// This thread's state, made without a lock if need be. Null if it cannot have one.
+ThreadState *claim_thread();
+
+ThreadState *first_thread();
+
+// In a forked child: treats every other thread as if it had exited.
+void forget_other_threads();
+
+void wait_for_queries();
+
+// Bookkeeping that is reached inside this scope is not freed until it ends.
+class QueryScope {
+public:
+    QueryScope() : thread_{current_thread != nullptr ? current_thread : claim_thread()} {
+        if (thread_ == nullptr) [[unlikely]] {
+            count_stateless(1);
+            return;
+        }
+        // A signal handler may query inside a query, and must then leave the count odd.
+        const uint64_t before = thread_->queries.load(std::memory_order_relaxed);
+        after_ = before % 2 == 0 ? before + 2 : before;
+        if (can_fence_threads) [[likely]] {
+            thread_->queries.store(before | 1, std::memory_order_release);
+            std::atomic_signal_fence(std::memory_order_seq_cst);
+        } else {
+            thread_->queries.exchange(before | 1);
+        }
+    }
+
+    ~QueryScope() {
+        if (thread_ == nullptr) [[unlikely]] {
+            count_stateless(-1);
+        } else {
+            thread_->queries.store(after_, std::memory_order_release);
+        }
+    }
+
+    QueryScope(const QueryScope &) = delete;
+    QueryScope &operator=(const QueryScope &) = delete;
+
+private:
+    static void count_stateless(int change);
+
+    ThreadState *thread_;
+    uint64_t after_ = 0;
+};
+
+}  // namespace cistern::core

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <cstddef>
+
+namespace cistern::platform {
+
+// Private, zeroed pages that cost nothing until they are touched. Null on failure.
+void *map_pages(size_t size);
+void unmap_pages(void *ptr, size_t size);
+
+}  // namespace cistern::platform

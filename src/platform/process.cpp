@@ -1,0 +1,55 @@
+#include "src/platform/process.hpp"
+
+#include <linux/membarrier.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <cstdlib>
+#include <thread>
+
+namespace cistern::platform {
+namespace {
+
+pthread_once_t once = PTHREAD_ONCE_INIT;
+pthread_key_t exit_key;
+
+bool membarrier(int command) {
+    return syscall(SYS_membarrier, command, 0, 0) == 0;
+}
+
+}  // namespace
+
+const char *environment(const char *name) {
+    const char *value = secure_getenv(name);
+    return value != nullptr && *value != '\0' ? value : nullptr;
+}
+
+void run_once(void (*start)()) {
+    pthread_once(&once, start);
+}
+
+bool on_fork(void (*prepare)(), void (*parent)(), void (*child)()) {
+    return pthread_atfork(prepare, parent, child) == 0;
+}
+
+bool on_thread_exit(void (*hook)(void *value)) {
+    return pthread_key_create(&exit_key, hook) == 0;
+}
+
+bool watch_thread(void *value) {
+    return pthread_setspecific(exit_key, value) == 0;
+}
+
+bool enable_fence_threads() {
+    return membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
+}
+
+void fence_threads() {
+    if (membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED)) return;
+    // The host has since forbidden the call. No store stays buffered across a timer tick.
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+}
+
+}  // namespace cistern::platform

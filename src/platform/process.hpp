@@ -1,0 +1,22 @@
+// Threads, forks and the environment.
+#pragma once
+
+namespace cistern::platform {
+
+// Null if the variable is unset or empty, or the program runs with raised privileges.
+const char *environment(const char *name);
+
+// Calls start once per process. Other callers wait for it.
+void run_once(void (*start)());
+
+bool on_fork(void (*prepare)(), void (*parent)(), void (*child)());
+
+// After on_thread_exit, a thread that calls watch_thread has hook(value) called when it exits.
+bool on_thread_exit(void (*hook)(void *value));
+bool watch_thread(void *value);
+
+// fence_threads is a full memory fence on every running thread, once enabling it has succeeded.
+bool enable_fence_threads();
+void fence_threads();
+
+}  // namespace cistern::platform
