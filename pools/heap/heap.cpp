@@ -14,90 +14,112 @@ Slot plain_slot(const cistern_range *entry, const void *ptr) {
     return slot.slab != nullptr && slot.slab->state(slot.index) == SlotState::live ? slot : Slot{};
 }
 
-bool can_put(const ThreadCache &thread, const LaneCache &cache, const Slab &slab) {
-    return slab.lane.load(std::memory_order_relaxed) == cache.lane &&
-           thread.has_room(cache.bins[slab.size_class], slab);
+// The thread's cache for the call, if it has one that needs nothing else done first.
+LaneCache *ready_cache(ThreadCache &thread, bool has_stream, uint64_t key) {
+    if (!has_stream) return &thread.host;
+    LaneCache *cache = thread.find(key);
+    return cache == nullptr || cache->has_reused_id ? nullptr : cache;
+}
+
+// Whether a block that is freed on the lane waits for no other.
+bool belongs_in(const Span &span, const Lane &lane) {
+    return !span.has_recorded_streams &&
+           (span.lane == &lane || span.lane->timeline.has_passed(span.tag));
 }
 
 }  // namespace
 
-cistern_status Heap::alloc(void *state, size_t size, size_t alignment, void **ptr) {
-    auto *thread = static_cast<ThreadCache *>(state);
+// The two common cases: a small block in the thread's cache, and a span in the stream's own bins.
+inline cistern_status Heap::alloc_for(Caller caller, size_t size, size_t alignment, void **ptr) {
+    ThreadCache *thread = caller.thread;
     const size_t rounded = kit::align_up(size, alignment);
-    if (rounded <= environment_.cell_bytes() && thread != nullptr && thread->enter()) [[likely]] {
-        void *block = thread->take(thread->host.bins[class_of(rounded)]);
-        thread->leave();
-        *ptr = block;
-        if (block != nullptr) [[likely]]
+    if (thread == nullptr) [[unlikely]]
+        return alloc_slowly(caller, size, alignment, ptr);
+    if (rounded <= environment_.cell_bytes()) {
+        if (thread->enter()) [[likely]] {
+            LaneCache *cache = ready_cache(*thread, caller.has_stream, caller.key);
+            void *block = cache == nullptr ? nullptr : thread->take(cache->bins[class_of(rounded)]);
+            thread->leave();
+            *ptr = block;
+            if (block != nullptr) [[likely]]
+                return CISTERN_OK;
+        }
+    } else if (alignment <= unit_bytes && size <= environment_.largest_block_bytes) [[likely]] {
+        const size_t span_bytes = kit::align_up(size, unit_bytes);
+        const std::lock_guard lock{lock_};
+        const LaneCache *cache = ready_cache(*thread, caller.has_stream, caller.key);
+        Span *fit = cache == nullptr ? nullptr : cache->lane->bins.find(span_bytes);
+        if (fit != nullptr && spans_.prepare() == CISTERN_OK) [[likely]] {
+            *ptr = hand_out(spans_.carve_front(fit, span_bytes));
             return CISTERN_OK;
+        }
     }
-    Caller caller{.thread = thread};
-    return alloc_locked(caller, size, alignment, ptr);
+    return alloc_slowly(caller, size, alignment, ptr);
 }
 
-cistern_status Heap::free(void *state, const cistern_range *range, void *ptr) {
-    auto *thread = static_cast<ThreadCache *>(state);
-    if (thread != nullptr && thread->enter()) [[likely]] {
-        const Slot slot = plain_slot(range, ptr);
-        const bool is_cached = slot.slab != nullptr && can_put(*thread, thread->host, *slot.slab);
-        if (is_cached) [[likely]]
-            thread->put(thread->host.bins[slot.slab->size_class], slot);
-        thread->leave();
-        if (is_cached) [[likely]]
-            return CISTERN_OK;
-    }
-    Caller caller{.thread = thread};
-    return free_locked(caller, range, ptr);
-}
-
-cistern_status Heap::alloc_async(void *state, size_t size, size_t alignment, void *stream,
-                                 void **ptr) {
-    auto *thread = static_cast<ThreadCache *>(state);
-    Caller caller{.thread = thread, .has_stream = true, .stream = stream};
-    CISTERN_TRY(identify(caller));
-    const size_t rounded = kit::align_up(size, alignment);
-    if (rounded <= environment_.cell_bytes() && thread != nullptr && thread->enter()) {
-        LaneCache *cache = thread->find(caller.key);
-        void *block = cache == nullptr || cache->has_reused_id
-                          ? nullptr
-                          : thread->take(cache->bins[class_of(rounded)]);
-        thread->leave();
-        *ptr = block;
-        if (block != nullptr) [[likely]]
-            return CISTERN_OK;
-    }
-    return alloc_locked(caller, size, alignment, ptr);
-}
-
-cistern_status Heap::free_async(void *state, const cistern_range *range, void *ptr, void *stream) {
-    auto *thread = static_cast<ThreadCache *>(state);
-    Caller caller{.thread = thread, .has_stream = true, .stream = stream};
-    CISTERN_TRY(identify(caller));
-    if (thread != nullptr && thread->enter()) [[likely]] {
-        const Slot slot = plain_slot(range, ptr);
-        LaneCache *cache = slot.slab == nullptr ? nullptr : thread->find(caller.key);
-        if (cache != nullptr && !cache->has_reused_id && can_put(*thread, *cache, *slot.slab)) {
-            const cistern_status status =
-                cache->is_eager ? cache->lane->timeline.record(stream) : CISTERN_OK;
+// The same two: a block that no other stream has used goes back to that cache, or to those bins.
+inline cistern_status Heap::free_for(Caller caller, const cistern_range *range, void *ptr) {
+    ThreadCache *thread = caller.thread;
+    if (thread == nullptr || !thread->enter()) [[unlikely]]
+        return free_slowly(caller, range, ptr);
+    const auto record_if_eager = [&](const LaneCache &cache) {
+        return caller.has_stream && cache.is_eager ? cache.lane->timeline.record(caller.stream)
+                                                   : CISTERN_OK;
+    };
+    if (const Slot slot = plain_slot(range, ptr); slot.slab != nullptr) {
+        LaneCache *cache = ready_cache(*thread, caller.has_stream, caller.key);
+        if (cache != nullptr && slot.slab->lane.load(std::memory_order_relaxed) == cache->lane &&
+            thread->has_room(cache->bins[slot.slab->size_class], *slot.slab)) [[likely]] {
+            const cistern_status status = record_if_eager(*cache);
             if (status == CISTERN_OK) thread->put(cache->bins[slot.slab->size_class], slot);
             thread->leave();
             return status;
         }
         thread->leave();
+    } else {
+        thread->leave();
+        const std::lock_guard lock{lock_};
+        Span *span = block_at(range, ptr).span;
+        const LaneCache *cache = ready_cache(*thread, caller.has_stream, caller.key);
+        if (span != nullptr && cache != nullptr && belongs_in(*span, *cache->lane)) [[likely]] {
+            CISTERN_TRY(record_if_eager(*cache));
+            take_back(span, *cache->lane);
+            return CISTERN_OK;
+        }
     }
-    return free_locked(caller, range, ptr);
+    return free_slowly(caller, range, ptr);
 }
 
-[[gnu::noinline]] cistern_status Heap::alloc_locked(Caller &caller, size_t size, size_t alignment,
+[[gnu::flatten]] cistern_status Heap::alloc(void *thread, size_t size, size_t alignment,
+                                            void **ptr) {
+    return alloc_for({static_cast<ThreadCache *>(thread)}, size, alignment, ptr);
+}
+
+[[gnu::flatten]] cistern_status Heap::free(void *thread, const cistern_range *range, void *ptr) {
+    return free_for({static_cast<ThreadCache *>(thread)}, range, ptr);
+}
+
+[[gnu::flatten]] cistern_status Heap::alloc_async(void *thread, size_t size, size_t alignment,
+                                                  void *stream, void **ptr) {
+    Caller caller{static_cast<ThreadCache *>(thread), true, stream};
+    CISTERN_TRY(identify(caller));
+    return alloc_for(caller, size, alignment, ptr);
+}
+
+[[gnu::flatten]] cistern_status Heap::free_async(void *thread, const cistern_range *range,
+                                                 void *ptr, void *stream) {
+    Caller caller{static_cast<ThreadCache *>(thread), true, stream};
+    CISTERN_TRY(identify(caller));
+    return free_for(caller, range, ptr);
+}
+
+[[gnu::noinline]] cistern_status Heap::alloc_slowly(Caller caller, size_t size, size_t alignment,
                                                     void **ptr) {
     const std::lock_guard lock{lock_};
-    if (size > environment_.largest_block_bytes || alignment > span_size_bound / 4) [[unlikely]] {
+    if (size > environment_.largest_block_bytes || alignment > span_size_bound / 4)
         return refuse_size(size);
-    }
     CISTERN_TRY(find_lane(caller));
     cistern_status status = try_alloc(caller, size, alignment, ptr);
-    if (status == CISTERN_OK) [[likely]]
-        return CISTERN_OK;
     if (status == CISTERN_OUT_OF_MEMORY) status = wait_and_retry(caller, size, alignment, ptr);
     return status == CISTERN_OK ? status : explain(status, size);
 }
@@ -111,7 +133,10 @@ cistern_status Heap::try_alloc(const Caller &caller, size_t size, size_t alignme
     }
     const Request request{std::max(kit::align_up(size, unit_bytes), cell_bytes),
                           std::max(alignment, unit_bytes)};
-    return alloc_large(caller, request, ptr);
+    Span *span = nullptr;
+    CISTERN_TRY(take_span(caller, request, span));
+    *ptr = hand_out(span);
+    return CISTERN_OK;
 }
 
 cistern_status Heap::alloc_small(const Caller &caller, SizeClass size_class, void **ptr) {
@@ -135,18 +160,23 @@ cistern_status Heap::alloc_small(const Caller &caller, SizeClass size_class, voi
     return (*ptr = take_slot()) != nullptr ? CISTERN_OK : status;
 }
 
-cistern_status Heap::alloc_large(const Caller &caller, const Request &request, void **ptr) {
-    Span *span = nullptr;
-    CISTERN_TRY(take_span(caller, request, span));
+inline void *Heap::hand_out(Span *span) {
     span->state = SpanState::block;
     span->range->index.add_block(span);
     ++large_blocks_;
     large_bytes_ += span->size;
-    *ptr = reinterpret_cast<void *>(span->base);
-    return CISTERN_OK;
+    return reinterpret_cast<void *>(span->base);
 }
 
-inline cistern_status Heap::take_span(const Caller &caller, const Request &request, Span *&span) {
+inline void Heap::take_back(Span *span, Lane &lane) {
+    --large_blocks_;
+    large_bytes_ -= span->size;
+    span->range->index.remove_block(span);
+    const Tag inherited = span->lane == &lane ? span->tag : 0;
+    spans_.release(span, SpanState::free, lane, std::max(inherited, lane.timeline.tag_of_frees()));
+}
+
+cistern_status Heap::take_span(const Caller &caller, const Request &request, Span *&span) {
     const FreeBins &bins = caller.lane->bins;
     Span *fit = bins.find(request.size);
     if (fit != nullptr && kit::align_up(fit->base, request.alignment) + request.size > fit->end()) {
@@ -159,7 +189,7 @@ inline cistern_status Heap::take_span(const Caller &caller, const Request &reque
     return CISTERN_OK;
 }
 
-[[gnu::noinline]] cistern_status Heap::free_locked(Caller &caller, const cistern_range *range,
+[[gnu::noinline]] cistern_status Heap::free_slowly(Caller caller, const cistern_range *range,
                                                    void *ptr) {
     const std::lock_guard lock{lock_};
     const Block block = block_at(range, ptr);
@@ -173,16 +203,12 @@ inline cistern_status Heap::take_span(const Caller &caller, const Request &reque
 cistern_status Heap::free_block(const Caller &caller, const Block &block) {
     Lane &lane = *caller.lane;
     if (Span *span = block.span) {
-        const size_t size = span->size;
-        const bool is_own = span->lane == &lane;
-        if (!span->has_recorded_streams && (is_own || span->lane->timeline.has_passed(span->tag)))
-            [[likely]] {
-            span->range->index.remove_block(span);
-            spans_.release(span, SpanState::free, lane,
-                           std::max(is_own ? span->tag : 0, lane.timeline.tag_of_frees()));
-        } else {
-            CISTERN_TRY(park(caller, block));
+        if (belongs_in(*span, lane)) {
+            take_back(span, lane);
+            return CISTERN_OK;
         }
+        const size_t size = span->size;
+        CISTERN_TRY(park(caller, block));
         --large_blocks_;
         large_bytes_ -= size;
         return CISTERN_OK;

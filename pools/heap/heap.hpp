@@ -43,8 +43,7 @@ private:
         ThreadCache *thread = nullptr;
         bool has_stream = false;
         void *stream = nullptr;
-        uint64_t key = 0;            // see LaneCache
-        cistern_stream_info info{};  // its size is 0 until the provider has been asked
+        uint64_t key = 0;  // see LaneCache
 
         // Set by find_lane, and good until the lock is released.
         Lane *lane = nullptr;
@@ -60,21 +59,23 @@ private:
     };
 
     // heap.cpp
-    cistern_status alloc_locked(Caller &caller, size_t size, size_t alignment, void **ptr);
+    cistern_status alloc_for(Caller caller, size_t size, size_t alignment, void **ptr);
+    cistern_status free_for(Caller caller, const cistern_range *range, void *ptr);
+    cistern_status alloc_slowly(Caller caller, size_t size, size_t alignment, void **ptr);
+    cistern_status free_slowly(Caller caller, const cistern_range *range, void *ptr);
     cistern_status try_alloc(const Caller &caller, size_t size, size_t alignment, void **ptr);
     cistern_status alloc_small(const Caller &caller, SizeClass size_class, void **ptr);
-    cistern_status alloc_large(const Caller &caller, const Request &request, void **ptr);
     cistern_status take_span(const Caller &caller, const Request &request, Span *&span);
-    cistern_status free_locked(Caller &caller, const cistern_range *range, void *ptr);
+    void *hand_out(Span *span);
+    void take_back(Span *span, Lane &lane);
     cistern_status free_block(const Caller &caller, const Block &block);
     cistern_status park(const Caller &caller, const Block &block);
 
     // streams.cpp
     cistern_status identify(Caller &caller) const;
-    cistern_status describe(Caller &caller) const;
+    cistern_status describe(void *stream, cistern_stream_info &info) const;
     [[nodiscard]] cistern_status refuse_capture() const;
     cistern_status find_lane(Caller &caller);
-    cistern_status find_lane_anew(Caller &caller);
     cistern_status sweep_lanes(const ThreadCache *self);
 
     // supply.cpp
@@ -118,11 +119,11 @@ inline Block block_at(const cistern_range *entry, const void *ptr) {
     return range.contains(address) ? range.index.block_at(address) : Block{};
 }
 
-inline cistern_status Heap::describe(Caller &caller) const {
-    caller.info.struct_size = sizeof caller.info;
+inline cistern_status Heap::describe(void *stream, cistern_stream_info &info) const {
+    info = {sizeof info, 0, 0};
     const cistern_status status =
-        environment_.streams->describe_stream(environment_.provider, caller.stream, &caller.info);
-    if (status == CISTERN_OK && (caller.info.flags & CISTERN_STREAM_CAPTURING) != 0) [[unlikely]] {
+        environment_.streams->describe_stream(environment_.provider, stream, &info);
+    if (status == CISTERN_OK && (info.flags & CISTERN_STREAM_CAPTURING) != 0) [[unlikely]] {
         return refuse_capture();
     }
     return status;
@@ -133,23 +134,10 @@ inline cistern_status Heap::identify(Caller &caller) const {
         caller.key = reinterpret_cast<uintptr_t>(caller.stream);
         return CISTERN_OK;
     }
-    const cistern_status status = describe(caller);
-    caller.key = caller.info.id;
+    cistern_stream_info info;
+    const cistern_status status = describe(caller.stream, info);
+    caller.key = info.id;
     return status;
-}
-
-inline cistern_status Heap::find_lane(Caller &caller) {
-    if (!caller.has_stream) {
-        caller.lane = &lanes_.host();
-        caller.cache = caller.thread == nullptr ? nullptr : &caller.thread->host;
-        return CISTERN_OK;
-    }
-    caller.cache = caller.thread == nullptr ? nullptr : caller.thread->find(caller.key);
-    if (caller.cache == nullptr || caller.cache->has_reused_id) [[unlikely]]
-        return find_lane_anew(caller);
-    caller.lane = caller.cache->lane;
-    caller.lane->was_looked_up = true;
-    return CISTERN_OK;
 }
 
 }  // namespace cistern::heap

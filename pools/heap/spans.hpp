@@ -63,6 +63,13 @@ public:
         return span;
     }
 
+    // The same for the start of one span.
+    Span *carve_front(Span *span, size_t size) {
+        span->lane->bins.remove(span);
+        trim_to(span, span->base + size);
+        return span;
+    }
+
     // Puts a span in a lane's bins, as one with its neighbours there. Returns the merged span.
     Span *release(Span *span, SpanState state, Lane &lane, Tag tag) {
         if (Span *after = span->after;

@@ -10,12 +10,20 @@ cistern_status Heap::refuse_capture() const {
                                       environment_.info.name);
 }
 
-cistern_status Heap::find_lane_anew(Caller &caller) {
-    if (caller.info.struct_size == 0) CISTERN_TRY(describe(caller));
-    Lane *lane = caller.cache != nullptr ? caller.cache->lane : lanes_.find(caller.info.id);
+cistern_status Heap::find_lane(Caller &caller) {
+    if (!caller.has_stream) {
+        caller.lane = &lanes_.host();
+        caller.cache = caller.thread == nullptr ? nullptr : &caller.thread->host;
+        return CISTERN_OK;
+    }
+    caller.cache = caller.thread == nullptr ? nullptr : caller.thread->find(caller.key);
+    Lane *lane = caller.cache == nullptr ? nullptr : caller.cache->lane;
     if (lane == nullptr) {
-        if (lanes_.is_sweep_due()) CISTERN_TRY(sweep_lanes(caller.thread));
-        CISTERN_TRY(lanes_.open(caller.info, caller.stream, lane));
+        cistern_stream_info info;
+        CISTERN_TRY(describe(caller.stream, info));
+        lane = lanes_.find(info.id);
+        if (lane == nullptr && lanes_.is_sweep_due()) CISTERN_TRY(sweep_lanes(caller.thread));
+        if (lane == nullptr) CISTERN_TRY(lanes_.open(info, caller.stream, lane));
     }
     caller.lane = lane;
     lane->was_looked_up = true;
@@ -43,7 +51,6 @@ cistern_status Heap::sweep_lanes(const ThreadCache *self) {
 
 cistern_status Heap::record_stream(const cistern_range *range, void *ptr, void *stream) {
     Caller caller{.has_stream = true, .stream = stream};
-    CISTERN_TRY(describe(caller));
     const std::lock_guard lock{lock_};
     const Block block = block_at(range, ptr);
     if (!block.exists()) return CISTERN_UNKNOWN_POINTER;
@@ -56,11 +63,12 @@ cistern_status Heap::record_stream(const cistern_range *range, void *ptr, void *
 }
 
 cistern_status Heap::release_stream(void *stream) {
-    Caller caller{.has_stream = true, .stream = stream};
-    CISTERN_TRY(describe(caller));
+    cistern_stream_info info;
+    CISTERN_TRY(describe(stream, info));
     const std::lock_guard lock{lock_};
-    Lane *lane = lanes_.find(caller.info.id);
+    Lane *lane = lanes_.find(info.id);
     if (lane == nullptr || lane->is_permanent) return CISTERN_OK;
+    Caller caller{.has_stream = true, .stream = stream};
     CISTERN_TRY(find_lane(caller));
     const StoppedCaches stopped{caches_, nullptr};
     caches_.remove_lane(*lane);
