@@ -56,6 +56,13 @@ cistern_status run_on_event(Provider &self, const char *what, void *event, Body 
     });
 }
 
+// Streams and events are mostly destroyed while their owner is, and it cannot come back for them.
+template <typename Destroy>
+cistern_status try_twice(Destroy destroy) noexcept {
+    const cistern_status status = destroy();
+    return status == CISTERN_DRIVER_ERROR || status == CISTERN_OUT_OF_MEMORY ? destroy() : status;
+}
+
 cistern_status create_stream(void *provider, void **stream) noexcept {
     Provider &self = Provider::from(provider);
     return self.run_on_device({needs_driver, "create a stream"},
@@ -68,8 +75,10 @@ cistern_status destroy_stream(void *provider, void *stream) noexcept {
         return self.services().fail(CISTERN_INVALID_ARGUMENT,
                                     "a default stream cannot be destroyed");
     }
-    return run_on_stream(self, {can_lapse, "destroy a stream"}, stream,
-                         [&] { return self.driver().destroy_stream(stream); });
+    return try_twice([&] {
+        return run_on_stream(self, {can_lapse, "destroy a stream"}, stream,
+                             [&] { return self.driver().destroy_stream(stream); });
+    });
 }
 
 // Asking for the id of a stream that is being captured would spoil the capture.
@@ -138,8 +147,10 @@ cistern_status create_event(void *provider, void *stream, void **event) noexcept
 
 cistern_status destroy_event(void *provider, void *event) noexcept {
     Provider &self = Provider::from(provider);
-    const cistern_status status = run_on_event(self, "destroy an event", event, [&](void *handle) {
-        return self.relaxed([&] { return self.driver().destroy_event(handle); });
+    const cistern_status status = try_twice([&] {
+        return run_on_event(self, "destroy an event", event, [&](void *handle) {
+            return self.relaxed([&] { return self.driver().destroy_event(handle); });
+        });
     });
     if (status == CISTERN_OK) kit::destroy(self.services(), &Event::from(event));
     return status;
