@@ -4,3 +4,6 @@ set(shared_sources
 
 cistern_add_library(cistern_cuda ALIAS cuda VERSION_SCRIPT cuda/exports.map
   SOURCES ${shared_sources} cuda/driver.cpp)
+# A plugin is found by its plain file name, and carries its ABI's version inside.
+set_property(TARGET cistern_cuda PROPERTY VERSION)
+set_property(TARGET cistern_cuda PROPERTY SOVERSION)
