@@ -1,0 +1,149 @@
+// Our declarations against the toolkit's. The compiler makes the checks.
+#include <gtest/gtest.h>
+
+#ifdef CISTERN_HAVE_CUDA_HEADER
+
+#include <cuda.h>
+
+#include <type_traits>
+
+#include "test/drivers/cuda/api.hpp"
+
+namespace ours = cistern::gpu::cuda;
+
+namespace {
+
+// One of our types, with each of its parts replaced by the toolkit's name for it.
+template <typename Type>
+struct Translate : std::type_identity<Type> {};
+template <typename Type>
+using Theirs = typename Translate<Type>::type;
+template <typename Type>
+struct Translate<Type *> : std::type_identity<Theirs<Type> *> {};
+template <typename Type>
+struct Translate<const Type> : std::type_identity<const Theirs<Type>> {};
+template <typename Returned, typename... Parameters>
+struct Translate<Returned(Parameters...)>
+    : std::type_identity<Theirs<Returned>(Theirs<Parameters>...)> {};
+
+#define SAME_TYPE(our, their)                                   \
+    template <>                                                 \
+    struct Translate<ours::our> : std::type_identity<their> {}; \
+    static_assert(sizeof(ours::our) == sizeof(their) && alignof(ours::our) == alignof(their))
+
+SAME_TYPE(Context, CUcontext);
+SAME_TYPE(Stream, CUstream);
+SAME_TYPE(Event, CUevent);
+SAME_TYPE(Graph, CUgraph);
+SAME_TYPE(Module, CUmodule);
+SAME_TYPE(Kernel, CUfunction);
+SAME_TYPE(Status, CUresult);
+SAME_TYPE(DeviceAttribute, CUdevice_attribute);
+SAME_TYPE(PointerAttribute, CUpointer_attribute);
+SAME_TYPE(MemoryType, CUmemorytype);
+SAME_TYPE(CaptureMode, CUstreamCaptureMode);
+SAME_TYPE(CaptureStatus, CUstreamCaptureStatus);
+SAME_TYPE(Granularity, CUmemAllocationGranularity_flags);
+SAME_TYPE(Location, CUmemLocation);
+SAME_TYPE(PageProperties, CUmemAllocationProp);
+SAME_TYPE(Access, CUmemAccessDesc);
+
+#define SAME_FIELD(type, our, their)                                                  \
+    static_assert(offsetof(ours::type, our) == offsetof(Theirs<ours::type>, their) && \
+                  sizeof(ours::type{}.our) == sizeof(Theirs<ours::type>{}.their))
+
+SAME_FIELD(Location, type, type);
+SAME_FIELD(Location, id, id);
+SAME_FIELD(Access, location, location);
+SAME_FIELD(Access, flags, flags);
+SAME_FIELD(PageProperties, type, type);
+SAME_FIELD(PageProperties, handle_types, requestedHandleTypes);
+SAME_FIELD(PageProperties, location, location);
+SAME_FIELD(PageProperties, win32_metadata, win32HandleMetaData);
+SAME_FIELD(PageProperties, compression, allocFlags.compressionType);
+SAME_FIELD(PageProperties, rdma_capable, allocFlags.gpuDirectRDMACapable);
+SAME_FIELD(PageProperties, usage, allocFlags.usage);
+
+#define SAME_VALUE(our, their) \
+    static_assert(static_cast<unsigned>(ours::our) == static_cast<unsigned>(their))
+
+SAME_VALUE(Status::success, CUDA_SUCCESS);
+SAME_VALUE(Status::invalid_value, CUDA_ERROR_INVALID_VALUE);
+SAME_VALUE(Status::out_of_memory, CUDA_ERROR_OUT_OF_MEMORY);
+SAME_VALUE(Status::not_initialized, CUDA_ERROR_NOT_INITIALIZED);
+SAME_VALUE(Status::deinitialized, CUDA_ERROR_DEINITIALIZED);
+SAME_VALUE(Status::stub_library, CUDA_ERROR_STUB_LIBRARY);
+SAME_VALUE(Status::no_device, CUDA_ERROR_NO_DEVICE);
+SAME_VALUE(Status::invalid_device, CUDA_ERROR_INVALID_DEVICE);
+SAME_VALUE(Status::invalid_context, CUDA_ERROR_INVALID_CONTEXT);
+SAME_VALUE(Status::invalid_handle, CUDA_ERROR_INVALID_HANDLE);
+SAME_VALUE(Status::not_ready, CUDA_ERROR_NOT_READY);
+SAME_VALUE(Status::not_permitted, CUDA_ERROR_NOT_PERMITTED);
+SAME_VALUE(Status::not_supported, CUDA_ERROR_NOT_SUPPORTED);
+SAME_VALUE(Status::capture_unsupported, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+SAME_VALUE(Status::capture_invalidated, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+SAME_VALUE(Status::capture_isolation, CUDA_ERROR_STREAM_CAPTURE_ISOLATION);
+SAME_VALUE(Status::capture_implicit, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
+SAME_VALUE(Status::captured_event, CUDA_ERROR_CAPTURED_EVENT);
+SAME_VALUE(Status::unknown, CUDA_ERROR_UNKNOWN);
+SAME_VALUE(DeviceAttribute::integrated, CU_DEVICE_ATTRIBUTE_INTEGRATED);
+SAME_VALUE(DeviceAttribute::managed_memory, CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY);
+SAME_VALUE(DeviceAttribute::concurrent_managed_access,
+           CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS);
+SAME_VALUE(DeviceAttribute::virtual_memory,
+           CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED);
+SAME_VALUE(DeviceAttribute::rdma_pages,
+           CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED);
+SAME_VALUE(PointerAttribute::memory_type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE);
+SAME_VALUE(PointerAttribute::is_managed, CU_POINTER_ATTRIBUTE_IS_MANAGED);
+SAME_VALUE(PointerAttribute::device_ordinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL);
+SAME_VALUE(MemoryType::host, CU_MEMORYTYPE_HOST);
+SAME_VALUE(MemoryType::device, CU_MEMORYTYPE_DEVICE);
+SAME_VALUE(CaptureMode::global, CU_STREAM_CAPTURE_MODE_GLOBAL);
+SAME_VALUE(CaptureMode::thread_local_only, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+SAME_VALUE(CaptureMode::relaxed, CU_STREAM_CAPTURE_MODE_RELAXED);
+SAME_VALUE(CaptureStatus::none, CU_STREAM_CAPTURE_STATUS_NONE);
+SAME_VALUE(CaptureStatus::active, CU_STREAM_CAPTURE_STATUS_ACTIVE);
+SAME_VALUE(CaptureStatus::invalidated, CU_STREAM_CAPTURE_STATUS_INVALIDATED);
+SAME_VALUE(Granularity::minimum, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
+SAME_VALUE(stream_non_blocking, CU_STREAM_NON_BLOCKING);
+SAME_VALUE(event_disable_timing, CU_EVENT_DISABLE_TIMING);
+SAME_VALUE(host_alloc_portable, CU_MEMHOSTALLOC_PORTABLE);
+SAME_VALUE(attach_global, CU_MEM_ATTACH_GLOBAL);
+SAME_VALUE(location_device, CU_MEM_LOCATION_TYPE_DEVICE);
+SAME_VALUE(allocation_pinned, CU_MEM_ALLOCATION_TYPE_PINNED);
+SAME_VALUE(access_read_write, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
+SAME_VALUE(wait_value_at_least, CU_STREAM_WAIT_VALUE_GEQ);
+
+}  // namespace
+
+// Some headers do not declare these two. Where one does, a mismatch with it does not compile.
+extern "C" CUresult cuCtxCreate_v2(CUcontext *, unsigned, CUdevice);
+extern "C" CUresult cuCtxRecordEvent(CUcontext, CUevent);
+
+namespace cistern::gpu::cuda {
+
+#define SAME_SIGNATURE(need, name, parameters) \
+    static_assert(std::is_same_v<Theirs<Status parameters>, decltype(::name)>, #name);
+CISTERN_CUDA_FUNCTIONS(SAME_SIGNATURE)
+CISTERN_CUDA_APPLICATION_FUNCTIONS(SAME_SIGNATURE)
+CISTERN_CUDA_KERNEL_FUNCTIONS(SAME_SIGNATURE)
+
+}  // namespace cistern::gpu::cuda
+
+TEST(CudaAbi, MatchesTheToolkitsHeader) {
+    EXPECT_EQ(ours::legacy_stream, reinterpret_cast<uintptr_t>(CU_STREAM_LEGACY));
+    EXPECT_EQ(ours::per_thread_stream, reinterpret_cast<uintptr_t>(CU_STREAM_PER_THREAD));
+    // The header renames a function that has a newer generation, so none of ours may be renamed.
+#define SPELLING(name) #name
+#define NOT_RENAMED(need, name, parameters) EXPECT_STREQ(SPELLING(name), #name);
+    CISTERN_CUDA_FUNCTIONS(NOT_RENAMED)
+}
+
+#else
+
+TEST(CudaAbi, MatchesTheToolkitsHeader) {
+    GTEST_SKIP() << "no cuda.h of version 12 or later; set CISTERN_CUDA_INCLUDE_DIR to its folder";
+}
+
+#endif

@@ -1,0 +1,40 @@
+// One program for each way of finding the driver, with the provider linked in and as a plugin.
+#include "test/providers/routes/route.hpp"
+
+#include "test/providers/fixture.hpp"
+#include "test/support/gpu_cuda.hpp"
+#include "test/support/modules.hpp"
+
+namespace cistern::test {
+namespace {
+
+TEST(DriverRoute, ReachesTheHostsDriverAndKeepsItLoaded) {
+    const bool linked = register_linked_provider();
+    Host host = prepare_host();
+    OwnedProvider provider = create_provider(host.spec, setup_with(host.symbols));
+    host.symbols.clear();
+    if (host.handle != nullptr) dlclose(host.handle);
+
+    const cistern_provider_info info = describe(provider.get());
+    EXPECT_EQ(info.driver_route, host.route);
+    EXPECT_STREQ(info.device_name, "Simulated GPU 0");
+    if (host.route == CISTERN_ROUTE_INJECTED) {
+        EXPECT_STREQ(info.driver_path, "");
+    } else {
+        EXPECT_TRUE(std::filesystem::equivalent(info.driver_path, host.library));
+    }
+    const auto plugin = built_library("libcistern_cuda.so");
+    EXPECT_EQ(dlopen(plugin.c_str(), RTLD_NOW | RTLD_NOLOAD) == nullptr, linked);
+
+    expect_working(OpenPool{provider.get(), nullptr});
+    provider.reset();
+
+    const gpu::cuda::Api driver{dlopen(host.library.c_str(), RTLD_NOW | RTLD_NOLOAD)};
+    ASSERT_NE(driver.simulation, nullptr) << "the driver was unloaded";
+    EXPECT_GT(driver.simulation->calls("cuMemCreate"), 0U);
+    EXPECT_EQ(driver.simulation->violations(), Violations{});
+    EXPECT_EQ(driver.simulation->resources(), simulated::Resources{});
+}
+
+}  // namespace
+}  // namespace cistern::test
