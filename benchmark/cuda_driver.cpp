@@ -25,7 +25,9 @@ void *CudaDriver::symbol(const char *name) const {
 
 std::string CudaDriver::describe_error(const char *name, CudaResult result) const {
     const char *error_name = nullptr;
-    function<CudaResult, const char **>("cuGetErrorName")(result, &error_name);
+    if (dlsym(library_, "cuGetErrorName") != nullptr) {
+        function<CudaResult, const char **>("cuGetErrorName")(result, &error_name);
+    }
     return std::string{name} + " failed with " +
            (error_name == nullptr ? "error " + std::to_string(result) : error_name);
 }
