@@ -1,0 +1,94 @@
+// The command line, and cistern info.
+#include <cistern/base.h>
+
+#include "test/cli/program.hpp"
+
+namespace cistern::test {
+namespace {
+
+using Command = ProgramTest;
+using Info = ProgramTest;
+
+TEST_F(Command, PrintsItsVersion) {
+    const Outcome outcome = run({"cistern", "--version"});
+    EXPECT_EQ(outcome.exit_code, 0);
+    EXPECT_EQ(outcome.output, "cistern " + std::to_string(CISTERN_VERSION_MAJOR) + "." +
+                                  std::to_string(CISTERN_VERSION_MINOR) + "." +
+                                  std::to_string(CISTERN_VERSION_PATCH) + "\n");
+}
+
+TEST_F(Command, HelpsWithEveryCommand) {
+    const Outcome overview = run({"cistern", "--help"});
+    EXPECT_EQ(overview.exit_code, 0);
+    for (const std::string name : {"info", "replay"}) {
+        EXPECT_TRUE(contains(overview.output, "\n  " + name + " "));
+        const Outcome help = run({"cistern", name, "--help"});
+        EXPECT_EQ(help.exit_code, 0);
+        EXPECT_TRUE(contains(help.output, "Usage: cistern " + name));
+        EXPECT_TRUE(contains(help.output, "--json"));
+    }
+}
+
+TEST_F(Command, NamesWhatIsWrongWithACommandLine) {
+    const std::pair<std::vector<std::string>, const char *> cases[] = {
+        {{"cistern"}, "missing COMMAND; see \"cistern --help\""},
+        {{"cistern", "play"}, "unknown command \"play\""},
+        {{"cistern", "replay"}, "missing TRACE; see \"cistern replay --help\""},
+        {{"cistern", "replay", "a", "b"}, "unexpected argument \"b\""},
+        {{"cistern", "replay", "a", "--pool"}, "--pool needs a value"},
+        {{"cistern", "replay", "--fast", "a"}, "unknown option \"--fast\""},
+        {{"cistern", "replay", "--", "--json"}, "--json: cannot open"},
+        {{"cistern", "info", "-xy"}, "unknown option \"-xy\""},
+        {{"cistern", "info", "os"}, "unexpected argument \"os\""},
+    };
+    for (const auto &[words, message] : cases) {
+        const Outcome outcome = run(words);
+        EXPECT_EQ(outcome.exit_code, 2) << message;
+        EXPECT_EQ(outcome.output, "");
+        EXPECT_TRUE(contains(outcome.errors, message));
+    }
+}
+
+TEST_F(Command, FailsIfItsOutputIsLost) {
+    std::filesystem::create_symlink("/dev/full", folder_ / "output");
+    const Outcome outcome = run({"cistern", "--version"});
+    EXPECT_EQ(outcome.exit_code, 1);
+    EXPECT_TRUE(contains(outcome.errors, "cannot write the output"));
+}
+
+TEST_F(Info, ListsEachDeviceWithItsMemoryKindsAndTheDriver) {
+    install_driver("simulated/libsimulated_cuda.so");
+    const Outcome outcome = run({"cistern", "info"});
+    EXPECT_EQ(outcome.exit_code, 0);
+    for (const char *part :
+         {"cuda: driver opened by Cistern: /", "\n  cuda:0: ", "\n  cuda:1: ",
+          "\n    device: 80.0 GiB in units of 2.0 MiB\n      virtual_memory: yes\n",
+          "\n    pinned: ", "\n    managed: ", "\nos: needs no driver\n",
+          "\n    host: ", "\n      streams: unavailable: ", "\nauto: cuda:0\n"}) {
+        EXPECT_TRUE(contains(outcome.output, part));
+    }
+}
+
+TEST_F(Info, SaysWhyADriverDoesNotWork) {
+    install_driver("simulated/libstub_cuda.so");
+    const Outcome outcome = run({"cistern", "info"});
+    EXPECT_EQ(outcome.exit_code, 0);
+    EXPECT_TRUE(contains(outcome.output, "cuda: unavailable: "));
+    EXPECT_TRUE(contains(outcome.output, "stub"));
+    EXPECT_TRUE(contains(outcome.output, "\nauto: os\n"));
+}
+
+TEST_F(Info, SaysWhyAPluginOrTheDefaultDoesNotWork) {
+    write("libcistern_broken.so", "not a library");
+    set_variable("CISTERN_PLUGIN_PATH", folder_);
+    set_variable("CISTERN_DEFAULT", "os,limt=1G");
+    const Outcome outcome = run({"cistern", "info"});
+    EXPECT_EQ(outcome.exit_code, 0);
+    for (const char *part :
+         {"broken: unavailable: ", "libcistern_broken.so", "\nauto: unavailable: ", "limt"}) {
+        EXPECT_TRUE(contains(outcome.output, part));
+    }
+}
+
+}  // namespace
+}  // namespace cistern::test

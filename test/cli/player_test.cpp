@@ -1,0 +1,78 @@
+#include "src/cli/replay/player.hpp"
+
+#include <gtest/gtest.h>
+
+#include <thread>
+
+namespace cistern::cli {
+namespace {
+
+// Writes down its calls. A block is a number, and a stream a letter.
+struct Recorder {
+    bool allocate(size_t size, void *stream, void **block) {
+        if (size == refused_size) return false;
+        *block = reinterpret_cast<void *>(size);
+        note("+", *block, stream);
+        return true;
+    }
+
+    bool free(void *block, void *stream) {
+        note("-", block, stream);
+        if (reinterpret_cast<size_t>(block) == slow_size) {
+            std::this_thread::sleep_for(std::chrono::milliseconds(50));
+        }
+        return true;
+    }
+
+    void synchronize(void *stream) { calls += std::string{"wait "} + name(stream) + " "; }
+    static std::string error() { return "refused"; }
+
+    static const char *name(void *stream) { return stream == nullptr ? "d" : "c"; }
+    void note(const char *sign, void *block, void *stream) {
+        calls += sign + std::to_string(reinterpret_cast<size_t>(block)) + name(stream) + " ";
+    }
+
+    std::string calls;
+    size_t refused_size = 0;
+    size_t slow_size = 0;
+};
+
+class PlayerTest : public testing::Test {
+protected:
+    Trace trace_ = parse_trace(
+        "Action,Pointer,Size,Stream\nallocate,a,1,9\nallocate,b,2,0\nfree,b,2,9\n", "t.csv");
+    Recorder recorder_;
+    std::vector<void *> streams_{nullptr, &recorder_};
+};
+
+TEST_F(PlayerTest, PlaysOneColdPassThenTheWarmOnesAndCleansUpAfterEach) {
+    Player{trace_, recorder_, streams_}.time(2);
+    const std::string pass = "+1c +2d -2c -1c wait d wait c ";
+    EXPECT_EQ(recorder_.calls, pass + pass + pass);
+}
+
+TEST_F(PlayerTest, TimesTheEventsButNotTheCleaningUp) {
+    Player player{trace_, recorder_, streams_};
+    recorder_.slow_size = 2;
+    EXPECT_GE(player.time(1).warm_ns_per_event, 50e6 / 3);
+
+    recorder_.slow_size = 1;
+    const auto start = std::chrono::steady_clock::now();
+    const double timed_seconds = player.play();
+    const std::chrono::duration<double> whole = std::chrono::steady_clock::now() - start;
+    EXPECT_GE(whole.count() - timed_seconds, 0.05);
+}
+
+TEST_F(PlayerTest, NamesTheLineOfAFailureAndLeavesNoBlock) {
+    recorder_.refused_size = 2;
+    try {
+        Player{trace_, recorder_, streams_}.play();
+        FAIL() << "the pass succeeded";
+    } catch (const Failure &error) {
+        EXPECT_STREQ(error.what(), "t.csv:3: refused");
+    }
+    EXPECT_EQ(recorder_.calls, "+1c -1d ");
+}
+
+}  // namespace
+}  // namespace cistern::cli
