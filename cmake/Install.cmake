@@ -27,6 +27,6 @@ endforeach()
 
 install(EXPORT cistern NAMESPACE cistern:: FILE cistern-targets.cmake DESTINATION ${package_folder})
 write_basic_package_version_file(${package_build_folder}/cistern-config-version.cmake
-  COMPATIBILITY SameMajorVersion)
+  COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/cistern-config.cmake ${package_build_folder}/cistern-config-version.cmake
   DESTINATION ${package_folder})

@@ -39,8 +39,6 @@ function(cistern_add_library name)
   foreach(library ${cistern_cxx_runtime})
     target_link_libraries(${name}_static INTERFACE $<$<NOT:$<LINK_LANGUAGE:CXX>>:${library}>)
   endforeach()
-  set_target_properties(${name} PROPERTIES
-    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
   set_property(GLOBAL APPEND PROPERTY CISTERN_LIBRARIES ${name})
   set(script ${CMAKE_CURRENT_SOURCE_DIR}/${arg_VERSION_SCRIPT})
   target_compile_definitions(${name} PRIVATE CISTERN_BUILDING_SHARED)
