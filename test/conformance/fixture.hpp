@@ -1,0 +1,75 @@
+// The conformance suite: what every pool must do on every provider. pairs.cpp lists who takes it.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "test/support/gpu_pool.hpp"
+
+namespace cistern::test {
+
+struct Pair {
+    std::optional<Backend> backend;  // none for the host
+    std::string keys;
+    simulated::Profile profile = {};
+};
+
+void PrintTo(const Pair &pair, std::ostream *out);
+
+// One from a slab and one placed by itself, in pools that tell them apart.
+inline constexpr size_t small_and_large[]{1000, 300 * kib};
+
+class EveryPool : public testing::TestWithParam<Pair> {
+protected:
+    void SetUp() override;
+    void TearDown() override;
+
+    [[nodiscard]] std::string spec(const std::string &more_keys = "") const;
+    // Replaces the pool with one that has this limit.
+    void limit_to(size_t bytes);
+    // Waits for a stream of either kind of pool.
+    void synchronize(void *stream) const;
+
+    [[nodiscard]] size_t default_alignment() const {
+        return kind == CISTERN_MEMORY_HOST ? 16 : 256;
+    }
+    // Pinning is slow and managed memory can be scarce, so those kinds get less.
+    [[nodiscard]] size_t plenty_bytes() const {
+        return kind == CISTERN_MEMORY_HOST || kind == CISTERN_MEMORY_DEVICE ? 64 * mib : 8 * mib;
+    }
+
+    std::shared_ptr<Gpu> gpu;  // null for the host
+    std::optional<OpenPool> pool;
+    cistern_memory_kind kind = CISTERN_MEMORY_UNKNOWN;
+};
+
+class EveryGpuPool : public EveryPool {
+protected:
+    static constexpr uint8_t old_value = 0xaa;
+    static constexpr uint8_t new_value = 0xcc;
+    static constexpr size_t limit_bytes = 4 * mib;
+
+    void TearDown() override;
+
+    [[nodiscard]] void *new_stream();
+    void destroy(void *stream);
+    // Holds the stream's later work back for long enough to expose a missing dependency. It ends by
+    // itself, so a pool that waits on the host does not hang.
+    void stall(void *stream);
+    // Ends the stalls and waits for all work.
+    void finish();
+
+    // Runs the scenario for several sizes, on a live block of a pool that is full to its limit.
+    void with_one_block_to_spare(const std::function<void(char *block, size_t size)> &scenario);
+    // Queues a write of old_value behind a stall.
+    void write_late(char *block, size_t size, void *stream);
+    // Allocates and writes on the stream, lets it run first, and checks that the write lasts.
+    void expect_next_owner_is_safe(size_t size, void *stream);
+
+private:
+    std::vector<void *> streams_;
+    std::vector<std::unique_ptr<Stall>> stalls_;
+};
+
+}  // namespace cistern::test
