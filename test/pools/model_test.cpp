@@ -1,0 +1,61 @@
+#include "test/pools/model.hpp"
+
+#include <tuple>
+
+namespace cistern::test {
+namespace {
+
+// Each run has three seeds. --gtest_shuffle --gtest_repeat=N tries others, and prints its seed.
+void run_seeds(const std::function<void(uint64_t)> &run) {
+    const uint64_t base =
+        testing::GTEST_FLAG(shuffle)
+            ? static_cast<uint64_t>(testing::UnitTest::GetInstance()->random_seed())
+            : 0;
+    for (uint64_t seed = 3 * base + 1; seed <= 3 * base + 3; ++seed) {
+        SCOPED_TRACE(testing::Message() << "seed " << seed);
+        run(seed);
+    }
+}
+
+void run_model(Gpu *gpu, const std::string &keys, uint64_t seed) {
+    Model model(gpu, keys, seed);
+    for (int step = 0; step < 2000; ++step) {
+        model.step();
+        ASSERT_FALSE(testing::Test::HasFailure()) << "at step " << step;
+    }
+    model.finish();
+}
+
+class HeapOnTheHost : public testing::TestWithParam<const char *> {};
+
+TEST_P(HeapOnTheHost, AgreesWithTheModel) {
+    run_seeds([](uint64_t seed) { run_model(nullptr, GetParam(), seed); });
+}
+
+INSTANTIATE_TEST_SUITE_P(, HeapOnTheHost,
+                         testing::Values("pool=heap", "limit=6MiB", "backing=native,limit=6MiB"));
+
+// The streams key, the limit key, and whether the driver is old: no virtual memory, no stream ids.
+class HeapOnTheSimulatedGpu
+    : public testing::TestWithParam<std::tuple<std::string, std::string, bool>> {};
+
+TEST_P(HeapOnTheSimulatedGpu, AgreesWithTheModel) {
+    run_seeds([](uint64_t seed) {
+        const auto &[streams, limit, old_driver] = GetParam();
+        simulated::Profile profile;
+        profile.virtual_memory = profile.rdma_pages = !old_driver;
+        profile.stream_ids = profile.context_events = !old_driver || seed % 3 == 0;
+        profile.order = seed % 2 == 0 ? simulated::Order::random : simulated::Order::late;
+        profile.seed = seed;
+        const auto gpu = open_gpu(Backend::simulated_cuda, profile);
+        run_model(gpu.get(), streams + limit, seed);
+        expect_driver_left_clean(*gpu);
+    });
+}
+
+INSTANTIATE_TEST_SUITE_P(, HeapOnTheSimulatedGpu,
+                         testing::Combine(testing::Values("streams=checked", "streams=declared"),
+                                          testing::Values("", ",limit=6MiB"), testing::Bool()));
+
+}  // namespace
+}  // namespace cistern::test
