@@ -39,6 +39,8 @@ function(cistern_add_library name)
   foreach(library ${cistern_cxx_runtime})
     target_link_libraries(${name}_static INTERFACE $<$<NOT:$<LINK_LANGUAGE:CXX>>:${library}>)
   endforeach()
+  # Every release keeps the ABI, so the soname never changes.
+  set_target_properties(${name} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
   set_property(GLOBAL APPEND PROPERTY CISTERN_LIBRARIES ${name})
   set(script ${CMAKE_CURRENT_SOURCE_DIR}/${arg_VERSION_SCRIPT})
   target_compile_definitions(${name} PRIVATE CISTERN_BUILDING_SHARED)
