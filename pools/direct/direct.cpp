@@ -35,6 +35,7 @@ public:
     }
 
     cistern_status alloc(void *, size_t size, size_t alignment, void **ptr) {
+        const Visit visit{*this};
         Block *block = spare_block();
         const cistern_status status =
             block == nullptr ? CISTERN_OUT_OF_MEMORY : back(*block, size, alignment);
@@ -45,14 +46,15 @@ public:
             return CISTERN_OK;
         }
         if (block != nullptr) spare_.push(block);
-        return services_.fail(status, "%s: cannot allocate %s: %s live in %zu blocks; %s",
+        return services_.fail(status, "%s: cannot allocate %s: %s live in %zu block%s; %s",
                               info_.name, kit::SizeText{size}.c_str(),
                               kit::SizeText{live_bytes_}.c_str(), live_blocks_,
-                              services_.last_error());
+                              live_blocks_ == 1 ? "" : "s", services_.last_error());
     }
 
     cistern_status free(void *, const cistern_range *range, void *ptr) {
         auto *block = static_cast<Block *>(range->cookie);
+        const Visit visit{*this};
         std::unique_lock lock{lock_};
         if (ptr != range->base || block->range != range) return CISTERN_UNKNOWN_POINTER;
         return release(block, lock);
@@ -65,15 +67,39 @@ public:
     }
 
     cistern_status reset() {
+        const Visit visit{*this};
         std::unique_lock lock{lock_};
         while (!live_.empty()) CISTERN_TRY(release(live_.first(), lock));
         return CISTERN_OK;
     }
 
-    void pause() { lock_.lock(); }
-    void resume() { lock_.unlock(); }
+    void pause() {
+        door_.lock();
+        kit::wait_until([this] { return visitors_ == 0; });
+        lock_.lock();
+    }
+
+    void resume() {
+        lock_.unlock();
+        door_.unlock();
+    }
 
 private:
+    // The provider is called without the lock, and a pause must wait for those calls too.
+    class Visit {
+    public:
+        explicit Visit(Direct &pool) : pool_{pool} {
+            const std::lock_guard door{pool.door_};
+            ++pool.visitors_;
+        }
+        ~Visit() { --pool_.visitors_; }
+        Visit(const Visit &) = delete;
+        Visit &operator=(const Visit &) = delete;
+
+    private:
+        Direct &pool_;
+    };
+
     Block *spare_block() {
         const std::lock_guard lock{lock_};
         return spare_.empty() ? kit::create<Block>(services_) : spare_.pop();
@@ -128,6 +154,8 @@ private:
     const cistern_services &services_;
     cistern_pool *owner_;
     const cistern_provider_info &info_;
+    kit::Lock door_;
+    std::atomic<size_t> visitors_{0};
     kit::Lock lock_;
     pools::List<Block> live_;
     pools::List<Block> spare_;

@@ -26,7 +26,7 @@ Place Search::best_run(const Lanes &lanes, const Request &request, const Taker &
     };
 
     for (const Lane *lane : lanes.all()) {
-        if (lane->bins.empty() || (lane == &taker.lane && !thorough)) continue;
+        if (lane->bins.empty()) continue;
         try_run_around(lane->bins.find(request.size));
         size_t tried = 0;
         lane->bins.visit_largest_first([&](Span *span) {

@@ -11,7 +11,7 @@ namespace cistern::heap {
 class Search {
 public:
     // The smallest run of spans that the taker can take and that holds the request; no span if
-    // there is none. Unless thorough, it tries only a few spans of each other lane.
+    // there is none. Unless thorough, it tries only a few spans of each lane.
     Place best_run(const Lanes &lanes, const Request &request, const Taker &taker, bool thorough);
 
 private:

@@ -72,18 +72,20 @@ public:
 
     // Puts a span in a lane's bins, as one with its neighbours there. Returns the merged span.
     Span *release(Span *span, SpanState state, Lane &lane, Tag tag) {
-        if (Span *after = span->after;
-            after != nullptr && after->state == state && after->lane == &lane) {
-            lane.bins.remove(after);
-            tag = std::max(tag, after->tag);
+        const auto merges_with = [&](const Span *other) {
+            return other != nullptr && other->state == state && other->lane == &lane &&
+                   lane.timeline.can_merge(tag, other->tag);
+        };
+        if (merges_with(span->after)) {
+            lane.bins.remove(span->after);
+            tag = std::max(tag, span->after->tag);
             absorb_next(span);
         }
-        if (Span *before = span->before;
-            before != nullptr && before->state == state && before->lane == &lane) {
-            lane.bins.remove(before);
-            tag = std::max(tag, before->tag);
-            absorb_next(before);
-            span = before;
+        if (merges_with(span->before)) {
+            span = span->before;
+            lane.bins.remove(span);
+            tag = std::max(tag, span->tag);
+            absorb_next(span);
         }
         span->state = state;
         span->lane = &lane;

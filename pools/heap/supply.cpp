@@ -142,11 +142,12 @@ cistern_status Heap::explain(cistern_status status, size_t size) {
         held_bytes - std::min(held_bytes, now.live_bytes + now.cached_bytes + pending_bytes);
     return services.fail(
         status,
-        "%s: cannot allocate %s: %s live in %zu blocks, %s cached, %s pending, %s "
+        "%s: cannot allocate %s: %s live in %zu block%s, %s cached, %s pending, %s "
         "idle (largest free %s); %s",
         environment_.info.name, SizeText{size}.c_str(), SizeText{now.live_bytes}.c_str(),
-        now.live_blocks, SizeText{now.cached_bytes}.c_str(), SizeText{pending_bytes}.c_str(),
-        SizeText{idle_bytes}.c_str(), SizeText{largest_bytes}.c_str(), services.last_error());
+        now.live_blocks, now.live_blocks == 1 ? "" : "s", SizeText{now.cached_bytes}.c_str(),
+        SizeText{pending_bytes}.c_str(), SizeText{idle_bytes}.c_str(),
+        SizeText{largest_bytes}.c_str(), services.last_error());
 }
 
 }  // namespace cistern::heap

@@ -27,6 +27,7 @@ void Timeline::destroy_events() {
         spent = {};
     }
     first_ = count_ = 0;
+    first_unpolled_ = 0;
     passed_ = recorded();
 }
 
@@ -98,6 +99,7 @@ void Timeline::mark_passed(Tag tag) {
 
 cistern_status Timeline::poll() {
     if (has_all_passed()) return CISTERN_OK;
+    first_unpolled_ = latest_ + 1;
     const cistern_stream_ops &ops = *environment_.streams;
     if (kind_ == Kind::lazy && owes_record()) {
         // An event takes a moment to pass even on an idle stream, so ask the stream first.

@@ -7,6 +7,7 @@
 // moment, so each of its frees records at once.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 
@@ -43,6 +44,13 @@ public:
 
     // Whether another stream can be made to wait for the tag.
     [[nodiscard]] bool can_fence(Tag tag) const { return kind_ == Kind::lazy || tag <= recorded(); }
+
+    // Memory that a poll has asked after must not be merged with what is freed later, or on a busy
+    // stream it would never be seen to pass.
+    [[nodiscard]] bool can_merge(Tag one, Tag other) const {
+        return one == other || std::min(one, other) >= first_unpolled_ ||
+               has_passed(std::max(one, other));
+    }
 
     // Whether a tag was given out whose event is not yet recorded.
     [[nodiscard]] bool owes_record() const { return latest_ > recorded(); }
@@ -89,6 +97,7 @@ private:
     void *stream_ = nullptr;  // only a lazy timeline keeps it
     Tag passed_ = 0;
     Tag latest_ = 0;  // the highest tag given out
+    Tag first_unpolled_ = 0;
     size_t waiters_ = 0;
 
     // The fences that have not been seen to pass, oldest first. The newest is recorded again and

@@ -154,9 +154,8 @@ cistern_status cistern_pool_close(cistern_pool *pool) {
     wait_for_queries();
     pool->ops.destroy(pool->state);
     if (pool->held_bytes != 0) {
-        log(CISTERN_LOG_WARNING, "%s: the closed pool could not give back %s: %s",
-            pool->provider->name.c_str(), cistern::kit::SizeText{pool->held_bytes}.c_str(),
-            cistern_last_error());
+        log(CISTERN_LOG_WARNING, "%s: the closed pool could not give back %s",
+            pool->provider->name.c_str(), cistern::kit::SizeText{pool->held_bytes}.c_str());
     }
     // A query may have found one of its ranges just now, and must not see the object reissued.
     wait_for_queries();
