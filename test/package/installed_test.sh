@@ -1,0 +1,58 @@
+#!/usr/bin/env bash
+# The installed package works after it has been moved: the command, CMake and pkg-config.
+# shellcheck source=test/package/common.sh
+source "$SOURCE/test/package/common.sh"
+skip_without pkg-config
+
+"$CMAKE" --install "$BUILD" --prefix "$scratch/first" >/dev/null
+prefix=$scratch/moved
+mv "$scratch/first" "$prefix"
+libraries=$prefix/$LIBDIR
+copy_consumer
+cd "$scratch"
+
+matching -rIlF -e "$SOURCE/" -e "$BUILD/" -e "$scratch" "$prefix" | expect_none "absolute paths in"
+find "$prefix" \( -name '*test*' -o -name '*simulated*' -o -name '*replay*' \) -printf '%P\n' |
+    expect_none "internal files are installed"
+
+echo "== the command"
+version=$("$prefix/bin/cistern" --version)
+ldd "$prefix/bin/cistern" | grep -F "$prefix/" || fail "the command does not use its own libcistern"
+"$prefix/bin/cistern" replay "$SOURCE/examples/sample_trace.csv" --pool os
+
+echo "== CMake"
+"$CMAKE" -S consumer -B with_cmake -DCMAKE_PREFIX_PATH="$prefix" -DVERSION="${version#cistern }"
+"$CMAKE" --build with_cmake
+run_consumers with_cmake "$libraries"
+
+echo "== pkg-config"
+export PKG_CONFIG_PATH=$libraries/pkgconfig
+[[ "cistern $(pkg-config --modversion cistern)" == "$version" ]] || fail "the versions differ"
+mkdir with_pkg_config
+# Arguments: the program, a macro, and what to ask pkg-config.
+compile() {
+    local flags
+    read -ra flags <<<"$(pkg-config --cflags --libs "${@:3}")"
+    "$CC" consumer/main.c -o "with_pkg_config/$1" "$2" "${flags[@]}" -Wl,-rpath,"$libraries"
+}
+compile shared -ULINKED_PLUGIN cistern
+compile shared_linked_plugin -DLINKED_PLUGIN cistern_cuda
+# A linker takes an archive only where no shared library stands beside it.
+mkdir hidden
+mv "$libraries"/*.so hidden
+compile static -ULINKED_PLUGIN --static cistern
+compile static_linked_plugin -DLINKED_PLUGIN --static cistern_cuda
+mv hidden/* "$libraries"
+run_consumers with_pkg_config "$libraries"
+
+echo "== pkg-config, the archive by request"
+read -ra flags <<<"$(pkg-config --static --cflags --libs cistern)"
+"$CC" "$SOURCE/examples/first_pool.c" -o example \
+    -Wl,-Bstatic -lcistern -Wl,-Bdynamic,--as-needed "${flags[@]}"
+needed_libraries example | matching cistern | expect_none "the example needs"
+CISTERN_DEFAULT=os ./example
+
+echo "== the command, with no CUDA plugin"
+rm "$libraries"/libcistern_cuda.so*
+"$prefix/bin/cistern" info | grep '^cuda: unavailable: .*libcistern_cuda\.so' ||
+    fail "info does not say that the plugin's file is missing"

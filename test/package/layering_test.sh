@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# Each folder includes only the public headers, itself, and the layers that it stands on.
+# shellcheck source=test/package/common.sh
+source "$SOURCE/test/package/common.sh"
+cd "$SOURCE"
+
+# A pattern for the private headers that a file may include.
+allowed_for() {
+    local own
+    own=$(cut -d/ -f1,2 <<<"$1")
+    case $1 in
+        include/* | examples/*) echo '$^' ;;
+        pools/*) echo "^(pools/common|$own)/" ;;
+        providers/* | src/cli/* | src/malloc/* | bindings/*) echo "^$own/" ;;
+        src/platform/*) echo '^src/platform/' ;;
+        src/core/*) echo '^(providers|pools|src/platform|src/core)/' ;;
+        src/sharing/* | src/migration/* | src/trace/*) echo "^(src/platform|src/core|$own)/" ;;
+        benchmark/*) echo '^(benchmark|src/cli)/' ;;
+        *) fail "$1 is in no layer" ;;
+    esac
+}
+
+# Whatever is in quotes, and whatever in angle brackets is the project's or a vendor's.
+private_includes() {
+    sed -nE 's/^\s*#\s*include\s*"([^"]*)".*/\1/p
+        s,^\s*#\s*include\s*<((src/|providers/|pools/|test/|\.\./|cuda|hip/|level_zero/)[^>]*)>.*,\1,p' "$1"
+}
+
+files=$(find include providers pools src examples benchmark -regex '.*\.[ch]\(pp\)?')
+for file in $files; do
+    allowed=$(allowed_for "$file")
+    for header in $(private_includes "$file"); do
+        [[ $header =~ $allowed && $header != *..* ]] || fail "$file may not include $header"
+    done
+done
+echo "$(wc -l <<<"$files") files checked"

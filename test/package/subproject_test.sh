@@ -1,0 +1,41 @@
+#!/usr/bin/env bash
+# A C project builds Cistern as a part of itself, and is left as it was. The argument says how it
+# gets Cistern: "git" for FetchContent from a local git URL, or "folder" for add_subdirectory.
+# shellcheck source=test/package/common.sh
+source "$SOURCE/test/package/common.sh"
+unset CFLAGS CXXFLAGS "${!GIT_@}"
+
+copy_consumer
+cd "$scratch"
+
+if [[ $1 == git ]]; then
+    skip_without git
+    # A repository of the files as they are now, committed or not, less any build folder.
+    mkdir repository
+    tar -C "$SOURCE" --exclude=.git --exclude='./build*' --exclude-tag-all=CMakeCache.txt -cf - . |
+        tar -C repository --no-same-owner -xf -
+    export GIT_CONFIG_GLOBAL=/dev/null
+    git -C repository init --quiet --initial-branch=main
+    git -C repository add --all
+    git -C repository -c user.name=test -c user.email=test@example.invalid commit --quiet -m Snapshot
+    option=-DGIT_URL=file://$scratch/repository
+else
+    option=-DSOURCE_FOLDER=$SOURCE
+fi
+
+"$CMAKE" -S consumer -B build "$option" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
+if [[ $1 == git ]]; then
+    "$CMAKE" --build build --parallel 2
+    run_consumers build "$scratch/build/_deps/cistern-build/lib"
+else
+    # The same targets as from git, so the hardest of the four links is enough.
+    "$CMAKE" --build build --parallel 2 --target static_linked_plugin
+    build/static_linked_plugin
+fi
+
+grep '"command".*consumer/main\.c' build/compile_commands.json |
+    matching -oE ' -(W|f|O|std|DCISTERN)[^ ]*' | expect_none "the parent's sources got the flags"
+matching -r --include=CTestTestfile.cmake '^add_test' build | expect_none "the parent got the tests"
+mkdir prefix
+"$CMAKE" --install build --prefix "$scratch/prefix"
+find prefix -mindepth 1 | expect_none "the parent installs"
