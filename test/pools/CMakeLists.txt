@@ -1,3 +1,6 @@
 cistern_add_test(pools_test LIBRARIES cistern::cistern cistern_test_gpu SOURCES
   cost_test.cpp model.cpp model_owner.cpp model_test.cpp untouchable_test.cpp)
 add_dependencies(pools_test cistern_cuda)
+
+cistern_add_test(heap_parts_test SOURCES heap_parts_test.cpp)
+target_include_directories(heap_parts_test PRIVATE ${PROJECT_SOURCE_DIR}/include)
