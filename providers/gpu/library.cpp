@@ -23,7 +23,7 @@ void *reopen(const char *file) noexcept {
 
 // The loader's message would otherwise surface in the host program's next dlerror.
 const char *take_loader_error() noexcept {
-    const char *text = dlerror();  // NOLINT(concurrency-mt-unsafe): it is per thread
+    const char *text = dlerror();
     return text == nullptr ? "" : text;
 }
 

@@ -247,8 +247,8 @@ std::unique_ptr<Gpu> open_cuda_gpu(Backend backend, const simulated::Profile &pr
     if (real) {
         // Streams that share a hardware queue stall together, and loading a kernel at its first
         // use waits for stalled streams.
-        setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);  // NOLINT(concurrency-mt-unsafe)
-        setenv("CUDA_MODULE_LOADING", "EAGER", 0);       // NOLINT(concurrency-mt-unsafe)
+        setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
+        setenv("CUDA_MODULE_LOADING", "EAGER", 0);
     }
     const Api api{real ? real_driver : simulated_library_path()};
     if (real) {

@@ -99,7 +99,7 @@ inline Address to_address(const void *ptr) noexcept {
 }
 
 inline void *to_pointer(Address address) noexcept {
-    return reinterpret_cast<void *>(address);  // NOLINT(performance-no-int-to-ptr)
+    return reinterpret_cast<void *>(address);
 }
 
 }  // namespace cistern::gpu::cuda

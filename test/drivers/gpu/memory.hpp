@@ -19,7 +19,7 @@ struct Placement {
 };
 
 inline uint8_t *host_bytes(uintptr_t address) {
-    return reinterpret_cast<uint8_t *>(address);  // NOLINT(performance-no-int-to-ptr)
+    return reinterpret_cast<uint8_t *>(address);
 }
 
 class Memory {
