@@ -21,6 +21,13 @@ function(cistern_configure_target target)
     $<$<BOOL:${CISTERN_WARNINGS_AS_ERRORS}>:-Werror>)
 endfunction()
 
+# Sources that define no exported function, and so are compiled once for every library that has them.
+function(cistern_add_objects name)
+  add_library(${name} OBJECT ${ARGN})
+  cistern_configure_target(${name})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/include)
+endfunction()
+
 # Builds lib<name>.so and lib<name>.a as cistern::<alias> and cistern::<alias>_static.
 function(cistern_add_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "ALIAS;VERSION_SCRIPT" "SOURCES")

@@ -7,9 +7,12 @@
 CISTERN_BEGIN_DECLARATIONS
 
 /* A stream is the vendor's own handle, such as a CUstream. NULL is the legacy default stream. The
- * per-thread handle is another stream on each thread. Plain host pools ignore the stream. On
- * memory that a GPU sees, a pool with no stream order waits for it. A stream that is being
- * captured into a graph is CISTERN_UNSUPPORTED, and its capture is left intact. */
+ * per-thread handle is another stream on each thread. Both mean the streams of the pool's context,
+ * whichever context is current. Plain host pools ignore the stream. On memory that a GPU sees, a
+ * pool with no stream order waits for it.
+ *
+ * With streams=checked, a stream that is being captured into a graph is CISTERN_UNSUPPORTED, and
+ * its capture is left intact. With streams=declared the pool cannot tell: do not pass one. */
 
 /* As cistern_alloc, but the block is ready only for work queued on stream from now on. */
 CISTERN_API cistern_status cistern_alloc_async(cistern_pool *pool, size_t size, size_t alignment,
@@ -23,7 +26,9 @@ CISTERN_API cistern_status cistern_free_async(void *ptr, void *stream);
 CISTERN_API cistern_status cistern_record_stream(void *ptr, void *stream);
 
 /* With streams=declared, release a stream before destroying it. It does not wait, and the stream
- * may be used again. With streams=checked it is never needed, and harmless. */
+ * may be used again; but live blocks that it was recorded on wait only for the work queued so far,
+ * until it is recorded on them again. With streams=checked it is harmless, and needed only here:
+ * before destroying a context other than the pool's, release its streams and trim the pool to 0. */
 CISTERN_API cistern_status cistern_stream_release(cistern_pool *pool, void *stream);
 
 /* Streams for programs that do not call the vendor's API themselves. The stream is on the pool's

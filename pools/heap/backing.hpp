@@ -28,11 +28,15 @@ public:
     // more, to save calls later. After a failure some new memory may be left idle.
     cistern_status grow(const Request &request, const Taker &taker, bool exact, Place &place);
 
-    // Gives back what it can of the host lane's memory, until held bytes are down to keep_bytes.
+    // Gives back what it can of the host lane's pages, until held bytes are down to keep_bytes.
     cistern_status shrink(Lane &host_lane, size_t keep_bytes);
 
+    // The same for whole segments. A driver's free may wait for the device, so the heap's lock is
+    // released over it. It returns only once the segments that other threads are freeing have gone.
+    cistern_status free_segments(Lane &host_lane, size_t keep_bytes, kit::Lock &heap_lock);
+
     // Frees the tables of the segments that were given back. No thread may be reading them.
-    [[nodiscard]] bool has_retired() const { return !retired_.empty(); }
+
     void free_retired();
 
 private:
@@ -43,6 +47,7 @@ private:
     };
 
     [[nodiscard]] Plan cheapest_plan(const Request &request, const Taker &taker) const;
+    [[nodiscard]] cistern_status check_room(size_t bytes) const;
     cistern_status reserve(size_t least_bytes);
     cistern_status back(Place &place, size_t size, size_t rounding_bytes, Lane &lane);
     cistern_status map_page(Span *&span, uintptr_t address, size_t size, Lane &lane);
@@ -51,7 +56,7 @@ private:
 
     cistern_status unmap_pages(Span *span, size_t keep_bytes);
     cistern_status release_page(const Page &page);
-    cistern_status remove_segment(Range *range);
+    cistern_status remove_segment(Range *range, kit::Lock &heap_lock);
     cistern_status release_orphan();
     void give_back_whole(Range &range);
 
@@ -61,6 +66,7 @@ private:
     pools::List<Range> ranges_;
     pools::List<Range> retired_;
     pools::List<Range> spare_;
+    std::atomic<size_t> leaving_segments_{0};
     Page orphan_{};  // unmapped, but the provider refused to release it
 };
 

@@ -22,15 +22,25 @@ cistern_status Backing::grow(const Request &request, const Taker &taker, bool ex
         }
         plan = cheapest_plan(request, taker);
     }
-    if (plan.missing_bytes > environment_.limit_bytes - environment_.held_bytes()) {
-        return environment_.services.fail(CISTERN_OUT_OF_MEMORY,
-                                          "%s more would pass the limit of %s",
-                                          kit::SizeText{plan.missing_bytes}.c_str(),
-                                          kit::SizeText{environment_.limit_bytes}.c_str());
-    }
+    CISTERN_TRY(check_room(plan.missing_bytes));
     place = plan.place;
     return back(place, request.size, exact ? environment_.granule_bytes : environment_.step_bytes,
                 taker.lane);
+}
+
+// A request that cannot succeed must not first take, page by page, all that the device has left.
+cistern_status Backing::check_room(size_t bytes) const {
+    using kit::SizeText;
+    const cistern_services &services = environment_.services;
+    if (bytes > environment_.limit_bytes - environment_.held_bytes()) {
+        return services.fail(CISTERN_OUT_OF_MEMORY, "%s more would pass the limit of %s",
+                             SizeText{bytes}.c_str(), SizeText{environment_.limit_bytes}.c_str());
+    }
+    if (bytes <= 4 * environment_.largest_page_bytes) return CISTERN_OK;
+    const size_t room_bytes = services.room_bytes(environment_.owner);
+    if (bytes <= room_bytes) return CISTERN_OK;
+    return services.fail(CISTERN_OUT_OF_MEMORY, "it takes %s more, with %s free on the device",
+                         SizeText{bytes}.c_str(), SizeText{room_bytes}.c_str());
 }
 
 // The idle memory on either side of a vacant span counts towards the request.

@@ -53,11 +53,7 @@ cistern_status Backing::shrink(Lane &host_lane, size_t keep_bytes) {
     cistern_status status = release_orphan();
     host_lane.bins.visit_largest_first([&](Span *span) {
         if (status != CISTERN_OK || environment_.held_bytes() <= keep_bytes) return false;
-        if (span->range->is_reservation) {
-            status = unmap_pages(span, keep_bytes);
-        } else if (span->before == nullptr && span->after == nullptr) {
-            status = remove_segment(span->range);
-        }
+        if (span->range->is_reservation) status = unmap_pages(span, keep_bytes);
         return true;
     });
     return status;
@@ -94,20 +90,48 @@ cistern_status Backing::release_orphan() {
     return orphan_.size == 0 ? CISTERN_OK : release_page(orphan_);
 }
 
-cistern_status Backing::remove_segment(Range *range) {
+cistern_status Backing::free_segments(Lane &host_lane, size_t keep_bytes, kit::Lock &heap_lock) {
+    while (environment_.held_bytes() > keep_bytes) {
+        Range *idle = nullptr;
+        host_lane.bins.visit_largest_first([&](const Span *span) {
+            if (!span->range->is_reservation && span->before == nullptr && span->after == nullptr)
+                idle = span->range;
+            return idle == nullptr;
+        });
+        if (idle == nullptr) break;
+        CISTERN_TRY(remove_segment(idle, heap_lock));
+    }
+    if (leaving_segments_ == 0) return CISTERN_OK;
+    heap_lock.unlock();
+    kit::wait_until([this] { return leaving_segments_ == 0; });
+    heap_lock.lock();
+    return CISTERN_OK;
+}
+
+cistern_status Backing::remove_segment(Range *range, kit::Lock &heap_lock) {
     const cistern_services &services = environment_.services;
     void *base = reinterpret_cast<void *>(range->base);
     const size_t size = range->size;
+    Span *span = range->first_span;
+    span->lane->bins.remove(span);
     // The provider may hand the addresses to another pool at once, so the map must let go first.
     services.range_remove(range->entry);
+
+    // Memory with no streams waits for no device, and a fork must not find it half gone.
+    const bool may_wait = environment_.streams != nullptr;
+    ++leaving_segments_;
+    if (may_wait) heap_lock.unlock();
     const cistern_status status = services.segment_free(environment_.owner, base, size);
+    if (may_wait) heap_lock.lock();
+    --leaving_segments_;
+
     if (status != CISTERN_OK &&
         services.range_insert(environment_.owner, base, size, range, &range->entry) == CISTERN_OK) {
+        span->lane->bins.insert(span);
         return status;
     }
     range->size = 0;
-    range->first_span->lane->bins.remove(range->first_span);
-    spans_.recycle(range->first_span);
+    spans_.recycle(span);
     ranges_.remove(range);
     retired_.push(range);
     return status;

@@ -76,7 +76,8 @@ private:
     cistern_status describe(void *stream, cistern_stream_info &info) const;
     [[nodiscard]] cistern_status refuse_capture() const;
     cistern_status find_lane(Caller &caller);
-    cistern_status sweep_lanes(const ThreadCache *self);
+    void sweep_lanes(const ThreadCache *self);
+    [[nodiscard]] bool is_fence_due() const;
 
     // supply.cpp
     cistern_status supply(const Caller &caller, const Request &request, Span *&span);
@@ -84,6 +85,8 @@ private:
                              Span *&span);
     cistern_status find_idle(const Request &request, const Taker &taker, bool thorough,
                              Place &place);
+    cistern_status adopt_parked(const Request &request, const Taker &taker, size_t least_bytes,
+                                Place &place);
     cistern_status grow_under_pressure(const Taker &taker, const ThreadCache *self,
                                        const Request &request, Place &place);
     cistern_status adopt_slab(const Caller &caller, SizeClass size_class);
@@ -95,6 +98,8 @@ private:
     void drain_caches(const ThreadCache *self);
     cistern_status collect();
     cistern_status give_back_idle(const ThreadCache *self, size_t keep_bytes);
+    cistern_status shrink_and_wait(size_t keep_bytes);
+    void free_spare_bookkeeping(const ThreadCache *self);
     [[nodiscard]] Usage usage() const;
 
     const Environment environment_;

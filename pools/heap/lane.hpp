@@ -47,6 +47,13 @@ struct Taker {
                can_follow(*span->lane, span->tag);
     }
 
+    // The handle is at hand now, which it was not when the blocks recorded on it were freed.
+    cistern_status pay_owed_record() const {
+        Timeline &timeline = lane.timeline;
+        const bool owes = timeline.kind() == Timeline::Kind::eager && timeline.owes_record();
+        return owes ? timeline.record(stream) : CISTERN_OK;
+    }
+
     // The tag on its own lane that is behind the waits that were just queued on its stream.
     cistern_status tag_after_waits(Tag &tag) const {
         Timeline &timeline = lane.timeline;

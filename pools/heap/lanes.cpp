@@ -68,6 +68,18 @@ void Lanes::finish_sweep() {
     next_sweep_count_ = by_id_.size() + std::max(least_sweep_step, by_id_.size() / 2);
 }
 
+cistern_status Lanes::forget_released(kit::Lock &heap_lock) {
+    for (Lane *lane : all_) {
+        Timeline &timeline = lane->timeline;
+        if (lane->has_stream()) continue;
+        timeline.tag_of_frees();
+        CISTERN_TRY(timeline.wait(heap_lock));
+        if (!lane->has_stream() && timeline.has_all_passed() && !timeline.has_waiters())
+            timeline.destroy_events();
+    }
+    return CISTERN_OK;
+}
+
 cistern_status Lanes::poll() {
     for (Lane *lane : all_) CISTERN_TRY(lane->timeline.poll());
     return CISTERN_OK;

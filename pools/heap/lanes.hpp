@@ -32,6 +32,10 @@ public:
     static bool is_unused(const Lane &lane);
     void finish_sweep();
 
+    // Waits for the closed lanes and destroys their events, which may be of a context that is about
+    // to go. The heap's lock is released over each wait.
+    cistern_status forget_released(kit::Lock &heap_lock);
+
     cistern_status poll();
     [[nodiscard]] bool has_all_passed() const;
 

@@ -119,16 +119,16 @@ void Parking::abandon() {
     for (Parked *parked : parked_) unpark(parked, host_lane_, 0);
 }
 
-cistern_status Parking::adopt(const Taker &taker, size_t size, Span *&span) {
+cistern_status Parking::adopt(const Taker &taker, size_t least_bytes, Span *&span) {
     span = nullptr;
     Parked *chosen = nullptr;
     for (Parked *parked : parked_) {
         const Dependency *blocker = parked->dependencies;
         while (blocker != nullptr && taker.can_follow(*blocker->lane, blocker->tag))
             blocker = blocker->next;
-        if (blocker != nullptr || parked->block.span == nullptr) continue;
-        if (chosen == nullptr || parked->block.size() > chosen->block.size()) chosen = parked;
-        if (chosen->block.size() >= size) break;
+        const Span *offered = parked->block.span;
+        if (blocker != nullptr || offered == nullptr || offered->size < least_bytes) continue;
+        if (chosen == nullptr || offered->size < chosen->block.size()) chosen = parked;
     }
     if (chosen == nullptr) return CISTERN_OK;
     Tag own = 0;

@@ -30,9 +30,9 @@ public:
     // Whether the parked blocks have doubled since the last collect.
     [[nodiscard]] bool is_collect_due() const { return blocks_ >= next_collect_count_; }
 
-    // Moves one parked large block, the first that is at least size bytes or else the largest, to
-    // the taker's lane. span is null if there is none that it can follow.
-    cistern_status adopt(const Taker &taker, size_t size, Span *&span);
+    // Moves the smallest parked large block of at least least_bytes to the taker's lane. span is
+    // null if there is none that it can follow.
+    cistern_status adopt(const Taker &taker, size_t least_bytes, Span *&span);
 
     // Frees every parked block whatever it waits for, as the heap closes.
     void abandon();

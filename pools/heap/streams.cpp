@@ -22,7 +22,7 @@ cistern_status Heap::find_lane(Caller &caller) {
         cistern_stream_info info;
         CISTERN_TRY(describe(caller.stream, info));
         lane = lanes_.find(info.id);
-        if (lane == nullptr && lanes_.is_sweep_due()) CISTERN_TRY(sweep_lanes(caller.thread));
+        if (lane == nullptr && lanes_.is_sweep_due()) sweep_lanes(caller.thread);
         if (lane == nullptr) CISTERN_TRY(lanes_.open(info, caller.stream, lane));
     }
     caller.lane = lane;
@@ -37,16 +37,37 @@ cistern_status Heap::find_lane(Caller &caller) {
     return CISTERN_OK;
 }
 
-cistern_status Heap::sweep_lanes(const ThreadCache *self) {
+void Heap::sweep_lanes(const ThreadCache *self) {
+    const bool may_fence = is_fence_due();
     const StoppedCaches stopped{caches_, self};
     for (Lane *lane : lanes_.all()) {
+        Timeline &timeline = lane->timeline;
         if (!Lanes::is_unused(*lane)) continue;
-        if (lane->timeline.owes_record()) CISTERN_TRY(lane->timeline.record_everywhere());
+        if (timeline.owes_record() && (!may_fence || timeline.record_everywhere() != CISTERN_OK))
+            continue;
         caches_.remove_lane(*lane);
         lanes_.close(*lane);
     }
     lanes_.finish_sweep();
-    return CISTERN_OK;
+}
+
+// Only a fence over the whole context pays what a vanished stream owes, and that spoils any capture
+// in it. So it is put off until such streams hold much of the pool, or there are very many.
+bool Heap::is_fence_due() const {
+    constexpr size_t most_owing_lanes = 256;
+    constexpr size_t least_bytes = size_t{256} << 20;
+    size_t owing_lanes = 0;
+    size_t bytes = parking_.bytes();
+    for (const Lane *lane : lanes_.all()) {
+        if (!Lanes::is_unused(*lane) || !lane->timeline.owes_record()) continue;
+        ++owing_lanes;
+        lane->bins.visit_largest_first([&](const Span *span) {
+            if (!lane->timeline.can_fence(span->tag)) bytes += span->size;
+            return true;
+        });
+    }
+    return owing_lanes > most_owing_lanes ||
+           bytes > std::max(least_bytes, environment_.held_bytes() / 4);
 }
 
 cistern_status Heap::record_stream(const cistern_range *range, void *ptr, void *stream) {
@@ -55,10 +76,7 @@ cistern_status Heap::record_stream(const cistern_range *range, void *ptr, void *
     const Block block = block_at(range, ptr);
     if (!block.exists()) return CISTERN_UNKNOWN_POINTER;
     CISTERN_TRY(find_lane(caller));
-    // The handle is at hand now, which it was not when the blocks recorded before were freed.
-    Timeline &timeline = caller.lane->timeline;
-    if (timeline.kind() == Timeline::Kind::eager && timeline.owes_record())
-        CISTERN_TRY(timeline.record(stream));
+    CISTERN_TRY(caller.taker().pay_owed_record());
     return parking_.record(block, *caller.lane);
 }
 

@@ -5,6 +5,7 @@ namespace cistern::heap {
 
 cistern_status Heap::supply(const Caller &caller, const Request &request, Span *&span) {
     Taker taker = caller.taker();
+    CISTERN_TRY(taker.pay_owed_record());
     const cistern_status status = supply_to(taker, caller.thread, request, span);
     if (status != CISTERN_UNSUPPORTED || !taker.can_wait) return status;
     // A capture elsewhere forbids recording on the stream that was to be waited for.
@@ -43,9 +44,16 @@ cistern_status Heap::find_idle(const Request &request, const Taker &taker, bool 
     if (place.first != nullptr || !may_poll_help) return CISTERN_OK;
     CISTERN_TRY(collect());
     place = search_.best_run(lanes_, request, taker, true);
-    while (place.first == nullptr && taker.can_wait) {
+    if (place.first != nullptr || !taker.can_wait) return CISTERN_OK;
+    return adopt_parked(request, taker, request.size + request.alignment - unit_bytes, place);
+}
+
+// The taker's stream waits for each block that it adopts, whether it ends up using it or not.
+cistern_status Heap::adopt_parked(const Request &request, const Taker &taker, size_t least_bytes,
+                                  Place &place) {
+    while (place.first == nullptr) {
         Span *adopted = nullptr;
-        CISTERN_TRY(parking_.adopt(taker, request.size, adopted));
+        CISTERN_TRY(parking_.adopt(taker, least_bytes, adopted));
         if (adopted == nullptr) break;
         place = search_.best_run(lanes_, request, taker, true);
     }
@@ -56,6 +64,7 @@ cistern_status Heap::grow_under_pressure(const Taker &taker, const ThreadCache *
                                          const Request &request, Place &place) {
     drain_caches(self);
     CISTERN_TRY(find_idle(request, taker, true, place));
+    if (taker.can_wait) CISTERN_TRY(adopt_parked(request, taker, 0, place));
     if (place.first != nullptr) return CISTERN_OK;
     cistern_status status = backing_.grow(request, taker, true, place);
     if (status != CISTERN_OUT_OF_MEMORY) return status;
@@ -90,20 +99,37 @@ cistern_status Heap::adopt_slab(const Caller &caller, SizeClass size_class) {
 }
 
 cistern_status Heap::wait_and_retry(Caller &caller, size_t size, size_t alignment, void **ptr) {
+    const auto retry = [&] {
+        CISTERN_TRY(find_lane(caller));
+        return try_alloc(caller, size, alignment, ptr);
+    };
+    // Each try may find more of the pending work done, and so leave more segments idle.
+    const auto retry_with_fewer_segments = [&] {
+        cistern_status status = CISTERN_OUT_OF_MEMORY;
+        while (status == CISTERN_OUT_OF_MEMORY) {
+            const size_t held_bytes = environment_.held_bytes();
+            CISTERN_TRY(backing_.free_segments(lanes_.host(), 0, lock_));
+            if (environment_.held_bytes() >= held_bytes) break;
+            free_spare_bookkeeping(caller.thread);
+            status = retry();
+        }
+        return status;
+    };
+    cistern_status status = retry_with_fewer_segments();
     // Waiting frees blocks whose slabs must then wait too, and other threads go on freeing.
     constexpr int rounds = 3;
     for (int round = 0; round < rounds; ++round) {
         for (Lane *lane : lanes_.all()) {
+            if (status != CISTERN_OUT_OF_MEMORY) return status;
             if (lane->timeline.has_all_passed()) continue;
             const cistern_status waited = lane->timeline.wait(lock_);
             if (waited == CISTERN_UNSUPPORTED) continue;
             CISTERN_TRY(waited);
-            CISTERN_TRY(find_lane(caller));
-            const cistern_status status = try_alloc(caller, size, alignment, ptr);
-            if (status != CISTERN_OUT_OF_MEMORY) return status;
+            status = retry();
+            if (status == CISTERN_OUT_OF_MEMORY) status = retry_with_fewer_segments();
         }
     }
-    return CISTERN_OUT_OF_MEMORY;
+    return status;
 }
 
 cistern_status Heap::refuse_size(size_t size) {

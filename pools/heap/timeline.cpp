@@ -63,20 +63,26 @@ cistern_status Timeline::record(void *stream) {
     });
 }
 
+// The newest pending fence, or else any that has an event. The caller holds lock_.
+Timeline::Fence &Timeline::existing_fence() {
+    while (count_ == 0 && fence(0).event == nullptr) first_ = (first_ + 1) % fences_.size();
+    return fence(count_ == 0 ? 0 : count_ - 1);
+}
+
 cistern_status Timeline::record_everywhere() {
     const std::lock_guard lock{lock_};
-    // Only an event that exists will do: the newest pending one, or else any.
+    // With no handle to make an event for, only one that exists will do.
     newest_is_awaited_ = false;
-    while (count_ == 0 && fence(0).event == nullptr) first_ = (first_ + 1) % fences_.size();
+    existing_fence();
     return add_fence([&](const Fence &target) {
         return environment_.streams->record_event_everywhere(environment_.provider, target.event);
     });
 }
 
-// An event that passes no sooner than the tag, which has not passed. It may be recorded again
-// before it is used, which only makes it later.
+// An event that passes no sooner than the tag, which can be fenced and has not passed. It may be
+// recorded again before it is used, which only makes it later.
 cistern_status Timeline::event_for(Tag tag, void *&event) {
-    if (tag > recorded()) CISTERN_TRY(kind_ == Kind::lazy ? record(stream_) : record_everywhere());
+    if (tag > recorded()) CISTERN_TRY(record(stream_));
     const std::lock_guard lock{lock_};
     size_t position = 0;
     while (fence(position).tag < tag) ++position;
@@ -127,17 +133,27 @@ cistern_status Timeline::poll() {
 
 cistern_status Timeline::wait(kit::Lock &heap_lock) {
     if (has_all_passed()) return CISTERN_OK;
+    const cistern_stream_ops &ops = *environment_.streams;
     const Tag tag = latest_;
+    // The fence over the whole context may itself wait, so it too comes after the unlock.
+    const bool needs_fence = kind_ != Kind::lazy && owes_record();
     void *event = nullptr;
-    CISTERN_TRY(event_for(tag, event));
+    if (needs_fence) {
+        const std::lock_guard lock{lock_};
+        event = existing_fence().event;
+    } else {
+        CISTERN_TRY(event_for(tag, event));
+    }
     ++waiters_;
     heap_lock.unlock();
-    const cistern_status status =
-        environment_.streams->synchronize_event(environment_.provider, event);
+    cistern_status status =
+        needs_fence ? ops.record_event_everywhere(environment_.provider, event) : CISTERN_OK;
+    if (status == CISTERN_OK) status = ops.synchronize_event(environment_.provider, event);
     heap_lock.lock();
     --waiters_;
     CISTERN_TRY(status);
     const std::lock_guard lock{lock_};
+    recorded_.store(std::max(recorded(), tag), std::memory_order_relaxed);
     mark_passed(tag);
     return CISTERN_OK;
 }

@@ -90,6 +90,7 @@ private:
     cistern_status add_fence(Record record);
     cistern_status event_for(Tag tag, void *&event);
     Fence &fence(size_t position) { return fences_[(first_ + position) % fences_.size()]; }
+    Fence &existing_fence();
     void mark_passed(Tag tag);
 
     const Environment &environment_;

@@ -15,26 +15,38 @@ cistern_status Heap::collect() {
     return CISTERN_OK;
 }
 
-// It does not wait, so memory with work pending stays.
+// It does not wait, so memory with work pending stays, and so do segments.
 cistern_status Heap::give_back_idle(const ThreadCache *self, size_t keep_bytes) {
     // The slabs that parked blocks go back to get new tags, hence the second poll.
     CISTERN_TRY(collect());
     drain_caches(self);
     CISTERN_TRY(lanes_.poll());
     lanes_.settle(spans_);
-    const cistern_status status = backing_.shrink(lanes_.host(), keep_bytes);
+    return backing_.shrink(lanes_.host(), keep_bytes);
+}
 
+void Heap::free_spare_bookkeeping(const ThreadCache *self) {
     const StoppedCaches stopped{caches_, self};
     environment_.services.wait_for_queries();
     backing_.free_retired();
     slabs_.free_spare();
     spans_.free_spare();
-    return status;
 }
 
 cistern_status Heap::trim(size_t keep_bytes) {
     const std::lock_guard lock{lock_};
-    CISTERN_TRY(give_back_idle(nullptr, keep_bytes));
+    cistern_status status = shrink_and_wait(keep_bytes);
+    if (status == CISTERN_OK && keep_bytes == 0) status = lanes_.forget_released(lock_);
+    free_spare_bookkeeping(nullptr);
+    return status;
+}
+
+cistern_status Heap::shrink_and_wait(size_t keep_bytes) {
+    const auto shrink = [&] {
+        CISTERN_TRY(give_back_idle(nullptr, keep_bytes));
+        return backing_.free_segments(lanes_.host(), keep_bytes, lock_);
+    };
+    CISTERN_TRY(shrink());
     // Waiting frees blocks whose slabs must then wait too.
     constexpr int rounds = 2;
     for (int round = 0; round < rounds; ++round) {
@@ -44,7 +56,7 @@ cistern_status Heap::trim(size_t keep_bytes) {
             // While a capture forbids touching the stream, its memory just stays pending.
             const cistern_status waited = lane->timeline.wait(lock_);
             if (waited != CISTERN_UNSUPPORTED) CISTERN_TRY(waited);
-            CISTERN_TRY(give_back_idle(nullptr, keep_bytes));
+            CISTERN_TRY(shrink());
         }
     }
     return CISTERN_OK;

@@ -1,9 +1,13 @@
-# What all vendors share is compiled into each one's library, so that a plugin is a single file.
-set(shared_sources
+# What all vendors share goes into each one's library, so that a plugin is a single file.
+cistern_add_objects(cistern_gpu
   library.cpp ops.cpp process.cpp provider.cpp report.cpp streams.cpp virtual_memory.cpp)
 
-cistern_add_library(cistern_cuda ALIAS cuda VERSION_SCRIPT cuda/exports.map
-  SOURCES ${shared_sources} cuda/driver.cpp)
-# A plugin is found by its plain file name, and carries its ABI's version inside.
-set_property(TARGET cistern_cuda PROPERTY VERSION)
-set_property(TARGET cistern_cuda PROPERTY SOVERSION)
+function(cistern_add_vendor name)
+  cistern_add_library(cistern_${name} ALIAS ${name} VERSION_SCRIPT exports.map
+    SOURCES ${ARGN} $<TARGET_OBJECTS:cistern_gpu>)
+  # A plugin is found by its plain file name, and carries its ABI's version inside.
+  set_property(TARGET cistern_${name} PROPERTY VERSION)
+  set_property(TARGET cistern_${name} PROPERTY SOVERSION)
+endfunction()
+
+cistern_add_vendor(cuda cuda/driver.cpp)

@@ -1,8 +1,6 @@
 // The ops that every provider must have, and pointer classification.
 #include "providers/gpu/ops.hpp"
 
-#include <unistd.h>
-
 #include <cistern/plugin/kit.hpp>
 
 #include "providers/gpu/provider.hpp"
@@ -79,7 +77,8 @@ cistern_status get_group(void *provider, cistern_feature feature, const void **o
 cistern_status available(void *provider, size_t *available_bytes) noexcept {
     Provider &self = Provider::from(provider);
     if (self.kind() == CISTERN_MEMORY_PINNED) {
-        *available_bytes = static_cast<size_t>(sysconf(_SC_AVPHYS_PAGES) * sysconf(_SC_PAGESIZE));
+        size_t total_bytes = 0;
+        self.services().host_capacity(&total_bytes, available_bytes);
         return CISTERN_OK;
     }
     return self.run_on_device({needs_driver, "ask for the device's free memory"},

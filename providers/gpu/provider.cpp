@@ -144,8 +144,9 @@ void Provider::describe(cistern_provider_info &info) const noexcept {
     info.kind = kind_;
     info.device = device_;
     info.device_count = device_count_;
-    info.total_bytes = on_host ? static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * host_page_bytes()
-                               : facts_.total_bytes;
+    info.total_bytes = facts_.total_bytes;
+    size_t available_bytes = 0;
+    if (on_host) services_.host_capacity(&info.total_bytes, &available_bytes);
     info.granularity_bytes = on_host ? host_page_bytes() : granularity_bytes_;
     info.alignment_bytes = vendor_.alignment_bytes;
 }

@@ -7,8 +7,6 @@
 #include <cistern/plugin/kit.hpp>
 #include <cstring>
 
-#include "providers/os/capacity.hpp"
-
 namespace cistern::os {
 namespace {
 
@@ -99,11 +97,12 @@ cistern_status create(const cistern_provider_args *args, void **provider) {
     return CISTERN_OK;
 }
 
-cistern_status describe(void *, cistern_provider_info *info) {
+cistern_status describe(void *provider, cistern_provider_info *info) {
+    size_t available_bytes = 0;
+    services_of(provider).host_capacity(&info->total_bytes, &available_bytes);
     info->device_name = "host";
     info->kind = CISTERN_MEMORY_HOST;
     info->device = -1;
-    info->total_bytes = read_capacity().total_bytes;
     info->granularity_bytes = info->alignment_bytes = static_cast<size_t>(sysconf(_SC_PAGESIZE));
     return CISTERN_OK;
 }
@@ -117,8 +116,9 @@ cistern_status get_group(void *provider, cistern_feature feature, const void **o
     return CISTERN_OK;
 }
 
-cistern_status available(void *, size_t *available_bytes) {
-    *available_bytes = read_capacity().available_bytes;
+cistern_status available(void *provider, size_t *available_bytes) {
+    size_t total_bytes = 0;
+    services_of(provider).host_capacity(&total_bytes, available_bytes);
     return CISTERN_OK;
 }
 

@@ -40,11 +40,17 @@ cistern_status write_struct(Struct *theirs, Struct ours, const char *function) {
     return CISTERN_OK;
 }
 
-// Whether a group, which is a size and then only functions, has every one of them.
+// How much of a group is required. An op that a group gains after its first release is optional, so
+// such a group specialises this with that op's offset.
+template <typename Group>
+inline constexpr size_t required_bytes = sizeof(Group);
+
+// Whether a group, which is a size and then only functions, has all the required ones.
 template <typename Group>
 bool is_complete(const Group &group) {
     const auto *bytes = reinterpret_cast<const char *>(&group);
-    for (size_t offset = sizeof(size_t); offset < sizeof group; offset += sizeof(void (*)())) {
+    for (size_t offset = sizeof(size_t); offset < required_bytes<Group>;
+         offset += sizeof(void (*)())) {
         void (*op)() = nullptr;
         std::memcpy(&op, bytes + offset, sizeof op);
         if (op == nullptr) return false;

@@ -65,4 +65,14 @@ size_t held_bytes(const cistern_pool *owner) {
     return owner->held_bytes;
 }
 
+// The host can give more than it calls available, by dropping caches or swapping.
+size_t room_bytes(const cistern_pool *owner) {
+    const cistern_provider &provider = *owner->provider;
+    size_t bytes = 0;
+    const bool is_known = provider.info.kind == CISTERN_MEMORY_DEVICE &&
+                          provider.ops.available != nullptr &&
+                          provider.ops.available(provider.state, &bytes) == CISTERN_OK;
+    return is_known ? bytes : SIZE_MAX;
+}
+
 }  // namespace cistern::core

@@ -10,5 +10,6 @@ cistern_status segment_free(cistern_pool *owner, void *ptr, size_t size);
 cistern_status page_create(cistern_pool *owner, size_t size, cistern_page *page);
 cistern_status page_release(cistern_pool *owner, cistern_page page, size_t size);
 size_t held_bytes(const cistern_pool *owner);
+size_t room_bytes(const cistern_pool *owner);
 
 }  // namespace cistern::core

@@ -109,11 +109,17 @@ void check_settings(const Spec &spec, const PoolChoice &choice) {
     resolve_options(spec.settings, choice.keys, UINT64_MAX);
 }
 
-// Null if the provider does not work here. Its keys are added to tried_keys.
-ProviderReference try_gpu(Spec spec, const PoolChoice &choice, Keys &tried_keys) {
+// What auto has learnt from the GPU providers that it passed over.
+struct PassedOver {
+    Keys keys;
+    std::string reasons;
+};
+
+// Null if the provider does not work here.
+ProviderReference try_gpu(Spec spec, const PoolChoice &choice, PassedOver &passed) {
     try {
         const Keys keys = provider_keys(spec.provider);
-        tried_keys.insert(tried_keys.end(), keys.begin(), keys.end());
+        passed.keys.insert(passed.keys.end(), keys.begin(), keys.end());
         check_settings(spec, choice);
         return create_provider(spec, nullptr);
     } catch (const Error &error) {
@@ -121,34 +127,47 @@ ProviderReference try_gpu(Spec spec, const PoolChoice &choice, Keys &tried_keys)
         // Having no such GPU is normal. Having one that fails is worth a word.
         log(error.status == CISTERN_UNAVAILABLE ? CISTERN_LOG_INFO : CISTERN_LOG_WARNING,
             "auto passes over %s: %s", spec.provider.c_str(), error.message.c_str());
+        passed.reasons.append("; ").append(spec.provider).append(": ").append(error.message);
         return nullptr;
     }
 }
 
-ProviderReference choose_provider(Spec spec, const PoolChoice &choice) {
-    if (spec.provider == "auto") {
-        if (spec.device >= 0) {
-            throw Error{CISTERN_INVALID_ARGUMENT,
-                        "auto takes no device; name a provider, as in cuda:1"};
-        }
-        Keys tried_keys;
-        for (const char *name : gpu_providers) {
-            spec.provider = name;
-            if (ProviderReference gpu = try_gpu(spec, choice, tried_keys)) return gpu;
-        }
-        spec.provider = "os";
-        const Keys host_keys = provider_keys(spec.provider);
-        std::erase_if(spec.settings, [&](const auto &setting) {
-            return declares(tried_keys, setting.first) && !declares(host_keys, setting.first);
-        });
-    }
+ProviderReference named_provider(const Spec &spec, const PoolChoice &choice) {
     check_settings(spec, choice);
     return create_provider(spec, nullptr);
 }
 
+ProviderReference automatic_provider(Spec spec, const PoolChoice &choice) {
+    if (spec.device >= 0) {
+        throw Error{CISTERN_INVALID_ARGUMENT,
+                    "auto takes no device; name a provider, as in cuda:1"};
+    }
+    const std::string memory =
+        spec.settings.contains("memory") ? folded(spec.settings.at("memory")) : "";
+    PassedOver passed;
+    if (memory != "host") {
+        for (const char *name : gpu_providers) {
+            spec.provider = name;
+            if (ProviderReference gpu = try_gpu(spec, choice, passed)) return gpu;
+        }
+        if (!memory.empty()) {
+            throw Error{CISTERN_UNAVAILABLE,
+                        "no GPU here has " + memory + " memory" + passed.reasons};
+        }
+    }
+    spec.provider = "os";
+    const Keys host_keys = provider_keys(spec.provider);
+    std::erase_if(spec.settings, [&](const auto &setting) {
+        return declares(passed.keys, setting.first) && !declares(host_keys, setting.first);
+    });
+    return named_provider(spec, choice);
+}
+
 cistern_pool *open_pool(const Spec &spec) {
     const PoolChoice choice{spec.settings};
-    return create_pool(*choose_provider(spec, choice), choice, spec.settings);
+    const ProviderReference provider =
+        spec.provider == "auto" ? automatic_provider(spec, choice) : named_provider(spec, choice);
+    return create_pool(*provider, choice, spec.settings);
 }
 
 cistern_pool *open_default(const char *default_spec, const Settings &overrides) {

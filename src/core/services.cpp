@@ -6,10 +6,17 @@
 #include "src/core/log.hpp"
 #include "src/core/options.hpp"
 #include "src/core/threads.hpp"
+#include "src/platform/capacity.hpp"
 #include "src/platform/process.hpp"
 
 namespace cistern::core {
 namespace {
+
+void host_capacity(size_t *total_bytes, size_t *available_bytes) {
+    const platform::Capacity capacity = platform::read_capacity();
+    *total_bytes = capacity.total_bytes;
+    *available_bytes = capacity.available_bytes;
+}
 
 constexpr cistern_services make_services(void (*fence_threads)()) {
     return {
@@ -21,11 +28,13 @@ constexpr cistern_services make_services(void (*fence_threads)()) {
         .option_number = option_number,
         .bookkeeping_alloc = bookkeeping_alloc,
         .bookkeeping_free = bookkeeping_free,
+        .host_capacity = host_capacity,
         .segment_alloc = segment_alloc,
         .segment_free = segment_free,
         .page_create = page_create,
         .page_release = page_release,
         .held_bytes = held_bytes,
+        .room_bytes = room_bytes,
         .range_insert = range_insert,
         .range_remove = range_remove,
         .wait_for_queries = wait_for_queries,

@@ -8,7 +8,8 @@
 CISTERN_BEGIN_DECLARATIONS
 
 /* Every op may be called from any thread, and from several at once. One that fails sets the message
- * through services->fail and changes nothing. Every op of a group is required. */
+ * through services->fail and changes nothing. Every op of a group is required; any that a later
+ * release adds will be optional. */
 
 /* CISTERN_FEATURE_VIRTUAL_MEMORY. Sizes and addresses are multiples of granularity_bytes. */
 typedef struct cistern_virtual_memory_ops {

@@ -41,6 +41,9 @@ typedef struct cistern_services {
     void *(*bookkeeping_alloc)(size_t size);
     void (*bookkeeping_free)(void *ptr, size_t size);
 
+    /* What this process may use of the host's memory: all of it, or its cgroup's share. */
+    void (*host_capacity)(size_t *total_bytes, size_t *available_bytes);
+
     /* The rest is for pools. */
 
     /* The provider's alloc, free, create_page and release_page, counted in the pool's held bytes.
@@ -50,6 +53,8 @@ typedef struct cistern_services {
     cistern_status (*page_create)(cistern_pool *owner, size_t size, cistern_page *page);
     cistern_status (*page_release)(cistern_pool *owner, cistern_page page, size_t size);
     size_t (*held_bytes)(const cistern_pool *owner);
+    /* The most that the provider could give now; SIZE_MAX unless it is known for sure. */
+    size_t (*room_bytes)(const cistern_pool *owner);
 
     /* Routes calls on these addresses to the pool. A range either overlaps no other, or lies
      * inside one and hides that part of it. Remove it before its memory goes back. */

@@ -3,7 +3,7 @@
 
 #include <cstddef>
 
-namespace cistern::os {
+namespace cistern::platform {
 
 struct Capacity {
     size_t total_bytes;
@@ -12,4 +12,4 @@ struct Capacity {
 
 Capacity read_capacity();
 
-}  // namespace cistern::os
+}  // namespace cistern::platform

@@ -1,4 +1,4 @@
-#include "providers/os/capacity.hpp"
+#include "src/platform/capacity.hpp"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -10,7 +10,7 @@
 #include <optional>
 #include <string_view>
 
-namespace cistern::os {
+namespace cistern::platform {
 namespace {
 
 using Buffer = std::array<char, 4096>;
@@ -97,4 +97,4 @@ Capacity read_capacity() {
     return capacity;
 }
 
-}  // namespace cistern::os
+}  // namespace cistern::platform
