@@ -116,7 +116,7 @@ struct PassedOver {
 };
 
 // Null if the provider does not work here.
-ProviderReference try_gpu(Spec spec, const PoolChoice &choice, PassedOver &passed) {
+ProviderReference try_gpu(const Spec &spec, const PoolChoice &choice, PassedOver &passed) {
     try {
         const Keys keys = provider_keys(spec.provider);
         passed.keys.insert(passed.keys.end(), keys.begin(), keys.end());
