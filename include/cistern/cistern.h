@@ -3,7 +3,9 @@
 #define CISTERN_CISTERN_H
 
 #include <cistern/block.h>
+#include <cistern/foreign.h>
 #include <cistern/log.h>
+#include <cistern/managed.h>
 #include <cistern/pool.h>
 #include <cistern/provider.h>
 #include <cistern/registry.h>

@@ -28,8 +28,9 @@ typedef struct cistern_stats {
     size_t limit_bytes; /* the cap on held_bytes; SIZE_MAX if there is none */
 } cistern_stats;
 
-/* spec is "provider[:device][,key=value]...", or "auto[,key=value]...". A pool takes no memory,
- * and creates no GPU context, before it is first used. On failure *pool is NULL. */
+/* spec is "provider[:device][,key=value]...", or "auto[,key=value]...". A pool takes no memory
+ * before it is first used, and creates no GPU context unless CISTERN_UNIFIED_MEMORY makes it try
+ * managed memory. On failure *pool is NULL. */
 CISTERN_API cistern_status cistern_pool_open(const char *spec, cistern_pool **pool);
 
 /* Closing the last reference is CISTERN_BUSY, and the pool stays open, while it has live blocks.
@@ -43,6 +44,10 @@ CISTERN_API cistern_status cistern_pool_reset(cistern_pool *pool);
 /* Gives idle memory back, from every thread's cache too, until held_bytes is down to keep_bytes.
  * If that takes memory which was freed on a stream, it waits for the work before that free. */
 CISTERN_API cistern_status cistern_pool_trim(cistern_pool *pool, size_t keep_bytes);
+
+/* Lets kernels on another device of the pool's provider use the pool's blocks, those already live
+ * too. CISTERN_UNSUPPORTED if that device has no direct path to them. Copies never need it. */
+CISTERN_API cistern_status cistern_pool_allow_peer(cistern_pool *pool, int32_t device);
 
 /* Exact while no other thread is using the pool. */
 CISTERN_API cistern_status cistern_pool_stats(cistern_pool *pool, cistern_stats *stats);

@@ -63,6 +63,12 @@ typedef struct cistern_provider_info {
 
 /* In flags: a forked child shares the memory with its parent, instead of getting a copy. */
 #define CISTERN_PROVIDER_SHARED_MAPPING UINT64_C(1)
+/* The device has no memory of its own: what it uses, the host lacks. */
+#define CISTERN_PROVIDER_INTEGRATED UINT64_C(2)
+/* The device's managed pages move, on demand, to whichever side touches them. */
+#define CISTERN_PROVIDER_MANAGED_MIGRATES UINT64_C(4)
+/* A page may be mapped at several addresses at once, and keeps its contents when it is unmapped. */
+#define CISTERN_PROVIDER_ALIASES_PAGES UINT64_C(8)
 
 /* What a provider may offer beyond plain allocation. */
 typedef enum cistern_feature {
@@ -70,6 +76,10 @@ typedef enum cistern_feature {
     CISTERN_FEATURE_STREAMS = 2,
     CISTERN_FEATURE_TRANSFERS = 3,
     CISTERN_FEATURE_CLASSIFICATION = 4,
+    CISTERN_FEATURE_HINTS = 5,        /* prefetch and advice */
+    CISTERN_FEATURE_REGISTRATION = 6, /* pinning the caller's memory */
+    CISTERN_FEATURE_PEERS = 7,
+    CISTERN_FEATURE_FALLBACK = 8, /* a second kind of memory, for when its own runs out */
     CISTERN_FEATURE_FORCE_32_BITS = 0x7fffffff
 } cistern_feature;
 
@@ -96,7 +106,8 @@ CISTERN_API cistern_status cistern_provider_describe(cistern_provider *provider,
 CISTERN_API cistern_status cistern_provider_supports(cistern_provider *provider,
                                                      cistern_feature feature);
 
-/* What the device or the host has free now. On a GPU this needs, and so creates, a context. */
+/* What is free now of total_bytes: the host's for host and pinned memory and for an integrated
+ * device's managed memory, and else the device's, which needs and so creates a context. */
 CISTERN_API cistern_status cistern_provider_available(cistern_provider *provider,
                                                       size_t *available_bytes);
 

@@ -6,10 +6,11 @@
 
 CISTERN_BEGIN_DECLARATIONS
 
-/* Any two kinds, interior pointers too. Foreign pointers are classified by the drivers of the open
- * providers. Done on return; it does not wait for the caller's streams. A range that runs past the
- * end of its block is CISTERN_INVALID_ARGUMENT, and so are two ranges that overlap. Memory of a
- * pool that is in no live block is CISTERN_UNKNOWN_POINTER. Size 0 does nothing. */
+/* Any two kinds, interior pointers too. Foreign pointers are classified as by cistern_classify, and
+ * taken for host memory if no driver claims them. Done on return; it does not wait for the caller's
+ * streams. A range that runs past the end of its block is CISTERN_INVALID_ARGUMENT, and so are two
+ * ranges that overlap. Memory of a pool that is in no live block is CISTERN_UNKNOWN_POINTER. Size 0
+ * does nothing. */
 CISTERN_API cistern_status cistern_copy(void *dst, const void *src, size_t size);
 
 /* Repeats pattern, which is in host memory, over size bytes: a multiple of pattern_size. Otherwise
@@ -20,7 +21,8 @@ CISTERN_API cistern_status cistern_fill(void *dst, const void *pattern, size_t p
 /* The same in stream order. Where all the memory is plain host memory, they ignore the stream and
  * are done on return. A default stream is that of the pool whose memory the host can reach least;
  * of two alike, dst's. The pattern is read before the call returns, so one of more than 256 bytes
- * makes the call wait for the stream. */
+ * makes the call wait for the stream. Device memory of two drivers, which share no stream, is
+ * CISTERN_UNSUPPORTED. */
 CISTERN_API cistern_status cistern_copy_async(void *dst, const void *src, size_t size,
                                               void *stream);
 CISTERN_API cistern_status cistern_fill_async(void *dst, const void *pattern, size_t pattern_size,

@@ -111,7 +111,8 @@ private:
         const bool packed = size + slack <= info_.granularity_bytes / 2;
         const size_t unit = std::max(info_.alignment_bytes, packed ? 1 : info_.granularity_bytes);
         block.segment_bytes = kit::align_up(size + slack, unit);
-        CISTERN_TRY(services_.segment_alloc(owner_, block.segment_bytes, &block.segment));
+        CISTERN_TRY(services_.segment_alloc(owner_, block.segment_bytes, CISTERN_SOURCE_ANY,
+                                            &block.segment));
         const auto start = reinterpret_cast<uintptr_t>(block.segment);
         const size_t lead = kit::align_up(start, alignment) - start;
         const cistern_status status =

@@ -73,14 +73,14 @@ cistern_status Backing::reserve(size_t least_bytes) {
     size_t size = wanted;
     void *base = nullptr;
     for (;;) {
-        const cistern_status status = ops.reserve(environment_.provider, size, &base);
+        const cistern_status status = ops.reserve(environment_.page_provider, size, &base);
         if (status == CISTERN_OK) break;
         if (size == least_bytes) return status;
         size = std::max(least_bytes, kit::align_down(size / 2, environment_.granule_bytes));
     }
     Span *span = nullptr;
     if (const cistern_status status = add_range(base, size, true, span); status != CISTERN_OK) {
-        ops.unreserve(environment_.provider, base, size);
+        ops.unreserve(environment_.page_provider, base, size);
         return status;
     }
     spans_.release(span, SpanState::vacant, vacant_, 0);
@@ -116,7 +116,7 @@ cistern_status Backing::map_page(Span *&span, uintptr_t address, size_t size, La
     Page page{address, size, 0};
     CISTERN_TRY(environment_.services.page_create(environment_.owner, size, &page.handle));
     const cistern_status status = environment_.virtual_memory->map(
-        environment_.provider, reinterpret_cast<void *>(address), page.handle, size);
+        environment_.page_provider, reinterpret_cast<void *>(address), page.handle, size);
     if (status != CISTERN_OK) {
         release_page(page);
         return status;
@@ -135,7 +135,8 @@ cistern_status Backing::add_segment(const Request &request, Lane &lane, bool exa
     size = kit::align_up(size, exact ? environment_.granule_bytes : environment_.step_bytes);
 
     void *base = nullptr;
-    CISTERN_TRY(environment_.services.segment_alloc(environment_.owner, size, &base));
+    CISTERN_TRY(
+        environment_.services.segment_alloc(environment_.owner, size, CISTERN_SOURCE_OWN, &base));
     Span *span = nullptr;
     if (const cistern_status status = add_range(base, size, false, span); status != CISTERN_OK) {
         environment_.services.segment_free(environment_.owner, base, size);

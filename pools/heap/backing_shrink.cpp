@@ -32,7 +32,7 @@ void Backing::close(bool is_idle) {
 void Backing::give_back_whole(Range &range) {
     const cistern_services &services = environment_.services;
     const cistern_virtual_memory_ops *ops = environment_.virtual_memory;
-    void *provider = environment_.provider;
+    void *provider = environment_.page_provider;
     while (Page *page = range.pages.last_within(0, UINTPTR_MAX)) {
         void *address = reinterpret_cast<void *>(page->address);
         if (in_two_tries([&] { return ops->unmap(provider, address, page->handle, page->size); })) {
@@ -68,8 +68,9 @@ cistern_status Backing::unmap_pages(Span *span, size_t keep_bytes) {
         if (entry == nullptr) break;
         const Page page = *entry;
         CISTERN_TRY(spans_.prepare());
-        CISTERN_TRY(environment_.virtual_memory->unmap(
-            environment_.provider, reinterpret_cast<void *>(page.address), page.handle, page.size));
+        CISTERN_TRY(environment_.virtual_memory->unmap(environment_.page_provider,
+                                                       reinterpret_cast<void *>(page.address),
+                                                       page.handle, page.size));
         pages.remove(entry);
         spans_.release(spans_.carve({span, page.address}, page.size), SpanState::vacant, vacant_,
                        0);

@@ -24,9 +24,10 @@ Environment::Environment(const cistern_pool_args &args)
       services{*args.services},
       owner{args.owner},
       info{*args.provider_info},
-      provider{args.provider},
       virtual_memory{args.virtual_memory},
-      streams{args.streams} {
+      page_provider{args.virtual_memory_provider},
+      streams{args.streams},
+      stream_provider{args.stream_provider} {
     checks_streams = std::string_view{services.option_text(args.options, "streams")} == "checked";
     cell_shift = static_cast<unsigned>(
         std::countr_zero(share_of(limit_bytes, 128, kibibyte, largest_small_bytes)));

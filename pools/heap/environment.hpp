@@ -33,9 +33,10 @@ struct Environment {
     const cistern_services &services;
     cistern_pool *owner;
     const cistern_provider_info &info;
-    void *provider;
     const cistern_virtual_memory_ops *virtual_memory;
+    void *page_provider;
     const cistern_stream_ops *streams;
+    void *stream_provider;
 };
 
 }  // namespace cistern::heap

@@ -127,7 +127,7 @@ inline Block block_at(const cistern_range *entry, const void *ptr) {
 inline cistern_status Heap::describe(void *stream, cistern_stream_info &info) const {
     info = {sizeof info, 0, 0};
     const cistern_status status =
-        environment_.streams->describe_stream(environment_.provider, stream, &info);
+        environment_.streams->describe_stream(environment_.stream_provider, stream, &info);
     if (status == CISTERN_OK && (info.flags & CISTERN_STREAM_CAPTURING) != 0) [[unlikely]] {
         return refuse_capture();
     }

@@ -41,8 +41,7 @@ cistern_status take(Spans &spans, Place place, size_t size, const Taker &taker, 
     CISTERN_TRY(spans.prepare());
     Tag tag = 0;
     const Span *awaited = nullptr;
-    for (const Span *part = place.first; part != nullptr && part->base < place.start + size;
-         part = part->after) {
+    for (const Span *part = place.first;; part = part->after) {
         if (part->lane == &taker.lane) {
             tag = std::max(tag, part->tag);
         } else if (!part->lane->timeline.has_passed(part->tag) &&
@@ -51,6 +50,7 @@ cistern_status take(Spans &spans, Place place, size_t size, const Taker &taker, 
             CISTERN_TRY(part->lane->timeline.order_before(part->tag, taker.stream));
             awaited = part;
         }
+        if (part->end() >= place.start + size) break;
     }
     if (awaited != nullptr) CISTERN_TRY(taker.tag_after_waits(tag));
     span = spans.carve(place, size);

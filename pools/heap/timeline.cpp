@@ -11,8 +11,8 @@ cistern_status Timeline::open(Kind kind, void *stream) {
     const std::lock_guard lock{lock_};
     // An event is made for its stream, whose handle record_everywhere does not have.
     if (kind == Kind::eager && fence(0).event == nullptr) {
-        CISTERN_TRY(
-            environment_.streams->create_event(environment_.provider, stream, &fence(0).event));
+        CISTERN_TRY(environment_.streams->create_event(environment_.stream_provider, stream,
+                                                       &fence(0).event));
     }
     kind_ = kind;
     stream_ = kind == Kind::lazy ? stream : nullptr;
@@ -23,7 +23,7 @@ void Timeline::destroy_events() {
     const std::lock_guard lock{lock_};
     for (Fence &spent : fences_) {
         if (spent.event != nullptr)
-            environment_.streams->destroy_event(environment_.provider, spent.event);
+            environment_.streams->destroy_event(environment_.stream_provider, spent.event);
         spent = {};
     }
     first_ = count_ = 0;
@@ -58,8 +58,8 @@ cistern_status Timeline::record(void *stream) {
     const std::lock_guard lock{lock_};
     return add_fence([&](Fence &target) {
         if (target.event == nullptr)
-            CISTERN_TRY(ops.create_event(environment_.provider, stream, &target.event));
-        return ops.record_event(environment_.provider, target.event, stream);
+            CISTERN_TRY(ops.create_event(environment_.stream_provider, stream, &target.event));
+        return ops.record_event(environment_.stream_provider, target.event, stream);
     });
 }
 
@@ -75,7 +75,8 @@ cistern_status Timeline::record_everywhere() {
     newest_is_awaited_ = false;
     existing_fence();
     return add_fence([&](const Fence &target) {
-        return environment_.streams->record_event_everywhere(environment_.provider, target.event);
+        return environment_.streams->record_event_everywhere(environment_.stream_provider,
+                                                             target.event);
     });
 }
 
@@ -94,7 +95,7 @@ cistern_status Timeline::order_before(Tag tag, void *stream) {
     if (has_passed(tag)) return CISTERN_OK;
     void *event = nullptr;
     CISTERN_TRY(event_for(tag, event));
-    return environment_.streams->wait_event(environment_.provider, stream, event);
+    return environment_.streams->wait_event(environment_.stream_provider, stream, event);
 }
 
 // The caller holds lock_.
@@ -109,7 +110,7 @@ cistern_status Timeline::poll() {
     const cistern_stream_ops &ops = *environment_.streams;
     if (kind_ == Kind::lazy && owes_record()) {
         // An event takes a moment to pass even on an idle stream, so ask the stream first.
-        const cistern_status status = ops.query_stream(environment_.provider, stream_);
+        const cistern_status status = ops.query_stream(environment_.stream_provider, stream_);
         if (status == CISTERN_OK) {
             const std::lock_guard lock{lock_};
             recorded_.store(latest_, std::memory_order_relaxed);
@@ -122,7 +123,7 @@ cistern_status Timeline::poll() {
     }
     const std::lock_guard lock{lock_};
     while (count_ != 0) {
-        const cistern_status status = ops.query_event(environment_.provider, fence(0).event);
+        const cistern_status status = ops.query_event(environment_.stream_provider, fence(0).event);
         if (status == CISTERN_BUSY) break;
         CISTERN_TRY(status);
         mark_passed(fence(0).tag);
@@ -147,8 +148,8 @@ cistern_status Timeline::wait(kit::Lock &heap_lock) {
     ++waiters_;
     heap_lock.unlock();
     cistern_status status =
-        needs_fence ? ops.record_event_everywhere(environment_.provider, event) : CISTERN_OK;
-    if (status == CISTERN_OK) status = ops.synchronize_event(environment_.provider, event);
+        needs_fence ? ops.record_event_everywhere(environment_.stream_provider, event) : CISTERN_OK;
+    if (status == CISTERN_OK) status = ops.synchronize_event(environment_.stream_provider, event);
     heap_lock.lock();
     --waiters_;
     CISTERN_TRY(status);

@@ -13,8 +13,18 @@ namespace cistern::gpu {
 struct DeviceFacts {
     std::array<char, 256> name{};
     size_t total_bytes = 0;
+    bool integrated = false;
     bool managed_memory = false;
+    bool concurrent_managed_access = false;  // prefetch and advice need it
+    bool managed_migrates = false;
     bool virtual_memory = false;
+    bool aliases_pages = false;  // see CISTERN_PROVIDER_ALIASES_PAGES
+};
+
+// One side of a copy between devices.
+struct Site {
+    void *context;
+    int device;
 };
 
 // One per provider. Handles are the vendor's own. A context is whatever must be current on a thread
@@ -34,7 +44,14 @@ public:
     // Every later call is about this device.
     virtual Result select_device(int device, DeviceFacts &facts) noexcept = 0;
     virtual Result page_granularity(size_t &bytes) noexcept = 0;
+    virtual Result can_reach(int peer,
+                             bool &reaches) noexcept = 0;  // the peer, this device's memory
+
+    // An observer calls these two alone, with nothing before them. If the program has not started
+    // the driver, classify says Outcome::not_initialized rather than start it, where it can.
     virtual Result classify(const void *ptr, cistern_memory_kind &kind, int &device) noexcept = 0;
+    // Null if the answers hold for the whole driver.
+    virtual const void *scope() noexcept { return nullptr; }
 
     virtual Result retain_context(void *&context) noexcept = 0;
     virtual Result release_context() noexcept = 0;
@@ -53,8 +70,20 @@ public:
     virtual Result create_page(size_t size, cistern_page &page) noexcept = 0;
     virtual Result release_page(cistern_page page) noexcept = 0;
     virtual Result map(void *address, cistern_page page, size_t size) noexcept = 0;
-    virtual Result grant_access(void *address, size_t size) noexcept = 0;
+    // To this device, and then to each peer.
+    virtual Result grant_access(void *address, size_t size, int device) noexcept = 0;
     virtual Result unmap(void *address, size_t size) noexcept = 0;
+
+    // For plain allocations, present and future. What it holds, release_peer lets go of.
+    virtual Result enable_peer(int peer, void *own_context) noexcept = 0;
+    virtual Result release_peer(int peer) noexcept = 0;
+
+    // device may be CISTERN_DEVICE_HOST.
+    virtual Result prefetch(const void *ptr, size_t size, int device, void *stream) noexcept = 0;
+    virtual Result advise(const void *ptr, size_t size, cistern_advice advice,
+                          int device) noexcept = 0;
+    virtual Result pin(void *ptr, size_t size) noexcept = 0;
+    virtual Result unpin(void *ptr) noexcept = 0;
 
     virtual Result create_stream(void *&stream) noexcept = 0;
     virtual Result destroy_stream(void *stream) noexcept = 0;
@@ -77,6 +106,9 @@ public:
     virtual Result wait_event(void *stream, void *event) noexcept = 0;
 
     virtual Result copy(void *dst, const void *src, size_t size, void *stream) noexcept = 0;
+    // Outcome::unsupported if it would have to go through the host and the driver will not.
+    virtual Result copy_peer(void *dst, Site to, const void *src, Site from, size_t size,
+                             void *stream) noexcept = 0;
     // Repeats a value of 1, 2 or 4 bytes.
     virtual Result fill(void *dst, uint32_t value, size_t value_bytes, size_t count,
                         void *stream) noexcept = 0;

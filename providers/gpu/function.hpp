@@ -1,7 +1,9 @@
 // One entry of a vendor's table of functions.
 #pragma once
 
+#include <array>
 #include <span>
+#include <type_traits>
 
 #include "providers/gpu/result.hpp"
 
@@ -16,6 +18,9 @@ enum class Need {
     streams,
     transfers,
     classification,
+    hints,
+    registration,
+    peers,
     nothing,  // there is a slower way
 };
 
@@ -23,6 +28,9 @@ struct Entry {
     const char *name;
     Need need;
     void (*address)() = nullptr;
+    const Entry *substitute = nullptr;  // another generation of it, which serves as well
+
+    [[nodiscard]] bool is_present() const noexcept { return address != nullptr; }
 };
 
 using Table = std::span<Entry *const>;
@@ -30,7 +38,8 @@ using Table = std::span<Entry *const>;
 // The name of a function that is missing for this need, or null.
 inline const char *first_missing(Table table, Need need) noexcept {
     for (const Entry *entry : table) {
-        if (entry->need == need && entry->address == nullptr) return entry->name;
+        if (entry->need != need || entry->is_present()) continue;
+        if (entry->substitute == nullptr || !entry->substitute->is_present()) return entry->name;
     }
     return nullptr;
 }
@@ -48,4 +57,32 @@ struct Function<Translate, Status(Parameters...)> : Entry {
     }
 };
 
+// Calls get(&value), and stores the value as the shared layer's type.
+template <typename Value, typename Out, typename Get>
+Result fetch(Out &out, Get get) noexcept {
+    Value value{};
+    const Result result = get(&value);
+    if constexpr (std::is_integral_v<Value> && std::is_pointer_v<Out>) {
+        if (result) out = reinterpret_cast<Out>(value);
+    } else {
+        if (result) out = value;
+    }
+    return result;
+}
+
 }  // namespace cistern::gpu
+
+// The members of a vendor's table, which points into its object and so is never copied. LIST is the
+// vendor's list of X(what needs it, exported name, parameters), and Status and outcome_of its own.
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define CISTERN_TABLE_MEMBER(need, name, parameters) \
+    Function<outcome_of, Status parameters> name{{#name, Need::need}};
+#define CISTERN_TABLE_NAME(need, name, parameters) #name,
+#define CISTERN_TABLE_ADDRESS(need, name, parameters) &name,
+#define CISTERN_TABLE(LIST)                                                      \
+    LIST(CISTERN_TABLE_MEMBER)                                                   \
+    static constexpr size_t entry_count = std::size({LIST(CISTERN_TABLE_NAME)}); \
+    const std::array<Entry *, entry_count> entries {                             \
+        LIST(CISTERN_TABLE_ADDRESS)                                              \
+    }
+// NOLINTEND(bugprone-macro-parentheses)

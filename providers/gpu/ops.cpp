@@ -1,4 +1,4 @@
-// The ops that every provider must have, and pointer classification.
+// The ops that every provider must have.
 #include "providers/gpu/ops.hpp"
 
 #include <cistern/plugin/kit.hpp>
@@ -6,20 +6,7 @@
 #include "providers/gpu/provider.hpp"
 
 namespace cistern::gpu {
-namespace {
-
 using enum Action::Kind;
-
-cistern_status classify(void *provider, const void *ptr, cistern_memory_kind *kind,
-                        int32_t *device) noexcept {
-    Provider &self = Provider::from(provider);
-    return self.run({needs_driver, "classify a pointer"},
-                    [&] { return self.driver().classify(ptr, *kind, *device); });
-}
-
-constexpr cistern_classification_ops classification_ops{sizeof classification_ops, classify};
-
-}  // namespace
 
 cistern_status create(const Vendor &vendor, const cistern_provider_args &args,
                       void **provider) noexcept {
@@ -71,12 +58,15 @@ cistern_status get_group(void *provider, cistern_feature feature, const void **o
     if (feature == CISTERN_FEATURE_STREAMS) *ops = &stream_ops;
     if (feature == CISTERN_FEATURE_TRANSFERS) *ops = &transfer_ops;
     if (feature == CISTERN_FEATURE_CLASSIFICATION) *ops = &classification_ops;
+    if (feature == CISTERN_FEATURE_HINTS) *ops = &hint_ops;
+    if (feature == CISTERN_FEATURE_REGISTRATION) *ops = &registration_ops;
+    if (feature == CISTERN_FEATURE_PEERS) *ops = &peer_ops;
     return CISTERN_OK;
 }
 
 cistern_status available(void *provider, size_t *available_bytes) noexcept {
     Provider &self = Provider::from(provider);
-    if (self.kind() == CISTERN_MEMORY_PINNED) {
+    if (self.draws_on_host()) {
         size_t total_bytes = 0;
         self.services().host_capacity(&total_bytes, available_bytes);
         return CISTERN_OK;

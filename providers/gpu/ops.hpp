@@ -9,6 +9,10 @@ namespace cistern::gpu {
 extern const cistern_virtual_memory_ops virtual_memory_ops;
 extern const cistern_stream_ops stream_ops;
 extern const cistern_transfer_ops transfer_ops;
+extern const cistern_classification_ops classification_ops;
+extern const cistern_hint_ops hint_ops;
+extern const cistern_registration_ops registration_ops;
+extern const cistern_peer_ops peer_ops;
 
 cistern_status create(const Vendor &vendor, const cistern_provider_args &args,
                       void **provider) noexcept;

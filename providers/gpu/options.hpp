@@ -12,7 +12,7 @@ inline constexpr const char *driver_key = "driver";
 inline constexpr const char *load_driver_key = "load_driver";
 
 inline constexpr std::array<cistern_option, 3> options{{
-    {sizeof(cistern_option), memory_key, CISTERN_OPTION_CHOICE, "device|pinned|managed", "device"},
+    {sizeof(cistern_option), memory_key, CISTERN_OPTION_CHOICE, "device|pinned|managed", nullptr},
     {sizeof(cistern_option), driver_key, CISTERN_OPTION_TEXT, nullptr, nullptr},
     {sizeof(cistern_option), load_driver_key, CISTERN_OPTION_BOOLEAN, nullptr, "on"},
 }};

@@ -27,10 +27,19 @@ const char *misfit(const cistern_provider_args &args) noexcept {
 }  // namespace
 
 Provider::~Provider() {
+    mappings_.visit_all([&](Mappings::Mapping *mapping) {
+        kit::destroy(services_, mapping);
+        return true;
+    });
     const Admission admission{generation_};
-    if (admission.result() && context_ != nullptr && !context_borrowed_) {
-        insist([&] { return relaxed([&] { return driver_.release_context(); }); });
+    if (!admission.result()) return;
+    for (size_t peer = 0; peer < Mappings::most_devices; ++peer) {
+        if (!mappings_.enabled_peers[peer]) continue;
+        insist(
+            [&] { return relaxed([&] { return driver_.release_peer(static_cast<int>(peer)); }); });
     }
+    if (context_ != nullptr && !context_borrowed_)
+        insist([&] { return relaxed([&] { return driver_.release_context(); }); });
 }
 
 cistern_status Provider::open(const cistern_provider_args &args) noexcept {
@@ -38,8 +47,8 @@ cistern_status Provider::open(const cistern_provider_args &args) noexcept {
         return services_.fail(CISTERN_INVALID_ARGUMENT, "the %s provider %s", vendor_.title,
                               problem);
     }
-    kind_ = memory_kinds[services_.option_number(args.options, memory_key)];
     cistern_status status = library_.find(vendor_, args, driver_.table());
+    if ((args.flags & CISTERN_CREATE_OBSERVER) != 0) return status;
     if (status == CISTERN_OK) status = start_driver();
     if (status == CISTERN_OK) status = choose_device(args);
     if (status != CISTERN_OK) return status;
@@ -54,7 +63,12 @@ cistern_status Provider::open(const cistern_provider_args &args) noexcept {
             return cannot_tell ? Result{} : asked;
         });
     });
-    return status == CISTERN_OK ? check_kind() : status;
+    return status == CISTERN_OK ? choose_kind(args) : status;
+}
+
+void Provider::watch_driver() noexcept {
+    if (!is_watched_.load(std::memory_order_relaxed) && !is_watched_.exchange(true))
+        watch_process(driver_identity());
 }
 
 cistern_status Provider::start_driver() noexcept {
@@ -63,7 +77,7 @@ cistern_status Provider::start_driver() noexcept {
         // A stub is let go of, so that a real driver can take its soname.
         if (started.outcome != Outcome::no_driver) library_.pin();
         return started.then([&] {
-            watch_process(driver_.table().front()->address);
+            watch_driver();
             return driver_.count_devices(device_count_).then([&] {
                 return Result{device_count_ > 0 ? Outcome::ok : Outcome::no_device};
             });
@@ -104,12 +118,26 @@ cistern_status Provider::require(Need need, const char *what) const noexcept {
                           injected ? "the injected table" : library_.path(), missing);
 }
 
-cistern_status Provider::check_kind() const noexcept {
+cistern_status Provider::choose_kind(const cistern_provider_args &args) noexcept {
+    if (services_.option_text(args.options, memory_key) == nullptr) return choose_default_kind();
+    kind_ = memory_kinds[services_.option_number(args.options, memory_key)];
     if (kind_ == CISTERN_MEMORY_PINNED) return require(Need::pinned_memory, "pinned memory");
-    if (kind_ != CISTERN_MEMORY_MANAGED) return CISTERN_OK;
+    if (kind_ == CISTERN_MEMORY_DEVICE || check_managed_memory() == CISTERN_OK) return CISTERN_OK;
+    return services_.fail(CISTERN_UNSUPPORTED, "%s; use memory=device or memory=pinned",
+                          services_.last_error());
+}
+
+cistern_status Provider::check_managed_memory() const noexcept {
     if (facts_.managed_memory) return require(Need::managed_memory, "managed memory");
+    return services_.fail(CISTERN_UNSUPPORTED, "%s has no managed memory", facts_.name.data());
+}
+
+cistern_status Provider::supports_hints() const noexcept {
+    if (const cistern_status status = check_managed_memory(); status != CISTERN_OK) return status;
+    if (facts_.concurrent_managed_access) return require(Need::hints, "prefetch or advice");
     return services_.fail(CISTERN_UNSUPPORTED,
-                          "%s has no managed memory; use memory=device or memory=pinned",
+                          "%s lacks concurrent managed access, so its driver alone decides where "
+                          "managed pages are",
                           facts_.name.data());
 }
 
@@ -130,6 +158,14 @@ cistern_status Provider::supports(cistern_feature feature) const noexcept {
             return require(Need::transfers, "transfers");
         case CISTERN_FEATURE_CLASSIFICATION:
             return require(Need::classification, "pointer classification");
+        case CISTERN_FEATURE_HINTS:
+            return supports_hints();
+        case CISTERN_FEATURE_REGISTRATION:
+            return require(Need::registration, "registration of host memory");
+        case CISTERN_FEATURE_PEERS:
+            return require(Need::peers, "peer access");
+        case CISTERN_FEATURE_FALLBACK:
+            return services_.fail(CISTERN_UNSUPPORTED, "the pool was opened with no fallback key");
         default:
             return services_.fail(CISTERN_UNSUPPORTED, "the %s provider does not know feature %d",
                                   vendor_.title, static_cast<int>(feature));
@@ -146,9 +182,17 @@ void Provider::describe(cistern_provider_info &info) const noexcept {
     info.device_count = device_count_;
     info.total_bytes = facts_.total_bytes;
     size_t available_bytes = 0;
-    if (on_host) services_.host_capacity(&info.total_bytes, &available_bytes);
+    if (draws_on_host()) services_.host_capacity(&info.total_bytes, &available_bytes);
     info.granularity_bytes = on_host ? host_page_bytes() : granularity_bytes_;
     info.alignment_bytes = vendor_.alignment_bytes;
+    info.flags = (facts_.integrated ? CISTERN_PROVIDER_INTEGRATED : 0) |
+                 (facts_.managed_migrates ? CISTERN_PROVIDER_MANAGED_MIGRATES : 0) |
+                 (facts_.aliases_pages ? CISTERN_PROVIDER_ALIASES_PAGES : 0);
+}
+
+Result Provider::context_of(void *stream, void *&context) noexcept {
+    if (is_legacy(stream) || is_per_thread(stream)) return own_context(context);
+    return in_context_if_asked([&] { return driver_.stream_context(stream, context); });
 }
 
 // Threads that race here each take a reference, and all but one give it back. A lock could be

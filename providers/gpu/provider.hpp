@@ -2,6 +2,7 @@
 #pragma once
 
 #include "providers/gpu/library.hpp"
+#include "providers/gpu/mappings.hpp"
 #include "providers/gpu/process.hpp"
 
 namespace cistern::gpu {
@@ -41,6 +42,28 @@ public:
     [[nodiscard]] Driver &driver() const noexcept { return driver_; }
     [[nodiscard]] cistern_memory_kind kind() const noexcept { return kind_; }
 
+    [[nodiscard]] int device() const noexcept { return device_; }
+    [[nodiscard]] Mappings &mappings() noexcept { return mappings_; }
+
+    // Whether it is the host's capacity that bounds this kind of memory.
+    [[nodiscard]] bool draws_on_host() const noexcept {
+        return kind_ == CISTERN_MEMORY_PINNED ||
+               (kind_ == CISTERN_MEMORY_MANAGED && facts_.integrated);
+    }
+
+    // An address that tells one driver from another.
+    [[nodiscard]] auto driver_identity() const noexcept { return driver_.table().front()->address; }
+    // Call it once the driver is known to be running.
+    void watch_driver() noexcept;
+
+    [[nodiscard]] bool is_legacy(void *stream) const noexcept {
+        return stream == nullptr || reinterpret_cast<uintptr_t>(stream) == vendor_.legacy_stream;
+    }
+
+    [[nodiscard]] bool is_per_thread(void *stream) const noexcept {
+        return reinterpret_cast<uintptr_t>(stream) == vendor_.per_thread_stream;
+    }
+
     // Every driver call is made inside the body of a run, which returns a Result.
     template <typename Body>
     cistern_status run(const Action &action, Body body) noexcept {
@@ -54,6 +77,22 @@ public:
     cistern_status run_on_device(const Action &action, Body body) noexcept {
         return run(action, [&] { return in_own_context([&] { return relaxed(body); }); });
     }
+
+    // The same in the stream's context, unless that would touch a capture.
+    template <typename Body>
+    cistern_status run_on_stream(const Action &action, void *stream, Body body) noexcept {
+        return run(action, [&] {
+            void *context = nullptr;
+            return context_of(stream, context).then([&] {
+                return in_context(context, [&] {
+                    return driver_.check_capture(stream).then([&] { return relaxed(body); });
+                });
+            });
+        });
+    }
+
+    // The default handles mean the streams of the provider's context.
+    Result context_of(void *stream, void *&context) noexcept;
 
     // The caller's own, or else the primary context, which the first call retains.
     Result own_context(void *&context) noexcept;
@@ -114,7 +153,11 @@ private:
 
     cistern_status start_driver() noexcept;
     cistern_status choose_device(const cistern_provider_args &args) noexcept;
-    cistern_status check_kind() const noexcept;
+    cistern_status choose_kind(const cistern_provider_args &args) noexcept;
+    cistern_status choose_default_kind() noexcept;
+    cistern_status try_managed_memory() noexcept;
+    cistern_status check_managed_memory() const noexcept;
+    cistern_status supports_hints() const noexcept;
     cistern_status require(Need need, const char *what) const noexcept;
 
     [[gnu::cold]] cistern_status report(const Action &action, Result result) noexcept;
@@ -131,7 +174,9 @@ private:
     int device_count_ = 0;
     size_t granularity_bytes_ = 0;
     Library library_;
+    std::atomic<bool> is_watched_{false};
     DeviceFacts facts_;
+    Mappings mappings_;
 };
 
 }  // namespace cistern::gpu

@@ -38,7 +38,10 @@ cistern_status status_of(Outcome outcome) noexcept {
             return CISTERN_OUT_OF_MEMORY;
         case Outcome::invalid:
             return CISTERN_INVALID_ARGUMENT;
+        case Outcome::already_done:
+            return CISTERN_BUSY;
         case Outcome::unsupported:
+        case Outcome::declined:
         case Outcome::capturing:
         case Outcome::forked:
             return CISTERN_UNSUPPORTED;
@@ -68,6 +71,9 @@ Text cause_of(const Vendor &vendor, Driver &driver, const char *path, Result res
                 "the %s driver sees no device; check that a GPU is present and that %s "
                 "does not hide it",
                 vendor.title, vendor.visibility_variable};
+        case Outcome::declined:
+            return Text{"%s cannot do that for this memory and device; the data is intact",
+                        result.call};
         case Outcome::exiting:
             return Text{"the process is exiting, and the %s driver has shut down", vendor.title};
         case Outcome::forked:

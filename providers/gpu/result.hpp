@@ -9,7 +9,9 @@ enum class Outcome {
     out_of_memory,
     invalid,  // a value or a handle
     unsupported,
-    capturing,  // the call would land in a graph, or spoil one
+    declined,      // a hint that the device cannot follow
+    already_done,  // by someone else in the process
+    capturing,     // the call would land in a graph, or spoil one
     no_context,
     no_driver,  // the library is only a stub
     no_device,

@@ -1,7 +1,5 @@
-// The stream group, and the transfers that are queued on streams.
+// The stream group.
 #include <cistern/plugin/kit.hpp>
-#include <cstring>
-
 #include "providers/gpu/ops.hpp"
 #include "providers/gpu/provider.hpp"
 
@@ -17,34 +15,6 @@ struct Event {
 
     static Event &from(void *event) noexcept { return *static_cast<Event *>(event); }
 };
-
-bool is_legacy(const Provider &self, void *stream) noexcept {
-    return stream == nullptr || reinterpret_cast<uintptr_t>(stream) == self.vendor().legacy_stream;
-}
-
-bool is_per_thread(const Provider &self, void *stream) noexcept {
-    return reinterpret_cast<uintptr_t>(stream) == self.vendor().per_thread_stream;
-}
-
-// The default handles mean the streams of the provider's context.
-Result context_of(Provider &self, void *stream, void *&context) noexcept {
-    if (is_legacy(self, stream) || is_per_thread(self, stream)) return self.own_context(context);
-    return self.in_context_if_asked([&] { return self.driver().stream_context(stream, context); });
-}
-
-// Runs body in the stream's context, unless that would touch a capture.
-template <typename Body>
-cistern_status run_on_stream(Provider &self, const Action &action, void *stream,
-                             Body body) noexcept {
-    return self.run(action, [&] {
-        void *context = nullptr;
-        return context_of(self, stream, context).then([&] {
-            return self.in_context(context, [&] {
-                return self.driver().check_capture(stream).then([&] { return self.relaxed(body); });
-            });
-        });
-    });
-}
 
 // Runs body(event's handle) in the event's context.
 template <typename Body>
@@ -71,13 +41,13 @@ cistern_status create_stream(void *provider, void **stream) noexcept {
 
 cistern_status destroy_stream(void *provider, void *stream) noexcept {
     Provider &self = Provider::from(provider);
-    if (is_legacy(self, stream) || is_per_thread(self, stream)) {
+    if (self.is_legacy(stream) || self.is_per_thread(stream)) {
         return self.services().fail(CISTERN_INVALID_ARGUMENT,
                                     "a default stream cannot be destroyed");
     }
     return try_twice([&] {
-        return run_on_stream(self, {can_lapse, "destroy a stream"}, stream,
-                             [&] { return self.driver().destroy_stream(stream); });
+        return self.run_on_stream({can_lapse, "destroy a stream"}, stream,
+                                  [&] { return self.driver().destroy_stream(stream); });
     });
 }
 
@@ -100,13 +70,13 @@ Result identify(Driver &driver, void *stream, cistern_stream_info &info) noexcep
 
 cistern_status describe_stream(void *provider, void *stream, cistern_stream_info *info) noexcept {
     Provider &self = Provider::from(provider);
-    if (is_legacy(self, stream)) {
+    if (self.is_legacy(stream)) {
         info->id = 0;
         info->flags = CISTERN_STREAM_PERMANENT;
         return CISTERN_OK;
     }
     // This answer stands if the driver has no ids, or is gone.
-    const bool per_thread = is_per_thread(self, stream);
+    const bool per_thread = self.is_per_thread(stream);
     info->id = per_thread ? thread_token() : reinterpret_cast<uintptr_t>(stream);
     info->flags = CISTERN_STREAM_ID_REUSED | (per_thread ? CISTERN_STREAM_PER_THREAD : 0);
     const auto ask = [&] { return identify(self.driver(), stream, *info); };
@@ -117,14 +87,14 @@ cistern_status describe_stream(void *provider, void *stream, cistern_stream_info
 
 cistern_status query_stream(void *provider, void *stream) noexcept {
     Provider &self = Provider::from(provider);
-    return run_on_stream(self, {can_lapse, "query a stream"}, stream,
-                         [&] { return self.driver().query_stream(stream); });
+    return self.run_on_stream({can_lapse, "query a stream"}, stream,
+                              [&] { return self.driver().query_stream(stream); });
 }
 
 cistern_status synchronize_stream(void *provider, void *stream) noexcept {
     Provider &self = Provider::from(provider);
-    return run_on_stream(self, {can_lapse, "wait for a stream"}, stream,
-                         [&] { return self.driver().synchronize_stream(stream); });
+    return self.run_on_stream({can_lapse, "wait for a stream"}, stream,
+                              [&] { return self.driver().synchronize_stream(stream); });
 }
 
 cistern_status create_event(void *provider, void *stream, void **event) noexcept {
@@ -133,7 +103,7 @@ cistern_status create_event(void *provider, void *stream, void **event) noexcept
     if (state == nullptr) return CISTERN_OUT_OF_MEMORY;
     const auto create = [&] { return self.driver().create_event(state->handle); };
     const cistern_status status = self.run({can_lapse, "create an event"}, [&] {
-        return context_of(self, stream, state->context).then([&] {
+        return self.context_of(stream, state->context).then([&] {
             return self.in_context(state->context, [&] { return self.relaxed(create); });
         });
     });
@@ -196,33 +166,8 @@ cistern_status wait_event(void *provider, void *stream, void *event) noexcept {
     Provider &self = Provider::from(provider);
     void *handle = Event::from(event).handle;
     if (handle == nullptr) return CISTERN_OK;
-    return run_on_stream(self, {can_lapse, "make a stream wait for an event"}, stream,
-                         [&] { return self.driver().wait_event(stream, handle); });
-}
-
-cistern_status copy(void *provider, void *dst, const void *src, size_t size,
-                    void *stream) noexcept {
-    Provider &self = Provider::from(provider);
-    return run_on_stream(self, {needs_driver, "copy", size}, stream,
-                         [&] { return self.driver().copy(dst, src, size, stream); });
-}
-
-template <typename Value>
-uint32_t load(const void *pattern) noexcept {
-    Value value = 0;
-    std::memcpy(&value, pattern, sizeof value);
-    return value;
-}
-
-cistern_status fill(void *provider, void *dst, const void *pattern, size_t pattern_size,
-                    size_t size, void *stream) noexcept {
-    Provider &self = Provider::from(provider);
-    uint32_t value = load<uint8_t>(pattern);
-    if (pattern_size == 2) value = load<uint16_t>(pattern);
-    if (pattern_size == 4) value = load<uint32_t>(pattern);
-    return run_on_stream(self, {needs_driver, "fill", size}, stream, [&] {
-        return self.driver().fill(dst, value, pattern_size, size / pattern_size, stream);
-    });
+    return self.run_on_stream({can_lapse, "make a stream wait for an event"}, stream,
+                              [&] { return self.driver().wait_event(stream, handle); });
 }
 
 }  // namespace
@@ -242,7 +187,5 @@ constinit const cistern_stream_ops stream_ops{
     .synchronize_event = synchronize_event,
     .wait_event = wait_event,
 };
-
-constinit const cistern_transfer_ops transfer_ops{sizeof transfer_ops, copy, fill};
 
 }  // namespace cistern::gpu

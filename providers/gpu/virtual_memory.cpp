@@ -1,4 +1,6 @@
 // The virtual memory group.
+#include <mutex>
+
 #include "providers/gpu/ops.hpp"
 #include "providers/gpu/provider.hpp"
 
@@ -38,22 +40,42 @@ cistern_status release_page(void *provider, cistern_page page, size_t size) noex
                               [&] { return self.driver().release_page(page); });
 }
 
+// The caller holds the mappings' lock.
+Result grant_access(Provider &self, void *address, size_t size) noexcept {
+    const auto &peers = self.mappings().peers;
+    Result result = self.driver().grant_access(address, size, self.device());
+    for (size_t peer = 0; result && peers.any() && peer < peers.size(); ++peer) {
+        if (peers[peer]) result = self.driver().grant_access(address, size, static_cast<int>(peer));
+    }
+    return result;
+}
+
 cistern_status map(void *provider, void *address, cistern_page page, size_t size) noexcept {
     Provider &self = Provider::from(provider);
     Driver &driver = self.driver();
-    return self.run_on_device({needs_driver, "map a page of", size}, [&] {
+    auto *mapping = kit::create<Mappings::Mapping>(self.services(), address, size, nullptr);
+    if (mapping == nullptr) return CISTERN_OUT_OF_MEMORY;
+    const cistern_status status = self.run_on_device({needs_driver, "map a page of", size}, [&] {
         return driver.map(address, page, size).then([&] {
-            const Result granted = driver.grant_access(address, size);
+            const std::lock_guard lock{self.mappings().lock};
+            const Result granted = grant_access(self, address, size);
+            if (granted) self.mappings().add(mapping);
             if (!granted) self.insist([&] { return driver.unmap(address, size); });
             return granted;
         });
     });
+    if (status != CISTERN_OK) kit::destroy(self.services(), mapping);
+    return status;
 }
 
 cistern_status unmap(void *provider, void *address, cistern_page /*page*/, size_t size) noexcept {
     Provider &self = Provider::from(provider);
-    return self.run_on_device({can_lapse, "unmap a page of", size},
-                              [&] { return self.driver().unmap(address, size); });
+    return self.run_on_device({can_lapse, "unmap a page of", size}, [&] {
+        const std::lock_guard lock{self.mappings().lock};
+        const Result result = self.driver().unmap(address, size);
+        if (result) kit::destroy(self.services(), self.mappings().remove(address));
+        return result;
+    });
 }
 
 }  // namespace

@@ -1,14 +1,15 @@
 # libcistern: the core, with the providers and pools that need no other library.
 set(exporting
-  block.cpp error.cpp log.cpp open_pools.cpp pool.cpp pool_open.cpp provider.cpp registry.cpp
-  stream.cpp transfer.cpp)
+  block.cpp classify.cpp error.cpp log.cpp managed.cpp open_pools.cpp pool.cpp pool_open.cpp
+  provider.cpp provider_features.cpp registration.cpp registry.cpp stream.cpp transfer.cpp)
 set(core
-  address_map.cpp bookkeeping.cpp held.cpp operand.cpp options.cpp plugin_files.cpp
-  recorded_streams.cpp runtime.cpp services.cpp size.cpp spec.cpp text.cpp threads.cpp)
+  address_map.cpp advised_blocks.cpp bookkeeping.cpp held.cpp operand.cpp options.cpp
+  plugin_files.cpp recorded_streams.cpp runtime.cpp services.cpp size.cpp spec.cpp text.cpp
+  threads.cpp)
 set(platform
   capacity.cpp library.cpp memory.cpp process.cpp)
 set(providers
-  os/os.cpp)
+  os/os.cpp stacked/fallback.cpp)
 set(pools
   direct/direct.cpp)
 set(heap

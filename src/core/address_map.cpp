@@ -103,8 +103,8 @@ void retire(MappedRange *range) {
 
 }  // namespace
 
-cistern_status range_insert(cistern_pool *owner, void *base, size_t size, void *cookie,
-                            const cistern_range **range) {
+cistern_status range_insert(cistern_pool *owner, cistern_memory_kind kind, void *base, size_t size,
+                            void *cookie, const cistern_range **range) {
     if (size == 0 || size > UINTPTR_MAX - reinterpret_cast<uintptr_t>(base)) {
         return fail(CISTERN_INVALID_ARGUMENT, "%zu bytes at %p are no range of addresses", size,
                     base);
@@ -112,7 +112,8 @@ cistern_status range_insert(cistern_pool *owner, void *base, size_t size, void *
     const std::lock_guard lock{locks::address_map};
     const MappedRange wanted{{sizeof(cistern_range), base, size, cookie},
                              owner,
-                             const_cast<MappedRange *>(find_range(base))};
+                             const_cast<MappedRange *>(find_range(base)),
+                             kind};
     if (const cistern_status status = make_room(wanted); status != CISTERN_OK) return status;
     void *memory = bookkeeping_alloc(sizeof(MappedRange));
     if (memory == nullptr) return CISTERN_OUT_OF_MEMORY;

@@ -16,6 +16,7 @@ struct MappedRange {
     cistern_range range;  // first, so that a pointer to it is a pointer to this
     cistern_pool *owner;
     MappedRange *outer;  // the range that this one hides a part of
+    cistern_memory_kind kind;
 
     [[nodiscard]] uintptr_t begin() const { return reinterpret_cast<uintptr_t>(range.base); }
     [[nodiscard]] uintptr_t end() const { return begin() + range.size; }
@@ -61,8 +62,8 @@ inline const MappedRange *find_range(const void *ptr) {
     return found != nullptr && address - found->begin() < found->range.size ? found : nullptr;
 }
 
-cistern_status range_insert(cistern_pool *owner, void *base, size_t size, void *cookie,
-                            const cistern_range **range);
+cistern_status range_insert(cistern_pool *owner, cistern_memory_kind kind, void *base, size_t size,
+                            void *cookie, const cistern_range **range);
 void range_remove(const cistern_range *range);
 
 }  // namespace cistern::core

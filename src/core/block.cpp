@@ -36,6 +36,7 @@ cistern_status free_in(const MappedRange &found, void *ptr) {
     if (pool.mode == PoolMode::inherited) return CISTERN_OK;
     const cistern_status status = pool.recorded.wait_for(*pool.provider, ptr);
     if (status != CISTERN_OK) return status;
+    pool.advised.undo(*pool.provider, ptr);
     const MappedRange *found = find_range(ptr);
     return found == nullptr ? refuse_pointer(ptr, "cistern_free") : free_in(*found, ptr);
 }

@@ -39,8 +39,8 @@ inline Place locate(const void *ptr, cistern_block_info &info) {
         return Place::idle;
     }
     info.pool = &pool;
-    info.kind = pool.kind;
-    info.device = pool.device;
+    info.kind = found->kind;
+    info.device = found->kind > CISTERN_MEMORY_PINNED ? pool.device : -1;
     return Place::live;
 }
 

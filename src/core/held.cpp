@@ -3,6 +3,7 @@
 #include <cistern/plugin/kit.hpp>
 
 #include "src/core/pool.hpp"
+#include "src/core/provider_features.hpp"
 
 namespace cistern::core {
 namespace {
@@ -38,9 +39,16 @@ cistern_status count_release(cistern_pool &pool, size_t size, cistern_status sta
 
 }  // namespace
 
-cistern_status segment_alloc(cistern_pool *owner, size_t size, void **ptr) {
+cistern_status segment_alloc(cistern_pool *owner, size_t size, cistern_source source, void **ptr) {
+    const auto &fallback = owner->provider->fallback;
+    if (source == CISTERN_SOURCE_FALLBACK && !is_present(fallback)) return CISTERN_UNSUPPORTED;
     return hold(*owner, size, [&](const cistern_provider &provider) {
-        return provider.ops.alloc(provider.state, size, ptr);
+        const cistern_status status = source == CISTERN_SOURCE_FALLBACK
+                                          ? CISTERN_OUT_OF_MEMORY
+                                          : provider.ops.alloc(provider.state, size, ptr);
+        const bool falls_back =
+            status == CISTERN_OUT_OF_MEMORY && source != CISTERN_SOURCE_OWN && is_present(fallback);
+        return falls_back ? fallback.alloc(fallback.state, size, ptr) : status;
     });
 }
 
@@ -51,14 +59,15 @@ cistern_status segment_free(cistern_pool *owner, void *ptr, size_t size) {
 
 cistern_status page_create(cistern_pool *owner, size_t size, cistern_page *page) {
     return hold(*owner, size, [&](const cistern_provider &provider) {
-        return provider.virtual_memory.create_page(provider.state, size, page);
+        return provider.virtual_memory.create_page(provider.virtual_memory.state, size, page);
     });
 }
 
 cistern_status page_release(cistern_pool *owner, cistern_page page, size_t size) {
     const cistern_provider &provider = *owner->provider;
-    return count_release(*owner, size,
-                         provider.virtual_memory.release_page(provider.state, page, size));
+    return count_release(
+        *owner, size,
+        provider.virtual_memory.release_page(provider.virtual_memory.state, page, size));
 }
 
 size_t held_bytes(const cistern_pool *owner) {
@@ -67,9 +76,10 @@ size_t held_bytes(const cistern_pool *owner) {
 
 // The host can give more than it calls available, by dropping caches or swapping.
 size_t room_bytes(const cistern_pool *owner) {
-    const cistern_provider &provider = *owner->provider;
+    const cistern_provider &provider = capacity_source(*owner->provider);
     size_t bytes = 0;
     const bool is_known = provider.info.kind == CISTERN_MEMORY_DEVICE &&
+                          (provider.info.flags & CISTERN_PROVIDER_INTEGRATED) == 0 &&
                           provider.ops.available != nullptr &&
                           provider.ops.available(provider.state, &bytes) == CISTERN_OK;
     return is_known ? bytes : SIZE_MAX;

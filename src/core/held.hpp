@@ -5,7 +5,7 @@
 
 namespace cistern::core {
 
-cistern_status segment_alloc(cistern_pool *owner, size_t size, void **ptr);
+cistern_status segment_alloc(cistern_pool *owner, size_t size, cistern_source source, void **ptr);
 cistern_status segment_free(cistern_pool *owner, void *ptr, size_t size);
 cistern_status page_create(cistern_pool *owner, size_t size, cistern_page *page);
 cistern_status page_release(cistern_pool *owner, cistern_page page, size_t size);

@@ -10,6 +10,7 @@ namespace cistern::core::locks {
 
 inline constinit kit::Lock pools;   // the open pools, and each thread's state in them
 inline constinit kit::Lock tables;  // plugins, providers and recorded streams; held for no call out
+inline constinit kit::Lock loader;  // over a walk of the loaded libraries
 inline constinit kit::Lock log;
 inline constinit kit::Lock address_map;
 inline constinit kit::Lock bookkeeping;

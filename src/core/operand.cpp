@@ -1,32 +1,23 @@
 #include "src/core/operand.hpp"
 
 #include "src/core/block.hpp"
+#include "src/core/classify.hpp"
+#include "src/core/registration.hpp"
 
 namespace cistern::core {
 namespace {
 
-struct Answer {
-    cistern_memory_kind kind = CISTERN_MEMORY_UNKNOWN;
-    int32_t device = -1;
-};
-
-Answer ask(const cistern_provider &provider, const void *ptr) {
-    Answer answer;
-    check(provider.classification.classify(provider.state, ptr, &answer.kind, &answer.device));
-    return answer;
+Operand held_by(cistern_memory_kind kind, ProviderReference provider) {
+    if (provider == nullptr) return {};
+    return {kind, provider.get(), std::move(provider)};
 }
 
-Operand classify_foreign(const void *ptr) {
-    Operand operand;
-    for (ProviderReference &provider : classifying_providers()) {
-        const Answer answer = ask(*provider, ptr);
-        if (answer.kind == CISTERN_MEMORY_UNKNOWN || answer.kind == CISTERN_MEMORY_HOST) continue;
-        // Any provider of the driver can copy it, but the device's own needs no other context.
-        const bool best = answer.device < 0 || answer.device == provider->info.device;
-        operand = {answer.kind, provider.get(), std::move(provider)};
-        if (best) break;
-    }
-    return operand;
+Operand inspect_foreign(const void *ptr) {
+    const Classification found = classify_foreign(ptr);
+    if (found.scope == nullptr) return {};
+    Operand operand = held_by(found.kind, provider_in_scope(found.scope, found.device));
+    if (operand.provider != nullptr) return operand;
+    throw Error{CISTERN_UNAVAILABLE, "the provider that knew the memory has closed"};
 }
 
 }  // namespace
@@ -45,14 +36,13 @@ Operand inspect(const void *ptr, size_t size, const char *function, const char *
                    function, size, argument, ptr, size - room,
                    place == Place::live ? "its block" : "the address space"));
     }
-    if (place == Place::foreign) return classify_foreign(ptr);
-    if (block.kind == CISTERN_MEMORY_HOST) return {};
+    if (place == Place::foreign || block.kind == CISTERN_MEMORY_HOST) {
+        Operand registered = held_by(CISTERN_MEMORY_PINNED, registrar_of(ptr));
+        if (place == Place::live || registered.provider != nullptr) return registered;
+        return inspect_foreign(ptr);
+    }
     check(check_usable(*block.pool->provider));
     return {block.kind, block.pool->provider.get(), nullptr};
-}
-
-bool knows(const cistern_provider &provider, const void *ptr) {
-    return is_present(provider.classification) && ask(provider, ptr).kind != CISTERN_MEMORY_UNKNOWN;
 }
 
 }  // namespace cistern::core

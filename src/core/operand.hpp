@@ -14,7 +14,4 @@ struct Operand {
 // Throws Error if the range is null, runs past its block, or is a pool's idle memory.
 Operand inspect(const void *ptr, size_t size, const char *function, const char *argument);
 
-// Whether the provider's driver knows the address. Throws Error.
-bool knows(const cistern_provider &provider, const void *ptr);
-
 }  // namespace cistern::core

@@ -3,6 +3,7 @@
 #include "src/core/abi.hpp"
 #include "src/core/size.hpp"
 #include "src/core/text.hpp"
+#include "src/platform/process.hpp"
 
 namespace cistern::core {
 namespace {
@@ -110,6 +111,13 @@ const char *option_text(const cistern_options *options, const char *key) {
 uint64_t option_number(const cistern_options *options, const char *key) {
     const Value *value = find_value(options, key);
     return value == nullptr ? 0 : value->number;
+}
+
+cistern_status boolean_variable(const char *name, int *value) {
+    const char *text = platform::environment(name);
+    const cistern_option key{sizeof key, name, CISTERN_OPTION_BOOLEAN, nullptr, nullptr};
+    return guarded(
+        [&] { *value = text != nullptr && parse_value(key, text, 0).number != 0 ? 1 : 0; });
 }
 
 }  // namespace cistern::core

@@ -37,5 +37,6 @@ std::string canonical_text(const cistern_options &options);
 
 const char *option_text(const cistern_options *options, const char *key);
 uint64_t option_number(const cistern_options *options, const char *key);
+cistern_status boolean_variable(const char *name, int *value);
 
 }  // namespace cistern::core

@@ -33,7 +33,24 @@ cistern_provider *cistern_pool_provider(cistern_pool *pool) {
 cistern_status cistern_pool_reset(cistern_pool *pool) {
     cistern_status status = check_usable(pool, __func__);
     if (status == CISTERN_OK) status = pool->recorded.wait_for_all(*pool->provider);
-    return status == CISTERN_OK ? pool->ops.reset(pool->state) : status;
+    if (status != CISTERN_OK) return status;
+    pool->advised.undo_all(*pool->provider);
+    return pool->ops.reset(pool->state);
+}
+
+cistern_status cistern_pool_allow_peer(cistern_pool *pool, int32_t device) {
+    cistern_status status = check_usable(pool, __func__);
+    if (status != CISTERN_OK) return status;
+    cistern_provider &provider = *pool->provider;
+    if (device >= 0 && device == provider.info.device) return CISTERN_OK;
+    status = cistern_provider_supports(&provider, CISTERN_FEATURE_PEERS);
+    if (status != CISTERN_OK) return status;
+    if (device < 0 || device >= provider.info.device_count) {
+        return fail(CISTERN_INVALID_ARGUMENT,
+                    "%s: there is no device %d: %s has %d, counted from 0", __func__, device,
+                    provider.plugin_name, provider.info.device_count);
+    }
+    return provider.peers.allow(provider.peers.state, device);
 }
 
 cistern_status cistern_pool_trim(cistern_pool *pool, size_t keep_bytes) {

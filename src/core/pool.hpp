@@ -2,6 +2,7 @@
 
 #include <cistern/plugin/plugin.h>
 
+#include "src/core/advised_blocks.hpp"
 #include "src/core/provider.hpp"
 #include "src/core/recorded_streams.hpp"
 #include "src/core/threads.hpp"
@@ -11,7 +12,7 @@ namespace cistern::core {
 enum class PoolMode : uint8_t {
     closed,
     open,
-    watched,    // open, and has no stream order, so frees must look for recorded streams
+    watched,    // open, and frees must look for advice, and for streams that the core has recorded
     inherited,  // see cistern_provider::inherited
 };
 
@@ -24,7 +25,6 @@ struct cistern_pool {
     size_t least_alignment = 0;
     void *state = nullptr;
     cistern_pool_ops ops{};
-    cistern_memory_kind kind = CISTERN_MEMORY_UNKNOWN;
     int32_t device = -1;
 
     // A group that is absent is all zero.
@@ -36,6 +36,7 @@ struct cistern_pool {
     std::string name;  // empty if it has none
     std::string canonical_spec;
     cistern::core::RecordedStreams recorded;
+    cistern::core::AdvisedBlocks advised;
 
     size_t limit_bytes = SIZE_MAX;
     std::atomic<size_t> promised_bytes{0};  // held, or being asked of the provider

@@ -6,21 +6,20 @@
 #include "src/core/registry.hpp"
 #include "src/core/runtime.hpp"
 #include "src/core/services.hpp"
+#include "src/core/vendors.hpp"
 #include "src/platform/process.hpp"
 
 namespace cistern::core {
 namespace {
 
-constexpr std::array<cistern_option, 5> core_keys{{
+constexpr std::array<cistern_option, 6> core_keys{{
     {sizeof(cistern_option), "pool", CISTERN_OPTION_TEXT, nullptr, "heap"},
     {sizeof(cistern_option), "limit", CISTERN_OPTION_SIZE, nullptr, nullptr},
     {sizeof(cistern_option), "name", CISTERN_OPTION_TEXT, nullptr, nullptr},
     {sizeof(cistern_option), "backing", CISTERN_OPTION_CHOICE, "moving|stable|native", "moving"},
     {sizeof(cistern_option), "streams", CISTERN_OPTION_CHOICE, "checked|declared", "checked"},
+    {sizeof(cistern_option), "fallback", CISTERN_OPTION_CHOICE, "none|managed|pinned", "none"},
 }};
-
-// In the order in which auto tries them.
-constexpr std::array gpu_providers{"cuda"};
 
 // The kind of pool that settings ask for.
 struct PoolChoice {
@@ -67,13 +66,23 @@ void create_state(cistern_pool &pool, const cistern_options &options) {
                                  &pool,
                                  pool.limit_bytes,
                                  &provider.info,
-                                 provider.state,
                                  paged ? &provider.virtual_memory : nullptr,
-                                 is_present(provider.streams) ? &provider.streams : nullptr};
+                                 provider.virtual_memory.state,
+                                 is_present(provider.streams) ? &provider.streams : nullptr,
+                                 provider.streams.state};
     check(pool.ops.create(&args, &pool.state));
     read_group(pool, CISTERN_POOL_GROUP_THREADS, pool.threads);
     read_group(pool, CISTERN_POOL_GROUP_STREAMS, pool.streams);
     read_group(pool, CISTERN_POOL_GROUP_QUIESCE, pool.quiesce);
+}
+
+// Only device memory runs out before the host's does. One spec may name any kind, as with auto or
+// CISTERN_UNIFIED_MEMORY, so for the others the key does nothing.
+ProviderReference with_fallback(cistern_provider &provider, const std::string &memory) {
+    if (memory == "none" || provider.info.kind != CISTERN_MEMORY_DEVICE ||
+        is_present(provider.fallback))
+        return retain(provider);
+    return create_fallback(provider, memory);
 }
 
 cistern_pool *create_pool(cistern_provider &provider, const PoolChoice &choice,
@@ -87,15 +96,13 @@ cistern_pool *create_pool(cistern_provider &provider, const PoolChoice &choice,
     if (cistern_pool *shared = find_named(name, canonical_spec)) return shared;
 
     BlankPool pool = blank_pool();
-    pool->provider = retain(provider);
+    pool->provider = with_fallback(provider, option_text(&options, "fallback"));
     pool->ops = choice.ops;
     pool->name = name;
     pool->canonical_spec = canonical_spec;
     pool->limit_bytes = read_limit(options, info);
-    pool->kind = info.kind;
     pool->least_alignment = info.kind == CISTERN_MEMORY_HOST ? 16 : 256;
-    pool->device =
-        info.kind == CISTERN_MEMORY_HOST || info.kind == CISTERN_MEMORY_PINNED ? -1 : info.device;
+    pool->device = info.device;
     create_state(*pool, options);
     log(CISTERN_LOG_INFO, "opened %s", canonical_spec.c_str());
     return publish(std::move(pool));
@@ -146,8 +153,8 @@ ProviderReference automatic_provider(Spec spec, const PoolChoice &choice) {
         spec.settings.contains("memory") ? folded(spec.settings.at("memory")) : "";
     PassedOver passed;
     if (memory != "host") {
-        for (const char *name : gpu_providers) {
-            spec.provider = name;
+        for (const Vendor &vendor : vendors) {
+            spec.provider = vendor.provider;
             if (ProviderReference gpu = try_gpu(spec, choice, passed)) return gpu;
         }
         if (!memory.empty()) {

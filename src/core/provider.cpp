@@ -1,95 +1,148 @@
+// Making providers, stacking them, and counting their references.
 #include "src/core/provider.hpp"
 
-#include <bit>
-#include <cstddef>
-
+#include "providers/stacked/fallback.hpp"
 #include "src/core/abi.hpp"
 #include "src/core/locks.hpp"
+#include "src/core/provider_features.hpp"
 #include "src/core/registry.hpp"
 #include "src/core/runtime.hpp"
 #include "src/core/services.hpp"
+#include "src/core/threads.hpp"
 
 namespace cistern::core {
 namespace {
 
-constinit cistern_provider *providers = nullptr;
+constinit std::atomic<cistern_provider *> providers{nullptr};
 
-template <typename Group>
-cistern_status get_group(const cistern_provider &provider, cistern_feature feature, Group &group) {
-    if (provider.ops.get_group == nullptr) {
-        return fail(CISTERN_UNSUPPORTED, "%s offers plain allocation only", provider.name.c_str());
-    }
-    const void *ops = nullptr;
-    const cistern_status status = provider.ops.get_group(provider.state, feature, &ops);
-    if (status != CISTERN_OK) return status;
-    const Group read = read_struct(static_cast<const Group *>(ops));
-    if (!is_complete(read)) {
-        return fail(CISTERN_UNSUPPORTED, "%s: its ops table for feature %d is incomplete",
-                    provider.name.c_str(), static_cast<int>(feature));
-    }
-    group = read;
-    return CISTERN_OK;
-}
+// In the order of cistern_memory_kind.
+constexpr std::array kind_names{"", "host", "pinned", "device", "managed"};
 
-template <typename Group>
-cistern_status supports(const cistern_provider &provider, cistern_feature feature, Group group) {
-    return is_present(group) ? CISTERN_OK : get_group(provider, feature, group);
-}
-
-void describe(cistern_provider &provider, const Spec &spec) {
-    cistern_provider_info &info = provider.info;
-    info.struct_size = sizeof info;
-    check(provider.ops.describe(provider.state, &info));
-    // A provider that fills in no more than its kind has no devices and the host's usual alignment.
-    if (info.device_count <= 0 && spec.device < 0 && info.device == 0) info.device = -1;
-    if (info.alignment_bytes == 0) info.alignment_bytes = alignof(std::max_align_t);
-    if (info.granularity_bytes == 0) info.granularity_bytes = info.alignment_bytes;
-    if (info.device_name == nullptr) info.device_name = "";
-    if (info.driver_path == nullptr) info.driver_path = "";
-    if (info.kind < CISTERN_MEMORY_HOST || info.kind > CISTERN_MEMORY_MANAGED ||
-        !std::has_single_bit(info.alignment_bytes) ||
-        !std::has_single_bit(info.granularity_bytes)) {
-        throw Error{CISTERN_INVALID_ARGUMENT,
-                    "the provider must describe its kind of memory, and its alignment and "
-                    "granularity as powers of two"};
-    }
-    provider.name = spec.provider;
-    if (info.device >= 0) provider.name.append(":").append(std::to_string(info.device));
-    if (spec.sub_device >= 0) provider.name.append(".").append(std::to_string(spec.sub_device));
-    info.name = provider.name.c_str();
-}
-
-void read_groups(cistern_provider &provider) {
-    const auto read = [&provider](cistern_feature feature, auto &group) {
-        const cistern_status status = get_group(provider, feature, group);
-        if (status != CISTERN_UNSUPPORTED) check(status);
-    };
-    read(CISTERN_FEATURE_VIRTUAL_MEMORY, provider.virtual_memory);
-    read(CISTERN_FEATURE_STREAMS, provider.streams);
-    if (is_present(provider.streams)) read(CISTERN_FEATURE_TRANSFERS, provider.transfers);
-    read(CISTERN_FEATURE_CLASSIFICATION, provider.classification);
-}
-
-cistern_provider_setup read_setup(const cistern_provider_setup *given) {
+void copy_setup(const cistern_provider_setup *given, Recipe &recipe) {
     if (given != nullptr && given->struct_size < sizeof(size_t)) {
         throw Error{CISTERN_INVALID_ARGUMENT, "set the setup's struct_size to its size"};
     }
-    cistern_provider_setup setup = read_struct(given);
+    cistern_provider_setup &setup = recipe.setup = read_struct(given);
     setup.struct_size = sizeof setup;
-    if (setup.symbols == nullptr && setup.symbol_count != 0) {
+    if (setup.symbols == nullptr) {
+        if (setup.symbol_count == 0) return;
         throw Error{CISTERN_INVALID_ARGUMENT, "the setup has a symbol_count but no symbols"};
     }
-    return setup;
+    recipe.symbols.assign(setup.symbols, setup.symbols + setup.symbol_count);
+    for (cistern_symbol &symbol : recipe.symbols) {
+        if (symbol.name != nullptr)
+            symbol.name = recipe.symbol_names.emplace_back(symbol.name).c_str();
+    }
+    // An empty table is still a table, and its pointer is not null.
+    recipe.symbols.emplace_back();
+    setup.symbols = recipe.symbols.data();
 }
 
 // Two providers with different setups are different, whatever their specs say.
-std::string identity_of(const cistern_provider_setup &setup) {
+std::string identity_of(const cistern_provider &provider) {
+    const cistern_provider_setup &setup = provider.recipe.setup;
     std::array<char, 96> text{};
-    if (setup.context != nullptr || setup.device != nullptr || setup.upstream != nullptr) {
-        (void)std::snprintf(text.data(), text.size(), " (setup %p %p %p)", setup.context,
-                            setup.device, static_cast<void *>(setup.upstream));
+    if (setup.context != nullptr || setup.device != nullptr) {
+        (void)std::snprintf(text.data(), text.size(), " (setup %p %p)", setup.context,
+                            setup.device);
     }
-    return text.data();
+    if (provider.upstreams.empty()) return text.data();
+    return std::string{text.data()} + " (on " + provider.upstreams.front()->canonical_spec + ")";
+}
+
+ProviderReference create_named(std::string_view text, const cistern_provider_setup *setup) {
+    const Spec spec = parse_spec(text);
+    if (spec.provider == "auto") {
+        throw Error{CISTERN_INVALID_ARGUMENT,
+                    "auto names a pool; name a provider, or use cistern_pool_open"};
+    }
+    refuse_unknown_keys(spec.settings, provider_keys(spec.provider));
+    return create_provider(spec, setup);
+}
+
+// The setup's, or else the one that the provider's key "upstream" names.
+void find_upstream(cistern_provider &provider, cistern_options &options) {
+    cistern_provider_setup &setup = provider.recipe.setup;
+    const auto named = options.values.extract("upstream");
+    if (setup.upstream != nullptr) {
+        if (!named.empty() && provider.recipe.spec.settings.contains("upstream")) {
+            throw Error{CISTERN_INVALID_ARGUMENT,
+                        "both the spec and the setup give an upstream; leave one out"};
+        }
+        check(check_usable(*setup.upstream));
+        provider.upstreams.push_back(retain(*setup.upstream));
+    } else if (!named.empty()) {
+        const std::string &text = named.mapped().text;
+        try {
+            provider.upstreams.push_back(create_named(text, nullptr));
+        } catch (const Error &error) {
+            throw Error{error.status, "upstream " + quoted(text) + ": " + error.message};
+        }
+        setup.upstream = provider.upstreams.front().get();
+    }
+}
+
+// The provider has its ops, its recipe and its upstreams.
+ProviderReference start(std::unique_ptr<cistern_provider> provider, cistern_options options) {
+    std::vector<cistern_upstream> &views = provider->upstream_views;
+    views.reserve(provider->upstreams.size());
+    for (const ProviderReference &upstream : provider->upstreams) {
+        if (!views.empty()) views.back().next = views.data() + views.size();
+        views.push_back(
+            {sizeof(cistern_upstream), upstream->state, &upstream->ops, &upstream->info, nullptr});
+    }
+    const Recipe &recipe = provider->recipe;
+    const cistern_provider_args args{sizeof args,
+                                     &services(),
+                                     &options,
+                                     &recipe.setup,
+                                     recipe.spec.device,
+                                     recipe.spec.sub_device,
+                                     views.empty() ? nullptr : views.data(),
+                                     provider->is_observer ? CISTERN_CREATE_OBSERVER : 0};
+    check(provider->ops.create(&args, &provider->state));
+    provider->created = true;
+    read_info(*provider);
+    read_groups(*provider);
+    // The kind may have been left to the provider.
+    options.values.try_emplace("memory",
+                               cistern_options::Value{kind_names.at(provider->info.kind)});
+    provider->canonical_spec = provider->name + identity_of(*provider) + canonical_text(options);
+
+    const std::lock_guard lock{locks::tables};
+    provider->next = providers.load();
+    providers = provider.get();
+    return ProviderReference{provider.release()};
+}
+
+ProviderReference create(const Spec &spec, const cistern_provider_setup *setup, bool is_observer) {
+    auto provider = std::make_unique<cistern_provider>();
+    provider->recipe.spec = spec;
+    copy_setup(setup, provider->recipe);
+    cistern_options options = resolve_options(spec.settings, provider_keys(spec.provider), 0);
+    provider->ops = find_provider_ops(spec.provider);
+    provider->plugin_name = plugin_name(spec.provider);
+    provider->is_observer = is_observer;
+    find_upstream(*provider, options);
+    return start(std::move(provider), std::move(options));
+}
+
+// The same provider but for its kind of memory, which in a stack the lowest one decides.
+ProviderReference create_with_memory(const cistern_provider &model, const std::string &memory) {
+    Spec spec = model.recipe.spec;
+    cistern_provider_setup setup = model.recipe.setup;
+    ProviderReference upstream;
+    if (declares(provider_keys(spec.provider), "memory")) {
+        spec.settings["memory"] = memory;
+    } else if (!model.upstreams.empty()) {
+        upstream = create_with_memory(*model.upstreams.front(), memory);
+        setup.upstream = upstream.get();
+    } else {
+        throw Error{CISTERN_UNSUPPORTED,
+                    model.name + " has no " + memory + " memory to fall back on"};
+    }
+    spec.settings.erase("upstream");
+    return create_provider(spec, &setup);
 }
 
 }  // namespace
@@ -99,24 +152,49 @@ Keys provider_keys(const std::string &name) {
     return read_keys(ops.options, ops.option_count);
 }
 
-ProviderReference create_provider(const Spec &spec, const cistern_provider_setup *given_setup) {
-    const cistern_provider_setup setup = read_setup(given_setup);
-    const cistern_options options = resolve_options(spec.settings, provider_keys(spec.provider), 0);
-    auto provider = std::make_unique<cistern_provider>();
-    provider->ops = find_provider_ops(spec.provider);
-    if (setup.upstream != nullptr) provider->upstream = retain(*setup.upstream).release();
+ProviderReference create_provider(const Spec &spec, const cistern_provider_setup *setup) {
+    return create(spec, setup, false);
+}
 
-    const cistern_provider_args args{sizeof args, &services(), &options,
-                                     &setup,      spec.device, spec.sub_device};
-    check(provider->ops.create(&args, &provider->state));
-    provider->created = true;
-    describe(*provider, spec);
-    read_groups(*provider);
-    provider->canonical_spec = provider->name + identity_of(setup) + canonical_text(options);
+ProviderReference create_observer(const std::string &name) {
+    return create({name, -1, -1, {{"load_driver", "off"}}}, nullptr, true);
+}
 
-    const std::lock_guard lock{locks::tables};
-    provider->next = std::exchange(providers, provider.get());
-    return ProviderReference{provider.release()};
+ProviderReference create_fallback(cistern_provider &provider, const std::string &memory) {
+    auto stack = std::make_unique<cistern_provider>();
+    stack->ops = stacked::fallback_ops;
+    stack->plugin_name = provider.plugin_name;
+    stack->recipe.spec = provider.recipe.spec;
+    stack->upstreams.push_back(retain(provider));
+    stack->upstreams.push_back(create_with_memory(provider, memory));
+    return start(std::move(stack), {});
+}
+
+ProviderReference provider_in_scope(const void *scope, int32_t device) {
+    const auto fitness = [device](const cistern_provider &provider) {
+        if (provider.is_observer) return 1;
+        if (device < 0 || device == provider.info.device) return 3;
+        return provider.upstreams.empty() ? 2 : 0;
+    };
+    ProviderReference found;
+    {
+        const std::lock_guard lock{locks::tables};
+        cistern_provider *best = nullptr;
+        for (cistern_provider *other = providers; other != nullptr; other = other->next) {
+            if (other->scope != scope || other->inherited) continue;
+            if (best == nullptr || fitness(*other) > fitness(*best)) best = other;
+        }
+        if (best == nullptr) return nullptr;
+        ++best->references;
+        found.reset(best);
+    }
+    const cistern_provider_setup &setup = found->recipe.setup;
+    if (fitness(*found) == 3 || setup.context != nullptr || setup.device != nullptr) return found;
+    Spec spec = found->recipe.spec;
+    spec.device = device;
+    spec.sub_device = -1;
+    spec.settings["memory"] = "device";
+    return create_provider(spec, &setup);
 }
 
 ProviderReference retain(cistern_provider &provider) {
@@ -125,15 +203,8 @@ ProviderReference retain(cistern_provider &provider) {
     return ProviderReference{&provider};
 }
 
-std::vector<ProviderReference> classifying_providers() {
-    std::vector<ProviderReference> found;
-    const std::lock_guard lock{locks::tables};
-    for (cistern_provider *provider = providers; provider != nullptr; provider = provider->next) {
-        if (provider->inherited || !is_present(provider->classification)) continue;
-        found.emplace_back(provider);
-        ++provider->references;
-    }
-    return found;
+const cistern_provider *first_provider() {
+    return providers;
 }
 
 cistern_status check_usable(const cistern_provider &provider) {
@@ -144,10 +215,12 @@ cistern_status check_usable(const cistern_provider &provider) {
                 provider.name.c_str());
 }
 
+// An observer holds nothing, and the child may yet start the driver that it watches.
 void mark_inherited_providers() {
     for (cistern_provider *provider = providers; provider != nullptr; provider = provider->next) {
-        provider->inherited = provider->info.kind != CISTERN_MEMORY_HOST ||
-                              (provider->info.flags & CISTERN_PROVIDER_SHARED_MAPPING) != 0;
+        provider->inherited = !provider->is_observer &&
+                              (provider->info.kind != CISTERN_MEMORY_HOST ||
+                               (provider->info.flags & CISTERN_PROVIDER_SHARED_MAPPING) != 0);
     }
 }
 
@@ -156,11 +229,9 @@ void mark_inherited_providers() {
 using namespace cistern::core;
 
 cistern_provider::~cistern_provider() {
-    if (created && !inherited) {
-        if (transfer_stream != nullptr) streams.destroy_stream(state, transfer_stream);
-        ops.destroy(state);
-    }
-    cistern_provider_release(upstream);
+    if (!created || inherited) return;
+    if (transfer_stream != nullptr) streams.destroy_stream(streams.state, transfer_stream);
+    ops.destroy(state);
 }
 
 cistern_status cistern_provider_create(const char *spec, const cistern_provider_setup *setup,
@@ -169,15 +240,7 @@ cistern_status cistern_provider_create(const char *spec, const cistern_provider_
     *provider = nullptr;
     if (spec == nullptr) return fail_null(__func__, "spec");
     start_runtime();
-    return guarded_with_spec(spec, [&] {
-        const Spec parsed = parse_spec(spec);
-        if (parsed.provider == "auto") {
-            throw Error{CISTERN_INVALID_ARGUMENT,
-                        "auto names a pool; name a provider, or use cistern_pool_open"};
-        }
-        refuse_unknown_keys(parsed.settings, provider_keys(parsed.provider));
-        *provider = create_provider(parsed, setup).release();
-    });
+    return guarded_with_spec(spec, [&] { *provider = create_named(spec, setup).release(); });
 }
 
 void cistern_provider_release(cistern_provider *provider) {
@@ -185,47 +248,10 @@ void cistern_provider_release(cistern_provider *provider) {
     {
         const std::lock_guard lock{locks::tables};
         if (--provider->references != 0) return;
-        cistern_provider **link = &providers;
-        while (*link != provider) link = &(*link)->next;
-        *link = provider->next;
+        std::atomic<cistern_provider *> *link = &providers;
+        while (*link != provider) link = &link->load()->next;
+        *link = provider->next.load();
     }
+    wait_for_queries();
     delete provider;
-}
-
-cistern_status cistern_provider_describe(cistern_provider *provider, cistern_provider_info *info) {
-    if (provider == nullptr) return fail_null(__func__, "provider");
-    if (info == nullptr) return fail_null(__func__, "info");
-    return write_struct(info, provider->info, __func__);
-}
-
-cistern_status cistern_provider_supports(cistern_provider *provider, cistern_feature feature) {
-    if (provider == nullptr) return fail_null(__func__, "provider");
-    if (const cistern_status status = check_usable(*provider); status != CISTERN_OK) return status;
-    switch (feature) {
-        case CISTERN_FEATURE_VIRTUAL_MEMORY:
-            return supports(*provider, feature, provider->virtual_memory);
-        case CISTERN_FEATURE_STREAMS:
-            return supports(*provider, feature, provider->streams);
-        case CISTERN_FEATURE_TRANSFERS: {
-            const cistern_status status = supports(*provider, feature, provider->transfers);
-            if (status != CISTERN_OK) return status;
-            return supports(*provider, CISTERN_FEATURE_STREAMS, provider->streams);
-        }
-        case CISTERN_FEATURE_CLASSIFICATION:
-            return supports(*provider, feature, provider->classification);
-        default:
-            return fail(CISTERN_UNSUPPORTED, "this version of Cistern knows no feature %d",
-                        static_cast<int>(feature));
-    }
-}
-
-cistern_status cistern_provider_available(cistern_provider *provider, size_t *available_bytes) {
-    if (provider == nullptr) return fail_null(__func__, "provider");
-    if (available_bytes == nullptr) return fail_null(__func__, "available_bytes");
-    if (const cistern_status status = check_usable(*provider); status != CISTERN_OK) return status;
-    if (provider->ops.available == nullptr) {
-        return fail(CISTERN_UNSUPPORTED, "%s cannot tell how much memory is free",
-                    provider->name.c_str());
-    }
-    return provider->ops.available(provider->state, available_bytes);
 }

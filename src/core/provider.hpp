@@ -3,10 +3,36 @@
 #include <cistern/plugin/plugin.h>
 
 #include <atomic>
+#include <list>
 #include <memory>
 #include <vector>
 
 #include "src/core/options.hpp"
+
+namespace cistern::core {
+
+struct ReleaseProvider {
+    void operator()(cistern_provider *provider) const { cistern_provider_release(provider); }
+};
+
+using ProviderReference = std::unique_ptr<cistern_provider, ReleaseProvider>;
+
+// A group's ops with their first argument, which for an inherited group is the upstream's state. A
+// group that is absent is all zero.
+template <typename Ops>
+struct Group : Ops {
+    void *state;
+};
+
+// All that a provider was made from, kept so that one like it can be made.
+struct Recipe {
+    Spec spec;
+    cistern_provider_setup setup{};  // its symbols are the ones below
+    std::vector<cistern_symbol> symbols;
+    std::list<std::string> symbol_names;
+};
+
+}  // namespace cistern::core
 
 struct cistern_provider {
     cistern_provider() = default;
@@ -18,47 +44,61 @@ struct cistern_provider {
     void *state = nullptr;
     bool created = false;
     cistern_provider_info info{};
+    const char *plugin_name = "";  // lasts for ever
     std::string name;
     std::string canonical_spec;
+    cistern::core::Recipe recipe;
 
-    // A group that is absent is all zero.
-    cistern_virtual_memory_ops virtual_memory{};
-    cistern_stream_ops streams{};
-    cistern_transfer_ops transfers{};
-    cistern_classification_ops classification{};
+    cistern::core::Group<cistern_virtual_memory_ops> virtual_memory{};
+    cistern::core::Group<cistern_stream_ops> streams{};
+    cistern::core::Group<cistern_transfer_ops> transfers{};
+    cistern::core::Group<cistern_classification_ops> classification{};
+    cistern::core::Group<cistern_hint_ops> hints{};
+    cistern::core::Group<cistern_registration_ops> registration{};
+    cistern::core::Group<cistern_peer_ops> peers{};
+    cistern::core::Group<cistern_fallback_ops> fallback{};
+    const void *scope = nullptr;  // see cistern_classification_ops
 
+    bool is_observer = false;
     // Came through a fork and belongs to the parent, so none of its ops may be called.
     bool inherited = false;
 
     std::atomic<void *> transfer_stream{nullptr};  // for copies that are done on return
-    cistern_provider *upstream = nullptr;
+    std::vector<cistern::core::ProviderReference> upstreams;
+    std::vector<cistern_upstream> upstream_views;
 
-    // Guarded by locks::tables.
+    // Written under locks::tables. The list may also be read inside a QueryScope.
     size_t references = 1;
-    cistern_provider *next = nullptr;
+    std::atomic<cistern_provider *> next{nullptr};
 };
 
 namespace cistern::core {
 
-struct ReleaseProvider {
-    void operator()(cistern_provider *provider) const { cistern_provider_release(provider); }
-};
-
-using ProviderReference = std::unique_ptr<cistern_provider, ReleaseProvider>;
-
-template <typename Group>
-bool is_present(const Group &group) {
+template <typename Ops>
+bool is_present(const Ops &group) {
     return group.struct_size != 0;
 }
 
-// Passes over settings that are not the provider's. Throws Error.
+// The functions that make a provider throw Error.
+
+// Passes over settings that are not the provider's.
 ProviderReference create_provider(const Spec &spec, const cistern_provider_setup *setup);
+
+// One that only classifies, on a driver that the program has loaded.
+ProviderReference create_observer(const std::string &name);
+
+// The provider, which has device memory, with the named kind behind it.
+ProviderReference create_fallback(cistern_provider &provider, const std::string &memory);
+
+// A provider of the same driver on that device: an open one, or else one made for the occasion.
+// Null if scope's providers have all closed.
+ProviderReference provider_in_scope(const void *scope, int32_t device);
 
 Keys provider_keys(const std::string &name);
 ProviderReference retain(cistern_provider &provider);
 
-// The open providers that can say whether an address is their driver's.
-std::vector<ProviderReference> classifying_providers();
+// Newest first. The caller is in a QueryScope, and uses only providers that can classify.
+const cistern_provider *first_provider();
 
 // CISTERN_OK unless the provider is inherited.
 cistern_status check_usable(const cistern_provider &provider);

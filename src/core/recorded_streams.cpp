@@ -7,7 +7,8 @@ namespace cistern::core {
 cistern_status describe_stream(const cistern_provider &provider, void *stream,
                                cistern_stream_info &info) {
     info = {sizeof info, 0, 0};
-    const cistern_status status = provider.streams.describe_stream(provider.state, stream, &info);
+    const cistern_status status =
+        provider.streams.describe_stream(provider.streams.state, stream, &info);
     if (status != CISTERN_OK || (info.flags & CISTERN_STREAM_CAPTURING) == 0) return status;
     return fail(CISTERN_UNSUPPORTED,
                 "%s: the stream is being captured into a graph; allocate before the capture and "
@@ -21,9 +22,9 @@ cistern_status RecordedStreams::add(const cistern_provider &provider, const void
         cistern_stream_info info;
         check(describe_stream(provider, stream, info));
         void *event = nullptr;
-        check(provider.streams.create_event(provider.state, stream, &event));
+        check(provider.streams.create_event(provider.streams.state, stream, &event));
         const auto destroy = [&](void *spare) {
-            provider.streams.destroy_event(provider.state, spare);
+            provider.streams.destroy_event(provider.streams.state, spare);
         };
         std::unique_ptr<void, decltype(destroy)> unless_kept{event, destroy};
         const std::lock_guard lock{locks::tables};
@@ -52,9 +53,11 @@ cistern_status RecordedStreams::wait_between(const cistern_provider &provider, u
         lock.unlock();
 
         const cistern_stream_ops &ops = provider.streams;
-        cistern_status status = ops.record_event_everywhere(provider.state, entry.mapped());
-        if (status == CISTERN_OK) status = ops.synchronize_event(provider.state, entry.mapped());
-        if (status == CISTERN_OK) status = ops.destroy_event(provider.state, entry.mapped());
+        cistern_status status = ops.record_event_everywhere(provider.streams.state, entry.mapped());
+        if (status == CISTERN_OK)
+            status = ops.synchronize_event(provider.streams.state, entry.mapped());
+        if (status == CISTERN_OK)
+            status = ops.destroy_event(provider.streams.state, entry.mapped());
         if (status == CISTERN_OK) continue;
         lock.lock();
         events_.insert(std::move(entry));

@@ -6,6 +6,7 @@
 #include "pools/heap/plugin.hpp"
 #include "providers/os/os.hpp"
 #include "src/core/abi.hpp"
+#include "src/core/classify.hpp"
 #include "src/core/locks.hpp"
 #include "src/core/plugin_files.hpp"
 #include "src/core/runtime.hpp"
@@ -125,6 +126,10 @@ cistern_provider_ops find_provider_ops(const std::string &name) {
     return find_ops(name, &cistern_plugin::provider, "provider");
 }
 
+const char *plugin_name(const std::string &name) {
+    return find_known(name)->name;
+}
+
 cistern_pool_ops find_pool_ops(const std::string &name) {
     return find_ops(name, &cistern_plugin::pool, "pool");
 }
@@ -138,7 +143,7 @@ cistern_status cistern_plugin_register(const cistern_plugin *plugin) {
     start_runtime();
     return guarded([plugin] {
         validate(plugin);
-        if (add(plugin) == plugin) return;
+        if (add(plugin) == plugin) return forget_missing_drivers();
         throw Error{CISTERN_BUSY, "another plugin is already known as " + quoted(plugin->name) +
                                       "; register this one before that name is first used"};
     });

@@ -11,4 +11,7 @@ namespace cistern::core {
 cistern_provider_ops find_provider_ops(const std::string &name);
 cistern_pool_ops find_pool_ops(const std::string &name);
 
+// The plugin's own copy of its name, which lasts for ever. Its ops have been found.
+const char *plugin_name(const std::string &name);
+
 }  // namespace cistern::core

@@ -10,7 +10,7 @@
 namespace cistern::core {
 namespace {
 
-constexpr std::array inner_locks{&locks::tables, &locks::log, &locks::address_map,
+constexpr std::array inner_locks{&locks::tables, &locks::loader, &locks::log, &locks::address_map,
                                  &locks::bookkeeping};
 
 constinit std::atomic<bool> pinned{false};

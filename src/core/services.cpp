@@ -5,7 +5,7 @@
 #include "src/core/held.hpp"
 #include "src/core/log.hpp"
 #include "src/core/options.hpp"
-#include "src/core/threads.hpp"
+#include "src/core/pool.hpp"
 #include "src/platform/capacity.hpp"
 #include "src/platform/process.hpp"
 
@@ -18,6 +18,14 @@ void host_capacity(size_t *total_bytes, size_t *available_bytes) {
     *available_bytes = capacity.available_bytes;
 }
 
+cistern_status insert_with_kind(cistern_pool *owner, void *base, size_t size, void *cookie,
+                                const cistern_range **range) {
+    const auto &fallback = owner->provider->fallback;
+    const cistern_memory_kind kind =
+        is_present(fallback) ? fallback.kind_at(fallback.state, base) : owner->provider->info.kind;
+    return range_insert(owner, kind, base, size, cookie, range);
+}
+
 constexpr cistern_services make_services(void (*fence_threads)()) {
     return {
         .struct_size = sizeof(cistern_services),
@@ -26,6 +34,7 @@ constexpr cistern_services make_services(void (*fence_threads)()) {
         .log = log,
         .option_text = option_text,
         .option_number = option_number,
+        .boolean_variable = boolean_variable,
         .bookkeeping_alloc = bookkeeping_alloc,
         .bookkeeping_free = bookkeeping_free,
         .host_capacity = host_capacity,
@@ -35,7 +44,7 @@ constexpr cistern_services make_services(void (*fence_threads)()) {
         .page_release = page_release,
         .held_bytes = held_bytes,
         .room_bytes = room_bytes,
-        .range_insert = range_insert,
+        .range_insert = insert_with_kind,
         .range_remove = range_remove,
         .wait_for_queries = wait_for_queries,
         .fence_threads = fence_threads,

@@ -25,7 +25,7 @@ namespace {
         cistern_stream_info info;
         cistern_status status = describe_stream(provider, stream, info);
         if (status == CISTERN_OK)
-            status = provider.streams.synchronize_stream(provider.state, stream);
+            status = provider.streams.synchronize_stream(provider.streams.state, stream);
         if (status != CISTERN_OK) return status;
     }
     return cistern_free(ptr);
@@ -57,7 +57,9 @@ cistern_status cistern_free_async(void *ptr, void *stream) {
         return refuse_pointer(ptr, __func__);
     cistern_pool &pool = *found->owner;
     if (mode != PoolMode::open || !is_present(pool.streams)) {
-        return free_without_order(*pool.provider, ptr, stream);
+        if (mode == PoolMode::inherited || !is_present(pool.streams))
+            return free_without_order(*pool.provider, ptr, stream);
+        pool.advised.undo(*pool.provider, ptr);
     }
     const cistern_status status =
         pool.streams.free(pool.state, thread_in(pool), &found->range, ptr, stream);
@@ -92,7 +94,7 @@ cistern_status cistern_stream_create(cistern_pool *pool, void **stream) {
     *stream = nullptr;
     const cistern_status status = check_usable(pool, __func__);
     if (status != CISTERN_OK || !is_present(pool->provider->streams)) return status;
-    return pool->provider->streams.create_stream(pool->provider->state, stream);
+    return pool->provider->streams.create_stream(pool->provider->streams.state, stream);
 }
 
 cistern_status cistern_stream_synchronize(cistern_pool *pool, void *stream) {
@@ -101,7 +103,7 @@ cistern_status cistern_stream_synchronize(cistern_pool *pool, void *stream) {
     cistern_stream_info info;
     const cistern_status described = describe_stream(*pool->provider, stream, info);
     if (described != CISTERN_OK) return described;
-    return pool->provider->streams.synchronize_stream(pool->provider->state, stream);
+    return pool->provider->streams.synchronize_stream(pool->provider->streams.state, stream);
 }
 
 cistern_status cistern_stream_destroy(cistern_pool *pool, void *stream) {
@@ -110,5 +112,5 @@ cistern_status cistern_stream_destroy(cistern_pool *pool, void *stream) {
         return status;
     status = cistern_stream_release(pool, stream);
     if (status != CISTERN_OK) return status;
-    return pool->provider->streams.destroy_stream(pool->provider->state, stream);
+    return pool->provider->streams.destroy_stream(pool->provider->streams.state, stream);
 }

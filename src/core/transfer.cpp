@@ -26,14 +26,14 @@ public:
                 CISTERN_UNSUPPORTED,
                 provider->name + " cannot copy or fill, and the host cannot reach its memory"};
         } else if (order && is_present(provider->streams)) {
-            check(provider->streams.synchronize_stream(provider->state, *order));
+            check(provider->streams.synchronize_stream(provider->streams.state, *order));
         }
     }
 
     // After a failure, what was queued must not land on memory that the caller has freed since.
     ~Engine() {
         if (done_on_return_ && provider_ != nullptr && std::uncaught_exceptions() != 0) {
-            provider_->streams.synchronize_stream(provider_->state, stream_);
+            provider_->streams.synchronize_stream(provider_->streams.state, stream_);
         }
     }
 
@@ -46,23 +46,33 @@ public:
         if (is_host()) {
             std::memcpy(dst, src, size);
         } else {
-            check(provider_->transfers.copy(provider_->state, dst, src, size, stream_));
+            check(provider_->transfers.copy(provider_->transfers.state, dst, src, size, stream_));
         }
+    }
+
+    // False if the driver cannot.
+    bool copy_peer(void *dst, const cistern_provider &source, const void *src, size_t size) const {
+        const auto &ops = provider_->transfers;
+        const cistern_status status =
+            ops.copy_peer(ops.state, dst, source.transfers.state, src, size, stream_);
+        if (status != CISTERN_UNSUPPORTED) check(status);
+        return status == CISTERN_OK;
     }
 
     void fill(void *dst, const char *pattern, size_t pattern_size, size_t size) const {
         if (is_host()) {
             std::memset(dst, *pattern, size);
         } else {
-            check(provider_->transfers.fill(provider_->state, dst, pattern, pattern_size, size,
-                                            stream_));
+            check(provider_->transfers.fill(provider_->transfers.state, dst, pattern, pattern_size,
+                                            size, stream_));
         }
     }
 
     [[nodiscard]] size_t widest_fill_bytes() const { return is_host() ? 1 : 4; }
 
     void wait() const {
-        if (!is_host()) check(provider_->streams.synchronize_stream(provider_->state, stream_));
+        if (!is_host())
+            check(provider_->streams.synchronize_stream(provider_->streams.state, stream_));
     }
 
     void finish() const {
@@ -74,9 +84,9 @@ private:
         void *current = provider.transfer_stream;
         if (current != nullptr) return current;
         void *created = nullptr;
-        check(provider.streams.create_stream(provider.state, &created));
+        check(provider.streams.create_stream(provider.streams.state, &created));
         if (provider.transfer_stream.compare_exchange_strong(current, created)) return created;
-        provider.streams.destroy_stream(provider.state, created);
+        provider.streams.destroy_stream(provider.streams.state, created);
         return current;
     }
 
@@ -97,6 +107,26 @@ int remoteness(const Operand &operand) {
         default:
             return 0;
     }
+}
+
+bool share_driver(const cistern_provider &one, const cistern_provider &other) {
+    return one.scope != nullptr && one.scope == other.scope;
+}
+
+bool is_one_device(const cistern_provider &one, const cistern_provider &other) {
+    return &one == &other || (share_driver(one, other) && one.info.device == other.info.device);
+}
+
+// False if no driver can do it.
+bool copy_between_peers(void *dst, const Operand &to, const void *src, const Operand &from,
+                        size_t size, Order order) {
+    if (!share_driver(*to.provider, *from.provider) ||
+        to.provider->transfers.copy_peer != from.provider->transfers.copy_peer)
+        return false;
+    const Engine engine{to, order};
+    if (!engine.copy_peer(dst, *from.provider, src, size)) return false;
+    engine.finish();
+    return true;
 }
 
 void copy_through_host(char *dst, const Operand &to, const char *src, const Operand &from,
@@ -126,10 +156,11 @@ void copy(void *dst, const void *src, size_t size, Order order, const char *func
                    src));
     }
     if (to.kind == CISTERN_MEMORY_DEVICE && from.kind == CISTERN_MEMORY_DEVICE &&
-        to.provider != from.provider && !knows(*to.provider, src)) {
+        !is_one_device(*to.provider, *from.provider)) {
+        if (copy_between_peers(dst, to, src, from, size, order)) return;
         if (order) {
             check(fail(CISTERN_UNSUPPORTED,
-                       "%s: %s and %s share no driver, and so no stream; use cistern_copy",
+                       "%s: no stream reaches the memory of both %s and %s; use cistern_copy",
                        function, from.provider->name.c_str(), to.provider->name.c_str()));
         }
         copy_through_host(static_cast<char *>(dst), to, static_cast<const char *>(src), from, size);

@@ -81,6 +81,31 @@ void *load_symbol(const std::string &path, const std::string &symbol, std::strin
     return nullptr;
 }
 
+uint64_t count_loads() {
+    uint64_t loads = 0;
+    const auto read = [](dl_phdr_info *info, size_t, void *out) {
+        *static_cast<uint64_t *>(out) = info->dlpi_adds;
+        return 1;
+    };
+    dl_iterate_phdr(read, &loads);
+    return loads;
+}
+
+bool has_library(std::string_view start) {
+    const auto matches = [](dl_phdr_info *info, size_t, void *wanted) {
+        const std::string_view path = info->dlpi_name;
+        const std::string_view file = path.substr(path.rfind('/') + 1);
+        return file.starts_with(*static_cast<std::string_view *>(wanted)) ? 1 : 0;
+    };
+    return dl_iterate_phdr(matches, &start) != 0;
+}
+
+bool has_symbol(const char *symbol) {
+    if (dlsym(RTLD_DEFAULT, symbol) != nullptr) return true;
+    dlerror();
+    return false;
+}
+
 std::string own_folder() {
     std::string path = own_module();
     if (!path.starts_with('/')) path = own_mapping();

@@ -46,7 +46,8 @@ void destroy(void *pointer) {
 
 cistern_status take_segment(Pool &pool) {
     const cistern_services &services = *pool.services;
-    const cistern_status status = services.segment_alloc(pool.owner, segment_bytes, &pool.segment);
+    const cistern_status status =
+        services.segment_alloc(pool.owner, segment_bytes, CISTERN_SOURCE_ANY, &pool.segment);
     if (status != CISTERN_OK) return status;
     return services.range_insert(pool.owner, pool.segment, segment_bytes, nullptr, &pool.range);
 }

@@ -67,7 +67,7 @@ static cistern_status pool_alloc(void *state, void *thread, size_t size, size_t 
     if (slot == slot_count) return services->fail(CISTERN_OUT_OF_MEMORY, "every slot is taken");
 
     size = (size + page_bytes - 1) / page_bytes * page_bytes;
-    cistern_status status = services->segment_alloc(pool->owner, size, ptr);
+    cistern_status status = services->segment_alloc(pool->owner, size, CISTERN_SOURCE_ANY, ptr);
     if (status != CISTERN_OK) return status;
     status =
         services->range_insert(pool->owner, *ptr, size, &pool->slots[slot], &pool->slots[slot]);

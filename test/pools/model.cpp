@@ -113,13 +113,14 @@ void Model::free_any() {
 
 void Model::misuse() {
     char *address = any_address();
-    if (blocks_.contains(address)) return;
+    if (blocks_.contains(address) || address == samples_) return;
     EXPECT_FAILS(below(2) == 0 ? cistern_free(address) : cistern_free_async(address, any_stream()),
                  CISTERN_UNKNOWN_POINTER);
 }
 
 void Model::query() {
     const char *address = any_address();
+    if (address >= samples_ && address < samples_ + sample_capacity) return;
     const Entry *expected = block_around(address);
     ASSERT_EQ(is_live(address), expected != nullptr);
     if (expected == nullptr) return;

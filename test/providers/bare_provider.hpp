@@ -17,7 +17,8 @@ public:
     explicit BareProvider(const Gpu &gpu, int device = 0) {
         driver_ = gpu.spec_suffix().empty() ? "" : simulated_library_path();
         const cistern_provider_setup setup = setup_with({});
-        const cistern_provider_args args{sizeof args, &services(), nullptr, &setup, device, -1};
+        const cistern_provider_args args{sizeof args, &services(), nullptr, &setup,
+                                         device,      -1,          nullptr, 0};
         if (ops.create(&args, &self) != CISTERN_OK) throw std::runtime_error(message());
         pages = group<cistern_virtual_memory_ops>(CISTERN_FEATURE_VIRTUAL_MEMORY);
         streams = group<cistern_stream_ops>(CISTERN_FEATURE_STREAMS);
@@ -67,7 +68,8 @@ private:
             auto filled = sized<cistern_services>();
             filled.fail = fail;
             filled.log = log;
-            filled.option_text = [](const cistern_options *, const char *) {
+            filled.option_text = [](const cistern_options *, const char *key) -> const char * {
+                if (std::string_view{key} == "memory") return "device";
                 return driver_.empty() ? nullptr : driver_.c_str();
             };
             filled.option_number = [](const cistern_options *, const char *key) -> uint64_t {

@@ -44,6 +44,7 @@ SAME_TYPE(MemoryType, CUmemorytype);
 SAME_TYPE(CaptureMode, CUstreamCaptureMode);
 SAME_TYPE(CaptureStatus, CUstreamCaptureStatus);
 SAME_TYPE(Granularity, CUmemAllocationGranularity_flags);
+SAME_TYPE(Advice, CUmem_advise);
 SAME_TYPE(Location, CUmemLocation);
 SAME_TYPE(PageProperties, CUmemAllocationProp);
 SAME_TYPE(Access, CUmemAccessDesc);

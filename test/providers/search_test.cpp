@@ -70,7 +70,8 @@ TEST(DriverSearch, PrefersTheChosenLibraryToAGlobalOne) {
     expect_in_fresh_process([] {
         const gpu::cuda::Api global{load(installed_driver, RTLD_GLOBAL)};
         expect_driver(choosing(complete), complete, CISTERN_ROUTE_OPENED);
-        EXPECT_EQ(global.simulation->calls(), 0U);
+        // Every loaded driver is asked about the foreign side of a copy.
+        EXPECT_EQ(global.simulation->calls(), global.simulation->calls("cuPointerGetAttributes"));
     });
 }
 

@@ -59,9 +59,11 @@ typedef struct cistern_pool_args {
     cistern_pool *owner;            /* what the services know this pool by */
     size_t limit_bytes;             /* SIZE_MAX if there is none */
     const cistern_provider_info *provider_info;
-    void *provider;                                   /* the first argument of the ops below */
-    const cistern_virtual_memory_ops *virtual_memory; /* NULL if absent, or with backing=native */
-    const cistern_stream_ops *streams;                /* NULL if absent */
+    /* Each group is NULL if it is absent, and is followed by the first argument of its ops. */
+    const cistern_virtual_memory_ops *virtual_memory; /* also NULL with backing=native */
+    void *virtual_memory_provider;
+    const cistern_stream_ops *streams;
+    void *stream_provider;
 } cistern_pool_args;
 
 typedef struct cistern_pool_ops {

@@ -2,6 +2,7 @@
 #ifndef CISTERN_PLUGIN_PROVIDER_H
 #define CISTERN_PLUGIN_PROVIDER_H
 
+#include <cistern/managed.h>
 #include <cistern/plugin/services.h>
 #include <cistern/provider.h>
 
@@ -21,7 +22,8 @@ typedef struct cistern_virtual_memory_ops {
     cistern_status (*release_page)(void *provider, cistern_page page, size_t size);
     /* Maps a whole page, ready to read and write. */
     cistern_status (*map)(void *provider, void *address, cistern_page page, size_t size);
-    /* Unmaps a whole page, without waiting for work on it. Its contents may be lost. */
+    /* Unmaps a whole page, without waiting for work on it. Its contents may be lost: see
+     * CISTERN_PROVIDER_ALIASES_PAGES. */
     cistern_status (*unmap)(void *provider, void *address, cistern_page page, size_t size);
 } cistern_virtual_memory_ops;
 
@@ -72,6 +74,10 @@ typedef struct cistern_transfer_ops {
     /* pattern_size is 1, 2 or 4, and dst and size are multiples of it. */
     cistern_status (*fill)(void *provider, void *dst, const void *pattern, size_t pattern_size,
                            size_t size, void *stream);
+    /* From the device of another provider, which has this op and this scope too, to this one's. If
+     * it is CISTERN_UNSUPPORTED, the core goes through the host. */
+    cistern_status (*copy_peer)(void *provider, void *dst, void *src_provider, const void *src,
+                                size_t size, void *stream);
 } cistern_transfer_ops;
 
 /* CISTERN_FEATURE_CLASSIFICATION */
@@ -81,9 +87,53 @@ typedef struct cistern_classification_ops {
      * creates no context. */
     cistern_status (*classify)(void *provider, const void *ptr, cistern_memory_kind *kind,
                                int32_t *device);
+    /* Any address, never NULL, that is the same for all providers that would give the same answers
+     * and can copy each other's memory. */
+    const void *(*scope)(void *provider);
 } cistern_classification_ops;
 
-/* Valid during create alone, except for services. */
+/* CISTERN_FEATURE_HINTS. The range is managed memory, and device is CISTERN_DEVICE_HOST or below
+ * device_count. Advice that needs no device gets the provider's own. */
+typedef struct cistern_hint_ops {
+    size_t struct_size;
+    cistern_status (*prefetch)(void *provider, const void *ptr, size_t size, int32_t device,
+                               void *stream);
+    cistern_status (*advise)(void *provider, const void *ptr, size_t size, cistern_advice advice,
+                             int32_t device);
+} cistern_hint_ops;
+
+/* CISTERN_FEATURE_REGISTRATION. unpin takes a whole range that was pinned. */
+typedef struct cistern_registration_ops {
+    size_t struct_size;
+    cistern_status (*pin)(void *provider, void *ptr, size_t size);
+    cistern_status (*unpin)(void *provider, void *ptr, size_t size);
+} cistern_registration_ops;
+
+/* CISTERN_FEATURE_PEERS */
+typedef struct cistern_peer_ops {
+    size_t struct_size;
+    /* Gives another device, below device_count, access to all its memory, present and future. */
+    cistern_status (*allow)(void *provider, int32_t device);
+} cistern_peer_ops;
+
+/* CISTERN_FEATURE_FALLBACK. The provider's free takes this memory too. */
+typedef struct cistern_fallback_ops {
+    size_t struct_size;
+    cistern_status (*alloc)(void *provider, size_t size, void **ptr);
+    /* Of any address that the provider has given out or reserved. */
+    cistern_memory_kind (*kind_at)(void *provider, const void *ptr);
+} cistern_fallback_ops;
+
+/* The provider that a stacked one wraps: upstream->ops->alloc(upstream->provider, size, &ptr). */
+typedef struct cistern_upstream {
+    size_t struct_size;
+    void *provider;
+    const struct cistern_provider_ops *ops; /* never call its create or destroy */
+    const cistern_provider_info *info;
+    const struct cistern_upstream *next; /* NULL, except in stacks that the core builds */
+} cistern_upstream;
+
+/* Valid during create alone, except for services and upstream, which last until destroy returns. */
 typedef struct cistern_provider_args {
     size_t struct_size;
     const cistern_services *services;
@@ -91,7 +141,14 @@ typedef struct cistern_provider_args {
     const cistern_provider_setup *setup; /* never NULL, and zeroed where the caller gave nothing */
     int32_t device;                      /* -1 if the spec names none */
     int32_t sub_device;                  /* -1 if the spec names none */
+    /* The setup's; else, if the provider declares the text key "upstream", the one that it names;
+     * else NULL. */
+    const cistern_upstream *upstream;
+    uint64_t flags;
 } cistern_provider_args;
+
+/* In flags, for the GPU providers alone: it will only classify, and must not start the driver. */
+#define CISTERN_CREATE_OBSERVER UINT64_C(1)
 
 typedef struct cistern_provider_ops {
     size_t struct_size;
@@ -100,8 +157,8 @@ typedef struct cistern_provider_ops {
 
     cistern_status (*create)(const cistern_provider_args *args, void **provider);
     void (*destroy)(void *provider);
-    /* Called once. info is zeroed, and at least as long as in the first release; kind is required.
-     * The core sets name. */
+    /* Called once. info is zeroed, or else a copy of the upstream's, and at least as long as in the
+     * first release; kind is required. The core sets name. */
     cistern_status (*describe)(void *provider, cistern_provider_info *info);
     /* size is a multiple of alignment_bytes, and so must the address be. */
     cistern_status (*alloc)(void *provider, size_t size, void **ptr);
@@ -109,8 +166,12 @@ typedef struct cistern_provider_ops {
 
     /* Optional from here on. */
 
-    /* The feature's ops table, or CISTERN_UNSUPPORTED with the reason, as for an unknown one. */
+    /* The feature's ops table, or CISTERN_UNSUPPORTED with the reason, as for an unknown one. A
+     * stacked provider may succeed with NULL, and the upstream then serves the feature. Without
+     * this op it serves all but virtual memory and fallback, which give memory that alloc never
+     * sees. */
     cistern_status (*get_group)(void *provider, cistern_feature feature, const void **ops);
+    /* Without it, the upstream answers. */
     cistern_status (*available)(void *provider, size_t *available_bytes);
 } cistern_provider_ops;
 

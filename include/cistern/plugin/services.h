@@ -19,6 +19,15 @@ typedef struct cistern_range {
 /* A provider's handle for one physical allocation. */
 typedef uint64_t cistern_page;
 
+/* Which memory a segment may be, where the provider has a fallback. A pool that can make room by
+ * other means asks for its own first, and for the fallback only when those have failed. */
+typedef enum cistern_source {
+    CISTERN_SOURCE_ANY = 0, /* its own, or else the fallback */
+    CISTERN_SOURCE_OWN = 1,
+    CISTERN_SOURCE_FALLBACK = 2, /* CISTERN_UNSUPPORTED, with no message, if there is none */
+    CISTERN_SOURCE_FORCE_32_BITS = 0x7fffffff
+} cistern_source;
+
 /* The table lasts as long as the process. Keep it in the provider or pool, not in a global: two
  * copies of the core may share one plugin. */
 typedef struct cistern_services {
@@ -35,6 +44,9 @@ typedef struct cistern_services {
     const char *(*option_text)(const cistern_options *options, const char *key);
     uint64_t (*option_number)(const cistern_options *options, const char *key);
 
+    /* An environment variable, read like a boolean key: 0 if it is unset or empty. */
+    cistern_status (*boolean_variable)(const char *name, int *value);
+
     /* Zeroed host memory that does not come from malloc, aligned to 64 bytes from that size up and
      * to 16 below. A large piece costs only the pages that are touched. NULL, with the message
      * set, if there is none. */
@@ -48,7 +60,8 @@ typedef struct cistern_services {
 
     /* The provider's alloc, free, create_page and release_page, counted in the pool's held bytes.
      * A request that would pass the limit is CISTERN_OUT_OF_MEMORY. */
-    cistern_status (*segment_alloc)(cistern_pool *owner, size_t size, void **ptr);
+    cistern_status (*segment_alloc)(cistern_pool *owner, size_t size, cistern_source source,
+                                    void **ptr);
     cistern_status (*segment_free)(cistern_pool *owner, void *ptr, size_t size);
     cistern_status (*page_create)(cistern_pool *owner, size_t size, cistern_page *page);
     cistern_status (*page_release)(cistern_pool *owner, cistern_page page, size_t size);

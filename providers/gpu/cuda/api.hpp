@@ -25,8 +25,11 @@ enum class Status : unsigned {
     no_device = 100,
     invalid_device = 101,
     invalid_context = 201,
+    peer_access_unsupported = 217,
     invalid_handle = 400,
     not_ready = 600,
+    peer_access_enabled = 704,
+    host_memory_registered = 712,
     not_permitted = 800,
     not_supported = 801,
     capture_unsupported = 900,
@@ -49,6 +52,8 @@ enum class PointerAttribute : unsigned { memory_type = 2, is_managed = 8, device
 enum class MemoryType : unsigned { none = 0, host = 1, device = 2 };
 enum class CaptureMode : unsigned { global = 0, thread_local_only = 1, relaxed = 2 };
 enum class CaptureStatus : unsigned { none = 0, active = 1, invalidated = 2 };
+// cistern_advice has the same values.
+enum class Advice : unsigned {};
 enum class Granularity : unsigned { minimum = 0 };
 
 inline constexpr uintptr_t legacy_stream = 1;
@@ -57,7 +62,10 @@ inline constexpr unsigned stream_non_blocking = 1;
 inline constexpr unsigned event_disable_timing = 2;
 inline constexpr unsigned host_alloc_portable = 1;
 inline constexpr unsigned attach_global = 1;
+inline constexpr unsigned host_register_portable = 1;
 inline constexpr unsigned location_device = 1;
+inline constexpr unsigned location_host = 2;
+inline constexpr Device device_cpu = -1;
 inline constexpr unsigned allocation_pinned = 1;
 inline constexpr unsigned access_read_write = 3;
 
@@ -156,7 +164,19 @@ inline void *to_pointer(Address address) noexcept {
     X(transfers, cuMemsetD16Async, (Address, unsigned short, size_t, Stream))                      \
     X(transfers, cuMemsetD32Async, (Address, unsigned, size_t, Stream))                            \
     X(classification, cuPointerGetAttributes, (unsigned, PointerAttribute *, void **, Address))    \
+    X(hints, cuMemPrefetchAsync_v2, (Address, size_t, Location, unsigned, Stream))                 \
+    X(hints, cuMemAdvise_v2, (Address, size_t, Advice, Location))                                  \
+    X(registration, cuMemHostRegister_v2, (void *, size_t, unsigned))                              \
+    X(registration, cuMemHostUnregister, (void *))                                                 \
+    X(peers, cuDeviceCanAccessPeer, (int *, Device, Device))                                       \
+    X(peers, cuCtxEnablePeerAccess, (Context, unsigned))                                           \
+    X(nothing, cuMemcpyPeerAsync, (Address, Context, Address, Context, size_t, Stream))            \
     X(nothing, cuStreamGetId, (Stream, unsigned long long *))                                      \
     X(nothing, cuCtxRecordEvent, (Context, Event))                                                 \
     X(nothing, cuGetErrorString, (Status, const char **))
+
+// What drivers before 12.2 have instead, and what a header before 13 puts in an injected table.
+#define CISTERN_CUDA_OLDER_FUNCTIONS(X)                                                            \
+    X(nothing, cuMemPrefetchAsync, (Address, size_t, Device, Stream))                              \
+    X(nothing, cuMemAdvise, (Address, size_t, Advice, Device))
 // clang-format on

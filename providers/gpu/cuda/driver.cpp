@@ -3,7 +3,6 @@
 
 #include <atomic>
 #include <new>
-#include <type_traits>
 
 #include "providers/gpu/cuda/functions.hpp"
 #include "providers/gpu/ops.hpp"
@@ -11,17 +10,9 @@
 namespace cistern::gpu::cuda {
 namespace {
 
-// Calls get(&value), and stores the value as the shared layer's type.
-template <typename Value, typename Out, typename Get>
-Result fetch(Out &out, Get get) noexcept {
-    Value value{};
-    const Result result = get(&value);
-    if constexpr (std::is_same_v<Value, Address> && std::is_pointer_v<Out>) {
-        if (result) out = to_pointer(value);
-    } else {
-        if (result) out = value;
-    }
-    return result;
+Location location_of(int device) noexcept {
+    return device == CISTERN_DEVICE_HOST ? Location{location_host, 0}
+                                         : Location{location_device, device};
 }
 
 class CudaDriver final : public Driver, Functions {
@@ -48,7 +39,14 @@ public:
                 .then([&] { return cuDeviceTotalMem_v2(&facts.total_bytes, device_); })
                 .then([&] { return has(DeviceAttribute::managed_memory, facts.managed_memory); })
                 .then([&] { return has(DeviceAttribute::virtual_memory, facts.virtual_memory); })
+                .then([&] { return has(DeviceAttribute::integrated, facts.integrated); })
+                .then([&] {
+                    return has(DeviceAttribute::concurrent_managed_access,
+                               facts.concurrent_managed_access);
+                })
                 .then([&] { return has(DeviceAttribute::rdma_pages, rdma); });
+        facts.managed_migrates = facts.concurrent_managed_access && !facts.integrated;
+        facts.aliases_pages = facts.virtual_memory;
         rdma_pages_ = rdma;
         return result;
     }
@@ -58,6 +56,11 @@ public:
         return fetch<size_t>(bytes, [&](size_t *out) {
             return cuMemGetAllocationGranularity(out, &properties, Granularity::minimum);
         });
+    }
+
+    Result can_reach(int peer, bool &reaches) noexcept override {
+        return fetch<int>(reaches,
+                          [&](int *out) { return cuDeviceCanAccessPeer(out, peer, device_); });
     }
 
     // Managed memory has the device type too, so the type alone does not tell.
@@ -144,13 +147,47 @@ public:
     Result map(void *address, cistern_page page, size_t size) noexcept override {
         return cuMemMap(to_address(address), size, 0, page, 0);
     }
-    Result grant_access(void *address, size_t size) noexcept override {
-        const Access access{location_, access_read_write};
+    Result grant_access(void *address, size_t size, int device) noexcept override {
+        const Access access{location_of(device), access_read_write};
         return cuMemSetAccess(to_address(address), size, &access, 1);
     }
     Result unmap(void *address, size_t size) noexcept override {
         return cuMemUnmap(to_address(address), size);
     }
+
+    // The peer's kernels run in its primary context, which must outlast the access.
+    Result enable_peer(int peer, void *own_context) noexcept override {
+        Context context = nullptr;
+        return cuDevicePrimaryCtxRetain(&context, peer).then([&] {
+            const Result result = cuCtxPushCurrent_v2(context).then([&] {
+                const Result enabled = cuCtxEnablePeerAccess(as_context(own_context), 0);
+                if (!leave_context(nullptr)) (void)leave_context(nullptr);
+                return enabled.outcome == Outcome::already_done ? Result{} : enabled;
+            });
+            if (!result) (void)release_peer(peer);
+            return result;
+        });
+    }
+    // The access stays, since the rest of the process may have come to rely on it.
+    Result release_peer(int peer) noexcept override { return cuDevicePrimaryCtxRelease_v2(peer); }
+
+    Result prefetch(const void *ptr, size_t size, int device, void *stream) noexcept override {
+        static_assert(device_cpu == CISTERN_DEVICE_HOST);
+        if (!cuMemPrefetchAsync_v2.is_present())
+            return cuMemPrefetchAsync(to_address(ptr), size, device, as_stream(stream));
+        return cuMemPrefetchAsync_v2(to_address(ptr), size, location_of(device), 0,
+                                     as_stream(stream));
+    }
+    Result advise(const void *ptr, size_t size, cistern_advice advice,
+                  int device) noexcept override {
+        const auto same = static_cast<Advice>(advice);
+        if (!cuMemAdvise_v2.is_present()) return cuMemAdvise(to_address(ptr), size, same, device);
+        return cuMemAdvise_v2(to_address(ptr), size, same, location_of(device));
+    }
+    Result pin(void *ptr, size_t size) noexcept override {
+        return cuMemHostRegister_v2(ptr, size, host_register_portable);
+    }
+    Result unpin(void *ptr) noexcept override { return cuMemHostUnregister(ptr); }
 
     Result create_stream(void *&stream) noexcept override {
         return fetch<Stream>(stream,
@@ -201,6 +238,12 @@ public:
 
     Result copy(void *dst, const void *src, size_t size, void *stream) noexcept override {
         return cuMemcpyAsync(to_address(dst), to_address(src), size, as_stream(stream));
+    }
+    // Without peer access, only this call can copy pages that are mapped for one device.
+    Result copy_peer(void *dst, Site to, const void *src, Site from, size_t size,
+                     void *stream) noexcept override {
+        return cuMemcpyPeerAsync(to_address(dst), as_context(to.context), to_address(src),
+                                 as_context(from.context), size, as_stream(stream));
     }
     Result fill(void *dst, uint32_t value, size_t value_bytes, size_t count,
                 void *stream) noexcept override {

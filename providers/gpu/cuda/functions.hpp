@@ -18,12 +18,16 @@ constexpr Outcome outcome_of(Status status) noexcept {
         case Status::invalid_device:
         case Status::invalid_handle:
             return Outcome::invalid;
+        case Status::peer_access_unsupported:
         case Status::not_permitted:
         case Status::not_supported:
             return Outcome::unsupported;
         case Status::capture_unsupported:
         case Status::capture_implicit:
             return Outcome::capturing;
+        case Status::peer_access_enabled:
+        case Status::host_memory_registered:
+            return Outcome::already_done;
         case Status::invalid_context:
             return Outcome::no_context;
         case Status::stub_library:
@@ -39,20 +43,15 @@ constexpr Outcome outcome_of(Status status) noexcept {
     }
 }
 
-// The table points into the object, which therefore is never copied.
+#define CISTERN_CUDA_ALL(X) CISTERN_CUDA_FUNCTIONS(X) CISTERN_CUDA_OLDER_FUNCTIONS(X)
+
 struct Functions {
-#define CISTERN_MEMBER(need, name, parameters) \
-    Function<outcome_of, Status parameters> name{{#name, Need::need}};
-    CISTERN_CUDA_FUNCTIONS(CISTERN_MEMBER)
-#undef CISTERN_MEMBER
+    Functions() noexcept {
+        cuMemPrefetchAsync_v2.substitute = &cuMemPrefetchAsync;
+        cuMemAdvise_v2.substitute = &cuMemAdvise;
+    }
 
-#define CISTERN_NAME(need, name, parameters) #name,
-    static constexpr size_t entry_count = std::size({CISTERN_CUDA_FUNCTIONS(CISTERN_NAME)});
-#undef CISTERN_NAME
-
-#define CISTERN_ADDRESS(need, name, parameters) &name,
-    const std::array<Entry *, entry_count> entries{CISTERN_CUDA_FUNCTIONS(CISTERN_ADDRESS)};
-#undef CISTERN_ADDRESS
+    CISTERN_TABLE(CISTERN_CUDA_ALL);
 };
 
 }  // namespace cistern::gpu::cuda

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <cistern/plugin/plugin.h>
+
+namespace cistern::stacked {
+
+// The provider behind the fallback key. It has two upstreams: the preferred one, then the other.
+extern const cistern_provider_ops fallback_ops;
+
+}  // namespace cistern::stacked

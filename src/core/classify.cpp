@@ -1,0 +1,148 @@
+#include "src/core/classify.hpp"
+
+#include <cistern/foreign.h>
+
+#include "src/core/abi.hpp"
+#include "src/core/block.hpp"
+#include "src/core/locks.hpp"
+#include "src/core/log.hpp"
+#include "src/core/registration.hpp"
+#include "src/core/runtime.hpp"
+#include "src/core/vendors.hpp"
+#include "src/platform/library.hpp"
+
+namespace cistern::core {
+namespace {
+
+// What is known of a vendor's driver, as of loads_seen. An observer is kept for good.
+struct Watch {
+    std::atomic<bool> is_loaded{false};
+    std::atomic<cistern_provider *> observer{nullptr};
+};
+
+constinit std::array<Watch, vendors.size()> watches{};
+constinit std::atomic<uint64_t> loads_seen{0};
+
+// The loader's own lock would stay held in a child that is forked meanwhile, so ours covers it.
+template <typename Ask>
+auto ask_loader(Ask ask) {
+    const std::lock_guard lock{locks::loader};
+    return ask();
+}
+
+void observe(const Vendor &vendor, Watch &watch) {
+    watch.is_loaded = ask_loader([&] { return platform::has_library(vendor.library); }) ||
+                      platform::has_symbol(vendor.symbol);
+    if (!watch.is_loaded) return;
+    try {
+        ProviderReference observer = create_observer(vendor.provider);
+        cistern_provider *none = nullptr;
+        if (watch.observer.compare_exchange_strong(none, observer.get())) (void)observer.release();
+    } catch (const Error &error) {
+        if (error.status == CISTERN_OUT_OF_MEMORY) throw;
+        log(CISTERN_LOG_INFO, "cannot ask the %s driver about pointers: %s", vendor.provider,
+            error.message.c_str());
+    }
+}
+
+void observe_new_drivers() {
+    const uint64_t loads = ask_loader(platform::count_loads);
+    if (loads == loads_seen) return;
+    start_runtime();
+    for (size_t index = 0; index < vendors.size(); ++index) {
+        if (watches[index].observer == nullptr) observe(vendors[index], watches[index]);
+    }
+    loads_seen = loads;
+}
+
+// One look-up. It asks each scope once.
+class Inquiry {
+public:
+    explicit Inquiry(const void *ptr) : ptr_{ptr} {}
+
+    // Whether a driver claims the address.
+    bool ask_all(bool observers) {
+        const QueryScope scope;
+        for (const cistern_provider *next = first_provider(); next != nullptr; next = next->next) {
+            if (next->is_observer == observers && is_new(*next) && ask(*next)) return true;
+        }
+        return false;
+    }
+
+    [[nodiscard]] Classification answer() const {
+        if (found_.scope != nullptr) return found_;
+        for (size_t index = 0; index < vendors.size(); ++index) {
+            if (watches[index].is_loaded && !has_answered_[index]) return {CISTERN_MEMORY_UNKNOWN};
+        }
+        return {};
+    }
+
+private:
+    bool is_new(const cistern_provider &provider) {
+        if (provider.scope == nullptr || provider.inherited) return false;
+        if (std::find(asked_.begin(), asked_.end(), provider.scope) != asked_.end()) return false;
+        asked_[asked_count_++ % asked_.size()] = provider.scope;
+        return true;
+    }
+
+    bool ask(const cistern_provider &provider) {
+        const cistern_provider *lowest = &provider;
+        while (!lowest->upstreams.empty()) lowest = lowest->upstreams.front().get();
+        Classification said{CISTERN_MEMORY_UNKNOWN, -1, lowest->plugin_name, provider.scope};
+        const auto &ops = provider.classification;
+        check(ops.classify(ops.state, ptr_, &said.kind, &said.device));
+        for (size_t index = 0; index < vendors.size(); ++index) {
+            if (std::strcmp(said.plugin_name, vendors[index].provider) == 0)
+                has_answered_[index] = true;
+        }
+        if (said.kind == CISTERN_MEMORY_UNKNOWN || said.kind == CISTERN_MEMORY_HOST) return false;
+        found_ = said;
+        return true;
+    }
+
+    const void *ptr_;
+    Classification found_;
+    std::array<const void *, 8> asked_{};
+    size_t asked_count_ = 0;
+    std::array<bool, vendors.size()> has_answered_{};
+};
+
+cistern_pointer_info describe(const void *ptr, const char *function) {
+    cistern_block_info block{};
+    const Place place = locate(ptr, block);
+    if (place == Place::idle) check(refuse_pointer(ptr, function));
+    if (place == Place::foreign || block.kind == CISTERN_MEMORY_HOST) {
+        if (const ProviderReference registrar = registrar_of(ptr))
+            return {0, CISTERN_MEMORY_PINNED, -1, registrar->plugin_name, block.pool};
+    }
+    if (place == Place::live)
+        return {0, block.kind, block.device, block.pool->provider->plugin_name, block.pool};
+    const Classification found = classify_foreign(ptr);
+    return {0, found.kind, found.device, found.plugin_name, nullptr};
+}
+
+}  // namespace
+
+Classification classify_foreign(const void *ptr) {
+    Inquiry inquiry{ptr};
+    if (!inquiry.ask_all(false) && !inquiry.ask_all(true)) {
+        observe_new_drivers();
+        // Another thread may have made an observer just now, even if this one did not.
+        inquiry.ask_all(true);
+    }
+    return inquiry.answer();
+}
+
+void forget_missing_drivers() {
+    loads_seen = 0;
+}
+
+}  // namespace cistern::core
+
+using namespace cistern::core;
+
+cistern_status cistern_classify(const void *ptr, cistern_pointer_info *info) {
+    if (info == nullptr) return fail_null(__func__, "info");
+    return guarded(
+        [&] { check(write_struct(info, describe(ptr, "cistern_classify"), "cistern_classify")); });
+}

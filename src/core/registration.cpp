@@ -1,0 +1,120 @@
+#include "src/core/registration.hpp"
+
+#include <cistern/foreign.h>
+
+#include <map>
+
+#include "src/core/locks.hpp"
+#include "src/core/operand.hpp"
+#include "src/core/pool.hpp"
+
+namespace cistern::core {
+namespace {
+
+struct Registration {
+    size_t size;
+    cistern_provider *provider;  // it holds a reference
+    bool is_changing;            // its driver is being called
+};
+
+using Registrations = std::map<uintptr_t, Registration>;
+
+// Guarded by locks::tables, and never destroyed.
+constinit Registrations *registrations = nullptr;
+constinit std::atomic<size_t> registration_count{0};
+
+Registrations::iterator find_overlap(uintptr_t base, size_t size) {
+    auto found = registrations->lower_bound(base + size);
+    if (found == registrations->begin()) return registrations->end();
+    --found;
+    return found->first + found->second.size > base ? found : registrations->end();
+}
+
+Registrations::iterator add(cistern_provider &provider, void *ptr, size_t size) {
+    const auto base = reinterpret_cast<uintptr_t>(ptr);
+    const std::lock_guard lock{locks::tables};
+    if (registrations == nullptr) registrations = new Registrations;
+    if (const auto other = find_overlap(base, size); other != registrations->end()) {
+        check(fail(CISTERN_BUSY,
+                   "cistern_host_register: the %zu bytes at %p overlap the %zu that are registered "
+                   "at %p",
+                   size, ptr, other->second.size, reinterpret_cast<void *>(other->first)));
+    }
+    const auto added = registrations->emplace(base, Registration{size, &provider, true}).first;
+    ++provider.references;
+    ++registration_count;
+    return added;
+}
+
+Registrations::iterator claim(void *ptr) {
+    const std::lock_guard lock{locks::tables};
+    if (registrations != nullptr) {
+        const auto found = registrations->find(reinterpret_cast<uintptr_t>(ptr));
+        if (found != registrations->end() && !std::exchange(found->second.is_changing, true))
+            return found;
+    }
+    check(fail(CISTERN_UNKNOWN_POINTER,
+               "cistern_host_unregister: %p is not the start of a registered range", ptr));
+    return {};
+}
+
+// Ends the change, and with it the registration unless it stands.
+void settle(Registrations::iterator entry, bool stands) {
+    ProviderReference released;
+    const std::lock_guard lock{locks::tables};
+    entry->second.is_changing = false;
+    if (stands) return;
+    released.reset(entry->second.provider);
+    registrations->erase(entry);
+    --registration_count;
+}
+
+void register_host(cistern_provider &provider, void *ptr, size_t size) {
+    constexpr const char *function = "cistern_host_register";
+    if (size == 0) check(fail(CISTERN_INVALID_ARGUMENT, "%s: size is 0", function));
+    const cistern_memory_kind kind = inspect(ptr, size, function, "ptr").kind;
+    if (kind == CISTERN_MEMORY_DEVICE || kind == CISTERN_MEMORY_MANAGED)
+        check(fail(CISTERN_INVALID_ARGUMENT, "%s: %p is not host memory", function, ptr));
+    check(cistern_provider_supports(&provider, CISTERN_FEATURE_REGISTRATION));
+    const auto entry = add(provider, ptr, size);
+    const cistern_status status = provider.registration.pin(provider.registration.state, ptr, size);
+    settle(entry, status == CISTERN_OK);
+    check(status);
+}
+
+void unregister_host(void *ptr) {
+    const auto entry = claim(ptr);
+    const cistern_provider &provider = *entry->second.provider;
+    const auto &ops = provider.registration;
+    const cistern_status status =
+        provider.inherited ? CISTERN_OK : ops.unpin(ops.state, ptr, entry->second.size);
+    settle(entry, status != CISTERN_OK);
+    check(status);
+}
+
+}  // namespace
+
+ProviderReference registrar_of(const void *ptr) {
+    if (registration_count == 0) return nullptr;
+    const std::lock_guard lock{locks::tables};
+    const auto found = find_overlap(reinterpret_cast<uintptr_t>(ptr), 1);
+    if (found == registrations->end()) return nullptr;
+    const Registration &registration = found->second;
+    if (registration.is_changing || registration.provider->inherited) return nullptr;
+    ++registration.provider->references;
+    return ProviderReference{registration.provider};
+}
+
+}  // namespace cistern::core
+
+using namespace cistern::core;
+
+cistern_status cistern_host_register(cistern_pool *pool, void *ptr, size_t size) {
+    if (const cistern_status status = check_usable(pool, __func__); status != CISTERN_OK)
+        return status;
+    return guarded([&] { register_host(*pool->provider, ptr, size); });
+}
+
+cistern_status cistern_host_unregister(void *ptr) {
+    return guarded([&] { unregister_host(ptr); });
+}
