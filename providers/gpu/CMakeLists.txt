@@ -12,3 +12,4 @@ function(cistern_add_vendor name)
 endfunction()
 
 cistern_add_vendor(cuda cuda/driver.cpp)
+cistern_add_vendor(hip hip/driver.cpp)

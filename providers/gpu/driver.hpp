@@ -7,6 +7,7 @@
 #include <array>
 
 #include "providers/gpu/function.hpp"
+#include "providers/gpu/options.hpp"
 
 namespace cistern::gpu {
 
@@ -18,7 +19,8 @@ struct DeviceFacts {
     bool concurrent_managed_access = false;  // prefetch and advice need it
     bool managed_migrates = false;
     bool virtual_memory = false;
-    bool aliases_pages = false;  // see CISTERN_PROVIDER_ALIASES_PAGES
+    const char *no_virtual_memory = nullptr;  // why, if it is not for lack of it
+    bool aliases_pages = false;               // see CISTERN_PROVIDER_ALIASES_PAGES
 };
 
 // One side of a copy between devices.
@@ -32,6 +34,10 @@ struct Site {
 // token for that device will do.
 class Driver {
 public:
+    // The first call. It reads the vendor's own keys, and fails with a message if they are bad.
+    virtual cistern_status configure(const cistern_provider_args & /*args*/) noexcept {
+        return CISTERN_OK;
+    }
     // It is filled in before any other call.
     virtual Table table() noexcept = 0;
     // The driver's words for one of its codes, or null.
@@ -90,6 +96,9 @@ public:
     virtual Result stream_context(void *stream, void *&context) noexcept = 0;
     // Outcome::capturing if work on the stream would land in a graph or spoil one. Asking does not.
     virtual Result check_capture(void *stream) noexcept = 0;
+    // Whether asking about an event last recorded on the stream, which may be gone, would now spoil
+    // a capture.
+    virtual bool hides_events(void * /*stream*/) noexcept { return false; }
     // Outcome::unsupported if the driver has no ids. They are never reused.
     virtual Result stream_id(void *stream, uint64_t &id) noexcept = 0;
     virtual Result query_stream(void *stream) noexcept = 0;
@@ -132,6 +141,8 @@ struct Vendor {
 
     size_t driver_bytes;
     Driver *(*construct_driver)(void *memory);
+
+    std::span<const cistern_option> options = gpu::options;  // see with_common_options
 };
 
 }  // namespace cistern::gpu

@@ -26,8 +26,8 @@ cistern_status available(void *provider, size_t *available_bytes) noexcept;
 template <const Vendor &Chosen>
 inline constexpr cistern_provider_ops provider_ops{
     .struct_size = sizeof(cistern_provider_ops),
-    .options = options.data(),
-    .option_count = options.size(),
+    .options = Chosen.options.data(),
+    .option_count = Chosen.options.size(),
     .create = [](const cistern_provider_args *args,
                  void **provider) { return create(Chosen, *args, provider); },
     .destroy = destroy,

@@ -4,6 +4,7 @@
 #include <cistern/plugin/plugin.h>
 
 #include <array>
+#include <tuple>
 
 namespace cistern::gpu {
 
@@ -16,6 +17,16 @@ inline constexpr std::array<cistern_option, 3> options{{
     {sizeof(cistern_option), driver_key, CISTERN_OPTION_TEXT, nullptr, nullptr},
     {sizeof(cistern_option), load_driver_key, CISTERN_OPTION_BOOLEAN, nullptr, "on"},
 }};
+
+// All the keys of a vendor that has some of its own.
+template <typename... Own>
+constexpr auto with_common_options(const Own &...own) noexcept {
+    return std::apply(
+        [&](const auto &...common) {
+            return std::array{common..., own...};
+        },
+        options);
+}
 
 // In the order of the memory key's choices.
 inline constexpr std::array memory_kinds{CISTERN_MEMORY_DEVICE, CISTERN_MEMORY_PINNED,

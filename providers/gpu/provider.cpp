@@ -47,7 +47,8 @@ cistern_status Provider::open(const cistern_provider_args &args) noexcept {
         return services_.fail(CISTERN_INVALID_ARGUMENT, "the %s provider %s", vendor_.title,
                               problem);
     }
-    cistern_status status = library_.find(vendor_, args, driver_.table());
+    cistern_status status = driver_.configure(args);
+    if (status == CISTERN_OK) status = library_.find(vendor_, args, driver_.table());
     if ((args.flags & CISTERN_CREATE_OBSERVER) != 0) return status;
     if (status == CISTERN_OK) status = start_driver();
     if (status == CISTERN_OK) status = choose_device(args);
@@ -149,6 +150,8 @@ cistern_status Provider::supports(cistern_feature feature) const noexcept {
                                       "only device memory can be mapped as virtual memory");
             }
             if (facts_.virtual_memory) return require(Need::virtual_memory, "virtual memory");
+            if (facts_.no_virtual_memory != nullptr)
+                return services_.fail(CISTERN_UNSUPPORTED, "%s", facts_.no_virtual_memory);
             return services_.fail(CISTERN_UNSUPPORTED, "%s has no virtual memory with this driver",
                                   facts_.name.data());
         case CISTERN_FEATURE_STREAMS:

@@ -71,6 +71,9 @@ Text cause_of(const Vendor &vendor, Driver &driver, const char *path, Result res
                 "the %s driver sees no device; check that a GPU is present and that %s "
                 "does not hide it",
                 vendor.title, vendor.visibility_variable};
+        case Outcome::already_done:
+            return result.code == 0 ? Text{"the program has done that already"}
+                                    : account_of(driver, result);
         case Outcome::declined:
             return Text{"%s cannot do that for this memory and device; the data is intact",
                         result.call};

@@ -12,6 +12,7 @@ using enum Action::Kind;
 struct Event {
     void *handle = nullptr;  // null if the driver was gone when it was created
     void *context = nullptr;
+    void *stream = nullptr;
 
     static Event &from(void *event) noexcept { return *static_cast<Event *>(event); }
 };
@@ -24,6 +25,13 @@ cistern_status run_on_event(Provider &self, const char *what, void *event, Body 
         if (state.handle == nullptr) return Result{};
         return self.in_context(state.context, [&] { return body(state.handle); });
     });
+}
+
+// Another thread's default stream cannot be asked about, and the legacy one is never captured.
+bool is_hidden(Provider &self, void *event) noexcept {
+    void *stream = Event::from(event).stream;
+    return !self.is_legacy(stream) && !self.is_per_thread(stream) &&
+           self.driver().hides_events(stream);
 }
 
 // Streams and events are mostly destroyed while their owner is, and it cannot come back for them.
@@ -101,6 +109,7 @@ cistern_status create_event(void *provider, void *stream, void **event) noexcept
     Provider &self = Provider::from(provider);
     auto *state = kit::create<Event>(self.services());
     if (state == nullptr) return CISTERN_OUT_OF_MEMORY;
+    state->stream = stream;
     const auto create = [&] { return self.driver().create_event(state->handle); };
     const cistern_status status = self.run({can_lapse, "create an event"}, [&] {
         return self.context_of(stream, state->context).then([&] {
@@ -151,6 +160,7 @@ cistern_status record_event_everywhere(void *provider, void *event) noexcept {
 cistern_status query_event(void *provider, void *event) noexcept {
     Provider &self = Provider::from(provider);
     return run_on_event(self, "query an event", event, [&](void *handle) {
+        if (is_hidden(self, event)) return Result{Outcome::not_ready};
         return self.relaxed([&] { return self.driver().query_event(handle); });
     });
 }
@@ -158,6 +168,7 @@ cistern_status query_event(void *provider, void *event) noexcept {
 cistern_status synchronize_event(void *provider, void *event) noexcept {
     Provider &self = Provider::from(provider);
     return run_on_event(self, "wait for an event", event, [&](void *handle) {
+        if (is_hidden(self, event)) return Result{Outcome::capturing};
         return self.relaxed([&] { return self.driver().synchronize_event(handle); });
     });
 }

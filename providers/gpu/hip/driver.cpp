@@ -1,0 +1,367 @@
+// The HIP provider: the shared layer's calls, translated to the HIP runtime's.
+#include <cistern/hip.h>
+
+#include <cstdio>
+#include <new>
+
+#include "providers/gpu/hip/functions.hpp"
+#include "providers/gpu/ops.hpp"
+
+namespace cistern::gpu::hip {
+namespace {
+
+constexpr const char *virtual_memory_key = "virtual_memory";
+
+// HIP has a current device instead of a context.
+void *context_of(int device) noexcept {
+    return reinterpret_cast<void *>(static_cast<uintptr_t>(device) + 1);
+}
+
+int device_of(void *context) noexcept {
+    return static_cast<int>(reinterpret_cast<uintptr_t>(context) - 1);
+}
+
+// Null means the same as hipStreamLegacy, which many releases would follow as a pointer.
+Stream as_stream(void *handle) noexcept {
+    return reinterpret_cast<uintptr_t>(handle) == legacy_stream ? nullptr
+                                                                : static_cast<Stream>(handle);
+}
+
+Event as_event(void *handle) noexcept {
+    return static_cast<Event>(handle);
+}
+
+// Any call starts the runtime, and "invalid device" is how it says that it found none.
+Result as_first_call(Result result) noexcept {
+    if (result.code == static_cast<int>(Status::invalid_device))
+        result.outcome = Outcome::no_device;
+    return result;
+}
+
+class HipDriver final : public Driver, Functions {
+public:
+    cistern_status configure(const cistern_provider_args &args) noexcept override {
+        wants_virtual_memory_ = args.services->option_number(args.options, virtual_memory_key) != 0;
+        if (args.setup->context == nullptr) return CISTERN_OK;
+        return args.services->fail(
+            CISTERN_INVALID_ARGUMENT,
+            "the HIP provider takes no context; name the device in the spec");
+    }
+
+    Table table() noexcept override { return entries; }
+
+    const char *explain(int code) noexcept override {
+        return hipGetErrorString.is_present() ? hipGetErrorString(static_cast<Status>(code))
+                                              : nullptr;
+    }
+
+    Result initialize() noexcept override {
+        return learn_version().then(
+            [&] { return hipInit.is_present() ? as_first_call(call(hipInit, 0U)) : Result{}; });
+    }
+    Result count_devices(int &count) noexcept override {
+        return as_first_call(call(hipGetDeviceCount, &count));
+    }
+    Result current_device(int &device) noexcept override { return call(hipGetDevice, &device); }
+
+    Result select_device(int device, DeviceFacts &facts) noexcept override {
+        device_ = device;
+        bool retries_faults = false;  // XNACK
+        const Result result =
+            name_device(facts)
+                .then([&] { return call(hipDeviceTotalMem, &facts.total_bytes, device); })
+                .then([&] { return has(DeviceAttribute::managed_memory, facts.managed_memory); })
+                .then([&] { return has(DeviceAttribute::integrated, facts.integrated); })
+                .then([&] {
+                    return has(DeviceAttribute::concurrent_managed_access,
+                               facts.concurrent_managed_access);
+                })
+                .then([&] { return has(DeviceAttribute::pageable_memory_access, retries_faults); })
+                .then([&] { return ask_virtual_memory(facts); });
+        facts.managed_migrates =
+            facts.concurrent_managed_access && retries_faults && !facts.integrated;
+        return result;
+    }
+
+    Result page_granularity(size_t &bytes) noexcept override {
+        const PageProperties properties = page_properties();
+        return fetch<size_t>(bytes, [&](size_t *out) {
+            return call(hipMemGetAllocationGranularity, out, &properties, Granularity::minimum);
+        });
+    }
+
+    Result can_reach(int peer, bool &reaches) noexcept override {
+        return fetch<int>(
+            reaches, [&](int *out) { return call(hipDeviceCanAccessPeer, out, peer, device_); });
+    }
+
+    // Of an address that it does not know, HIP says "invalid value" or gives a type of its own.
+    Result classify(const void *ptr, cistern_memory_kind &kind, int &device) noexcept override {
+        kind = CISTERN_MEMORY_UNKNOWN;
+        device = -1;
+        PointerAttributes found{};
+        const Result result = learn_version().then(
+            [&] { return as_first_call(call(hipPointerGetAttributes, &found, ptr)); });
+        if (!result) return result.outcome == Outcome::invalid ? Result{} : result;
+        const MemoryTypes types = memory_types(version());
+        if (found.type == types.host) kind = CISTERN_MEMORY_PINNED;
+        if (found.type == types.device) kind = CISTERN_MEMORY_DEVICE;
+        if (found.type == types.managed || found.is_managed != 0) kind = CISTERN_MEMORY_MANAGED;
+        if (kind == CISTERN_MEMORY_DEVICE || kind == CISTERN_MEMORY_MANAGED) device = found.device;
+        return result;
+    }
+
+    Result retain_context(void *&context) noexcept override {
+        context = context_of(device_);
+        return {};
+    }
+    Result release_context() noexcept override { return {}; }
+    Result current_context(void *&context) noexcept override {
+        int device = 0;
+        const Result result = current_device(device);
+        context = context_of(device);
+        return result;
+    }
+    Result enter_context(void *context) noexcept override {
+        return call(hipSetDevice, device_of(context));
+    }
+    Result leave_context(void *previous) noexcept override { return enter_context(previous); }
+    Result exchange_capture_mode(unsigned &mode) noexcept override {
+        auto exchanged = static_cast<CaptureMode>(mode);
+        const Result result = call(hipThreadExchangeStreamCaptureMode, &exchanged);
+        if (result) mode = static_cast<unsigned>(exchanged);
+        return result;
+    }
+
+    Result free_bytes(size_t &bytes) noexcept override {
+        size_t total_bytes = 0;
+        return call(hipMemGetInfo, &bytes, &total_bytes);
+    }
+    Result alloc(cistern_memory_kind kind, size_t size, void *&ptr) noexcept override {
+        if (kind == CISTERN_MEMORY_DEVICE) return call(hipMalloc, &ptr, size);
+        if (kind == CISTERN_MEMORY_PINNED) {
+            // Portable alone would lose the coherence that memory with no flags has.
+            return call(hipHostMalloc.is_present() ? hipHostMalloc : hipHostAlloc, &ptr, size,
+                        host_alloc_portable | host_alloc_mapped);
+        }
+        const Result result = call(hipMallocManaged, &ptr, size, attach_global);
+        // Fine-grained memory bypasses the device's caches, but is correct, so a refusal is fine.
+        if (result) (void)call(hipMemAdvise, ptr, size, Advice::coarse_grain, device_);
+        return result;
+    }
+    Result free(cistern_memory_kind kind, void *ptr) noexcept override {
+        if (kind != CISTERN_MEMORY_PINNED) return call(hipFree, ptr);
+        return call(hipHostFree.is_present() ? hipHostFree : hipFreeHost, ptr);
+    }
+
+    Result reserve(size_t size, void *&base) noexcept override {
+        return call(hipMemAddressReserve, &base, size, 0U, nullptr, 0U);
+    }
+    Result unreserve(void *base, size_t size) noexcept override {
+        return call(hipMemAddressFree, base, size);
+    }
+    Result create_page(size_t size, cistern_page &page) noexcept override {
+        const PageProperties properties = page_properties();
+        Page created = nullptr;
+        const Result result = call(hipMemCreate, &created, size, &properties, 0U);
+        if (result) page = reinterpret_cast<uintptr_t>(created);
+        return result;
+    }
+    Result release_page(cistern_page page) noexcept override {
+        return call(hipMemRelease, reinterpret_cast<Page>(page));
+    }
+    Result map(void *address, cistern_page page, size_t size) noexcept override {
+        return call(hipMemMap, address, size, 0U, reinterpret_cast<Page>(page), 0U);
+    }
+    Result grant_access(void *address, size_t size, int device) noexcept override {
+        const Access access{{location_device, device}, access_read_write};
+        return call(hipMemSetAccess, address, size, &access, 1U);
+    }
+    Result unmap(void *address, size_t size) noexcept override {
+        return call(hipMemUnmap, address, size);
+    }
+
+    Result enable_peer(int peer, void *own_context) noexcept override {
+        return enter_context(context_of(peer)).then([&] {
+            const Result enabled = call(hipDeviceEnablePeerAccess, device_, 0U);
+            if (!leave_context(own_context)) (void)leave_context(own_context);
+            return enabled.outcome == Outcome::already_done ? Result{} : enabled;
+        });
+    }
+    // The access stays, since the rest of the process may have come to rely on it.
+    Result release_peer(int /*peer*/) noexcept override { return {}; }
+
+    Result prefetch(const void *ptr, size_t size, int device, void *stream) noexcept override {
+        static_assert(device_cpu == CISTERN_DEVICE_HOST);
+        return call(hipMemPrefetchAsync, ptr, size, device, as_stream(stream));
+    }
+    Result advise(const void *ptr, size_t size, cistern_advice advice,
+                  int device) noexcept override {
+        return call(hipMemAdvise, ptr, size, static_cast<Advice>(advice), device);
+    }
+    // HIP 5 and 6 would pin a range twice, and unpinning would then undo the program's own pin.
+    Result pin(void *ptr, size_t size) noexcept override {
+        for (const char *end : {static_cast<char *>(ptr), static_cast<char *>(ptr) + size - 1}) {
+            cistern_memory_kind kind = CISTERN_MEMORY_UNKNOWN;
+            int device = 0;
+            const Result asked = classify(end, kind, device);
+            if (!asked && asked.outcome != Outcome::unsupported) return asked;
+            if (kind != CISTERN_MEMORY_UNKNOWN) return {Outcome::already_done};
+        }
+        return call(hipHostRegister, ptr, size, host_register_portable);
+    }
+    Result unpin(void *ptr) noexcept override { return call(hipHostUnregister, ptr); }
+
+    Result create_stream(void *&stream) noexcept override {
+        return fetch<Stream>(stream, [&](Stream *out) {
+            return call(hipStreamCreateWithFlags, out, stream_non_blocking);
+        });
+    }
+    Result destroy_stream(void *stream) noexcept override {
+        return call(hipStreamDestroy, as_stream(stream));
+    }
+    Result stream_context(void *stream, void *&context) noexcept override {
+        int device = 0;
+        Result result;
+        if (hipStreamGetDevice.is_present()) {
+            result = call(hipStreamGetDevice, as_stream(stream), &device);
+        } else if (device = hipGetStreamDeviceId(as_stream(stream)); device < 0) {
+            result = {Outcome::invalid, device, hipGetStreamDeviceId.name};
+        }
+        context = context_of(device);
+        return result;
+    }
+    Result check_capture(void *stream) noexcept override {
+        CaptureStatus status = CaptureStatus::none;
+        const Result result = call(hipStreamIsCapturing, as_stream(stream), &status);
+        return result && status != CaptureStatus::none ? Result{Outcome::capturing} : result;
+    }
+    // From 5.7, HIP takes an event for part of a capture that began after its record. Before 7 it
+    // is safe to ask about a destroyed stream.
+    bool hides_events(void *stream) noexcept override {
+        return version() >= release(5, 7) && version() < release(7) &&
+               check_capture(stream).outcome == Outcome::capturing;
+    }
+    Result stream_id(void *stream, uint64_t &id) noexcept override {
+        return fetch<unsigned long long>(
+            id, [&](auto *out) { return call(hipStreamGetId, as_stream(stream), out); });
+    }
+    Result query_stream(void *stream) noexcept override {
+        return call(hipStreamQuery, as_stream(stream));
+    }
+    Result synchronize_stream(void *stream) noexcept override {
+        return call(hipStreamSynchronize, as_stream(stream));
+    }
+    Result synchronize_context() noexcept override { return call(hipDeviceSynchronize); }
+
+    Result create_event(void *&event) noexcept override {
+        return fetch<Event>(event, [&](Event *out) {
+            return call(hipEventCreateWithFlags, out, event_disable_timing);
+        });
+    }
+    Result destroy_event(void *event) noexcept override {
+        return call(hipEventDestroy, as_event(event));
+    }
+    Result record_event(void *event, void *stream) noexcept override {
+        return call(hipEventRecord, as_event(event), as_stream(stream));
+    }
+    Result record_context(void * /*event*/, void * /*context*/) noexcept override {
+        return {Outcome::unsupported};
+    }
+    Result query_event(void *event) noexcept override {
+        return call(hipEventQuery, as_event(event));
+    }
+    Result synchronize_event(void *event) noexcept override {
+        return call(hipEventSynchronize, as_event(event));
+    }
+    Result wait_event(void *stream, void *event) noexcept override {
+        return call(hipStreamWaitEvent, as_stream(stream), as_event(event), 0U);
+    }
+
+    Result copy(void *dst, const void *src, size_t size, void *stream) noexcept override {
+        return call(hipMemcpyAsync, dst, src, size, CopyKind::inferred, as_stream(stream));
+    }
+    Result copy_peer(void *dst, Site to, const void *src, Site from, size_t size,
+                     void *stream) noexcept override {
+        return call(hipMemcpyPeerAsync, dst, to.device, src, from.device, size, as_stream(stream));
+    }
+    Result fill(void *dst, uint32_t value, size_t value_bytes, size_t count,
+                void *stream) noexcept override {
+        Stream queue = as_stream(stream);
+        if (value_bytes == 4)
+            return call(hipMemsetD32Async, dst, static_cast<int>(value), count, queue);
+        if (value_bytes == 2)
+            return call(hipMemsetD16Async, dst, static_cast<uint16_t>(value), count, queue);
+        const auto byte = static_cast<uint8_t>(value);
+        return hipMemsetD8Async.is_present() ? call(hipMemsetD8Async, dst, byte, count, queue)
+                                             : call(hipMemsetAsync, dst, byte, count, queue);
+    }
+
+private:
+    Result name_device(DeviceFacts &facts) const noexcept {
+        (void)std::snprintf(facts.name.data(), facts.name.size(), "HIP device %d", device_);
+        if (!hipDeviceGetName.is_present()) return {};
+        return call(hipDeviceGetName, facts.name.data(), static_cast<int>(facts.name.size() - 1),
+                    device_);
+    }
+
+    // A runtime calls an attribute invalid that is newer than itself.
+    Result has(DeviceAttribute attribute, bool &present) const noexcept {
+        int value = 0;
+        const Result result = call(hipDeviceGetAttribute, &value, attribute, device_);
+        present = result && value != 0;
+        return result.outcome == Outcome::invalid ? Result{} : result;
+    }
+
+    // Releases have kept unmapped pages from the device, and lost writes to newly mapped ones. So
+    // it is for the user to ask for, and no page is ever mapped twice.
+    Result ask_virtual_memory(DeviceFacts &facts) const noexcept {
+        if (version() < release(5, 3)) {
+            facts.no_virtual_memory = "virtual memory needs HIP 5.3 or later";
+        } else if (!wants_virtual_memory_) {
+            facts.no_virtual_memory =
+                "HIP's virtual memory is in beta; virtual_memory=on turns it on";
+        } else {
+            return has(DeviceAttribute::virtual_memory, facts.virtual_memory);
+        }
+        return {};
+    }
+
+    [[nodiscard]] PageProperties page_properties() const noexcept {
+        return {allocation_pinned, 0, {location_device, device_}, nullptr, {}};
+    }
+
+    int device_ = 0;
+    bool wants_virtual_memory_ = false;
+};
+
+constexpr std::array<const char *, 3> sonames{"libamdhip64.so.7", "libamdhip64.so.6",
+                                              "libamdhip64.so.5"};
+
+constexpr auto keys = with_common_options(cistern_option{sizeof(cistern_option), virtual_memory_key,
+                                                         CISTERN_OPTION_BOOLEAN, nullptr, "off"});
+
+constexpr Vendor vendor{
+    .title = "HIP",
+    .sonames = sonames,
+    .remedy = "install ROCm's HIP runtime",
+    .visibility_variable = "HIP_VISIBLE_DEVICES or ROCR_VISIBLE_DEVICES",
+    .alignment_bytes = 256,
+    .granularity_bytes = size_t{2} << 20,
+    .legacy_stream = legacy_stream,
+    .per_thread_stream = per_thread_stream,
+    .relaxed_capture_mode = static_cast<unsigned>(CaptureMode::relaxed),
+    .driver_bytes = sizeof(HipDriver),
+    .construct_driver = [](void *memory) -> Driver * { return new (memory) HipDriver; },
+    .options = keys,
+};
+
+constexpr cistern_plugin plugin{sizeof plugin, CISTERN_PLUGIN_ABI_VERSION, "hip",
+                                &provider_ops<vendor>, nullptr};
+
+}  // namespace
+}  // namespace cistern::gpu::hip
+
+const cistern_plugin *cistern_plugin_hip() {
+    return &cistern::gpu::hip::plugin;
+}
