@@ -1,8 +1,8 @@
 add_library(simulated_gpu OBJECT
-  gpu/captures.cpp gpu/contents.cpp gpu/contexts.cpp gpu/driver.cpp gpu/machine.cpp
-  gpu/memory.cpp gpu/scheduler.cpp gpu/streams.cpp)
+  gpu/captures.cpp gpu/contents.cpp gpu/contexts.cpp gpu/driver.cpp gpu/hint_map.cpp
+  gpu/machine.cpp gpu/memory.cpp gpu/reach.cpp gpu/scheduler.cpp gpu/streams.cpp)
 add_library(simulated_cuda_face OBJECT
-  cuda/devices.cpp cuda/errors.cpp cuda/memory.cpp cuda/streams.cpp)
+  cuda/devices.cpp cuda/errors.cpp cuda/memory.cpp cuda/reach.cpp cuda/streams.cpp)
 cistern_configure_target(simulated_gpu)
 cistern_configure_target(simulated_cuda_face)
 
@@ -15,7 +15,7 @@ function(cistern_add_simulated_library name)
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/simulated)
   target_link_libraries(${name} PRIVATE -pthread)
   target_link_options(${name} PRIVATE LINKER:-Bsymbolic
-    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/cuda/exports.map)
+    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 endfunction()
 
 set(cuda_objects $<TARGET_OBJECTS:simulated_gpu> $<TARGET_OBJECTS:simulated_cuda_face>)

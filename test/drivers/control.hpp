@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "test/drivers/hints.hpp"
 #include "test/drivers/profile.hpp"
 
 namespace cistern::simulated {
@@ -22,11 +23,12 @@ struct Resources {
     size_t streams = 0;
     size_t events = 0;
     size_t allocations = 0;  // plain ones, of every kind
+    size_t registrations = 0;
     size_t reservations = 0;
     size_t pages = 0;
     size_t rdma_pages = 0;  // among pages
     size_t mappings = 0;
-    size_t abandoned = 0;  // streams, events and allocations that went down with their context
+    size_t abandoned = 0;  // streams, events and memory that went down with their context
     size_t bytes = 0;      // in allocations and pages
 
     bool operator==(const Resources &) const = default;
@@ -57,8 +59,13 @@ public:
     // it back. Neither blocks.
     virtual void run(void *stream) = 0;
     virtual void run_all() = 0;
-    // Copies and fills that have not run yet.
+    // Copies, fills and prefetches that have not run yet.
     [[nodiscard]] virtual size_t pending_work() = 0;
+
+    // Those of the page that holds the byte. Memory that is not managed has none.
+    [[nodiscard]] virtual Hints hints(const void *ptr) = 0;
+    // Whether a kernel on the device could touch the byte.
+    [[nodiscard]] virtual bool reaches(int device, const void *ptr) = 0;
 
     // One sentence for each misuse of the driver: a stale handle, no context or the wrong one,
     // memory unmapped under queued work, a spoiled capture, an old symbol, and so on.

@@ -24,9 +24,11 @@ struct Profile {
 
     bool integrated = false;
     bool managed_memory = true;
+    bool refuses_managed_memory = false;  // whatever it advertises
     bool concurrent_managed_access = true;
     bool virtual_memory = true;
     bool rdma_pages = true;
+    bool peers = true;  // each device can be given access to the memory of every other
     bool stream_ids = true;
     bool context_events = true;           // one event can stand behind all of a context's work
     bool always_needs_a_context = false;  // even to describe a stream or to reserve addresses
@@ -36,6 +38,8 @@ inline constexpr Profile discrete{};
 inline constexpr Profile integrated{.device_count = 1, .integrated = true, .rdma_pages = false};
 inline constexpr Profile no_managed_memory{.managed_memory = false,
                                            .concurrent_managed_access = false};
+inline constexpr Profile refused_managed_memory{.refuses_managed_memory = true};
+inline constexpr Profile no_peers{.peers = false};
 inline constexpr Profile no_concurrent_managed_access{.concurrent_managed_access = false};
 inline constexpr Profile no_virtual_memory{.virtual_memory = false, .rdma_pages = false};
 inline constexpr Profile no_stream_ids{.stream_ids = false, .context_events = false};

@@ -45,10 +45,11 @@ find_path(CISTERN_CUDA_INCLUDE_DIR cuda.h
   HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda /opt/cuda PATH_SUFFIXES include
   DOC "The folder of the cuda.h that a test holds Cistern's declarations against")
 cistern_add_test(cuda_abi_test SOURCES cuda_abi_test.cpp)
+target_include_directories(cuda_abi_test PRIVATE ${PROJECT_SOURCE_DIR}/include)
 if(EXISTS "${CISTERN_CUDA_INCLUDE_DIR}/cuda.h")
   file(STRINGS ${CISTERN_CUDA_INCLUDE_DIR}/cuda.h version REGEX "^#define CUDA_VERSION ")
   string(REGEX MATCH "[0-9]+" version "${version}")
-  if(version GREATER_EQUAL 12000)
+  if(version GREATER_EQUAL 12020)
     target_include_directories(cuda_abi_test SYSTEM PRIVATE ${CISTERN_CUDA_INCLUDE_DIR})
     target_compile_definitions(cuda_abi_test PRIVATE CISTERN_HAVE_CUDA_HEADER)
   endif()

@@ -3,7 +3,9 @@
 
 #ifdef CISTERN_HAVE_CUDA_HEADER
 
+#include <cistern/managed.h>
 #include <cuda.h>
+#include <cudaTypedefs.h>
 
 #include <type_traits>
 
@@ -45,6 +47,7 @@ SAME_TYPE(CaptureMode, CUstreamCaptureMode);
 SAME_TYPE(CaptureStatus, CUstreamCaptureStatus);
 SAME_TYPE(Granularity, CUmemAllocationGranularity_flags);
 SAME_TYPE(Advice, CUmem_advise);
+SAME_TYPE(RangeAttribute, CUmem_range_attribute);
 SAME_TYPE(Location, CUmemLocation);
 SAME_TYPE(PageProperties, CUmemAllocationProp);
 SAME_TYPE(Access, CUmemAccessDesc);
@@ -79,6 +82,10 @@ SAME_VALUE(Status::invalid_device, CUDA_ERROR_INVALID_DEVICE);
 SAME_VALUE(Status::invalid_context, CUDA_ERROR_INVALID_CONTEXT);
 SAME_VALUE(Status::invalid_handle, CUDA_ERROR_INVALID_HANDLE);
 SAME_VALUE(Status::not_ready, CUDA_ERROR_NOT_READY);
+SAME_VALUE(Status::peer_access_unsupported, CUDA_ERROR_PEER_ACCESS_UNSUPPORTED);
+SAME_VALUE(Status::peer_access_enabled, CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED);
+SAME_VALUE(Status::host_memory_registered, CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
+SAME_VALUE(Status::host_memory_not_registered, CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED);
 SAME_VALUE(Status::not_permitted, CUDA_ERROR_NOT_PERMITTED);
 SAME_VALUE(Status::not_supported, CUDA_ERROR_NOT_SUPPORTED);
 SAME_VALUE(Status::capture_unsupported, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
@@ -112,9 +119,27 @@ SAME_VALUE(event_disable_timing, CU_EVENT_DISABLE_TIMING);
 SAME_VALUE(host_alloc_portable, CU_MEMHOSTALLOC_PORTABLE);
 SAME_VALUE(attach_global, CU_MEM_ATTACH_GLOBAL);
 SAME_VALUE(location_device, CU_MEM_LOCATION_TYPE_DEVICE);
+SAME_VALUE(location_host, CU_MEM_LOCATION_TYPE_HOST);
+SAME_VALUE(device_cpu, CU_DEVICE_CPU);
+SAME_VALUE(device_invalid, CU_DEVICE_INVALID);
+SAME_VALUE(host_register_portable, CU_MEMHOSTREGISTER_PORTABLE);
+SAME_VALUE(RangeAttribute::read_mostly, CU_MEM_RANGE_ATTRIBUTE_READ_MOSTLY);
+SAME_VALUE(RangeAttribute::preferred_location, CU_MEM_RANGE_ATTRIBUTE_PREFERRED_LOCATION);
+SAME_VALUE(RangeAttribute::accessed_by, CU_MEM_RANGE_ATTRIBUTE_ACCESSED_BY);
+SAME_VALUE(RangeAttribute::last_prefetch, CU_MEM_RANGE_ATTRIBUTE_LAST_PREFETCH_LOCATION);
 SAME_VALUE(allocation_pinned, CU_MEM_ALLOCATION_TYPE_PINNED);
 SAME_VALUE(access_read_write, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
 SAME_VALUE(wait_value_at_least, CU_STREAM_WAIT_VALUE_GEQ);
+
+#define SAME_ADVICE(our, their) \
+    static_assert(int{CISTERN_ADVICE_##our} == int{CU_MEM_ADVISE_##their})
+
+SAME_ADVICE(READ_MOSTLY, SET_READ_MOSTLY);
+SAME_ADVICE(UNSET_READ_MOSTLY, UNSET_READ_MOSTLY);
+SAME_ADVICE(PREFERRED_LOCATION, SET_PREFERRED_LOCATION);
+SAME_ADVICE(UNSET_PREFERRED_LOCATION, UNSET_PREFERRED_LOCATION);
+SAME_ADVICE(ACCESSED_BY, SET_ACCESSED_BY);
+SAME_ADVICE(UNSET_ACCESSED_BY, UNSET_ACCESSED_BY);
 
 }  // namespace
 
@@ -130,6 +155,11 @@ CISTERN_CUDA_FUNCTIONS(SAME_SIGNATURE)
 CISTERN_CUDA_APPLICATION_FUNCTIONS(SAME_SIGNATURE)
 CISTERN_CUDA_KERNEL_FUNCTIONS(SAME_SIGNATURE)
 
+// A newer header keeps the older generation only as the types of CUDA 8.
+#define SAME_OLDER_SIGNATURE(need, name, parameters) \
+    static_assert(std::is_same_v<Theirs<Status parameters> *, PFN_##name##_v8000>, #name);
+CISTERN_CUDA_OLDER_FUNCTIONS(SAME_OLDER_SIGNATURE)
+
 }  // namespace cistern::gpu::cuda
 
 TEST(CudaAbi, MatchesTheToolkitsHeader) {
@@ -144,7 +174,8 @@ TEST(CudaAbi, MatchesTheToolkitsHeader) {
 #else
 
 TEST(CudaAbi, MatchesTheToolkitsHeader) {
-    GTEST_SKIP() << "no cuda.h of version 12 or later; set CISTERN_CUDA_INCLUDE_DIR to its folder";
+    GTEST_SKIP()
+        << "no cuda.h of version 12.2 or later; set CISTERN_CUDA_INCLUDE_DIR to its folder";
 }
 
 #endif

@@ -9,9 +9,9 @@ namespace cistern::simulated {
 
 inline void PrintTo(const Resources &held, std::ostream *out) {
     *out << held.contexts << " contexts, " << held.streams << " streams, " << held.events
-         << " events, " << held.allocations << " allocations, " << held.reservations
-         << " reservations, " << held.pages << " pages, " << held.mappings << " mappings, "
-         << held.abandoned << " abandoned";
+         << " events, " << held.allocations << " allocations, " << held.registrations
+         << " registrations, " << held.reservations << " reservations, " << held.pages << " pages, "
+         << held.mappings << " mappings, " << held.abandoned << " abandoned";
 }
 
 }  // namespace cistern::simulated

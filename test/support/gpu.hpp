@@ -13,6 +13,7 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,7 +21,19 @@
 
 namespace cistern::test {
 
-enum class Backend { simulated_cuda, real_cuda };
+// A backend joins here and in backends(), and then takes every vendor-neutral test.
+enum class Backend {
+    simulated_cuda,
+    real_cuda,
+};
+
+// What a vendor's programming model has. A test skips, or leaves out, what its vendor lacks.
+struct Traits {
+    bool default_stream = true;  // a null stream, with which blocking streams synchronise
+    bool per_thread_stream = true;
+    bool capture = true;
+    bool current_context = true;
+};
 
 enum class CaptureMode { global, thread_local_only, relaxed };
 
@@ -43,6 +56,7 @@ public:
     // The simulated GPU's violations; none on real hardware.
     [[nodiscard]] std::vector<std::string> violations();
 
+    [[nodiscard]] virtual Traits traits() const { return {}; }
     [[nodiscard]] virtual std::string provider_name() const = 0;  // "cuda"
     [[nodiscard]] virtual std::string spec_suffix() const = 0;    // ",driver=PATH", or nothing
     // "cuda:0,KEYS" and the suffix.
@@ -57,7 +71,7 @@ public:
     // A null stream is the legacy default stream, with which only a blocking stream synchronises.
     [[nodiscard]] virtual void *create_stream(bool blocking = false) = 0;
     virtual void destroy_stream(void *stream) = 0;
-    [[nodiscard]] virtual void *per_thread_stream() const = 0;
+    [[nodiscard]] virtual void *per_thread_stream() const { return nullptr; }
     // The stall must not outlive this object. Give a short timeout to test a call that waits.
     [[nodiscard]] virtual std::unique_ptr<Stall> stall(
         void *stream, std::chrono::milliseconds timeout = std::chrono::seconds(20)) = 0;
@@ -70,23 +84,56 @@ public:
     // What the memory holds now: it neither waits for queued work nor makes it run.
     [[nodiscard]] virtual std::vector<uint8_t> read(const void *src, size_t size) = 0;
 
+    // What the driver knows of the managed page that holds the byte; nothing if it does not tell.
+    [[nodiscard]] virtual std::optional<simulated::Hints> hints(const void *ptr);
+
     // Device, pinned or managed memory straight from the driver.
     [[nodiscard]] virtual void *driver_alloc(cistern_memory_kind kind, size_t size) = 0;
     virtual void driver_free(cistern_memory_kind kind, void *ptr) = 0;
 
-    [[nodiscard]] virtual void *current_context() = 0;
-    virtual void set_current_context(void *context) = 0;  // on this thread; null for none
-    [[nodiscard]] virtual void *primary_context() = 0;    // creates it
-    [[nodiscard]] virtual bool has_primary_context(int device) = 0;
-    // Not a primary one. It lasts as long as this object, and is not made current.
-    [[nodiscard]] virtual void *create_context() = 0;
+    // The defaults are for a vendor whose traits say that it has no such thing.
 
-    [[nodiscard]] virtual CaptureMode capture_mode() = 0;  // this thread's
-    virtual void set_capture_mode(CaptureMode mode) = 0;
+    [[nodiscard]] virtual void *current_context() { return nullptr; }
+    virtual void set_current_context(void * /*context*/) {}  // on this thread; null for none
+    [[nodiscard]] virtual void *primary_context() { return nullptr; }  // creates it
+    [[nodiscard]] virtual bool has_primary_context(int /*device*/) { return false; }
+    // Not a primary one. It lasts as long as this object, and is not made current.
+    [[nodiscard]] virtual void *create_context() { return nullptr; }
+
+    // This thread's.
+    [[nodiscard]] virtual CaptureMode capture_mode() { return CaptureMode::global; }
+    virtual void set_capture_mode(CaptureMode /*mode*/) {}
     // In the global mode. The same thread ends it, and learns whether it stayed intact.
-    virtual void begin_capture(void *stream) = 0;
-    [[nodiscard]] virtual bool end_capture(void *stream) = 0;
+    virtual void begin_capture(void * /*stream*/) {}
+    [[nodiscard]] virtual bool end_capture(void * /*stream*/) { return false; }
 };
+
+// Hides this thread's calls from the counts of a simulated GPU, if there is one.
+class Unobserved {
+public:
+    explicit Unobserved(simulated::Control *simulation) : simulation_(simulation) { set(false); }
+    Unobserved(const Unobserved &) = delete;
+    ~Unobserved() { set(true); }
+
+private:
+    void set(bool observed) const {
+        if (simulation_ != nullptr) simulation_->observe_this_thread(observed);
+    }
+
+    simulated::Control *simulation_;
+};
+
+struct BackendInfo {
+    Backend backend;
+    const char *name;  // in the names of tests
+    const char *provider;
+    bool is_simulated;
+    const char *driver;  // the file under lib/simulated/ that specs name; null for none
+    std::unique_ptr<Gpu> (*open)(Backend backend, const simulated::Profile &profile);
+};
+
+const std::vector<BackendInfo> &backends();
+const BackendInfo &info_of(Backend backend);
 
 // Null if the hardware or its driver is absent. A simulated GPU is reset to the profile, so close
 // the pools of the one before first; real hardware ignores the profile.

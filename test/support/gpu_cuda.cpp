@@ -18,14 +18,12 @@ constexpr size_t most_stalls = 16384;
 class Scope {
 public:
     explicit Scope(const Api &api, Context context = nullptr) : api_(api), context_(context) {
-        if (api_.simulation != nullptr) api_.simulation->observe_this_thread(false);
         if (context_ != nullptr) check(api_.cuCtxPushCurrent_v2(context_));
     }
     Scope(const Scope &) = delete;
 
     ~Scope() {
         if (context_ != nullptr) api_.cuCtxPopCurrent_v2(&context_);
-        if (api_.simulation != nullptr) api_.simulation->observe_this_thread(true);
     }
 
     // The scope lasts to the end of the expression: on(stream)->cuStreamQuery(stream).
@@ -34,6 +32,7 @@ public:
 private:
     const Api &api_;
     Context context_;
+    Unobserved unobserved_{api_.simulation};
 };
 
 class CudaGpu final : public Gpu {
@@ -125,6 +124,11 @@ public:
         queue_copy(bytes.data(), src, size, reader);
         synchronize(reader);
         return bytes;
+    }
+
+    std::optional<simulated::Hints> hints(const void *ptr) override {
+        if (api_.simulation != nullptr) return Gpu::hints(ptr);
+        return on(nullptr)->hints(ptr);
     }
 
     void *driver_alloc(cistern_memory_kind kind, size_t size) override {

@@ -12,8 +12,12 @@ struct Api {
     explicit Api(const std::string &library);
     explicit Api(void *library);
 
+    // Asks a real driver, in the current context.
+    [[nodiscard]] simulated::Hints hints(const void *ptr) const;
+
 #define CISTERN_MEMBER(need, name, parameters) Status(*name) parameters = nullptr;
     CISTERN_CUDA_FUNCTIONS(CISTERN_MEMBER)
+    CISTERN_CUDA_OLDER_FUNCTIONS(CISTERN_MEMBER)
     CISTERN_CUDA_APPLICATION_FUNCTIONS(CISTERN_MEMBER)
     CISTERN_CUDA_KERNEL_FUNCTIONS(CISTERN_MEMBER)
 #undef CISTERN_MEMBER

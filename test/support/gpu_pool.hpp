@@ -15,8 +15,8 @@ inline void expect_driver_left_clean(Gpu &gpu) {
     const simulated::Resources left = simulation->resources();
     EXPECT_TRUE(left == simulated::Resources{})
         << left.contexts << " contexts, " << left.streams << " streams, " << left.events
-        << " events, " << left.reservations << " reservations, " << left.bytes << " bytes, "
-        << left.abandoned << " abandoned";
+        << " events, " << left.registrations << " registrations, " << left.reservations
+        << " reservations, " << left.bytes << " bytes, " << left.abandoned << " abandoned";
 }
 
 // Destroys a stream as a program must: with streams=checked, behind the pool's back.

@@ -30,6 +30,7 @@ enum class Status : unsigned {
     not_ready = 600,
     peer_access_enabled = 704,
     host_memory_registered = 712,
+    host_memory_not_registered = 713,
     not_permitted = 800,
     not_supported = 801,
     capture_unsupported = 900,

@@ -9,7 +9,15 @@ using Graph = struct OpaqueGraph *;
 using Module = struct OpaqueModule *;
 using Kernel = struct OpaqueKernel *;
 
+enum class RangeAttribute : unsigned {
+    read_mostly = 1,
+    preferred_location = 2,
+    accessed_by = 3,
+    last_prefetch = 4
+};
+
 inline constexpr unsigned wait_value_at_least = 0;
+inline constexpr Device device_invalid = -2;
 
 }  // namespace cistern::gpu::cuda
 
@@ -24,8 +32,9 @@ inline constexpr unsigned wait_value_at_least = 0;
     X(always, cuStreamEndCapture, (Stream, Graph *))                                               \
     X(always, cuGraphDestroy, (Graph))
 
-// The simulated GPU runs no kernels, and lacks these.
+// The simulated GPU lacks these: it runs no kernels, and its Control tells the hints.
 #define CISTERN_CUDA_KERNEL_FUNCTIONS(X)                                                           \
+    X(nothing, cuMemRangeGetAttribute, (void *, size_t, RangeAttribute, Address, size_t))          \
     X(nothing, cuModuleLoadData, (Module *, const void *))                                         \
     X(nothing, cuModuleUnload, (Module))                                                           \
     X(nothing, cuModuleGetFunction, (Kernel *, Module, const char *))                              \

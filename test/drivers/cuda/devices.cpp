@@ -22,98 +22,90 @@ bool has(const simulated::Profile &profile, DeviceAttribute attribute) {
     throw Refusal{Error::invalid_value};
 }
 
-template <typename Body>
-Status on_device(Device device, Body body, const char *symbol = __builtin_FUNCTION()) {
-    const auto checked = [&](Machine &machine) {
-        machine.contexts.check_device(device);
-        body(machine);
-    };
-    return simulate(checked, simulated::Needs::initialization, symbol);
-}
-
 }  // namespace
 
 extern "C" {
 
 Status cuInit(unsigned /*flags*/) {
-    return simulate(simulated::initialize, simulated::Needs::nothing);
+    return Face::simulate(simulated::initialize, simulated::Needs::nothing);
 }
 
 Status cuDeviceGetCount(int *count) {
-    return simulate([&](Machine &machine) { *count = machine.profile.device_count; });
+    return Face::simulate([&](Machine &machine) { *count = machine.profile.device_count; });
 }
 
 Status cuDeviceGet(Device *device, int ordinal) {
-    return on_device(ordinal, [&](Machine &) { *device = ordinal; });
+    return Face::on_device(ordinal, [&](Machine &) { *device = ordinal; });
 }
 
 Status cuDeviceGetName(char *name, int size, Device device) {
-    return on_device(device, [&](Machine &) {
+    return Face::on_device(device, [&](Machine &) {
         (void)std::snprintf(name, static_cast<size_t>(size), "Simulated GPU %d", device);
     });
 }
 
 Status cuDeviceGetAttribute(int *value, DeviceAttribute attribute, Device device) {
-    return on_device(device,
-                     [&](Machine &machine) { *value = has(machine.profile, attribute) ? 1 : 0; });
+    return Face::on_device(
+        device, [&](Machine &machine) { *value = has(machine.profile, attribute) ? 1 : 0; });
 }
 
 Status cuDeviceTotalMem_v2(size_t *bytes, Device device) {
-    return on_device(device, [&](Machine &machine) { *bytes = machine.profile.capacity_bytes; });
+    return Face::on_device(device,
+                           [&](Machine &machine) { *bytes = machine.profile.capacity_bytes; });
 }
 
 Status cuDevicePrimaryCtxRetain(Context *context, Device device) {
-    return simulate(
+    return Face::simulate(
         [&](Machine &machine) { store(context, machine.contexts.retain_primary(device)); });
 }
 
 Status cuDevicePrimaryCtxRelease_v2(Device device) {
-    return simulate(
+    return Face::simulate(
         [&](Machine &machine) { machine.release_context(simulated::Contexts::primary(device)); });
 }
 
 Status cuDevicePrimaryCtxGetState(Device device, unsigned *flags, int *active) {
-    return on_device(device, [&](Machine &machine) {
+    return Face::on_device(device, [&](Machine &machine) {
         *flags = 0;
         *active = machine.contexts.alive(simulated::Contexts::primary(device)) ? 1 : 0;
     });
 }
 
 Status cuCtxCreate_v2(Context *context, unsigned /*flags*/, Device device) {
-    return simulate([&](Machine &machine) {
+    return Face::simulate([&](Machine &machine) {
         store(context, machine.contexts.create(device));
         machine.contexts.push(handle(*context));
     });
 }
 
 Status cuCtxDestroy_v2(Context context) {
-    return simulate([&](Machine &machine) {
+    return Face::simulate([&](Machine &machine) {
         machine.release_context(handle(context));
         if (machine.contexts.top() == handle(context)) machine.contexts.pop();
     });
 }
 
 Status cuCtxGetCurrent(Context *context) {
-    return simulate([&](Machine &machine) { store(context, machine.contexts.top()); });
+    return Face::simulate([&](Machine &machine) { store(context, machine.contexts.top()); });
 }
 
 Status cuCtxSetCurrent(Context context) {
-    return simulate([&](Machine &machine) {
+    return Face::simulate([&](Machine &machine) {
         if (machine.contexts.top() != 0) machine.contexts.pop();
         if (context != nullptr) machine.contexts.push(handle(context));
     });
 }
 
 Status cuCtxGetDevice(Device *device) {
-    return simulate([&](Machine &machine) { *device = machine.current_device(); });
+    return Face::simulate([&](Machine &machine) { *device = machine.current_device(); });
 }
 
 Status cuCtxPushCurrent_v2(Context context) {
-    return simulate([&](Machine &machine) { machine.contexts.push(handle(context)); });
+    return Face::simulate([&](Machine &machine) { machine.contexts.push(handle(context)); });
 }
 
 Status cuCtxPopCurrent_v2(Context *context) {
-    return simulate([&](Machine &machine) {
+    return Face::simulate([&](Machine &machine) {
         const Handle popped = machine.contexts.pop();
         if (context != nullptr) store(context, popped);
     });

@@ -10,7 +10,7 @@ struct Translation {
     const char *text;
 };
 
-constexpr std::array<Translation, 17> translations{{
+constexpr std::array<Translation, 21> translations{{
     {Error::none, Status::success, "no error"},
     {Error::not_ready, Status::not_ready, "not ready"},
     {Error::invalid_value, Status::invalid_value, "invalid value"},
@@ -22,6 +22,10 @@ constexpr std::array<Translation, 17> translations{{
     {Error::shutting_down, Status::deinitialized, "shutting down"},
     {Error::no_device, Status::no_device, "no device"},
     {Error::unsupported, Status::not_supported, "not supported"},
+    {Error::no_peer_path, Status::peer_access_unsupported, "the devices are not peers"},
+    {Error::peer_already_enabled, Status::peer_access_enabled, "the peer has access already"},
+    {Error::already_registered, Status::host_memory_registered, "registered already"},
+    {Error::not_registered, Status::host_memory_not_registered, "not registered"},
     {Error::capture_forbids, Status::capture_unsupported, "a capture forbids the call"},
     {Error::capture_spoiled, Status::capture_invalidated, "the capture is spoiled"},
     {Error::capture_isolated, Status::capture_isolation, "the wait would cross a capture's edge"},
@@ -51,12 +55,12 @@ extern "C" Status cuGetErrorString(Status status, const char **text) {
         }
         if (*text == nullptr) throw Refusal{Error::invalid_value};
     };
-    return simulate(look_up, simulated::Needs::nothing);
+    return Face::simulate(look_up, simulated::Needs::nothing);
 }
 
 #define CISTERN_OLD_SYMBOL(name)                              \
     extern "C" [[gnu::visibility("default")]] Status name() { \
-        return simulate(refuse_old_symbol);                   \
+        return Face::simulate(refuse_old_symbol);             \
     }
 CISTERN_OLD_SYMBOL(cuDeviceTotalMem)
 CISTERN_OLD_SYMBOL(cuDevicePrimaryCtxRelease)
@@ -65,6 +69,7 @@ CISTERN_OLD_SYMBOL(cuCtxPopCurrent)
 CISTERN_OLD_SYMBOL(cuMemGetInfo)
 CISTERN_OLD_SYMBOL(cuMemAlloc)
 CISTERN_OLD_SYMBOL(cuMemFree)
+CISTERN_OLD_SYMBOL(cuMemHostRegister)
 CISTERN_OLD_SYMBOL(cuStreamDestroy)
 CISTERN_OLD_SYMBOL(cuEventDestroy)
 

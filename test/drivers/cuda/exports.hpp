@@ -8,6 +8,7 @@ namespace cistern::gpu::cuda {
 #define CISTERN_DECLARE(need, name, parameters) \
     extern "C" [[gnu::visibility("default")]] Status name parameters;
 CISTERN_CUDA_FUNCTIONS(CISTERN_DECLARE)
+CISTERN_CUDA_OLDER_FUNCTIONS(CISTERN_DECLARE)
 CISTERN_CUDA_APPLICATION_FUNCTIONS(CISTERN_DECLARE)
 #undef CISTERN_DECLARE
 

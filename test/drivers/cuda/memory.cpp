@@ -19,8 +19,9 @@ template <typename Value>
 Status fill(Address dst, Value value, size_t count, Stream stream,
             const char *symbol = __builtin_FUNCTION()) {
     const std::span pattern{reinterpret_cast<const uint8_t *>(&value), sizeof value};
-    return simulate([&](Machine &machine) { machine.fill(dst, pattern, count, handle(stream)); },
-                    simulated::Needs::initialization, symbol);
+    return Face::simulate(
+        [&](Machine &machine) { machine.fill(dst, pattern, count, handle(stream)); },
+        simulated::Needs::initialization, symbol);
 }
 
 // Like the real driver, it calls managed memory device memory, and sets a flag beside that.
@@ -44,41 +45,42 @@ unsigned attribute_of(const std::optional<simulated::Placement> &placement,
 extern "C" {
 
 Status cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes) {
-    return simulate([&](Machine &machine) {
+    return Face::simulate([&](Machine &machine) {
         *free_bytes = machine.memory.free_bytes(machine.current_device());
         *total_bytes = machine.profile.capacity_bytes;
     });
 }
 
 Status cuMemAlloc_v2(Address *address, size_t size) {
-    return simulate([&](Machine &machine) { *address = machine.allocate(Kind::device, size); });
+    return Face::simulate(
+        [&](Machine &machine) { *address = machine.allocate(Kind::device, size); });
 }
 
 Status cuMemAllocManaged(Address *address, size_t size, unsigned flags) {
-    return simulate([&](Machine &machine) {
+    return Face::simulate([&](Machine &machine) {
         machine.violations.require(flags == attach_global, Error::invalid_value, "wrong flags");
         *address = machine.allocate(Kind::managed, size);
     });
 }
 
 Status cuMemHostAlloc(void **ptr, size_t size, unsigned flags) {
-    return simulate([&](Machine &machine) {
+    return Face::simulate([&](Machine &machine) {
         if ((flags & host_alloc_portable) == 0) machine.violations.note("it is not portable");
         store(ptr, machine.allocate(Kind::pinned, size));
     });
 }
 
 Status cuMemFree_v2(Address address) {
-    return simulate([&](Machine &machine) { machine.free(address, false); });
+    return Face::simulate([&](Machine &machine) { machine.free(address, false); });
 }
 
 Status cuMemFreeHost(void *ptr) {
-    return simulate([&](Machine &machine) { machine.free(handle(ptr), true); });
+    return Face::simulate([&](Machine &machine) { machine.free(handle(ptr), true); });
 }
 
 Status cuMemGetAllocationGranularity(size_t *bytes, const PageProperties *properties,
                                      Granularity /*which*/) {
-    return simulate([&](Machine &machine) {
+    return Face::simulate([&](Machine &machine) {
         machine.prefer_context();
         device_at(machine, properties->location);
         if (!machine.profile.virtual_memory) throw Refusal{Error::unsupported};
@@ -88,14 +90,14 @@ Status cuMemGetAllocationGranularity(size_t *bytes, const PageProperties *proper
 
 Status cuMemAddressReserve(Address *base, size_t size, size_t alignment, Address /*hint*/,
                            unsigned long long /*flags*/) {
-    return simulate([&](Machine &machine) {
+    return Face::simulate([&](Machine &machine) {
         machine.prefer_context();
         *base = machine.memory.reserve(size, alignment);
     });
 }
 
 Status cuMemAddressFree(Address base, size_t size) {
-    return simulate([&](Machine &machine) {
+    return Face::simulate([&](Machine &machine) {
         machine.prefer_context();
         machine.memory.unreserve({base, size});
     });
@@ -103,7 +105,7 @@ Status cuMemAddressFree(Address base, size_t size) {
 
 Status cuMemCreate(PageHandle *page, size_t size, const PageProperties *properties,
                    unsigned long long /*flags*/) {
-    return simulate([&](Machine &machine) {
+    return Face::simulate([&](Machine &machine) {
         machine.contexts.current();
         machine.violations.require(properties->type == allocation_pinned, Error::invalid_value,
                                    "wrong allocation type");
@@ -113,23 +115,23 @@ Status cuMemCreate(PageHandle *page, size_t size, const PageProperties *properti
 }
 
 Status cuMemRelease(PageHandle page) {
-    return simulate([&](Machine &machine) { machine.memory.release_page(page); });
+    return Face::simulate([&](Machine &machine) { machine.memory.release_page(page); });
 }
 
 Status cuMemMap(Address address, size_t size, size_t offset, PageHandle page,
                 unsigned long long /*flags*/) {
-    return simulate([&](Machine &machine) {
+    return Face::simulate([&](Machine &machine) {
         machine.violations.require(offset == 0, Error::unsupported, "the offset is not 0");
         machine.memory.map({address, size}, page);
     });
 }
 
 Status cuMemUnmap(Address address, size_t size) {
-    return simulate([&](Machine &machine) { machine.memory.unmap({address, size}); });
+    return Face::simulate([&](Machine &machine) { machine.memory.unmap({address, size}); });
 }
 
 Status cuMemSetAccess(Address address, size_t size, const Access *accesses, size_t count) {
-    return simulate([&](Machine &machine) {
+    return Face::simulate([&](Machine &machine) {
         for (const Access &access : std::span{accesses, count}) {
             if (access.flags != access_read_write) throw Refusal{Error::unsupported};
             machine.memory.grant_access({address, size}, device_at(machine, access.location));
@@ -138,7 +140,7 @@ Status cuMemSetAccess(Address address, size_t size, const Access *accesses, size
 }
 
 Status cuMemcpyAsync(Address dst, Address src, size_t size, Stream stream) {
-    return simulate([&](Machine &machine) { machine.copy(dst, src, size, handle(stream)); });
+    return Face::simulate([&](Machine &machine) { machine.copy(dst, src, size, handle(stream)); });
 }
 
 Status cuMemsetD8Async(Address dst, unsigned char value, size_t count, Stream stream) {
@@ -155,7 +157,7 @@ Status cuMemsetD32Async(Address dst, unsigned value, size_t count, Stream stream
 
 Status cuPointerGetAttributes(unsigned count, PointerAttribute *attributes, void **values,
                               Address address) {
-    return simulate([&](Machine &machine) {
+    return Face::simulate([&](Machine &machine) {
         const auto placement = machine.memory.classify(address);
         for (unsigned index = 0; index < count; ++index) {
             const unsigned value = attribute_of(placement, attributes[index]);

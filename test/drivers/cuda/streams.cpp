@@ -2,123 +2,111 @@
 #include "test/drivers/cuda/face.hpp"
 
 namespace cistern::gpu::cuda {
-namespace {
-
-// "Not yet" is common, and too dear to throw.
-template <typename Passed>
-Status query(Passed passed, const char *symbol = __builtin_FUNCTION()) {
-    bool ready = false;
-    const Status status = simulate([&](Machine &machine) { ready = passed(machine); },
-                                   simulated::Needs::initialization, symbol);
-    return status == Status::success && !ready ? Status::not_ready : status;
-}
-
-}  // namespace
-
 extern "C" {
 
 Status cuStreamCreate(Stream *stream, unsigned flags) {
-    return simulate([&](Machine &machine) {
+    return Face::simulate([&](Machine &machine) {
         store(stream, machine.streams.create((flags & stream_non_blocking) == 0));
     });
 }
 
 Status cuStreamDestroy_v2(Stream stream) {
-    return simulate([&](Machine &machine) { machine.streams.destroy(handle(stream)); });
+    return Face::simulate([&](Machine &machine) { machine.streams.destroy(handle(stream)); });
 }
 
 Status cuStreamGetCtx(Stream stream, Context *context) {
-    return simulate([&](Machine &machine) {
+    return Face::simulate([&](Machine &machine) {
         machine.prefer_context();
         store(context, machine.streams.queue(handle(stream))->context);
     });
 }
 
 Status cuStreamGetId(Stream stream, unsigned long long *id) {
-    return simulate([&](Machine &machine) {
+    return Face::simulate([&](Machine &machine) {
         machine.prefer_context();
         *id = machine.streams.id(handle(stream));
     });
 }
 
 Status cuStreamIsCapturing(Stream stream, CaptureStatus *status) {
-    return simulate([&](Machine &machine) {
+    return Face::simulate([&](Machine &machine) {
         machine.prefer_context();
         *status = static_cast<CaptureStatus>(machine.streams.capture_state(handle(stream)));
     });
 }
 
 Status cuStreamQuery(Stream stream) {
-    return query([&](Machine &machine) {
+    return Face::query([&](Machine &machine) {
         return machine.scheduler.passed(machine.streams.stream_points(handle(stream)));
     });
 }
 
 Status cuStreamSynchronize(Stream stream) {
-    return simulate([&](Machine &machine) {
+    return Face::simulate([&](Machine &machine) {
         machine.scheduler.wait(machine.streams.stream_points(handle(stream)));
     });
 }
 
 Status cuStreamWaitEvent(Stream stream, Event event, unsigned /*flags*/) {
-    return simulate([&](Machine &machine) { machine.streams.wait(handle(stream), handle(event)); });
+    return Face::simulate(
+        [&](Machine &machine) { machine.streams.wait(handle(stream), handle(event)); });
 }
 
 Status cuStreamWaitValue32_v2(Stream stream, Address word, uint32_t value, unsigned flags) {
-    return simulate([&](Machine &machine) {
+    return Face::simulate([&](Machine &machine) {
         if (flags != wait_value_at_least) throw Refusal{Error::unsupported};
         machine.stall(handle(stream), word, value);
     });
 }
 
 Status cuEventCreate(Event *event, unsigned flags) {
-    return simulate([&](Machine &machine) {
+    return Face::simulate([&](Machine &machine) {
         if ((flags & event_disable_timing) == 0) machine.violations.note("timing is left on");
         store(event, machine.streams.create_event());
     });
 }
 
 Status cuEventDestroy_v2(Event event) {
-    return simulate([&](Machine &machine) { machine.streams.destroy_event(handle(event)); });
+    return Face::simulate([&](Machine &machine) { machine.streams.destroy_event(handle(event)); });
 }
 
 Status cuEventRecord(Event event, Stream stream) {
-    return simulate(
+    return Face::simulate(
         [&](Machine &machine) { machine.streams.record(handle(event), handle(stream)); });
 }
 
 Status cuEventQuery(Event event) {
-    return query([&](Machine &machine) {
+    return Face::query([&](Machine &machine) {
         return machine.scheduler.passed(machine.streams.event_points(handle(event)));
     });
 }
 
 Status cuEventSynchronize(Event event) {
-    return simulate([&](Machine &machine) {
+    return Face::simulate([&](Machine &machine) {
         machine.scheduler.wait(machine.streams.event_points(handle(event)));
     });
 }
 
 Status cuCtxRecordEvent(Context context, Event event) {
-    return simulate(
+    return Face::simulate(
         [&](Machine &machine) { machine.streams.record_context(handle(event), handle(context)); });
 }
 
 Status cuCtxSynchronize() {
-    return simulate([&](Machine &machine) {
+    return Face::simulate([&](Machine &machine) {
         machine.scheduler.wait(machine.streams.context_points(machine.contexts.current()));
     });
 }
 
 Status cuThreadExchangeStreamCaptureMode(CaptureMode *mode) {
-    return simulate([&](Machine &machine) {
+    return Face::simulate([&](Machine &machine) {
         const auto wanted = static_cast<simulated::CaptureMode>(*mode);
         *mode = static_cast<CaptureMode>(machine.captures.exchange_mode(wanted));
     });
 }
 
 Status cuStreamBeginCapture_v2(Stream stream, CaptureMode mode) {
-    return simulate([&](Machine &machine) {
+    return Face::simulate([&](Machine &machine) {
         if (handle(stream) == legacy_stream) throw Refusal{Error::capture_forbids};
         machine.captures.begin(*machine.streams.queue(handle(stream)),
                                static_cast<simulated::CaptureMode>(mode));
@@ -128,14 +116,14 @@ Status cuStreamBeginCapture_v2(Stream stream, CaptureMode mode) {
 // The graph is only a token: nothing is kept for replay.
 Status cuStreamEndCapture(Stream stream, Graph *graph) {
     *graph = nullptr;
-    return simulate([&](Machine &machine) {
+    return Face::simulate([&](Machine &machine) {
         machine.captures.end(*machine.streams.queue(handle(stream)));
         store(graph, handle(stream));
     });
 }
 
 Status cuGraphDestroy(Graph graph) {
-    return simulate([&](Machine &machine) {
+    return Face::simulate([&](Machine &machine) {
         machine.violations.require(graph != nullptr, Error::invalid_value, "no graph");
     });
 }

@@ -109,6 +109,16 @@ public:
         return machine_->scheduler.pending_actions();
     }
 
+    Hints hints(const void *ptr) override {
+        const std::scoped_lock lock{mutex_};
+        return machine_->memory.hints_at(reinterpret_cast<uintptr_t>(ptr));
+    }
+
+    bool reaches(int device, const void *ptr) override {
+        const std::scoped_lock lock{mutex_};
+        return machine_->memory.reaches(device, reinterpret_cast<uintptr_t>(ptr));
+    }
+
     std::vector<std::string> violations() override {
         const std::scoped_lock lock{mutex_};
         return machine_->violations.list();

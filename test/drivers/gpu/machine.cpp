@@ -37,6 +37,30 @@ void Machine::free(uintptr_t address, bool pinned) {
 }
 
 void Machine::copy(uintptr_t dst, uintptr_t src, size_t size, Handle stream) {
+    const auto to = memory.classify(dst);
+    const auto from = memory.classify(src);
+    if (to && from && to->kind == Kind::device && from->kind == Kind::device &&
+        to->device != from->device) {
+        const int device = contexts.device_of(streams.queue(stream)->context);
+        violations.require(
+            memory.is_granted({dst, size}, device) && memory.is_granted({src, size}, device),
+            Error::invalid_value, "no access to another device's mapped pages");
+    }
+    queue_copy(dst, src, size, stream);
+}
+
+void Machine::copy_peer(uintptr_t dst, int dst_device, uintptr_t src, int src_device, size_t size,
+                        Handle stream) {
+    const auto is_on = [&](uintptr_t address, int device) {
+        const auto placement = memory.classify(address);
+        return placement && (placement->kind != Kind::device || placement->device == device);
+    };
+    violations.require(is_on(dst, dst_device) && is_on(src, src_device), Error::invalid_value,
+                       "the memory is not on the device that was named");
+    queue_copy(dst, src, size, stream);
+}
+
+void Machine::queue_copy(uintptr_t dst, uintptr_t src, size_t size, Handle stream) {
     const Span to{dst, size};
     const Span from{src, size};
     const bool to_driver = memory.check_span(to);

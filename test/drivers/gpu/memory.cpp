@@ -61,7 +61,8 @@ std::shared_ptr<Memory::Page> Memory::take_page(int device, size_t size) {
 
 uintptr_t Memory::allocate(Placement placement, size_t size, Handle context) {
     violations_.require(size != 0, Error::invalid_value, "the size is 0");
-    if (placement.kind == Kind::managed && !profile_.managed_memory) {
+    if (placement.kind == Kind::managed &&
+        (!profile_.managed_memory || profile_.refuses_managed_memory)) {
         throw Refusal{Error::unsupported};
     }
     if (size > profile_.capacity_bytes) throw Refusal{Error::out_of_memory};
@@ -73,13 +74,15 @@ uintptr_t Memory::allocate(Placement placement, size_t size, Handle context) {
     }
     Addresses addresses = take_addresses(size + plain_alignment, page == nullptr);
     const uintptr_t address = reinterpret_cast<uintptr_t>(addresses.get()) + plain_alignment;
-    regions_.emplace(address, Region{size, placement, {context}, page, std::move(addresses), true});
+    Region region{Origin::allocation, size, placement, {context}, page, std::move(addresses)};
+    if (placement.kind == Kind::managed) region.hints = std::make_shared<HintMap>();
+    regions_.emplace(address, std::move(region));
     return address;
 }
 
 void Memory::free(uintptr_t address, bool pinned) {
     const auto found = regions_.find(address);
-    violations_.require(found != regions_.end() && found->second.addresses != nullptr &&
+    violations_.require(found != regions_.end() && found->second.origin == Origin::allocation &&
                             (found->second.placement.kind == Kind::pinned) == pinned,
                         Error::invalid_value, "not the start of a live allocation of this kind");
     remove(address);
@@ -100,6 +103,51 @@ void Memory::remove(uintptr_t address) {
         violations_.note("memory was unmapped under queued work");
     }
     regions_.erase(address);
+}
+
+void Memory::pin(Span span, int device, Handle context) {
+    violations_.require(span.begin != 0 && span.size != 0, Error::invalid_value, "an empty range");
+    const auto first = classify(span.begin);
+    if (any_in(reservations_, span) || (first && first->kind != Kind::pinned)) {
+        throw Refusal{Error::invalid_value};
+    }
+    if (any_in(regions_, span)) throw Refusal{Error::already_registered};
+    regions_.emplace(span.begin,
+                     Region{Origin::registration, span.size, {Kind::pinned, device}, {context}});
+}
+
+void Memory::unpin(uintptr_t address) {
+    const auto found = regions_.find(address);
+    violations_.require(found != regions_.end() && found->second.origin == Origin::registration,
+                        Error::not_registered, "not the start of a registered range");
+    remove(address);
+}
+
+std::shared_ptr<HintMap> Memory::hints_for(Span span) {
+    const auto found = holding(regions_, span.begin);
+    violations_.require(found != regions_.end() && found->second.hints != nullptr &&
+                            span.size != 0 && span.end() <= found->first + found->second.size,
+                        Error::invalid_value, "not inside one managed allocation");
+    return found->second.hints;
+}
+
+Hints Memory::hints_at(uintptr_t address) const {
+    const auto found = holding(regions_, address);
+    if (found == regions_.end() || found->second.hints == nullptr) return {};
+    return found->second.hints->at(address);
+}
+
+void Memory::enable_peer(int accessor, int owner) {
+    if (!peers_.emplace(accessor, owner).second) throw Refusal{Error::peer_already_enabled};
+}
+
+bool Memory::reaches(int device, uintptr_t address) const {
+    const auto found = holding(regions_, address);
+    if (found == regions_.end()) return false;
+    const Region &region = found->second;
+    if (region.origin == Origin::mapping) return region.granted.contains(device);
+    const auto [kind, owner] = region.placement;
+    return kind != Kind::device || owner == device || peers_.contains({device, owner});
 }
 
 void Memory::require_virtual_memory(Span span) {
@@ -151,8 +199,9 @@ void Memory::map(Span span, uint64_t page) {
         home != reservations_.end() && span.end() <= home->first + home->second.size,
         Error::invalid_value, "not inside one reservation");
     violations_.require(!any_in(regions_, span), Error::invalid_value, "already mapped");
-    regions_.emplace(span.begin,
-                     Region{span.size, {Kind::device, physical->device}, {}, physical, {}, false});
+    regions_.emplace(
+        span.begin,
+        Region{Origin::mapping, span.size, {Kind::device, physical->device}, {}, physical});
 }
 
 std::vector<uintptr_t> Memory::whole_mappings(Span span) {
@@ -160,7 +209,7 @@ std::vector<uintptr_t> Memory::whole_mappings(Span span) {
     std::vector<uintptr_t> starts;
     for (uintptr_t next = span.begin; next != span.end(); next += regions_.at(next).size) {
         const auto found = regions_.find(next);
-        violations_.require(found != regions_.end() && found->second.addresses == nullptr &&
+        violations_.require(found != regions_.end() && found->second.origin == Origin::mapping &&
                                 next + found->second.size <= span.end(),
                             Error::invalid_value, "not a run of whole mappings");
         starts.push_back(next);
@@ -171,7 +220,9 @@ std::vector<uintptr_t> Memory::whole_mappings(Span span) {
 void Memory::grant_access(Span span, int device) {
     for (const uintptr_t start : whole_mappings(span)) {
         Region &region = regions_.at(start);
-        region.accessible = region.accessible || device == region.placement.device;
+        violations_.require(profile_.peers || device == region.placement.device,
+                            Error::invalid_device, "the device has no path to the page");
+        region.granted.insert(device);
     }
 }
 
@@ -190,13 +241,22 @@ template <typename Visit>
 bool Memory::for_each_part(Span span, Visit visit) {
     for (size_t done = 0; done < span.size;) {
         const auto found = holding(regions_, span.begin + done);
-        if (found == regions_.end() || !found->second.accessible) return false;
+        if (found == regions_.end() || !reaches(found->second.placement.device, found->first))
+            return false;
         const size_t inside = span.begin + done - found->first;
         const size_t part = std::min(found->second.size - inside, span.size - done);
         visit(found->second, inside, done, part);
         done += part;
     }
     return true;
+}
+
+bool Memory::is_granted(Span span, int device) {
+    bool granted = true;
+    for_each_part(span, [&](const Region &region, size_t, size_t, size_t) {
+        granted = granted && (region.origin != Origin::mapping || region.granted.contains(device));
+    });
+    return granted;
 }
 
 bool Memory::check_span(Span span) {
@@ -238,9 +298,11 @@ void Memory::count(Resources &resources) const {
     }
     for (const auto &[address, region] : regions_) {
         if (!region.owner.observed) continue;
-        const bool plain = region.addresses != nullptr;
-        ++(plain ? resources.allocations : resources.mappings);
-        if (plain) resources.bytes += region.size;
+        if (region.origin == Origin::mapping) ++resources.mappings;
+        if (region.origin == Origin::registration) ++resources.registrations;
+        if (region.origin != Origin::allocation) continue;
+        ++resources.allocations;
+        resources.bytes += region.size;
     }
 }
 

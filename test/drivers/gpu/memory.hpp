@@ -1,4 +1,4 @@
-// Plain allocations, reservations, physical pages and their mappings.
+// Plain allocations, registered host memory, reservations, physical pages and their mappings.
 #pragma once
 
 #include <map>
@@ -7,6 +7,7 @@
 
 #include "test/drivers/control.hpp"
 #include "test/drivers/gpu/contents.hpp"
+#include "test/drivers/gpu/hint_map.hpp"
 #include "test/drivers/gpu/scheduler.hpp"
 
 namespace cistern::simulated {
@@ -31,6 +32,18 @@ public:
     void free(uintptr_t address, bool pinned);
     // Frees the context's plain allocations, and returns how many of them were observed.
     size_t abandon(Handle context);
+
+    void pin(Span span, int device, Handle context);
+    void unpin(uintptr_t address);
+
+    // Refuses a span that is not inside one managed allocation.
+    std::shared_ptr<HintMap> hints_for(Span span);
+    [[nodiscard]] Hints hints_at(uintptr_t address) const;
+
+    void enable_peer(int accessor, int owner);
+    [[nodiscard]] bool reaches(int device, uintptr_t address) const;
+    // Whether the device has access to each mapping in the span.
+    bool is_granted(Span span, int device);
 
     uintptr_t reserve(size_t size, size_t alignment);
     void unreserve(Span span);
@@ -68,13 +81,17 @@ private:
         Contents contents{};
     };
 
+    enum class Origin { allocation, registration, mapping };
+
     struct Region {
+        Origin origin;
         size_t size;
         Placement placement;
         Owner owner;
-        std::shared_ptr<Page> page;  // null where the host can touch the memory
-        Addresses addresses;         // null for a mapping
-        bool accessible;
+        std::shared_ptr<Page> page{};      // null where the host can touch the memory
+        Addresses addresses{};             // an allocation's
+        std::set<int> granted{};           // the devices with access to a mapping
+        std::shared_ptr<HintMap> hints{};  // managed memory's
     };
 
     struct Reservation {
@@ -98,6 +115,7 @@ private:
     std::map<uintptr_t, Reservation> reservations_;
     std::map<uintptr_t, Region> regions_;
     std::map<uint64_t, std::shared_ptr<Page>> pages_;
+    std::set<std::pair<int, int>> peers_;  // accessor and owner
     uint64_t last_page_ = 0;
 };
 
