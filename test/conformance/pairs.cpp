@@ -28,6 +28,11 @@ std::vector<Pair> old_driver_pairs(Backend backend) {
     return {{backend, "pool=heap", profile}};
 }
 
+// The pools are the same for every vendor, so a few pairs cover another form of a driver.
+std::vector<Pair> some_pairs(Backend backend, const char *second) {
+    return {{backend, "pool=heap"}, {backend, second}};
+}
+
 // "pool=heap,memory=pinned" is "heap_pinned".
 std::string name_of(const testing::TestParamInfo<Pair> &info) {
     std::string name;
@@ -48,6 +53,15 @@ TAKES_THE_HOST_SUITE(Os, host_pairs());
 TAKES_THE_GPU_SUITE(SimulatedCuda, gpu_pairs(Backend::simulated_cuda));
 TAKES_THE_GPU_SUITE(SimulatedOldCuda, old_driver_pairs(Backend::simulated_cuda));
 TAKES_THE_GPU_SUITE(RealCuda, gpu_pairs(Backend::real_cuda));
+TAKES_THE_GPU_SUITE(SimulatedHip5,
+                    some_pairs(Backend::simulated_hip5, "pool=direct,memory=pinned"));
+TAKES_THE_GPU_SUITE(SimulatedHip6, some_pairs(Backend::simulated_hip6,
+                                              "pool=heap,memory=managed,streams=declared"));
+TAKES_THE_GPU_SUITE(SimulatedHip7, std::vector<Pair>({{Backend::simulated_hip7, "pool=heap"}}));
+TAKES_THE_GPU_SUITE(RealHip, gpu_pairs(Backend::real_hip));
+TAKES_THE_GPU_SUITE(HipOverSimulatedCuda,
+                    std::vector<Pair>({{Backend::hip_over_simulated_cuda, "pool=heap"}}));
+TAKES_THE_GPU_SUITE(HipOverCuda, gpu_pairs(Backend::hip_over_cuda));
 
 }  // namespace
 }  // namespace cistern::test

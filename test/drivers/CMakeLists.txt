@@ -15,7 +15,7 @@ function(cistern_add_simulated_library name)
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/simulated)
   target_link_libraries(${name} PRIVATE -pthread)
   target_link_options(${name} PRIVATE LINKER:-Bsymbolic
-    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+    LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map)
 endfunction()
 
 set(cuda_objects $<TARGET_OBJECTS:simulated_gpu> $<TARGET_OBJECTS:simulated_cuda_face>)
@@ -29,3 +29,5 @@ set_target_properties(simulated_libcuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
 cistern_add_simulated_library(partial_cuda cuda/stub.cpp)
 cistern_add_simulated_library(stub_cuda cuda/stub.cpp)
 target_compile_definitions(stub_cuda PRIVATE CISTERN_WHOLE_STUB)
+
+add_subdirectory(hip)

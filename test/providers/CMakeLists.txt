@@ -13,33 +13,8 @@ endforeach()
 # Some of its tests compare the device's free memory before and after.
 set_tests_properties(gpu_pool_test PROPERTIES RUN_SERIAL ON)
 
-# One program for each way of finding the driver and of linking the provider.
-function(cistern_add_route_part name source)
-  add_library(route_${name} OBJECT ${source})
-  cistern_configure_target(route_${name})
-  target_link_libraries(route_${name} PRIVATE cistern_test_gpu GTest::gtest)
-endfunction()
-
-cistern_add_route_part(checks route_test.cpp)
-cistern_add_route_part(static routes/static.cpp)
-cistern_add_route_part(plugin routes/plugin.cpp)
-foreach(route linked global local unloaded forbidden injected)
-  cistern_add_route_part(${route} routes/${route}.cpp)
-  foreach(linkage static plugin)
-    set(test route_${route}_${linkage}_test)
-    cistern_add_test(${test} LIBRARIES ${with_${linkage}} SOURCES $<TARGET_OBJECTS:route_checks>
-      $<TARGET_OBJECTS:route_${route}> $<TARGET_OBJECTS:route_${linkage}>)
-    add_dependencies(${test} cistern_cuda simulated_libcuda)
-    if(route STREQUAL "linked")
-      target_link_libraries(${test} PRIVATE simulated_cuda)
-      set_property(TARGET ${test} APPEND PROPERTY BUILD_RPATH "$ORIGIN/../lib/simulated")
-    elseif(route MATCHES "unloaded|forbidden")
-      # Unlike RUNPATH, RPATH also serves a plugin's dlopen, and comes before any real driver.
-      set_property(TARGET ${test} APPEND PROPERTY BUILD_RPATH "$ORIGIN/../lib/simulated/installed")
-      target_link_options(${test} PRIVATE LINKER:--disable-new-dtags)
-    endif()
-  endforeach()
-endforeach()
+add_subdirectory(routes)
+add_subdirectory(hip)
 
 find_path(CISTERN_CUDA_INCLUDE_DIR cuda.h
   HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda /opt/cuda PATH_SUFFIXES include

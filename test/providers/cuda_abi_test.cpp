@@ -7,31 +7,10 @@
 #include <cuda.h>
 #include <cudaTypedefs.h>
 
-#include <type_traits>
-
 #include "test/drivers/cuda/api.hpp"
+#include "test/providers/abi.hpp"
 
 namespace ours = cistern::gpu::cuda;
-
-namespace {
-
-// One of our types, with each of its parts replaced by the toolkit's name for it.
-template <typename Type>
-struct Translate : std::type_identity<Type> {};
-template <typename Type>
-using Theirs = typename Translate<Type>::type;
-template <typename Type>
-struct Translate<Type *> : std::type_identity<Theirs<Type> *> {};
-template <typename Type>
-struct Translate<const Type> : std::type_identity<const Theirs<Type>> {};
-template <typename Returned, typename... Parameters>
-struct Translate<Returned(Parameters...)>
-    : std::type_identity<Theirs<Returned>(Theirs<Parameters>...)> {};
-
-#define SAME_TYPE(our, their)                                   \
-    template <>                                                 \
-    struct Translate<ours::our> : std::type_identity<their> {}; \
-    static_assert(sizeof(ours::our) == sizeof(their) && alignof(ours::our) == alignof(their))
 
 SAME_TYPE(Context, CUcontext);
 SAME_TYPE(Stream, CUstream);
@@ -52,10 +31,6 @@ SAME_TYPE(Location, CUmemLocation);
 SAME_TYPE(PageProperties, CUmemAllocationProp);
 SAME_TYPE(Access, CUmemAccessDesc);
 
-#define SAME_FIELD(type, our, their)                                                  \
-    static_assert(offsetof(ours::type, our) == offsetof(Theirs<ours::type>, their) && \
-                  sizeof(ours::type{}.our) == sizeof(Theirs<ours::type>{}.their))
-
 SAME_FIELD(Location, type, type);
 SAME_FIELD(Location, id, id);
 SAME_FIELD(Access, location, location);
@@ -67,9 +42,6 @@ SAME_FIELD(PageProperties, win32_metadata, win32HandleMetaData);
 SAME_FIELD(PageProperties, compression, allocFlags.compressionType);
 SAME_FIELD(PageProperties, rdma_capable, allocFlags.gpuDirectRDMACapable);
 SAME_FIELD(PageProperties, usage, allocFlags.usage);
-
-#define SAME_VALUE(our, their) \
-    static_assert(static_cast<unsigned>(ours::our) == static_cast<unsigned>(their))
 
 SAME_VALUE(Status::success, CUDA_SUCCESS);
 SAME_VALUE(Status::invalid_value, CUDA_ERROR_INVALID_VALUE);
@@ -140,8 +112,6 @@ SAME_ADVICE(PREFERRED_LOCATION, SET_PREFERRED_LOCATION);
 SAME_ADVICE(UNSET_PREFERRED_LOCATION, UNSET_PREFERRED_LOCATION);
 SAME_ADVICE(ACCESSED_BY, SET_ACCESSED_BY);
 SAME_ADVICE(UNSET_ACCESSED_BY, UNSET_ACCESSED_BY);
-
-}  // namespace
 
 // Some headers do not declare these two. Where one does, a mismatch with it does not compile.
 extern "C" CUresult cuCtxCreate_v2(CUcontext *, unsigned, CUdevice);

@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "test/support/gpu_cuda.hpp"
+#include "test/support/gpu_hip.hpp"
 
 namespace cistern::test {
 
@@ -13,11 +14,27 @@ const std::vector<BackendInfo> &backends() {
         {Backend::simulated_cuda, "SimulatedCuda", "cuda", true, "libsimulated_cuda.so",
          open_cuda_gpu},
         {Backend::real_cuda, "RealCuda", "cuda", false, nullptr, open_cuda_gpu},
+        {Backend::simulated_hip5, "SimulatedHip5", "hip", true, "libsimulated_hip5.so",
+         open_hip_gpu},
+        {Backend::simulated_hip6, "SimulatedHip6", "hip", true, "libsimulated_hip6.so",
+         open_hip_gpu, ",virtual_memory=on"},
+        {Backend::simulated_hip7, "SimulatedHip7", "hip", true, "libsimulated_hip7.so",
+         open_hip_gpu},
+        {Backend::real_hip, "RealHip", "hip", false, nullptr, open_hip_gpu},
     };
     return *list;
 }
 
 const BackendInfo &info_of(Backend backend) {
+    static constexpr BackendInfo unlisted[]{
+        {Backend::hip_over_cuda, "HipOverCuda", "hip", false, "libhip_over_cuda.so", open_hip_gpu,
+         ",virtual_memory=on"},
+        {Backend::hip_over_simulated_cuda, "HipOverSimulatedCuda", "hip", true,
+         "libhip_over_simulated_cuda.so", open_hip_gpu, ",virtual_memory=on"},
+    };
+    for (const BackendInfo &info : unlisted) {
+        if (info.backend == backend) return info;
+    }
     for (const BackendInfo &info : backends()) {
         if (info.backend == backend) return info;
     }
@@ -43,8 +60,9 @@ std::unique_ptr<Gpu> open_gpu(Backend backend, const simulated::Profile &profile
 }
 
 std::string spec_suffix(Backend backend) {
-    const char *driver = info_of(backend).driver;
-    return driver == nullptr ? "" : ",driver=\"" + simulated_library_path(driver) + "\"";
+    const BackendInfo &info = info_of(backend);
+    if (info.driver == nullptr) return info.keys;
+    return ",driver=\"" + simulated_library_path(info.driver) + "\"" + info.keys;
 }
 
 std::string simulated_library_path(const std::string &name) {

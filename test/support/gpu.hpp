@@ -25,6 +25,14 @@ namespace cistern::test {
 enum class Backend {
     simulated_cuda,
     real_cuda,
+    simulated_hip5,
+    simulated_hip6,
+    simulated_hip7,
+    real_hip,
+    // HIP's calls forwarded to CUDA. They keep its contexts for good, so backends() leaves them
+    // out.
+    hip_over_cuda,
+    hip_over_simulated_cuda,
 };
 
 // What a vendor's programming model has. A test skips, or leaves out, what its vendor lacks.
@@ -130,6 +138,7 @@ struct BackendInfo {
     bool is_simulated;
     const char *driver;  // the file under lib/simulated/ that specs name; null for none
     std::unique_ptr<Gpu> (*open)(Backend backend, const simulated::Profile &profile);
+    const char *keys = "";  // that end its specs
 };
 
 const std::vector<BackendInfo> &backends();

@@ -2,20 +2,20 @@
 #include <dlfcn.h>
 
 #include "test/providers/routes/route.hpp"
-#include "test/support/gpu.hpp"
 #include "test/support/open_pool.hpp"
 
 namespace cistern::test {
 
 Host prepare_host() {
-    const std::string spec = "cuda,load_driver=off";
+    const std::string spec = vendor().provider + ",load_driver=off";
+    const std::string soname = vendor().soname();
     EXPECT_FAILS(try_open(spec), CISTERN_UNAVAILABLE,
-                 {"libcuda.so.1 is not loaded", "load_driver"});
-    EXPECT_EQ(dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), nullptr);
+                 {soname.c_str(), "is not loaded", "load_driver"});
+    EXPECT_EQ(dlopen(soname.c_str(), RTLD_NOW | RTLD_NOLOAD), nullptr);
     return {.route = CISTERN_ROUTE_LOADED,
-            .library = simulated_library_path(installed_driver),
+            .library = vendor().installed_path(),
             .spec = spec,
-            .handle = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL)};
+            .handle = dlopen(soname.c_str(), RTLD_NOW | RTLD_LOCAL)};
 }
 
 }  // namespace cistern::test

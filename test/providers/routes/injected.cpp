@@ -2,18 +2,17 @@
 #include <dlfcn.h>
 
 #include "test/providers/routes/route.hpp"
-#include "test/providers/symbols.hpp"
-#include "test/support/gpu.hpp"
 
 namespace cistern::test {
 
 Host prepare_host() {
-    const std::string path = simulated_library_path();
-    void *handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-    return {.route = CISTERN_ROUTE_INJECTED,
-            .library = path,
-            .symbols = symbols_of(handle),
-            .handle = handle};
+    const std::string path = vendor().own_path();
+    Host host{.route = CISTERN_ROUTE_INJECTED,
+              .library = path,
+              .handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)};
+    for (const char *name : vendor().functions)
+        host.symbols.push_back({name, reinterpret_cast<void (*)()>(dlsym(host.handle, name))});
+    return host;
 }
 
 }  // namespace cistern::test

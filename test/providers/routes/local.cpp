@@ -2,12 +2,11 @@
 #include <dlfcn.h>
 
 #include "test/providers/routes/route.hpp"
-#include "test/support/gpu.hpp"
 
 namespace cistern::test {
 
 Host prepare_host() {
-    const std::string path = simulated_library_path(installed_driver);
+    const std::string path = vendor().installed_path();
     return {.route = CISTERN_ROUTE_LOADED,
             .library = path,
             .handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)};

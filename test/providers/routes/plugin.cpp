@@ -1,5 +1,5 @@
 #include "test/providers/routes/route.hpp"
 
-bool cistern::test::register_linked_provider() {
+bool cistern::test::register_linked_providers() {
     return false;
 }

@@ -1,7 +1,11 @@
 #include <cistern/cuda.h>
+#include <cistern/hip.h>
 
 #include "test/providers/routes/route.hpp"
 
-bool cistern::test::register_linked_provider() {
-    return cistern_plugin_register(cistern_plugin_cuda()) == CISTERN_OK;
+bool cistern::test::register_linked_providers() {
+    for (const cistern_plugin *plugin : {cistern_plugin_cuda(), cistern_plugin_hip()}) {
+        if (cistern_plugin_register(plugin) != CISTERN_OK) return false;
+    }
+    return true;
 }

@@ -2,14 +2,13 @@
 #include "test/providers/routes/route.hpp"
 
 #include "test/providers/fixture.hpp"
-#include "test/support/gpu_cuda.hpp"
 #include "test/support/modules.hpp"
 
 namespace cistern::test {
 namespace {
 
 TEST(DriverRoute, ReachesTheHostsDriverAndKeepsItLoaded) {
-    const bool linked = register_linked_provider();
+    const bool linked = register_linked_providers();
     Host host = prepare_host();
     OwnedProvider provider = create_provider(host.spec, setup_with(host.symbols));
     host.symbols.clear();
@@ -23,17 +22,19 @@ TEST(DriverRoute, ReachesTheHostsDriverAndKeepsItLoaded) {
     } else {
         EXPECT_TRUE(std::filesystem::equivalent(info.driver_path, host.library));
     }
-    const auto plugin = built_library("libcistern_cuda.so");
+    const auto plugin = built_library("libcistern_" + vendor().provider + ".so");
     EXPECT_EQ(dlopen(plugin.c_str(), RTLD_NOW | RTLD_NOLOAD) == nullptr, linked);
 
     expect_working(OpenPool{provider.get(), nullptr});
     provider.reset();
 
-    const gpu::cuda::Api driver{dlopen(host.library.c_str(), RTLD_NOW | RTLD_NOLOAD)};
-    ASSERT_NE(driver.simulation, nullptr) << "the driver was unloaded";
-    EXPECT_GT(driver.simulation->calls("cuMemCreate"), 0U);
-    EXPECT_EQ(driver.simulation->violations(), Violations{});
-    EXPECT_EQ(driver.simulation->resources(), simulated::Resources{});
+    void *driver = dlopen(host.library.c_str(), RTLD_NOW | RTLD_NOLOAD);
+    ASSERT_NE(driver, nullptr) << "the driver was unloaded";
+    simulated::Control &simulation =
+        *reinterpret_cast<simulated::ControlFunction *>(dlsym(driver, simulated::control_symbol))();
+    EXPECT_GT(simulation.calls(vendor().allocating_call), 0U);
+    EXPECT_EQ(simulation.violations(), Violations{});
+    EXPECT_EQ(simulation.resources(), simulated::Resources{});
 }
 
 }  // namespace

@@ -1,0 +1,21 @@
+// The HIP calls that tests make as an application would, beyond the provider's.
+#pragma once
+
+#include "providers/gpu/hip/api.hpp"
+
+namespace cistern::gpu::hip {
+
+using Graph = struct OpaqueGraph *;
+
+inline constexpr unsigned wait_value_at_least = 0;
+inline constexpr int device_invalid = -2;
+
+}  // namespace cistern::gpu::hip
+
+// clang-format off
+#define CISTERN_HIP_APPLICATION_FUNCTIONS(X)                                                       \
+    X(always, hipStreamWaitValue32, (Stream, void *, uint32_t, unsigned, uint32_t))                \
+    X(always, hipStreamBeginCapture, (Stream, CaptureMode))                                        \
+    X(always, hipStreamEndCapture, (Stream, Graph *))                                              \
+    X(always, hipGraphDestroy, (Graph))
+// clang-format on

@@ -1,0 +1,20 @@
+// What tells the libraries apart: they imitate HIP 5.2, 6.3 and 7.1, each with its own exports.
+#include "test/drivers/hip/face.hpp"
+
+namespace cistern::gpu::hip {
+
+const int major_version = CISTERN_HIP_MAJOR;
+
+#if CISTERN_HIP_MAJOR >= 6
+Status hipStreamGetDevice(Stream stream, int *device) {
+    return simulate([&](Machine &machine) { *device = device_of(machine, stream); });
+}
+#endif
+
+#if CISTERN_HIP_MAJOR >= 7
+Status hipStreamGetId(Stream stream, unsigned long long *id) {
+    return simulate([&](Machine &machine) { *id = machine.streams.id(resolve(machine, stream)); });
+}
+#endif
+
+}  // namespace cistern::gpu::hip

@@ -1,0 +1,250 @@
+#include "test/support/gpu_hip.hpp"
+
+#include <dlfcn.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <map>
+#include <stdexcept>
+
+#include "test/support/gpu_cuda.hpp"
+#include "test/support/gpu_stall.hpp"
+
+namespace cistern::gpu::hip {
+
+Api::Api(const std::string &path) : library(dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) {
+    if (library == nullptr) return;
+#define CISTERN_BIND(need, name, parameters) \
+    name = reinterpret_cast<decltype(name)>(dlsym(library, #name));
+    CISTERN_HIP_FUNCTIONS(CISTERN_BIND)
+    CISTERN_HIP_NEWER_FUNCTIONS(CISTERN_BIND)
+    CISTERN_HIP_APPLICATION_FUNCTIONS(CISTERN_BIND)
+    CISTERN_BIND(, hipGetStreamDeviceId, )
+#undef CISTERN_BIND
+    if (void *control = dlsym(library, simulated::control_symbol))
+        simulation = reinterpret_cast<simulated::ControlFunction *>(control)();
+}
+
+Api real_runtime() {
+    for (const char *soname : {"libamdhip64.so.7", "libamdhip64.so.6"}) {
+        if (const Api api{soname}; api.library != nullptr) return api;
+    }
+    return Api{"libamdhip64.so.5"};
+}
+
+}  // namespace cistern::gpu::hip
+
+namespace cistern::test {
+namespace {
+
+using namespace gpu::hip;
+
+constexpr size_t most_stalls = 16384;
+
+void check(Status status, const char *caller = __builtin_FUNCTION()) {
+    if (status == Status::success) return;
+    throw std::runtime_error("HIP error " + std::to_string(static_cast<unsigned>(status)) + " in " + caller);
+}
+
+Stream as_stream(void *handle) {
+    return static_cast<Stream>(handle);
+}
+
+// Hides this thread's calls from the simulated GPU's counts, and makes the stream's device
+// current, or for a default stream the given one.
+class Scope {
+public:
+    Scope(const Api &api, int device, void *stream = nullptr) : api_(api) {
+        if (reinterpret_cast<uintptr_t>(stream) > per_thread_stream) {
+            if (api_.hipStreamGetDevice == nullptr) {
+                device = api_.hipGetStreamDeviceId(as_stream(stream));
+            } else {
+                check(api_.hipStreamGetDevice(as_stream(stream), &device));
+            }
+        }
+        check(api_.hipGetDevice(&previous_));
+        check(api_.hipSetDevice(device));
+    }
+    Scope(const Scope &) = delete;
+    ~Scope() { api_.hipSetDevice(previous_); }
+
+    const Api *operator->() const { return &api_; }
+
+private:
+    const Api &api_;
+    Unobserved unobserved_{api_.simulation};
+    int previous_ = 0;
+};
+
+class HipGpu final : public Gpu {
+public:
+    HipGpu(const Api &api, Backend backend) : api_(api), backend_(backend) {}
+
+    ~HipGpu() override {
+        const Unobserved unobserved{api_.simulation};
+        for (const auto &[device, state] : devices_) {
+            api_.hipHostFree(state.words);
+            api_.hipStreamDestroy(state.reader);
+        }
+    }
+
+    simulated::Control *simulation() override { return api_.simulation; }
+    [[nodiscard]] Traits traits() const override { return {.current_context = false}; }
+    [[nodiscard]] std::string provider_name() const override { return "hip"; }
+    [[nodiscard]] std::string spec_suffix() const override { return test::spec_suffix(backend_); }
+    void select_device(int device) override { selected_ = device; }
+
+    int device_count() override {
+        int count = 0;
+        check(on(nullptr)->hipGetDeviceCount(&count));
+        return count;
+    }
+
+    size_t free_bytes() override {
+        size_t free = 0;
+        size_t total = 0;
+        (void)device();
+        check(on(nullptr)->hipMemGetInfo(&free, &total));
+        return free;
+    }
+
+    void *create_stream(bool blocking) override {
+        Stream stream = nullptr;
+        (void)device();  // while no capture or stall is in the way
+        check(on(nullptr)->hipStreamCreateWithFlags(&stream, blocking ? 0 : stream_non_blocking));
+        return stream;
+    }
+
+    void destroy_stream(void *stream) override { check(on(stream)->hipStreamDestroy(as_stream(stream))); }
+
+    [[nodiscard]] void *per_thread_stream() const override {
+        return reinterpret_cast<void *>(gpu::hip::per_thread_stream);
+    }
+
+    std::unique_ptr<Stall> stall(void *stream, std::chrono::milliseconds timeout) override {
+        const size_t index = stalls_++;
+        if (index >= most_stalls) throw std::runtime_error("too many stalls in one test");
+        uint32_t *word = device().words + index;
+        *word = 0;
+        check(on(stream)->hipStreamWaitValue32(as_stream(stream), word, 1, wait_value_at_least, UINT32_MAX));
+        return std::make_unique<WordStall>(word, timeout);
+    }
+
+    void queue_write(void *dst, uint8_t value, size_t size, void *stream) override {
+        check(on(stream)->hipMemsetD8Async(dst, value, size, as_stream(stream)));
+    }
+
+    void queue_copy(void *dst, const void *src, size_t size, void *stream) override {
+        check(on(stream)->hipMemcpyAsync(dst, src, size, CopyKind::inferred, as_stream(stream)));
+    }
+
+    bool is_idle(void *stream) override {
+        const Status status = on(stream)->hipStreamQuery(as_stream(stream));
+        if (status != Status::not_ready) check(status);
+        return status == Status::success;
+    }
+
+    void synchronize(void *stream) override { check(on(stream)->hipStreamSynchronize(as_stream(stream))); }
+    void synchronize_device() override { check(on(nullptr)->hipDeviceSynchronize()); }
+
+    std::vector<uint8_t> read(const void *src, size_t size) override {
+        std::vector<uint8_t> bytes(size);
+        Stream reader = device().reader;
+        queue_copy(bytes.data(), src, size, reader);
+        synchronize(reader);
+        return bytes;
+    }
+
+    void *driver_alloc(cistern_memory_kind kind, size_t size) override {
+        const Scope api = on(nullptr);
+        void *ptr = nullptr;
+        check(kind == CISTERN_MEMORY_PINNED    ? api->hipHostMalloc(&ptr, size, host_alloc_portable | host_alloc_mapped)
+              : kind == CISTERN_MEMORY_MANAGED ? api->hipMallocManaged(&ptr, size, attach_global)
+                                               : api->hipMalloc(&ptr, size));
+        return ptr;
+    }
+
+    void driver_free(cistern_memory_kind kind, void *ptr) override {
+        const Scope api = on(nullptr);
+        check(kind == CISTERN_MEMORY_PINNED ? api->hipHostFree(ptr) : api->hipFree(ptr));
+    }
+
+    test::CaptureMode capture_mode() override {
+        const test::CaptureMode mode = exchange_capture_mode(test::CaptureMode::relaxed);
+        exchange_capture_mode(mode);
+        return mode;
+    }
+
+    void set_capture_mode(test::CaptureMode mode) override { exchange_capture_mode(mode); }
+
+    void begin_capture(void *stream) override {
+        check(on(stream)->hipStreamBeginCapture(as_stream(stream), gpu::hip::CaptureMode::global));
+    }
+
+    bool end_capture(void *stream) override {
+        const Scope api = on(stream);
+        Graph graph = nullptr;
+        const Status status = api->hipStreamEndCapture(as_stream(stream), &graph);
+        if (status == Status::capture_invalidated) {
+            api->hipGetLastError();
+            return false;
+        }
+        check(status);
+        check(api->hipGraphDestroy(graph));
+        return true;
+    }
+
+private:
+    struct DeviceState {
+        Stream reader = nullptr;
+        uint32_t *words = nullptr;  // one for each stall
+    };
+
+    const DeviceState &device() {
+        const std::scoped_lock lock{mutex_};
+        DeviceState &state = devices_[selected_];
+        if (state.reader != nullptr) return state;
+        state.words = static_cast<uint32_t *>(driver_alloc(CISTERN_MEMORY_PINNED, most_stalls * sizeof(uint32_t)));
+        check(on(nullptr)->hipStreamCreateWithFlags(&state.reader, stream_non_blocking));
+        return state;
+    }
+
+    Scope on(void *stream) { return {api_, selected_, stream}; }
+
+    test::CaptureMode exchange_capture_mode(test::CaptureMode mode) {
+        auto exchanged = static_cast<gpu::hip::CaptureMode>(mode);
+        check(on(nullptr)->hipThreadExchangeStreamCaptureMode(&exchanged));
+        return static_cast<test::CaptureMode>(exchanged);
+    }
+
+    const Api api_;
+    const Backend backend_;
+    std::atomic<int> selected_ = 0;
+    std::atomic<size_t> stalls_ = 0;
+    std::mutex mutex_;
+    std::map<int, DeviceState> devices_;
+};
+
+}  // namespace
+
+std::unique_ptr<Gpu> open_hip_gpu(Backend backend, const simulated::Profile &profile) {
+    const BackendInfo &info = info_of(backend);
+    // Streams that share a hardware queue stall together.
+    if (backend == Backend::real_hip) setenv("GPU_MAX_HW_QUEUES", "16", 0);
+    if (backend == Backend::hip_over_cuda && open_gpu(Backend::real_cuda) == nullptr) return nullptr;
+    Api api = info.driver == nullptr ? real_runtime() : Api{simulated_library_path(info.driver)};
+    if (backend == Backend::hip_over_simulated_cuda)
+        api.simulation = gpu::cuda::Api{simulated_library_path()}.simulation;
+    if (info.is_simulated) {
+        if (api.simulation == nullptr) throw std::runtime_error(std::string{"no "} + info.driver);
+        api.simulation->reset(profile);
+        const Unobserved unobserved{api.simulation};
+        if (profile.device_count != 0) check(api.hipInit(0));
+        api.hipGetLastError();
+    } else if (api.hipInit == nullptr || api.simulation != nullptr || api.hipInit(0) != Status::success) {
+        return nullptr;
+    }
+    return std::make_unique<HipGpu>(api, backend);
+}
+
+}  // namespace cistern::test
