@@ -8,6 +8,7 @@ file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_
 set_property(TARGET cistern_cli APPEND PROPERTY INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
 install(TARGETS cistern_cli EXPORT cistern)
 install(DIRECTORY include/cistern TYPE INCLUDE)
+install(TARGETS cistern_headers EXPORT cistern INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 
 file(RELATIVE_PATH pc_to_include
   ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})

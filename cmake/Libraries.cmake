@@ -6,6 +6,12 @@ set(cistern_cxx_runtime ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})
 list(REMOVE_ITEM cistern_cxx_runtime "" ${CMAKE_C_IMPLICIT_LINK_LIBRARIES})
 list(REMOVE_DUPLICATES cistern_cxx_runtime)
 
+# All that a plugin needs, since it links nothing of Cistern.
+add_library(cistern_headers INTERFACE)
+add_library(cistern::headers ALIAS cistern_headers)
+set_target_properties(cistern_headers PROPERTIES EXPORT_NAME headers)
+target_include_directories(cistern_headers INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+
 function(cistern_configure_target target)
   set_target_properties(${target} PROPERTIES
     CXX_STANDARD 20 CXX_STANDARD_REQUIRED ON CXX_EXTENSIONS OFF

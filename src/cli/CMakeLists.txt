@@ -12,9 +12,13 @@ target_link_libraries(cistern_replay PUBLIC cistern::cistern)
 # The plugins are loaded, not linked, so nothing else would build them for it.
 add_dependencies(cistern_replay ${cistern_libraries})
 
-add_executable(cistern_cli command.cpp info.cpp json_writer.cpp main.cpp replay.cpp survey.cpp)
+add_executable(cistern_cli
+  check.cpp command.cpp info.cpp json_writer.cpp main.cpp replay.cpp survey.cpp
+  check/blocks.cpp check/isolation.cpp check/pool.cpp check/provider.cpp check/release.cpp
+  check/stream_order.cpp check/subject.cpp check/threads.cpp check/transfers.cpp check/trial.cpp
+  check/verdict.cpp)
 add_executable(cistern::cli ALIAS cistern_cli)
 cistern_configure_target(cistern_cli)
 set_target_properties(cistern_cli PROPERTIES
   OUTPUT_NAME cistern EXPORT_NAME cli BUILD_RPATH_USE_ORIGIN ON)
-target_link_libraries(cistern_cli PRIVATE cistern_replay)
+target_link_libraries(cistern_cli PRIVATE cistern_replay -pthread)

@@ -24,9 +24,9 @@ void print_help(const Command &command) {
     for (const Option &option : command.options) std::printf(" [%s]", spelling(option).c_str());
     std::printf("\n\n%s.\n%s\n\nOptions:\n", command.summary, command.details);
     for (const Option &option : command.options) {
-        std::printf("  %-13s %s\n", spelling(option).c_str(), option.help);
+        std::printf("  %-18s %s\n", spelling(option).c_str(), option.help);
     }
-    std::printf("  %-13s %s\n", "-h, --help", "print this help");
+    std::printf("  %-18s %s\n", "-h, --help", "print this help");
 }
 
 std::vector<option> getopt_table(const Command &command) {

@@ -28,6 +28,7 @@ struct Command {
     void (*run)(const Arguments &arguments);
 };
 
+extern const Command check_command;
 extern const Command info_command;
 extern const Command replay_command;
 

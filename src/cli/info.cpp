@@ -1,4 +1,5 @@
 // cistern info: what works on this machine, and why the rest does not.
+#include <algorithm>
 #include <array>
 #include <cistern/plugin/kit.hpp>
 #include <cstdio>
@@ -65,6 +66,14 @@ void write_details(JsonWriter &json, const MemorySurvey &memory) {
 
 void write_details(JsonWriter &json, const DeviceSurvey &device) {
     json.text("description", device.description);
+    json.boolean("integrated", device.is_integrated);
+    json.boolean("managed_pages_migrate", device.managed_pages_migrate);
+    json.integer("total_bytes", device.total_bytes);
+    if (device.free_unknown) {
+        json.text("free_bytes_unknown", *device.free_unknown);
+    } else {
+        json.integer("free_bytes", device.free_bytes);
+    }
     write_array(json, "memory_kinds", device.memory_kinds);
 }
 
@@ -81,14 +90,38 @@ bool print_line(int depth, const Finding &finding, const std::string &summary) {
     return !finding.missing;
 }
 
+// Features with the same answer share a line.
+void print_features(const std::vector<Finding> &features) {
+    std::vector<Finding> lines;
+    for (const Finding &feature : features) {
+        const auto same = std::find_if(lines.begin(), lines.end(), [&](const Finding &line) {
+            return line.missing == feature.missing;
+        });
+        if (same == lines.end()) {
+            lines.push_back(feature);
+        } else {
+            same->name += ", " + feature.name;
+        }
+    }
+    for (const Finding &line : lines) print_line(3, line, "yes");
+}
+
 void print_device(const DeviceSurvey &device) {
     if (!print_line(1, device, device.description)) return;
+    if (!device.is_host) {
+        print_line(2, {"integrated", {}}, device.is_integrated ? "yes" : "no");
+        print_line(2, {"managed pages migrate", {}}, device.managed_pages_migrate ? "yes" : "no");
+    }
+    std::string free = kit::SizeText{device.free_bytes}.c_str();
+    if (device.total_bytes != 0)
+        free.append(" of ").append(kit::SizeText{device.total_bytes}.c_str());
+    print_line(2, {"free", device.free_unknown}, free);
     for (const MemorySurvey &memory : device.memory_kinds) {
         const std::string total =
             memory.total_bytes == 0 ? "memory" : kit::SizeText{memory.total_bytes}.c_str();
         print_line(2, memory,
                    total + " in units of " + kit::SizeText{memory.granularity_bytes}.c_str());
-        for (const Finding &feature : memory.features) print_line(3, feature, "yes");
+        print_features(memory.features);
     }
 }
 

@@ -21,10 +21,13 @@ constexpr Named<cistern_memory_kind> memory_kinds[] = {{CISTERN_MEMORY_HOST, "ho
 constexpr Named<cistern_feature> features[] = {{CISTERN_FEATURE_VIRTUAL_MEMORY, "virtual_memory"},
                                                {CISTERN_FEATURE_STREAMS, "streams"},
                                                {CISTERN_FEATURE_TRANSFERS, "transfers"},
-                                               {CISTERN_FEATURE_CLASSIFICATION, "classification"}};
+                                               {CISTERN_FEATURE_CLASSIFICATION, "classification"},
+                                               {CISTERN_FEATURE_HINTS, "hints"},
+                                               {CISTERN_FEATURE_REGISTRATION, "registration"},
+                                               {CISTERN_FEATURE_PEERS, "peers"}};
 
 // Cistern's own plugins are listed even when their files are absent, so that the user learns why.
-constexpr const char *shipped_plugins[] = {"cuda"};
+constexpr const char *shipped_plugins[] = {"cuda", "hip", "level_zero"};
 
 std::optional<std::string> reason(cistern_status status) {
     if (status == CISTERN_OK) return std::nullopt;
@@ -63,6 +66,12 @@ DeviceSurvey survey_device(const std::string &spec) {
     if (plain.missing) return device;
     const cistern_provider_info info = describe(plain.provider.get());
     device.description = info.device_name;
+    device.is_host = info.kind == CISTERN_MEMORY_HOST;
+    device.is_integrated = (info.flags & CISTERN_PROVIDER_INTEGRATED) != 0;
+    device.managed_pages_migrate = (info.flags & CISTERN_PROVIDER_MANAGED_MIGRATES) != 0;
+    device.total_bytes = info.total_bytes;
+    device.free_unknown =
+        reason(cistern_provider_available(plain.provider.get(), &device.free_bytes));
     for (const auto &kind : memory_kinds) {
         if (kind.value == info.kind) {
             device.memory_kinds.push_back(survey_memory(kind.name, plain));

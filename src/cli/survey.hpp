@@ -22,6 +22,12 @@ struct MemorySurvey : Finding {
 
 struct DeviceSurvey : Finding {
     std::string description{};
+    bool is_host = false;
+    bool is_integrated = false;
+    bool managed_pages_migrate = false;
+    size_t total_bytes = 0;
+    size_t free_bytes = 0;
+    std::optional<std::string> free_unknown{};  // the reason
     std::vector<MemorySurvey> memory_kinds{};
 };
 
@@ -31,7 +37,7 @@ struct ProviderSurvey : Finding {
     std::vector<DeviceSurvey> devices{};
 };
 
-// It creates no GPU context.
+// Each GPU has a context for a moment, one after another: its free memory cannot be read without.
 std::vector<ProviderSurvey> survey_providers();
 
 // The provider that the spec "auto" opens.

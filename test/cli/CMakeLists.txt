@@ -1,21 +1,32 @@
+set(examples ${PROJECT_SOURCE_DIR}/examples/plugin)
+add_library(cistern_bump MODULE ${examples}/bump.c)
+add_library(cistern_guarded MODULE ${examples}/guarded.c)
+add_library(cistern_quota MODULE ${examples}/quota.c)
 add_library(cistern_faulty MODULE faulty_pool.cpp)
-target_include_directories(cistern_faulty PRIVATE ${PROJECT_SOURCE_DIR}/include)
+add_library(cistern_flawed MODULE flawed_provider.cpp)
+add_library(cistern_spoiled MODULE spoiled_pool.cpp ${examples}/bump.c)
+set(plugins
+  cistern_bump cistern_faulty cistern_flawed cistern_guarded cistern_quota cistern_spoiled)
+foreach(plugin ${plugins})
+  target_link_libraries(${plugin} PRIVATE cistern::headers -pthread)
+endforeach()
 
 add_library(driver_with_pool MODULE driver_with_pool.c)
 target_compile_definitions(driver_with_pool PRIVATE _POSIX_C_SOURCE=200809L)
 target_link_libraries(driver_with_pool PRIVATE simulated_cuda)
 
 # Not beside libcistern, where every program would find them.
-foreach(module cistern_faulty driver_with_pool)
+foreach(module ${plugins} driver_with_pool)
   cistern_configure_target(${module})
   set_target_properties(${module} PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/cli_test)
 endforeach()
 
 cistern_add_test(cli_test
-  SOURCES benchmark_test.cpp command_test.cpp player_test.cpp replay_test.cpp trace_test.cpp
+  SOURCES benchmark_test.cpp check_test.cpp command_test.cpp player_test.cpp replay_test.cpp
+    trace_test.cpp
   LIBRARIES cistern_replay)
-add_dependencies(cli_test cistern_cli replay_benchmark cistern_faulty driver_with_pool stub_cuda)
+add_dependencies(cli_test cistern_cli replay_benchmark ${plugins} driver_with_pool stub_cuda)
 
 add_test(NAME cli_json COMMAND ${CMAKE_COMMAND}
   -DCOMMAND_PATH=$<TARGET_FILE:cistern_cli>

@@ -20,7 +20,7 @@ TEST_F(Command, PrintsItsVersion) {
 TEST_F(Command, HelpsWithEveryCommand) {
     const Outcome overview = run({"cistern", "--help"});
     EXPECT_EQ(overview.exit_code, 0);
-    for (const std::string name : {"info", "replay"}) {
+    for (const std::string name : {"check", "info", "replay"}) {
         EXPECT_TRUE(contains(overview.output, "\n  " + name + " "));
         const Outcome help = run({"cistern", name, "--help"});
         EXPECT_EQ(help.exit_code, 0);
@@ -38,6 +38,9 @@ TEST_F(Command, NamesWhatIsWrongWithACommandLine) {
         {{"cistern", "replay", "a", "--pool"}, "--pool needs a value"},
         {{"cistern", "replay", "--fast", "a"}, "unknown option \"--fast\""},
         {{"cistern", "replay", "--", "--json"}, "--json: cannot open"},
+        {{"cistern", "check"}, "missing SPEC"},
+        {{"cistern", "check", "os", "--timeout", "0"}, "bad timeout \"0\""},
+        {{"cistern", "check", "os", "--timeout", "2s"}, "bad timeout \"2s\""},
         {{"cistern", "info", "-xy"}, "unknown option \"-xy\""},
         {{"cistern", "info", "os"}, "unexpected argument \"os\""},
     };
@@ -62,9 +65,11 @@ TEST_F(Info, ListsEachDeviceWithItsMemoryKindsAndTheDriver) {
     EXPECT_EQ(outcome.exit_code, 0);
     for (const char *part :
          {"cuda: driver opened by Cistern: /", "\n  cuda:0: ", "\n  cuda:1: ",
-          "\n    device: 80.0 GiB in units of 2.0 MiB\n      virtual_memory: yes\n",
+          "\n    integrated: no\n    managed pages migrate: yes\n    free: 80.0 GiB of 80.0 GiB\n",
+          "\n    device: 80.0 GiB in units of 2.0 MiB\n      virtual_memory, streams, transfers, ",
+          "classification, hints, registration, peers: yes\n", "\nhip: ", "\nlevel_zero: ",
           "\n    pinned: ", "\n    managed: ", "\nos: needs no driver\n",
-          "\n    host: ", "\n      streams: unavailable: ", "\nauto: cuda:0\n"}) {
+          "\n    host: ", ", peers: unavailable: os is ", "\nauto: cuda:0\n"}) {
         EXPECT_TRUE(contains(outcome.output, part));
     }
 }
@@ -76,6 +81,14 @@ TEST_F(Info, SaysWhyADriverDoesNotWork) {
     EXPECT_TRUE(contains(outcome.output, "cuda: unavailable: "));
     EXPECT_TRUE(contains(outcome.output, "stub"));
     EXPECT_TRUE(contains(outcome.output, "\nauto: os\n"));
+}
+
+TEST_F(Info, ListsAStackedProviderWithWhatItNeeds) {
+    set_variable("CISTERN_PLUGIN_PATH", built_library("cli_test"));
+    const Outcome outcome = run({"cistern", "info"});
+    EXPECT_EQ(outcome.exit_code, 0);
+    EXPECT_TRUE(contains(outcome.output, "\nquota: unavailable: "));
+    EXPECT_TRUE(contains(outcome.output, "wraps another provider"));
 }
 
 TEST_F(Info, SaysWhyAPluginOrTheDefaultDoesNotWork) {

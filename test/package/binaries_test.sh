@@ -31,6 +31,8 @@ for name in "$@"; do
     exports=$(nm -D --defined-only "$shared" | awk '$2 != "A" { print $3 }')
     [[ -n $exports ]] || fail "lib$name exports nothing"
     matching -v '^cistern_' <<<"$exports" | expect_none "lib$name exports"
+    [[ $name == cistern || ${exports%%@*} == "cistern_plugin_${name#cistern_}" && $exports != *$'\n'* ]] ||
+        fail "lib$name exports more than its entry:"$'\n'"$exports"
 
     # The archive has the same code, without the start-up files that every shared object gets.
     readelf -SW "$static" | matching -E '\.(init_array|fini_array|ctors|dtors)' |

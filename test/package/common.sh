@@ -34,9 +34,14 @@ matching() {
     grep "$@" || (($? == 1))
 }
 
-# A copy of the consumer project, outside the checkout.
+# A copy of the consumer project, outside the checkout. The arguments are the GPU providers to use.
 copy_consumer() {
     cp -R "$SOURCE/test/package/consumer" "$scratch/consumer"
+    {
+        printf '#include <cistern/%s.h>\n' "$@"
+        echo "#define EACH_VENDOR(X)$(printf ' X(%s)' "$@")"
+    } >"$scratch/consumer/vendors.h"
+    echo "set(vendors $*)" >"$scratch/consumer/vendors.cmake"
 }
 
 # Runs the four programs of consumer/CMakeLists.txt in $1; the shared libraries are in $2.

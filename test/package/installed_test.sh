@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# The installed package works after it has been moved: the command, CMake and pkg-config.
+# The installed package works after it has been moved: the command, CMake and pkg-config. The
+# arguments are the libraries' names, the core's first.
 # shellcheck source=test/package/common.sh
 source "$SOURCE/test/package/common.sh"
 skip_without pkg-config
@@ -8,7 +9,9 @@ skip_without pkg-config
 prefix=$scratch/moved
 mv "$scratch/first" "$prefix"
 libraries=$prefix/$LIBDIR
-copy_consumer
+plugins=("${@:2}")
+vendors=("${plugins[@]#cistern_}")
+copy_consumer "${vendors[@]}"
 cd "$scratch"
 
 matching -rIlF -e "$SOURCE/" -e "$BUILD/" -e "$scratch" "$prefix" | expect_none "absolute paths in"
@@ -36,12 +39,12 @@ compile() {
     "$CC" consumer/main.c -o "with_pkg_config/$1" "$2" "${flags[@]}" -Wl,-rpath,"$libraries"
 }
 compile shared -ULINKED_PLUGIN cistern
-compile shared_linked_plugin -DLINKED_PLUGIN cistern_cuda
+compile shared_linked_plugin -DLINKED_PLUGIN "${plugins[@]}"
 # A linker takes an archive only where no shared library stands beside it.
 mkdir hidden
 mv "$libraries"/*.so hidden
 compile static -ULINKED_PLUGIN --static cistern
-compile static_linked_plugin -DLINKED_PLUGIN --static cistern_cuda
+compile static_linked_plugin -DLINKED_PLUGIN --static "${plugins[@]}"
 mv hidden/* "$libraries"
 run_consumers with_pkg_config "$libraries"
 
@@ -52,7 +55,10 @@ read -ra flags <<<"$(pkg-config --static --cflags --libs cistern)"
 needed_libraries example | matching cistern | expect_none "the example needs"
 CISTERN_DEFAULT=os ./example
 
-echo "== the command, with no CUDA plugin"
-rm "$libraries"/libcistern_cuda.so*
-"$prefix/bin/cistern" info | grep '^cuda: unavailable: .*libcistern_cuda\.so' ||
-    fail "info does not say that the plugin's file is missing"
+echo "== the command, with no GPU plugins"
+rm "$libraries"/libcistern_*.so*
+"$prefix/bin/cistern" info >listing
+for vendor in "${vendors[@]}"; do
+    grep "^$vendor: unavailable: .*libcistern_$vendor\.so" listing ||
+        fail "info does not say that the file of $vendor is missing"
+done

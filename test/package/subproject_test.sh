@@ -3,9 +3,10 @@
 # gets Cistern: "git" for FetchContent from a local git URL, or "folder" for add_subdirectory.
 # shellcheck source=test/package/common.sh
 source "$SOURCE/test/package/common.sh"
-unset CFLAGS CXXFLAGS "${!GIT_@}"
+# With no build type and no flags nothing is optimised, which is quickest to compile.
+unset CFLAGS CXXFLAGS CMAKE_BUILD_TYPE "${!GIT_@}"
 
-copy_consumer
+copy_consumer cuda
 cd "$scratch"
 
 if [[ $1 == git ]]; then
@@ -24,14 +25,10 @@ else
 fi
 
 "$CMAKE" -S consumer -B build "$option" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
-if [[ $1 == git ]]; then
-    "$CMAKE" --build build --parallel 2
-    run_consumers build "$scratch/build/_deps/cistern-build/lib"
-else
-    # The same targets as from git, so the hardest of the four links is enough.
-    "$CMAKE" --build build --parallel 2 --target static_linked_plugin
-    build/static_linked_plugin
-fi
+# Both ways give the same targets, so one builds the shared libraries and the other the static ones.
+[[ $1 == git ]] && program=shared_linked_plugin || program=static_linked_plugin
+"$CMAKE" --build build --parallel 2 --target "$program"
+"build/$program"
 
 grep '"command".*consumer/main\.c' build/compile_commands.json |
     matching -oE ' -(W|f|O|std|DCISTERN)[^ ]*' | expect_none "the parent's sources got the flags"

@@ -1,12 +1,34 @@
-/* Uses a host pool, then reaches the CUDA plugin, which is either linked in or loaded. */
+/* Uses a host pool, then reaches the GPU plugins, which are either linked in or loaded. */
 #include <cistern/cistern.h>
-#include <cistern/cuda.h>
 #include <stdio.h>
 #include <string.h>
+
+#if __has_include("vendors.h") /* the test writes it */
+#include "vendors.h"
+#else
+#define EACH_VENDOR(X) X(cuda)
+#endif
+
+#ifdef LINKED_PLUGIN
+#define PLUGIN(vendor) cistern_plugin_##vendor()
+#else
+#define PLUGIN(vendor) NULL
+#endif
 
 static int fail(const char *step) {
     fprintf(stderr, "%s: %s\n", step, cistern_last_error());
     return 1;
+}
+
+static int reach(const char *spec, const cistern_plugin *linked) {
+    if (linked != NULL && cistern_plugin_register(linked) != CISTERN_OK) return fail("register");
+    /* Only the plugin knows its kinds of memory, so this answer needs it, but no GPU. */
+    cistern_pool *pool = NULL;
+    if (cistern_pool_open(spec, &pool) != CISTERN_INVALID_ARGUMENT ||
+        strstr(cistern_last_error(), "managed") == NULL) {
+        return fail("the plugin did not answer");
+    }
+    return 0;
 }
 
 int main(void) {
@@ -19,13 +41,6 @@ int main(void) {
     if (cistern_free(block) != CISTERN_OK) return fail("free");
     if (cistern_pool_close(pool) != CISTERN_OK) return fail("close");
 
-#ifdef LINKED_PLUGIN
-    if (cistern_plugin_register(cistern_plugin_cuda()) != CISTERN_OK) return fail("register");
-#endif
-    /* Only the plugin knows its kinds of memory, so this answer needs it, but no GPU. */
-    if (cistern_pool_open("cuda,memory=paper", &pool) != CISTERN_INVALID_ARGUMENT ||
-        strstr(cistern_last_error(), "managed") == NULL) {
-        return fail("the CUDA plugin did not answer");
-    }
-    return 0;
+#define REACH(vendor) || reach(#vendor ",memory=paper", PLUGIN(vendor))
+    return 0 EACH_VENDOR(REACH);
 }

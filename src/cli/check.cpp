@@ -1,0 +1,164 @@
+// cistern check: runs the conformance checks on a pool and its provider.
+#include <array>
+#include <charconv>
+#include <cstdio>
+
+#include "src/cli/check/checks.hpp"
+#include "src/cli/check/isolation.hpp"
+#include "src/cli/command.hpp"
+#include "src/cli/errors.hpp"
+#include "src/cli/json_writer.hpp"
+
+namespace cistern::cli {
+namespace {
+
+struct Check {
+    const char *name;
+    void (*run)(Trial &trial);  // null for the one that only opens the spec
+    bool is_essential = false;  // after its failure, all the rest would fail in the same way
+};
+
+constexpr Check checks[]{{"open", nullptr, true},
+                         {"segments", check_segments, true},
+                         {"pages", check_pages},
+                         {"allocation", check_allocation, true},
+                         {"alignment", check_alignment},
+                         {"overlap", check_overlap},
+                         {"integrity", check_integrity},
+                         {"zeroing", check_zeroing},
+                         {"realloc", check_realloc},
+                         {"query", check_query},
+                         {"misuse", check_misuse},
+                         {"statistics", check_statistics},
+                         {"limit", check_limit},
+                         {"reset", check_reset},
+                         {"trim", check_trim},
+                         {"threads", check_threads},
+                         {"fork", check_fork},
+                         {"copies", check_copies},
+                         {"fills", check_fills},
+                         {"streams", check_streams},
+                         {"stream_order", check_stream_order},
+                         {"hints", check_hints},
+                         {"registration", check_registration},
+                         {"release_on_trim", check_release_on_trim},
+                         {"release_on_close", check_release_on_close}};
+
+constexpr std::array results{Result::passed, Result::failed, Result::skipped};
+
+const char *name_of(Result result) {
+    return result == Result::passed ? "passed" : result == Result::failed ? "failed" : "skipped";
+}
+
+size_t count_of(const std::vector<Verdict> &verdicts, Result result) {
+    size_t count = 0;
+    for (const Verdict &verdict : verdicts) count += verdict.result == result ? 1 : 0;
+    return count;
+}
+
+// In the child.
+Verdict perform(const Check &check, const Subject &subject) {
+    if (check.run == nullptr) return {Result::passed, subject.description};
+    Trial trial{subject};
+    Verdict verdict{Result::passed, {}};
+    try {
+        check.run(trial);
+    } catch (const Verdict &thrown) {
+        if (thrown.result != Result::skipped) throw;
+        verdict = thrown;
+    }
+    trial.close();
+    return verdict;
+}
+
+std::chrono::seconds read_time_limit(const Arguments &arguments) {
+    const auto given = arguments.options.find("timeout");
+    if (given == arguments.options.end()) return std::chrono::seconds{30};
+    const std::string &text = given->second;
+    int32_t seconds = 0;
+    const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), seconds);
+    if (error != std::errc{} || stop != text.data() + text.size() || seconds <= 0) {
+        throw BadUsage("bad timeout \"" + text + "\"; give a whole number of seconds, from 1");
+    }
+    return std::chrono::seconds{seconds};
+}
+
+void print_line(const Check &check, const Verdict &verdict) {
+    std::printf("%-17s %s%s%s\n", check.name, name_of(verdict.result),
+                verdict.detail.empty() ? "" : ": ", verdict.detail.c_str());
+    std::fflush(stdout);
+}
+
+void print_json(const std::string &spec, const std::vector<Verdict> &verdicts) {
+    JsonWriter json;
+    json.text("pool", spec);
+    for (const Result result : results) json.integer(name_of(result), count_of(verdicts, result));
+    json.begin_array("checks");
+    for (size_t index = 0; index < verdicts.size(); ++index) {
+        json.begin_object();
+        json.text("name", checks[index].name);
+        json.text("result", name_of(verdicts[index].result));
+        json.text("detail", verdicts[index].detail);
+        json.end();
+    }
+    json.end();
+    json.print();
+}
+
+void run(const Arguments &arguments) {
+    const std::string &spec = arguments.operand;
+    const bool as_json = arguments.options.contains("json");
+    std::optional<Subject> subject;  // each child makes its own
+    Isolation isolation{[&](size_t index) {
+                            if (!subject) subject.emplace(spec);
+                            return perform(checks[index], *subject);
+                        },
+                        read_time_limit(arguments)};
+
+    std::vector<Verdict> verdicts;
+    std::optional<Verdict> for_the_rest;
+    for (const Check &check : checks) {
+        Verdict verdict = for_the_rest ? *for_the_rest : isolation.run(verdicts.size());
+        if (verdict.result == Result::bad_spec || verdict.result == Result::cannot_open) {
+            if (verdicts.empty() && verdict.result == Result::bad_spec)
+                throw BadInput(verdict.detail);
+            if (verdicts.empty()) throw Failure(verdict.detail);
+            // A later child could not do what the first one did.
+            verdict.result = Result::failed;
+        }
+        if (verdict.result == Result::failed && check.is_essential) {
+            for_the_rest = {Result::skipped, std::string{check.name} + " failed"};
+        }
+        if (!as_json) print_line(check, verdict);
+        verdicts.push_back(std::move(verdict));
+    }
+
+    const size_t failed = count_of(verdicts, Result::failed);
+    if (as_json) {
+        print_json(spec, verdicts);
+    } else {
+        std::printf("\n%zu passed, %zu failed, %zu skipped\n", count_of(verdicts, Result::passed),
+                    failed, count_of(verdicts, Result::skipped));
+    }
+    if (failed == 0) return;
+    std::fflush(stdout);
+    throw Failure(formatted("%zu of %zu checks failed", failed, verdicts.size()));
+}
+
+constexpr std::array options{
+    Option{"timeout", "SECONDS", "how long one check may take (default: 30)"},
+    Option{"json", nullptr, "print JSON instead of a list"},
+};
+
+}  // namespace
+
+constinit const Command check_command{
+    "check",
+    "SPEC",
+    "Check that a pool and its provider do what they must",
+    "SPEC names the pool, such as os, cuda:1,memory=managed or os,pool=mine. Each check passes,\n"
+    "fails with the cause, or is skipped with the reason.",
+    options,
+    run};
+
+}  // namespace cistern::cli
