@@ -21,7 +21,7 @@ cistern_status classify(void *provider, const void *ptr, cistern_memory_kind *ki
     Provider &self = Provider::from(provider);
     *kind = CISTERN_MEMORY_UNKNOWN;
     *device = -1;
-    return self.run({can_lapse, "classify a pointer"}, [&] {
+    return self.run({needs_driver, "classify a pointer"}, [&] {
         const Result result = self.driver().classify(ptr, *kind, *device);
         if (result) self.watch_driver();
         const bool is_absent = result.outcome == Outcome::not_initialized ||

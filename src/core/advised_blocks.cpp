@@ -11,6 +11,7 @@ void AdvisedBlocks::add(const cistern_block_info &block, cistern_advice advice, 
                   device};
     const std::lock_guard lock{locks::tables};
     sizes_[key] = block.size;
+    count_ = sizes_.size();
 }
 
 void AdvisedBlocks::undo(const cistern_provider &provider, const void *block) {
@@ -24,11 +25,12 @@ void AdvisedBlocks::undo_all(const cistern_provider &provider) {
 
 void AdvisedBlocks::undo_between(const cistern_provider &provider, uintptr_t first,
                                  uintptr_t last) {
-    for (;;) {
+    while (count_ != 0) {
         std::unique_lock lock{locks::tables};
         const auto found = sizes_.lower_bound({first, CISTERN_ADVICE_READ_MOSTLY, INT32_MIN});
         if (found == sizes_.end() || std::get<0>(found->first) > last) return;
         const auto entry = sizes_.extract(found);
+        count_ = sizes_.size();
         lock.unlock();
 
         const auto [address, advice, device] = entry.key();

@@ -24,7 +24,8 @@ private:
 
     void undo_between(const cistern_provider &provider, uintptr_t first, uintptr_t last);
 
-    std::map<Key, size_t> sizes_;  // guarded by locks::tables
+    std::map<Key, size_t> sizes_;   // guarded by locks::tables
+    std::atomic<size_t> count_{0};  // of sizes_, so that most frees take no lock
 };
 
 }  // namespace cistern::core

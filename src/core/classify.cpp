@@ -46,9 +46,10 @@ void observe(const Vendor &vendor, Watch &watch) {
 }
 
 void observe_new_drivers() {
+    // The fork hooks must be in place before the lock is first taken.
+    if (loads_seen == 0) start_runtime();
     const uint64_t loads = ask_loader(platform::count_loads);
     if (loads == loads_seen) return;
-    start_runtime();
     for (size_t index = 0; index < vendors.size(); ++index) {
         if (watches[index].observer == nullptr) observe(vendors[index], watches[index]);
     }
@@ -71,6 +72,7 @@ public:
 
     [[nodiscard]] Classification answer() const {
         if (found_.scope != nullptr) return found_;
+        if (has_gap_) return {CISTERN_MEMORY_UNKNOWN};
         for (size_t index = 0; index < vendors.size(); ++index) {
             if (watches[index].is_loaded && !has_answered_[index]) return {CISTERN_MEMORY_UNKNOWN};
         }
@@ -79,18 +81,25 @@ public:
 
 private:
     bool is_new(const cistern_provider &provider) {
-        if (provider.scope == nullptr || provider.inherited) return false;
+        if (provider.scope == nullptr) return false;
         if (std::find(asked_.begin(), asked_.end(), provider.scope) != asked_.end()) return false;
         asked_[asked_count_++ % asked_.size()] = provider.scope;
         return true;
     }
 
     bool ask(const cistern_provider &provider) {
-        const cistern_provider *lowest = &provider;
-        while (!lowest->upstreams.empty()) lowest = lowest->upstreams.front().get();
-        Classification said{CISTERN_MEMORY_UNKNOWN, -1, lowest->plugin_name, provider.scope};
+        Classification said{CISTERN_MEMORY_UNKNOWN, -1, lowest(provider).plugin_name,
+                            provider.scope};
         const auto &ops = provider.classification;
-        check(ops.classify(ops.state, ptr_, &said.kind, &said.device));
+        const cistern_status status = provider.inherited
+                                          ? CISTERN_UNSUPPORTED
+                                          : ops.classify(ops.state, ptr_, &said.kind, &said.device);
+        // Its driver stayed behind in a fork, or has shut down. Host memory must go on working.
+        if (status == CISTERN_UNSUPPORTED || status == CISTERN_UNAVAILABLE) {
+            has_gap_ = true;
+            return false;
+        }
+        check(status);
         for (size_t index = 0; index < vendors.size(); ++index) {
             if (std::strcmp(said.plugin_name, vendors[index].provider) == 0)
                 has_answered_[index] = true;
@@ -105,6 +114,7 @@ private:
     std::array<const void *, 8> asked_{};
     size_t asked_count_ = 0;
     std::array<bool, vendors.size()> has_answered_{};
+    bool has_gap_ = false;
 };
 
 cistern_pointer_info describe(const void *ptr, const char *function) {
@@ -112,11 +122,11 @@ cistern_pointer_info describe(const void *ptr, const char *function) {
     const Place place = locate(ptr, block);
     if (place == Place::idle) check(refuse_pointer(ptr, function));
     if (place == Place::foreign || block.kind == CISTERN_MEMORY_HOST) {
-        if (const ProviderReference registrar = registrar_of(ptr))
-            return {0, CISTERN_MEMORY_PINNED, -1, registrar->plugin_name, block.pool};
+        if (const ProviderReference registrar = find_registered(ptr, 1).registrar)
+            return {0, CISTERN_MEMORY_PINNED, -1, lowest(*registrar).plugin_name, block.pool};
     }
     if (place == Place::live)
-        return {0, block.kind, block.device, block.pool->provider->plugin_name, block.pool};
+        return {0, block.kind, block.device, lowest(*block.pool->provider).plugin_name, block.pool};
     const Classification found = classify_foreign(ptr);
     return {0, found.kind, found.device, found.plugin_name, nullptr};
 }

@@ -2,22 +2,69 @@
 
 #include "src/core/block.hpp"
 #include "src/core/classify.hpp"
+#include "src/core/locks.hpp"
 #include "src/core/registration.hpp"
 
 namespace cistern::core {
 namespace {
 
 Operand held_by(cistern_memory_kind kind, ProviderReference provider) {
-    if (provider == nullptr) return {};
     return {kind, provider.get(), std::move(provider)};
 }
 
+// How well a provider serves for memory of its driver on some device.
+enum class Fit { stack_elsewhere, observer, elsewhere, exact };
+
+Fit fit_of(const cistern_provider &provider, int32_t device) {
+    if (provider.is_observer) return Fit::observer;
+    if (device < 0 || device == provider.info.device) return Fit::exact;
+    return provider.upstreams.empty() ? Fit::elsewhere : Fit::stack_elsewhere;
+}
+
+ProviderReference fittest_provider(const Classification &memory) {
+    const std::lock_guard lock{locks::tables};
+    cistern_provider *best = nullptr;
+    for (cistern_provider *other = first_provider(); other != nullptr; other = other->next) {
+        if (other->scope != memory.scope || other->inherited) continue;
+        if (best == nullptr || fit_of(*other, memory.device) > fit_of(*best, memory.device))
+            best = other;
+    }
+    if (best == nullptr)
+        throw Error{CISTERN_UNAVAILABLE, "the provider that knew the memory has closed"};
+    ++best->references;
+    return ProviderReference{best};
+}
+
+// One like the model, on another device. A caller's context is tried first, since with some drivers
+// it spans the devices and is all that knows the memory.
+ProviderReference create_on(int32_t device, const cistern_provider &model) {
+    Spec spec = model.recipe.spec;
+    spec.device = device;
+    spec.sub_device = -1;
+    // Left to the provider, the kind might cost a trial of managed memory.
+    if (!spec.settings.contains("memory") && model.info.kind > CISTERN_MEMORY_PINNED)
+        spec.settings["memory"] = "device";
+    cistern_provider_setup setup = model.recipe.setup;
+    setup.device = nullptr;
+    try {
+        return create_provider(spec, &setup);
+    } catch (const Error &error) {
+        if (setup.context == nullptr || error.status != CISTERN_INVALID_ARGUMENT) throw;
+    }
+    setup.context = nullptr;
+    return create_provider(spec, &setup);
+}
+
+// Where no open provider is on the memory's device, one is made for the occasion.
 Operand inspect_foreign(const void *ptr) {
-    const Classification found = classify_foreign(ptr);
-    if (found.scope == nullptr) return {};
-    Operand operand = held_by(found.kind, provider_in_scope(found.scope, found.device));
-    if (operand.provider != nullptr) return operand;
-    throw Error{CISTERN_UNAVAILABLE, "the provider that knew the memory has closed"};
+    const Classification memory = classify_foreign(ptr);
+    if (memory.scope == nullptr) return {};
+    ProviderReference provider = fittest_provider(memory);
+    if (fit_of(*provider, memory.device) != Fit::exact) {
+        ProviderReference made = create_on(memory.device, *provider);
+        if (share_driver(*made, *provider) || provider->is_observer) provider = std::move(made);
+    }
+    return held_by(memory.kind, std::move(provider));
 }
 
 }  // namespace
@@ -37,9 +84,11 @@ Operand inspect(const void *ptr, size_t size, const char *function, const char *
                    place == Place::live ? "its block" : "the address space"));
     }
     if (place == Place::foreign || block.kind == CISTERN_MEMORY_HOST) {
-        Operand registered = held_by(CISTERN_MEMORY_PINNED, registrar_of(ptr));
-        if (place == Place::live || registered.provider != nullptr) return registered;
-        return inspect_foreign(ptr);
+        auto [registrar, uniform_bytes] = find_registered(ptr, size);
+        if (registrar == nullptr) return place == Place::live ? Operand{} : inspect_foreign(ptr);
+        Operand operand = held_by(CISTERN_MEMORY_PINNED, std::move(registrar));
+        if (uniform_bytes < size) operand.uniform_bytes = uniform_bytes;
+        return operand;
     }
     check(check_usable(*block.pool->provider));
     return {block.kind, block.pool->provider.get(), nullptr};

@@ -9,6 +9,8 @@ struct Operand {
     cistern_memory_kind kind = CISTERN_MEMORY_HOST;
     cistern_provider *provider = nullptr;  // null for plain host memory
     ProviderReference keep_alive;          // where no live block holds the provider open
+    // Less than the range if that is registered only in part. It then counts as pinned.
+    size_t uniform_bytes = SIZE_MAX;
 };
 
 // Throws Error if the range is null, runs past its block, or is a pool's idle memory.

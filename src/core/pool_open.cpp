@@ -216,6 +216,7 @@ cistern_status cistern_pool_create(cistern_provider *provider, const char *optio
         const Settings settings = parse_settings(text);
         const PoolChoice choice{settings};
         refuse_unknown_keys(settings, choice.keys);
-        *pool = create_pool(*provider, choice, settings);
+        // A provider that was borrowed from a pool does not bring that pool's key along.
+        *pool = create_pool(without_fallback(*provider), choice, settings);
     });
 }

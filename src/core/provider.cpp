@@ -135,14 +135,21 @@ ProviderReference create_with_memory(const cistern_provider &model, const std::s
     if (declares(provider_keys(spec.provider), "memory")) {
         spec.settings["memory"] = memory;
     } else if (!model.upstreams.empty()) {
-        upstream = create_with_memory(*model.upstreams.front(), memory);
+        upstream = create_with_memory(without_fallback(*model.upstreams.front()), memory);
         setup.upstream = upstream.get();
     } else {
-        throw Error{CISTERN_UNSUPPORTED,
-                    model.name + " has no " + memory + " memory to fall back on"};
+        throw Error{CISTERN_UNSUPPORTED, model.name + " has only one kind"};
     }
     spec.settings.erase("upstream");
     return create_provider(spec, &setup);
+}
+
+// An observer holds nothing, and the child may yet start the driver that it watches.
+bool stays_with_parent(const cistern_provider &provider) {
+    if (provider.is_observer) return false;
+    return provider.info.kind != CISTERN_MEMORY_HOST ||
+           (provider.info.flags & CISTERN_PROVIDER_SHARED_MAPPING) != 0 ||
+           (!provider.upstreams.empty() && stays_with_parent(*provider.upstreams.front()));
 }
 
 }  // namespace
@@ -166,35 +173,16 @@ ProviderReference create_fallback(cistern_provider &provider, const std::string 
     stack->plugin_name = provider.plugin_name;
     stack->recipe.spec = provider.recipe.spec;
     stack->upstreams.push_back(retain(provider));
-    stack->upstreams.push_back(create_with_memory(provider, memory));
+    try {
+        stack->upstreams.push_back(create_with_memory(provider, memory));
+    } catch (const Error &error) {
+        throw Error{error.status, "cannot fall back on " + memory + " memory: " + error.message};
+    }
     return start(std::move(stack), {});
 }
 
-ProviderReference provider_in_scope(const void *scope, int32_t device) {
-    const auto fitness = [device](const cistern_provider &provider) {
-        if (provider.is_observer) return 1;
-        if (device < 0 || device == provider.info.device) return 3;
-        return provider.upstreams.empty() ? 2 : 0;
-    };
-    ProviderReference found;
-    {
-        const std::lock_guard lock{locks::tables};
-        cistern_provider *best = nullptr;
-        for (cistern_provider *other = providers; other != nullptr; other = other->next) {
-            if (other->scope != scope || other->inherited) continue;
-            if (best == nullptr || fitness(*other) > fitness(*best)) best = other;
-        }
-        if (best == nullptr) return nullptr;
-        ++best->references;
-        found.reset(best);
-    }
-    const cistern_provider_setup &setup = found->recipe.setup;
-    if (fitness(*found) == 3 || setup.context != nullptr || setup.device != nullptr) return found;
-    Spec spec = found->recipe.spec;
-    spec.device = device;
-    spec.sub_device = -1;
-    spec.settings["memory"] = "device";
-    return create_provider(spec, &setup);
+const cistern_provider &lowest(const cistern_provider &provider) {
+    return provider.upstreams.empty() ? provider : lowest(*provider.upstreams.front());
 }
 
 ProviderReference retain(cistern_provider &provider) {
@@ -203,7 +191,7 @@ ProviderReference retain(cistern_provider &provider) {
     return ProviderReference{&provider};
 }
 
-const cistern_provider *first_provider() {
+cistern_provider *first_provider() {
     return providers;
 }
 
@@ -215,13 +203,9 @@ cistern_status check_usable(const cistern_provider &provider) {
                 provider.name.c_str());
 }
 
-// An observer holds nothing, and the child may yet start the driver that it watches.
 void mark_inherited_providers() {
-    for (cistern_provider *provider = providers; provider != nullptr; provider = provider->next) {
-        provider->inherited = !provider->is_observer &&
-                              (provider->info.kind != CISTERN_MEMORY_HOST ||
-                               (provider->info.flags & CISTERN_PROVIDER_SHARED_MAPPING) != 0);
-    }
+    for (cistern_provider *provider = providers; provider != nullptr; provider = provider->next)
+        provider->inherited = stays_with_parent(*provider);
 }
 
 }  // namespace cistern::core

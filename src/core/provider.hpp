@@ -90,15 +90,25 @@ ProviderReference create_observer(const std::string &name);
 // The provider, which has device memory, with the named kind behind it.
 ProviderReference create_fallback(cistern_provider &provider, const std::string &memory);
 
-// A provider of the same driver on that device: an open one, or else one made for the occasion.
-// Null if scope's providers have all closed.
-ProviderReference provider_in_scope(const void *scope, int32_t device);
+// The bottom of its stack, or itself.
+const cistern_provider &lowest(const cistern_provider &provider);
+
+// The provider that create_fallback was given, if it made this one; else itself.
+template <typename Provider>
+Provider &without_fallback(Provider &provider) {
+    return provider.upstreams.size() > 1 ? *provider.upstreams.front() : provider;
+}
+
+inline bool share_driver(const cistern_provider &one, const cistern_provider &other) {
+    return one.scope != nullptr && one.scope == other.scope;
+}
 
 Keys provider_keys(const std::string &name);
 ProviderReference retain(cistern_provider &provider);
 
-// Newest first. The caller is in a QueryScope, and uses only providers that can classify.
-const cistern_provider *first_provider();
+// Newest first. The caller holds locks::tables, or else is in a QueryScope and uses only providers
+// that can classify.
+cistern_provider *first_provider();
 
 // CISTERN_OK unless the provider is inherited.
 cistern_status check_usable(const cistern_provider &provider);

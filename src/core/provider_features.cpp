@@ -41,6 +41,10 @@ cistern_status get_group(const cistern_provider &provider, cistern_feature featu
     const void *table = nullptr;
     const cistern_status status = find_table(provider, feature, table);
     if (status != CISTERN_OK) return status;
+    if (feature == CISTERN_FEATURE_TRANSFERS && !is_present(provider.streams)) {
+        return fail(CISTERN_UNSUPPORTED, "%s has no streams to queue transfers on",
+                    provider.name.c_str());
+    }
     if (table == nullptr && !provider.upstreams.empty())
         return get_group(*provider.upstreams.front(), feature, group);
     const Ops ops = read_struct(static_cast<const Ops *>(table));
@@ -48,10 +52,7 @@ cistern_status get_group(const cistern_provider &provider, cistern_feature featu
         return fail(CISTERN_UNSUPPORTED, "%s: its ops table for feature %d is incomplete",
                     provider.name.c_str(), static_cast<int>(feature));
     }
-    if (feature == CISTERN_FEATURE_TRANSFERS && !is_present(provider.streams)) {
-        return fail(CISTERN_UNSUPPORTED, "%s has no streams to queue transfers on",
-                    provider.name.c_str());
-    }
+
     group = {ops, provider.state};
     return CISTERN_OK;
 }
@@ -76,6 +77,12 @@ void read_info(cistern_provider &provider) {
         throw Error{CISTERN_INVALID_ARGUMENT,
                     "the provider must describe its kind of memory, and its alignment and "
                     "granularity as powers of two"};
+    }
+    if (!provider.upstreams.empty() && spec.device >= 0 && spec.device != info.device) {
+        throw Error{CISTERN_INVALID_ARGUMENT,
+                    "the spec names device " + std::to_string(spec.device) +
+                        ", but the upstream is " + provider.upstreams.front()->name +
+                        "; name the device there alone"};
     }
     provider.name = spec.provider;
     if (info.device >= 0) provider.name.append(":").append(std::to_string(info.device));

@@ -23,11 +23,14 @@ using Registrations = std::map<uintptr_t, Registration>;
 constinit Registrations *registrations = nullptr;
 constinit std::atomic<size_t> registration_count{0};
 
+// The lowest one.
 Registrations::iterator find_overlap(uintptr_t base, size_t size) {
-    auto found = registrations->lower_bound(base + size);
-    if (found == registrations->begin()) return registrations->end();
-    --found;
-    return found->first + found->second.size > base ? found : registrations->end();
+    const auto next = registrations->upper_bound(base);
+    if (next != registrations->begin()) {
+        const auto before = std::prev(next);
+        if (base - before->first < before->second.size) return before;
+    }
+    return next != registrations->end() && next->first - base < size ? next : registrations->end();
 }
 
 Registrations::iterator add(cistern_provider &provider, void *ptr, size_t size) {
@@ -72,12 +75,17 @@ void settle(Registrations::iterator entry, bool stands) {
 void register_host(cistern_provider &provider, void *ptr, size_t size) {
     constexpr const char *function = "cistern_host_register";
     if (size == 0) check(fail(CISTERN_INVALID_ARGUMENT, "%s: size is 0", function));
-    const cistern_memory_kind kind = inspect(ptr, size, function, "ptr").kind;
-    if (kind == CISTERN_MEMORY_DEVICE || kind == CISTERN_MEMORY_MANAGED)
+    const Operand memory = inspect(ptr, size, function, "ptr");
+    if (memory.kind == CISTERN_MEMORY_DEVICE || memory.kind == CISTERN_MEMORY_MANAGED)
         check(fail(CISTERN_INVALID_ARGUMENT, "%s: %p is not host memory", function, ptr));
     check(cistern_provider_supports(&provider, CISTERN_FEATURE_REGISTRATION));
     const auto entry = add(provider, ptr, size);
-    const cistern_status status = provider.registration.pin(provider.registration.state, ptr, size);
+    // Drivers differ in what they call this, and some count the second registration.
+    const bool is_pinned =
+        memory.kind == CISTERN_MEMORY_PINNED && share_driver(*memory.provider, provider);
+    const cistern_status status =
+        is_pinned ? fail(CISTERN_BUSY, "%s: %p is pinned already", function, ptr)
+                  : provider.registration.pin(provider.registration.state, ptr, size);
     settle(entry, status == CISTERN_OK);
     check(status);
 }
@@ -94,15 +102,17 @@ void unregister_host(void *ptr) {
 
 }  // namespace
 
-ProviderReference registrar_of(const void *ptr) {
-    if (registration_count == 0) return nullptr;
+Registered find_registered(const void *ptr, size_t size) {
+    if (registration_count == 0) return {nullptr, size};
+    const auto base = reinterpret_cast<uintptr_t>(ptr);
     const std::lock_guard lock{locks::tables};
-    const auto found = find_overlap(reinterpret_cast<uintptr_t>(ptr), 1);
-    if (found == registrations->end()) return nullptr;
-    const Registration &registration = found->second;
-    if (registration.is_changing || registration.provider->inherited) return nullptr;
+    const auto found = find_overlap(base, size);
+    if (found == registrations->end()) return {nullptr, size};
+    const auto &[start, registration] = *found;
+    if (registration.is_changing || registration.provider->inherited) return {nullptr, size};
     ++registration.provider->references;
-    return ProviderReference{registration.provider};
+    const uintptr_t edge = start > base ? start : start + registration.size;
+    return {ProviderReference{registration.provider}, std::min(size, edge - base)};
 }
 
 }  // namespace cistern::core

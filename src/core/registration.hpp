@@ -5,7 +5,11 @@
 
 namespace cistern::core {
 
-// The provider that the address was registered with, or null.
-ProviderReference registrar_of(const void *ptr);
+struct Registered {
+    ProviderReference registrar;  // of the first registered byte; null if there is none
+    size_t uniform_bytes;         // before the first edge of a registration, or else all
+};
+
+Registered find_registered(const void *ptr, size_t size);
 
 }  // namespace cistern::core

@@ -2,98 +2,11 @@
 
 #include <algorithm>
 #include <cstring>
-#include <optional>
 
-#include "src/core/operand.hpp"
+#include "src/core/engine.hpp"
 
 namespace cistern::core {
 namespace {
-
-// The caller's stream; nothing for a call that is done on return.
-using Order = std::optional<void *>;
-
-// Where the steps of one transfer run: on a provider's stream, or at once on the host.
-class Engine {
-public:
-    Engine(const Operand &operand, Order order) : done_on_return_{!order} {
-        cistern_provider *provider = operand.provider;
-        if (provider == nullptr || (operand.kind == CISTERN_MEMORY_PINNED && !order)) return;
-        if (is_present(provider->transfers)) {
-            provider_ = provider;
-            stream_ = order ? *order : own_stream(*provider);
-        } else if (operand.kind == CISTERN_MEMORY_DEVICE) {
-            throw Error{
-                CISTERN_UNSUPPORTED,
-                provider->name + " cannot copy or fill, and the host cannot reach its memory"};
-        } else if (order && is_present(provider->streams)) {
-            check(provider->streams.synchronize_stream(provider->streams.state, *order));
-        }
-    }
-
-    // After a failure, what was queued must not land on memory that the caller has freed since.
-    ~Engine() {
-        if (done_on_return_ && provider_ != nullptr && std::uncaught_exceptions() != 0) {
-            provider_->streams.synchronize_stream(provider_->streams.state, stream_);
-        }
-    }
-
-    Engine(const Engine &) = delete;
-    Engine &operator=(const Engine &) = delete;
-
-    [[nodiscard]] bool is_host() const { return provider_ == nullptr; }
-
-    void copy(void *dst, const void *src, size_t size) const {
-        if (is_host()) {
-            std::memcpy(dst, src, size);
-        } else {
-            check(provider_->transfers.copy(provider_->transfers.state, dst, src, size, stream_));
-        }
-    }
-
-    // False if the driver cannot.
-    bool copy_peer(void *dst, const cistern_provider &source, const void *src, size_t size) const {
-        const auto &ops = provider_->transfers;
-        const cistern_status status =
-            ops.copy_peer(ops.state, dst, source.transfers.state, src, size, stream_);
-        if (status != CISTERN_UNSUPPORTED) check(status);
-        return status == CISTERN_OK;
-    }
-
-    void fill(void *dst, const char *pattern, size_t pattern_size, size_t size) const {
-        if (is_host()) {
-            std::memset(dst, *pattern, size);
-        } else {
-            check(provider_->transfers.fill(provider_->transfers.state, dst, pattern, pattern_size,
-                                            size, stream_));
-        }
-    }
-
-    [[nodiscard]] size_t widest_fill_bytes() const { return is_host() ? 1 : 4; }
-
-    void wait() const {
-        if (!is_host())
-            check(provider_->streams.synchronize_stream(provider_->streams.state, stream_));
-    }
-
-    void finish() const {
-        if (done_on_return_) wait();
-    }
-
-private:
-    static void *own_stream(cistern_provider &provider) {
-        void *current = provider.transfer_stream;
-        if (current != nullptr) return current;
-        void *created = nullptr;
-        check(provider.streams.create_stream(provider.streams.state, &created));
-        if (provider.transfer_stream.compare_exchange_strong(current, created)) return created;
-        provider.streams.destroy_stream(provider.streams.state, created);
-        return current;
-    }
-
-    cistern_provider *provider_ = nullptr;
-    void *stream_ = nullptr;
-    bool done_on_return_;
-};
 
 // The side that the host can reach least decides who copies.
 int remoteness(const Operand &operand) {
@@ -109,12 +22,9 @@ int remoteness(const Operand &operand) {
     }
 }
 
-bool share_driver(const cistern_provider &one, const cistern_provider &other) {
-    return one.scope != nullptr && one.scope == other.scope;
-}
-
 bool is_one_device(const cistern_provider &one, const cistern_provider &other) {
-    return &one == &other || (share_driver(one, other) && one.info.device == other.info.device);
+    return &lowest(one) == &lowest(other) ||
+           (share_driver(one, other) && one.info.device == other.info.device);
 }
 
 // False if no driver can do it.
@@ -144,17 +54,16 @@ void copy_through_host(char *dst, const Operand &to, const char *src, const Oper
     }
 }
 
-void copy(void *dst, const void *src, size_t size, Order order, const char *function) {
-    if (size == 0) return;
-    const Operand to = inspect(dst, size, function, "dst");
-    const Operand from = inspect(src, size, function, "src");
+void refuse_overlap(const void *dst, const void *src, size_t size, const char *function) {
     const auto [low, high] =
         std::minmax({reinterpret_cast<uintptr_t>(dst), reinterpret_cast<uintptr_t>(src)});
-    if (high - low < size) {
-        check(fail(CISTERN_INVALID_ARGUMENT,
-                   "%s: the %zu bytes at dst (%p) and at src (%p) overlap", function, size, dst,
-                   src));
-    }
+    if (high - low >= size) return;
+    check(fail(CISTERN_INVALID_ARGUMENT, "%s: the %zu bytes at dst (%p) and at src (%p) overlap",
+               function, size, dst, src));
+}
+
+void copy_uniform(char *dst, const Operand &to, const char *src, const Operand &from, size_t size,
+                  Order order, const char *function) {
     if (to.kind == CISTERN_MEMORY_DEVICE && from.kind == CISTERN_MEMORY_DEVICE &&
         !is_one_device(*to.provider, *from.provider)) {
         if (copy_between_peers(dst, to, src, from, size, order)) return;
@@ -163,12 +72,29 @@ void copy(void *dst, const void *src, size_t size, Order order, const char *func
                        "%s: no stream reaches the memory of both %s and %s; use cistern_copy",
                        function, from.provider->name.c_str(), to.provider->name.c_str()));
         }
-        copy_through_host(static_cast<char *>(dst), to, static_cast<const char *>(src), from, size);
+        copy_through_host(dst, to, src, from, size);
         return;
     }
     const Engine engine{remoteness(from) > remoteness(to) ? from : to, order};
     engine.copy(dst, src, size);
     engine.finish();
+}
+
+// A driver refuses a range that crosses the edge of a registration, so that is copied in parts.
+void copy(char *dst, const char *src, size_t size, Order order, const char *function) {
+    for (size_t step = size; size != 0;) {
+        const Operand to = inspect(dst, step, function, "dst");
+        const Operand from = inspect(src, step, function, "src");
+        refuse_overlap(dst, src, step, function);
+        if (const size_t uniform = std::min(to.uniform_bytes, from.uniform_bytes); uniform < step) {
+            step = uniform;
+            continue;
+        }
+        copy_uniform(dst, to, src, from, step, order, function);
+        dst += step;
+        src += step;
+        step = size -= step;
+    }
 }
 
 // The length of the shortest of 1, 2 and 4 bytes whose repeats make the pattern; else its own.
@@ -230,11 +156,17 @@ cistern_status guarded_fill(void *dst, const void *pattern, size_t pattern_size,
 using namespace cistern::core;
 
 cistern_status cistern_copy(void *dst, const void *src, size_t size) {
-    return guarded([&] { copy(dst, src, size, std::nullopt, "cistern_copy"); });
+    return guarded([&] {
+        copy(static_cast<char *>(dst), static_cast<const char *>(src), size, std::nullopt,
+             "cistern_copy");
+    });
 }
 
 cistern_status cistern_copy_async(void *dst, const void *src, size_t size, void *stream) {
-    return guarded([&] { copy(dst, src, size, stream, "cistern_copy_async"); });
+    return guarded([&] {
+        copy(static_cast<char *>(dst), static_cast<const char *>(src), size, stream,
+             "cistern_copy_async");
+    });
 }
 
 cistern_status cistern_fill(void *dst, const void *pattern, size_t pattern_size, size_t size) {

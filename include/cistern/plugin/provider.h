@@ -84,7 +84,7 @@ typedef struct cistern_transfer_ops {
 typedef struct cistern_classification_ops {
     size_t struct_size;
     /* What the driver says of an address: CISTERN_MEMORY_UNKNOWN if it is not the driver's. It
-     * creates no context. */
+     * creates no context. CISTERN_UNAVAILABLE or CISTERN_UNSUPPORTED if it can no longer ask. */
     cistern_status (*classify)(void *provider, const void *ptr, cistern_memory_kind *kind,
                                int32_t *device);
     /* Any address, never NULL, that is the same for all providers that would give the same answers

@@ -1,0 +1,97 @@
+// Who carries out a copy or a fill.
+#pragma once
+
+#include <cstring>
+#include <optional>
+
+#include "src/core/operand.hpp"
+
+namespace cistern::core {
+
+// The caller's stream; nothing for a call that is done on return.
+using Order = std::optional<void *>;
+
+// Where the steps of one transfer run: on a provider's stream, or at once on the host.
+class Engine {
+public:
+    Engine(const Operand &operand, Order order) : done_on_return_{!order} {
+        cistern_provider *provider = operand.provider;
+        if (provider == nullptr || (operand.kind == CISTERN_MEMORY_PINNED && !order)) return;
+        if (is_present(provider->transfers) && operand.uniform_bytes == SIZE_MAX) {
+            provider_ = provider;
+            stream_ = order ? *order : own_stream(*provider);
+        } else if (operand.kind == CISTERN_MEMORY_DEVICE) {
+            throw Error{
+                CISTERN_UNSUPPORTED,
+                provider->name + " cannot copy or fill, and the host cannot reach its memory"};
+        } else if (order && is_present(provider->streams)) {
+            check(provider->streams.synchronize_stream(provider->streams.state, *order));
+        }
+    }
+
+    // After a failure, what was queued must not land on memory that the caller has freed since.
+    ~Engine() {
+        if (done_on_return_ && provider_ != nullptr && std::uncaught_exceptions() != 0) {
+            provider_->streams.synchronize_stream(provider_->streams.state, stream_);
+        }
+    }
+
+    Engine(const Engine &) = delete;
+    Engine &operator=(const Engine &) = delete;
+
+    [[nodiscard]] bool is_host() const { return provider_ == nullptr; }
+
+    void copy(void *dst, const void *src, size_t size) const {
+        if (is_host()) {
+            std::memcpy(dst, src, size);
+        } else {
+            check(provider_->transfers.copy(provider_->transfers.state, dst, src, size, stream_));
+        }
+    }
+
+    // False if the driver cannot, and the host may stand in for it.
+    bool copy_peer(void *dst, const cistern_provider &source, const void *src, size_t size) const {
+        const auto &ops = provider_->transfers;
+        const cistern_status status =
+            ops.copy_peer(ops.state, dst, source.transfers.state, src, size, stream_);
+        if (status != CISTERN_UNSUPPORTED || !done_on_return_) check(status);
+        return status == CISTERN_OK;
+    }
+
+    void fill(void *dst, const char *pattern, size_t pattern_size, size_t size) const {
+        if (is_host()) {
+            std::memset(dst, *pattern, size);
+        } else {
+            check(provider_->transfers.fill(provider_->transfers.state, dst, pattern, pattern_size,
+                                            size, stream_));
+        }
+    }
+
+    [[nodiscard]] size_t widest_fill_bytes() const { return is_host() ? 1 : 4; }
+
+    void wait() const {
+        if (!is_host())
+            check(provider_->streams.synchronize_stream(provider_->streams.state, stream_));
+    }
+
+    void finish() const {
+        if (done_on_return_) wait();
+    }
+
+private:
+    static void *own_stream(cistern_provider &provider) {
+        void *current = provider.transfer_stream;
+        if (current != nullptr) return current;
+        void *created = nullptr;
+        check(provider.streams.create_stream(provider.streams.state, &created));
+        if (provider.transfer_stream.compare_exchange_strong(current, created)) return created;
+        provider.streams.destroy_stream(provider.streams.state, created);
+        return current;
+    }
+
+    cistern_provider *provider_ = nullptr;
+    void *stream_ = nullptr;
+    bool done_on_return_;
+};
+
+}  // namespace cistern::core
