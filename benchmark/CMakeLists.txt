@@ -2,3 +2,8 @@ add_executable(replay_benchmark cuda_driver.cpp replay_benchmark.cpp)
 cistern_configure_target(replay_benchmark)
 set_target_properties(replay_benchmark PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
 target_link_libraries(replay_benchmark PRIVATE cistern_replay ${CMAKE_DL_LIBS})
+
+add_executable(prefetch_benchmark cuda_driver.cpp prefetch_benchmark.cpp)
+cistern_configure_target(prefetch_benchmark)
+set_target_properties(prefetch_benchmark PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
+target_link_libraries(prefetch_benchmark PRIVATE cistern::cistern ${CMAKE_DL_LIBS})
