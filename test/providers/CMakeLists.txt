@@ -4,10 +4,14 @@ set(with_static cistern::cistern_static cistern::cuda_static cistern_test_gpu ${
 cistern_add_test(gpu_provider_test LIBRARIES ${with_static}
   SOURCES ops_test.cpp)
 cistern_add_test(gpu_pool_test LIBRARIES ${with_plugin}
-  SOURCES exit_test.cpp fault_test.cpp guest_test.cpp hardware_test.cpp setup_test.cpp)
+  SOURCES exit_test.cpp generation_test.cpp guest_test.cpp hardware_test.cpp setup_test.cpp)
+cistern_add_test(every_vendor_test LIBRARIES ${with_plugin} SOURCES
+  vendors/classify_test.cpp vendors/fallback_test.cpp vendors/fault_test.cpp vendors/hint_test.cpp
+  vendors/peer_test.cpp vendors/process_test.cpp vendors/registration_test.cpp
+  vendors/stacking_test.cpp vendors/unified_test.cpp)
 cistern_add_test(gpu_search_test LIBRARIES ${with_plugin} SOURCES search_test.cpp)
 cistern_add_test(simulation_test LIBRARIES ${with_plugin} SOURCES simulation_test.cpp)
-foreach(test gpu_pool_test gpu_search_test simulation_test)
+foreach(test every_vendor_test gpu_pool_test gpu_search_test simulation_test)
   add_dependencies(${test} cistern_cuda simulated_libcuda partial_cuda stub_cuda)
 endforeach()
 # Some of its tests compare the device's free memory before and after.

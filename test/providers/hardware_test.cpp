@@ -77,6 +77,40 @@ TEST_F(Hardware, AKernelReadsAndWritesEveryKindAcrossPages) {
 }
 
 // It needs the device to itself.
+TEST_F(Hardware, APrefetchTakesUpTheDevicesMemory) {
+    constexpr size_t size = 256 * mib;
+    const OpenPool pool{gpu->spec("memory=managed")};
+    if ((pool.provider_info().flags & CISTERN_PROVIDER_MANAGED_MIGRATES) == 0)
+        GTEST_SKIP() << "managed pages do not move here";
+    char *block = pool.alloc(size);
+    std::fill_n(block, size, 1);
+    const size_t free_before = gpu->free_bytes();
+    ASSERT_OK(cistern_prefetch(block, size, 0, nullptr));
+    gpu->synchronize(nullptr);
+    EXPECT_NEAR(static_cast<double>(free_before - gpu->free_bytes()), size, 8.0 * mib);
+    EXPECT_EQ(gpu->hints(block + size - 1)->last_prefetch, 0);
+    EXPECT_TRUE(test::holds(block, size, 1));
+}
+
+// Its own answer, since Cistern gives the one for a registered range from its records.
+TEST_F(Hardware, TheDriverKnowsRegisteredMemory) {
+    const Api api{real_driver};
+    const OpenPool pool{gpu->spec()};
+    std::vector<char> host(mib);
+    const auto type_of_host = [&] {
+        auto attribute = PointerAttribute::memory_type;
+        MemoryType type{};
+        void *value = &type;
+        check(api.cuPointerGetAttributes(1, &attribute, &value, to_address(host.data())));
+        return type;
+    };
+    ASSERT_OK(cistern_host_register(pool.get(), host.data(), host.size()));
+    EXPECT_EQ(type_of_host(), MemoryType::host);
+    ASSERT_OK(cistern_host_unregister(host.data()));
+    EXPECT_EQ(type_of_host(), MemoryType::none);
+}
+
+// It needs the device to itself.
 TEST_F(Hardware, HeldBytesAgreeWithTheDriverWhileGrowingAndAfterATrim) {
     // The driver's page tables come out of the same memory.
     constexpr double tolerance_bytes = 8.0 * mib;

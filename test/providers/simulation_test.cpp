@@ -113,6 +113,28 @@ TEST_F(Simulation, CatchesMisuseOfVirtualMemory) {
     expect_violation("accessible");
 }
 
+TEST_F(Simulation, APlainCopyNeedsAccessToAnotherDevicesMappedPages) {
+    const Address mapped = map(page());
+    gpu->select_device(1);
+    const Address far = to_address(block());
+    Stream far_stream = stream();
+    EXPECT_EQ(api.cuMemcpyAsync(far, mapped, kib, far_stream), Status::invalid_value);
+    expect_violation("no access");
+    const Access access{{location_device, 1}, access_read_write};
+    check(api.cuMemSetAccess(mapped, 2 * mib, &access, 1));
+    EXPECT_EQ(api.cuMemcpyAsync(far, mapped, kib, far_stream), Status::success);
+}
+
+TEST_F(Simulation, RefusesHintsOnOtherMemoryAndCopiesAcrossARegistrationsEdge) {
+    EXPECT_EQ(api.cuMemPrefetchAsync(to_address(block()), kib, 0, nullptr), Status::invalid_value);
+    expect_violation("managed allocation");
+    Bytes host(kib);
+    check(api.cuMemHostRegister_v2(host.data(), 100, host_register_portable));
+    EXPECT_EQ(api.cuMemcpyAsync(to_address(block()), to_address(host.data()), kib, nullptr),
+              Status::invalid_value);
+    expect_violation("not all mapped");
+    check(api.cuMemHostUnregister(host.data()));
+}
 TEST_F(Simulation, SynchronizingRunsOnlyWhatItDependsOn) {
     const std::array streams{stream(), stream(), stream()};
     for (Stream each : streams) gpu->queue_write(block(), 1, kib, each);

@@ -42,16 +42,20 @@ inline testing::AssertionResult passes_in_fork(const std::function<void()> &body
 }
 
 // GoogleTest prints nothing in a death test's child, so this puts its failures on stderr.
-[[noreturn]] inline void exit_after(const std::function<void()> &body) {
-    alarm(child_seconds);
-    report_exceptions(body);
+inline void print_failures() {
     const testing::TestResult &result =
         *testing::UnitTest::GetInstance()->current_test_info()->result();
     for (int index = 0; index < result.total_part_count(); ++index) {
         const testing::TestPartResult &part = result.GetTestPartResult(index);
         (void)std::fprintf(stderr, "line %d: %s\n", part.line_number(), part.message());
     }
-    std::exit(result.Failed() ? 1 : 0);
+}
+
+[[noreturn]] inline void exit_after(const std::function<void()> &body) {
+    alarm(child_seconds);
+    report_exceptions(body);
+    print_failures();
+    std::exit(testing::Test::HasFailure() ? 1 : 0);
 }
 
 // Runs body in a new run of this program, which then calls exit. It must end with code 0, and its

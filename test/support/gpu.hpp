@@ -41,6 +41,10 @@ struct Traits {
     bool per_thread_stream = true;
     bool capture = true;
     bool current_context = true;
+    bool every_hint = true;  // prefetch to the host, the host as a preferred location, accessed-by
+    bool observable = true;  // its pointers can be classified with no provider open
+    bool private_device_memory = true;  // a peer cannot reach it until it is allowed to
+    size_t calls_to_disown = 1;  // the driver calls that it takes to learn of plain host memory
 };
 
 enum class CaptureMode { global, thread_local_only, relaxed };
