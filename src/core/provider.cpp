@@ -4,6 +4,7 @@
 #include "providers/stacked/fallback.hpp"
 #include "src/core/abi.hpp"
 #include "src/core/locks.hpp"
+#include "src/core/log.hpp"
 #include "src/core/provider_features.hpp"
 #include "src/core/registry.hpp"
 #include "src/core/runtime.hpp"
@@ -214,7 +215,12 @@ using namespace cistern::core;
 
 cistern_provider::~cistern_provider() {
     if (!created || inherited) return;
-    if (transfer_stream != nullptr) streams.destroy_stream(streams.state, transfer_stream);
+    // Nobody could act on this failure, so it gets a second try.
+    const auto destroy_stream = [this] {
+        return streams.destroy_stream(streams.state, transfer_stream) == CISTERN_OK;
+    };
+    if (transfer_stream != nullptr && !destroy_stream() && !destroy_stream())
+        cistern::core::log(CISTERN_LOG_WARNING, "%s: %s", name.c_str(), cistern_last_error());
     ops.destroy(state);
 }
 
