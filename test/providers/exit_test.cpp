@@ -1,7 +1,6 @@
 // The simulated driver aborts on any call after its exit handler, so exit code 0 proves there was
 // none. Hooks run newest first: one that is registered before the driver starts runs after it ends.
 #include "test/providers/fixture.hpp"
-#include "test/providers/routes/route.hpp"
 #include "test/support/child.hpp"
 
 namespace cistern::test {

@@ -18,6 +18,9 @@ inline void PrintTo(const Resources &held, std::ostream *out) {
 
 namespace cistern::test {
 
+// The simulated CUDA driver under the real one's soname.
+inline constexpr const char *installed_driver = "installed/libcuda.so.1";
+
 using Bytes = std::vector<uint8_t>;
 using Violations = std::vector<std::string>;
 

@@ -1,7 +1,6 @@
 // The driver search when things are missing, partial or in each other's way. What is loaded stays
 // loaded, so each test has a process of its own.
 #include "test/providers/fixture.hpp"
-#include "test/providers/routes/route.hpp"
 #include "test/support/child.hpp"
 #include "test/support/gpu_cuda.hpp"
 
