@@ -27,7 +27,7 @@ void refuse_bad_frees(Trial &trial, size_t size) {
     char *after = trial.alloc(size);
     trial.paint(before, size, 1);
     trial.paint(after, size, 2);
-    trial.free(freed);
+    trial.release(freed);
     void *stream = trial.new_stream();
     const auto refuse = [stream](void *ptr, const std::string &action) {
         must_refuse(cistern_free(ptr), CISTERN_UNKNOWN_POINTER, action);
@@ -70,7 +70,7 @@ void check_allocation(Trial &trial) {
     for (const size_t size : trial.two_sizes()) {
         char *block = trial.alloc(size);
         if (touchable) std::fill_n(static_cast<volatile char *>(block), size, 1);
-        trial.free(block);
+        trial.release(block);
     }
 }
 
@@ -82,7 +82,7 @@ void check_alignment(Trial &trial) {
             for (char *block : {trial.alloc(size, alignment), trial.alloc(size, alignment)}) {
                 expect_aligned(block, size, std::max(alignment, trial.default_alignment()));
                 trial.paint(block, size, 1);
-                trial.free(block);
+                trial.release(block);
             }
         }
     }
@@ -107,7 +107,7 @@ void check_overlap(Trial &trial) {
         size_t place = 0;
         for (auto entry = blocks.begin(); entry != blocks.end();) {
             const bool stays = ++place % 3 == 0;
-            if (!stays) trial.free(entry->first);
+            if (!stays) trial.release(entry->first);
             entry = stays ? std::next(entry) : blocks.erase(entry);
         }
         std::reverse(sizes.begin(), sizes.end());
@@ -131,7 +131,7 @@ void check_integrity(Trial &trial) {
     blocks.resize(sizes.size());
     for (size_t index = 0; index < sizes.size(); ++index) add(index);
     verify("while others were allocated and written");
-    for (size_t index = 0; index < sizes.size(); index += 2) trial.free(blocks[index]);
+    for (size_t index = 0; index < sizes.size(); index += 2) trial.release(blocks[index]);
     for (size_t index = 0; index < sizes.size(); index += 2) add(index);
     verify("while others were freed and reused");
 }
@@ -141,7 +141,7 @@ void check_zeroing(Trial &trial) {
     for (const size_t size : trial.two_sizes()) {
         char *dirty = trial.alloc(size + 1);
         trial.paint(dirty, usable_size(dirty), 1);
-        trial.free(dirty);
+        trial.release(dirty);
         void *block = nullptr;
         trial.must_allocate(cistern_alloc_zeroed(trial.pool(), size + 1, 0, &block), size + 1);
         expect_bytes(trial.adopt(block), Bytes(usable_size(block)), "a zeroed block is not zero");
@@ -182,13 +182,13 @@ void check_query(Trial &trial) {
             fail(formatted("a query at byte %zu of a block of %zu finds %s", offset, usable,
                            found ? "another start or size" : "no block"));
         }
-        trial.free(block);
+        trial.release(block);
         if (std::any_of(std::begin(offsets), std::end(offsets),
                         [block](size_t offset) { return find_block(block + offset); })) {
             fail(formatted("a query still finds a freed block of %zu bytes", size));
         }
-        trial.free(blocks[0]);
-        trial.free(blocks[2]);
+        trial.release(blocks[0]);
+        trial.release(blocks[2]);
     }
 }
 

@@ -34,7 +34,8 @@ void check_statistics(Trial &trial) {
     }
     while (!blocks.empty()) {
         bytes -= usable_size(blocks.back());
-        blocks.size() % 2 == 0 ? trial.free(blocks.back()) : trial.free_on(stream, blocks.back());
+        blocks.size() % 2 == 0 ? trial.release(blocks.back())
+                               : trial.release_on(stream, blocks.back());
         blocks.pop_back();
         expect_live(trial, blocks.size(), bytes);
     }
@@ -56,7 +57,7 @@ void check_limit(Trial &trial) {
                            cistern_last_error()));
         }
         for (char *block : blocks) trial.paint(block + size - 1, 1, 1);
-        for (char *block : blocks) trial.free(block);
+        for (char *block : blocks) trial.release(block);
     }
 }
 
@@ -65,7 +66,7 @@ void check_reset(Trial &trial) {
     std::vector<char *> blocks;
     for (const size_t size : trial.two_sizes()) {
         blocks.insert(blocks.end(), {trial.alloc(size), trial.alloc_on(stream, size)});
-        trial.free(trial.alloc(size));
+        trial.release(trial.alloc(size));
     }
     must(cistern_pool_reset(trial.pool()), "reset the pool");
     for (char *block : blocks) {
@@ -85,7 +86,7 @@ void check_trim(Trial &trial) {
     char *large = trial.alloc(size);
     trial.paint(small, 100, 1);
     trial.paint(large, size, 2);
-    trial.free(hole);
+    trial.release(hole);
     must(cistern_pool_trim(trial.pool(), 0), "trim the pool");
     trial.paint(trial.alloc(size), size, 3);
     trial.expect_paint(small, 100, 1, "in a trim");

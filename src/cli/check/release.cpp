@@ -102,7 +102,7 @@ private:
 
     void release(char *block) {
         if (step_ == Step::close) return trial_.close();
-        trial_.free(block);
+        trial_.release(block);
         must(cistern_pool_trim(trial_.pool(), 0), "trim the pool");
         if (const size_t held_bytes = trial_.stats().held_bytes; held_bytes >= size_) {
             skip("the pool still holds " + size_text(held_bytes) + " after a trim");

@@ -77,7 +77,7 @@ public:
             if (handover == Handover::recorded) {
                 must(cistern_record_stream(block, slow_), "record a stream");
             }
-            trial_.free_on(handover == Handover::recorded ? quick_ : slow_, block);
+            trial_.release_on(handover == Handover::recorded ? quick_ : slow_, block);
         }
         for (char *&block : new_blocks) {
             block = handover == Handover::to_the_host ? trial_.alloc(size)

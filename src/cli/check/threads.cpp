@@ -1,4 +1,5 @@
 // Several threads at once, and a fork among them.
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -111,7 +112,8 @@ std::optional<int> cycle_in_child(cistern_pool *pool, const std::vector<size_t> 
     if (child == 0) {
         std::signal(SIGALRM, SIG_DFL);
         alarm(patience_seconds);
-        _exit(cycle(pool, sizes) ? 0 : 1);
+        // In _exit, ThreadSanitizer would wait a second for the thread that the child has lost.
+        syscall(SYS_exit_group, cycle(pool, sizes) ? 0 : 1);
     }
     has_forked = true;
     other.join();

@@ -70,7 +70,7 @@ void check_streams(Trial &trial) {
         must(cistern_copy_async(samples + expected.size(), block + size - sample_bytes,
                                 sample_bytes, stream),
              "queue a copy");
-        trial.free_on(stream, block);
+        trial.release_on(stream, block);
         expected.insert(expected.end(), sample_bytes, value);
         if (round % 23 == 0) trial.synchronize(stream);
     }

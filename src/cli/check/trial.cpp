@@ -55,7 +55,7 @@ void Trial::close() {
     if (pool_ == nullptr) return;
     for (void *stream : streams_) synchronize(stream);
     while (!streams_.empty()) destroy(*streams_.begin());
-    while (!blocks_.empty()) free(*blocks_.begin());
+    while (!blocks_.empty()) release(*blocks_.begin());
     must(cistern_pool_close(std::exchange(pool_, nullptr)), "close the pool");
 }
 
@@ -141,12 +141,12 @@ std::vector<char *> Trial::exhaust(size_t size) {
                    size, limit));
 }
 
-void Trial::free(void *block) {
+void Trial::release(void *block) {
     must(cistern_free(block), "free a block");
     forget(block);
 }
 
-void Trial::free_on(void *stream, void *block) {
+void Trial::release_on(void *stream, void *block) {
     must(cistern_free_async(block, stream), "free a block on a stream");
     forget(block);
 }

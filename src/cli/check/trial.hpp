@@ -49,8 +49,8 @@ public:
     char *alloc_on(void *stream, size_t size);
     // Allocates until the pool, which must have a limit, refuses.
     std::vector<char *> exhaust(size_t size);
-    void free(void *block);
-    void free_on(void *stream, void *block);
+    void release(void *block);
+    void release_on(void *stream, void *block);
     // For blocks that a check gains or loses by other calls.
     char *adopt(void *block);
     void forget(void *block) { blocks_.erase(block); }
