@@ -99,9 +99,11 @@ public:
     Result classify(const void *ptr, cistern_memory_kind &kind, int &device) noexcept override {
         kind = CISTERN_MEMORY_UNKNOWN;
         device = -1;
+        if (sees_no_device_) return {Outcome::no_device};
         PointerAttributes found{};
         const Result result = learn_version().then(
             [&] { return as_first_call(call(hipPointerGetAttributes, &found, ptr)); });
+        if (result.outcome == Outcome::no_device) sees_no_device_ = true;
         if (!result) return result.outcome == Outcome::invalid ? Result{} : result;
         const MemoryTypes types = memory_types(version());
         if (found.type == types.host) kind = CISTERN_MEMORY_PINNED;
@@ -333,6 +335,8 @@ private:
 
     int device_ = 0;
     bool wants_virtual_memory_ = false;
+    // HIP 5 would try to start again at every call.
+    std::atomic<bool> sees_no_device_{false};
 };
 
 constexpr std::array<const char *, 3> sonames{"libamdhip64.so.7", "libamdhip64.so.6",

@@ -52,9 +52,10 @@ struct PlainFunction : Entry {
 
 #define CISTERN_HIP_WITH_STATUS(X) CISTERN_HIP_FUNCTIONS(X) CISTERN_HIP_NEWER_FUNCTIONS(X)
 #define CISTERN_HIP_ALL(X) CISTERN_HIP_WITH_STATUS(X) CISTERN_HIP_PLAIN_FUNCTIONS(X)
-// NOLINTNEXTLINE(bugprone-macro-parentheses)
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define CISTERN_HIP_PLAIN(Value, name, From) \
     PlainFunction<Value, From> name{{#name, Need::nothing}};
+// NOLINTEND(bugprone-macro-parentheses)
 
 class Functions {
 public:
