@@ -10,15 +10,21 @@ permissions:
 
 jobs:
   checks:
-    # Its compiler is one whose standard library the pinned clang-tidy can read.
-    runs-on: ubuntu-22.04
+    runs-on: ubuntu-latest
+    # It packages the vendors' runtimes, and the pinned clang-tidy can read its standard library.
+    container:
+      image: debian:12
+      # The sanitizers need address randomisation turned off.
+      options: --security-opt seccomp=unconfined
     timeout-minutes: 40
     strategy:
       fail-fast: false
       matrix:
         steps: [format shell tidy, test, asan, tsan]
     steps:
+      - run: apt-get update -qq && apt-get install -y -qq git
       - uses: actions/checkout@v4
+      - run: git config --global --add safe.directory "$PWD"
       - run: .ci/run ${{ matrix.steps }}
 
   fresh-machine:

@@ -1,24 +1,35 @@
+# What each vendor's workflow runs on its self-hosted runner. None of them runs for a pull request:
+# that would run a stranger's code there.
 name: GPU
 
-# Never for a pull request: that would run a stranger's code on the runner.
 on:
-  push:
-    branches: [main]
-  workflow_dispatch:
+  workflow_call:
+    inputs:
+      runner:
+        description: The runner's label, besides self-hosted, linux and gpu
+        type: string
+        required: true
+      provider:
+        type: string
+        required: true
 
 permissions:
   contents: read
 
 jobs:
-  nvidia:
-    runs-on: [self-hosted, linux, gpu]
-    timeout-minutes: 40
+  test:
+    runs-on: [self-hosted, linux, gpu, "${{ inputs.runner }}"]
+    timeout-minutes: 60
     env:
       # Tests that read the device's free memory need the GPU to themselves.
       CTEST_PARALLEL_LEVEL: 1
+      SPEC: ${{ inputs.provider }}:0
     steps:
       - uses: actions/checkout@v4
       - run: scripts/test -DCISTERN_WARNINGS_AS_ERRORS=ON
+      - run: build/bin/cistern info
       # Unlike the tests, which would skip, these fail if there is no GPU.
-      - run: build/bin/cistern replay examples/sample_trace.csv --pool cuda:0 --verify
-      - run: build/bin/replay_benchmark examples/sample_trace.csv >> "$GITHUB_STEP_SUMMARY"
+      - run: build/bin/cistern check "$SPEC"
+      - run: build/bin/cistern replay examples/sample_trace.csv --pool "$SPEC" --verify
+      - if: inputs.provider == 'cuda'
+        run: build/bin/replay_benchmark examples/sample_trace.csv >> "$GITHUB_STEP_SUMMARY"
