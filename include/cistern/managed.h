@@ -28,7 +28,8 @@ typedef enum cistern_advice {
     CISTERN_ADVICE_FORCE_32_BITS = 0x7fffffff
 } cistern_advice;
 
-/* Advice lasts until it is unset, or the block is freed. */
+/* Advice lasts until it is unset, or the block is freed. Blocks that share a page share its
+ * advice. */
 CISTERN_API cistern_status cistern_advise(const void *ptr, size_t size, cistern_advice advice,
                                           int32_t device);
 
