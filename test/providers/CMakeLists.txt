@@ -2,7 +2,7 @@ set(with_plugin cistern::cistern cistern_test_gpu ${CMAKE_DL_LIBS})
 set(with_static cistern::cistern_static cistern::cuda_static cistern_test_gpu ${CMAKE_DL_LIBS})
 
 cistern_add_test(gpu_provider_test LIBRARIES ${with_static}
-  SOURCES ops_test.cpp)
+  SOURCES observer_test.cpp ops_test.cpp)
 cistern_add_test(gpu_pool_test LIBRARIES ${with_plugin}
   SOURCES exit_test.cpp generation_test.cpp guest_test.cpp hardware_test.cpp setup_test.cpp)
 cistern_add_test(every_vendor_test LIBRARIES ${with_plugin} SOURCES
@@ -11,7 +11,7 @@ cistern_add_test(every_vendor_test LIBRARIES ${with_plugin} SOURCES
   vendors/stacking_test.cpp vendors/unified_test.cpp)
 cistern_add_test(gpu_search_test LIBRARIES ${with_plugin} SOURCES search_test.cpp)
 cistern_add_test(simulation_test LIBRARIES ${with_plugin} SOURCES simulation_test.cpp)
-foreach(test every_vendor_test gpu_pool_test gpu_search_test simulation_test)
+foreach(test every_vendor_test gpu_provider_test gpu_pool_test gpu_search_test simulation_test)
   add_dependencies(${test} cistern_cuda simulated_libcuda partial_cuda stub_cuda)
 endforeach()
 # Some of its tests compare the device's free memory before and after.
