@@ -6,16 +6,10 @@
 
 namespace cistern::heap {
 
-// A span to find: size is a multiple of unit_bytes, and alignment is at least that.
-struct Request {
-    size_t size;
-    size_t alignment;
-};
-
 class Backing {
 public:
     Backing(const Environment &environment, Spans &spans)
-        : environment_{environment}, spans_{spans}, vacant_{environment} {}
+        : environment_{environment}, spans_{spans}, vacant_{environment}, spill_{environment} {}
     Backing(const Backing &) = delete;
     Backing &operator=(const Backing &) = delete;
 
@@ -24,37 +18,54 @@ public:
 
     [[nodiscard]] const pools::List<Range> &ranges() const { return ranges_; }
 
-    // Adds memory until the request fits in spans that the taker can take. Unless exact, it may add
-    // more, to save calls later. After a failure some new memory may be left idle.
-    cistern_status grow(const Request &request, const Taker &taker, bool exact, Place &place);
+    // Where a request would go, and how much of that has no memory yet. With no place, it would
+    // take a segment of that size.
+    struct Plan {
+        Place place;
+        size_t missing_bytes = SIZE_MAX;
+    };
+
+    // The place, among spans that are vacant or that the taker can take, that lacks the least.
+    cistern_status plan(const Request &request, const Taker &taker, Plan &plan);
+
+    // Adds what is missing. Unless exact, it may add more, to save calls later. After a failure
+    // some new memory may be left idle.
+    cistern_status grow(const Request &request, Lane &lane, bool exact, Plan &plan);
+
+    // Adds only this much of what is missing, in pages.
+    cistern_status grow_by(size_t bytes, const Request &request, Lane &lane, Plan plan);
+
+    // A block's span in the fallback's memory; CISTERN_UNSUPPORTED if the provider has none.
+    cistern_status spill(const Request &request, Span *&span);
+    Lane &spill_lane() { return spill_; }
+
+    // Adds a range of at least this size to the bins of the lane.
+    cistern_status reserve(size_t least_bytes, Range::Kind kind, Lane &vacant);
 
     // Gives back what it can of the host lane's pages, until held bytes are down to keep_bytes.
     cistern_status shrink(Lane &host_lane, size_t keep_bytes);
 
+    // The same from the smallest holes up, sparing those that touch [from, to). It counts as moves.
+    cistern_status shed(Lane &host_lane, size_t keep_bytes, uintptr_t from, uintptr_t to);
+
     // The same for whole segments. A driver's free may wait for the device, so the heap's lock is
     // released over it. It returns only once the segments that other threads are freeing have gone.
-    cistern_status free_segments(Lane &host_lane, size_t keep_bytes, kit::Lock &heap_lock);
+    cistern_status free_segments(Lane &lane, size_t keep_bytes, kit::Lock &heap_lock);
 
     // Frees the tables of the segments that were given back. No thread may be reading them.
 
     void free_retired();
 
 private:
-    // A place, and how much of it has no memory yet.
-    struct Plan {
-        Place place;
-        size_t missing_bytes = SIZE_MAX;
-    };
-
     [[nodiscard]] Plan cheapest_plan(const Request &request, const Taker &taker) const;
     [[nodiscard]] cistern_status check_room(size_t bytes) const;
-    cistern_status reserve(size_t least_bytes);
-    cistern_status back(Place &place, size_t size, size_t rounding_bytes, Lane &lane);
+    cistern_status back(Place &place, size_t size, size_t most_bytes, size_t rounding_bytes,
+                        Lane &lane);
     cistern_status map_page(Span *&span, uintptr_t address, size_t size, Lane &lane);
     cistern_status add_segment(const Request &request, Lane &lane, bool exact, Place &place);
-    cistern_status add_range(void *base, size_t size, bool is_reservation, Span *&span);
+    cistern_status add_range(void *base, size_t size, Range::Kind kind, Span *&span);
 
-    cistern_status unmap_pages(Span *span, size_t keep_bytes);
+    cistern_status unmap_pages(Span *span, size_t keep_bytes, bool is_move);
     cistern_status release_page(const Page &page);
     cistern_status remove_segment(Range *range, kit::Lock &heap_lock);
     cistern_status release_orphan();
@@ -62,7 +73,8 @@ private:
 
     const Environment &environment_;
     Spans &spans_;
-    Lane vacant_;  // only its bins are used
+    Lane vacant_;  // of these two, only the bins are used
+    Lane spill_;
     pools::List<Range> ranges_;
     pools::List<Range> retired_;
     pools::List<Range> spare_;

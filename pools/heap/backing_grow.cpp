@@ -3,29 +3,52 @@
 
 namespace cistern::heap {
 
-cistern_status Backing::grow(const Request &request, const Taker &taker, bool exact, Place &place) {
-    CISTERN_TRY(release_orphan());
-    if (environment_.virtual_memory == nullptr)
-        return add_segment(request, taker.lane, exact, place);
-    Plan plan = cheapest_plan(request, taker);
-    if (plan.place.first == nullptr) {
-        const size_t slack = request.alignment > environment_.granule_bytes ? request.alignment : 0;
-        const cistern_status status =
-            reserve(kit::align_up(request.size + slack, environment_.granule_bytes));
-        if (status != CISTERN_OK) {
-            if (status != CISTERN_OUT_OF_MEMORY && status != CISTERN_UNSUPPORTED) return status;
-            environment_.services.log(
-                CISTERN_LOG_WARNING,
-                "%s: cannot reserve address space, so the pool uses plain allocations",
-                environment_.info.name);
-            return add_segment(request, taker.lane, exact, place);
-        }
-        plan = cheapest_plan(request, taker);
+cistern_status Backing::plan(const Request &request, const Taker &taker, Plan &plan) {
+    plan = {{}, request.size};
+    if (environment_.virtual_memory == nullptr) return CISTERN_OK;
+    if (const Plan found = cheapest_plan(request, taker); found.place.first != nullptr) {
+        plan = found;
+        return CISTERN_OK;
     }
+    const size_t slack = request.alignment > environment_.granule_bytes ? request.alignment : 0;
+    const cistern_status status =
+        reserve(kit::align_up(request.size + slack, environment_.granule_bytes),
+                Range::Kind::reservation, vacant_);
+    if (status == CISTERN_OK) plan = cheapest_plan(request, taker);
+    if (status != CISTERN_OUT_OF_MEMORY && status != CISTERN_UNSUPPORTED) return status;
+    environment_.services.log(
+        CISTERN_LOG_WARNING, "%s: cannot reserve address space, so the pool uses plain allocations",
+        environment_.info.name);
+    return CISTERN_OK;
+}
+
+cistern_status Backing::grow(const Request &request, Lane &lane, bool exact, Plan &plan) {
+    CISTERN_TRY(release_orphan());
+    if (plan.place.first == nullptr) return add_segment(request, lane, exact, plan.place);
     CISTERN_TRY(check_room(plan.missing_bytes));
-    place = plan.place;
-    return back(place, request.size, exact ? environment_.granule_bytes : environment_.step_bytes,
-                taker.lane);
+    return back(plan.place, request.size, SIZE_MAX,
+                exact ? environment_.granule_bytes : environment_.step_bytes, lane);
+}
+
+cistern_status Backing::grow_by(size_t bytes, const Request &request, Lane &lane, Plan plan) {
+    CISTERN_TRY(release_orphan());
+    CISTERN_TRY(check_room(bytes));
+    return back(plan.place, request.size, bytes, environment_.granule_bytes, lane);
+}
+
+cistern_status Backing::spill(const Request &request, Span *&span) {
+    Place place{spill_.bins.find(request.size + request.alignment - unit_bytes)};
+    if (place.first != nullptr) {
+        place.start = kit::align_up(place.first->base, request.alignment);
+    } else if (const cistern_status status = add_segment(request, spill_, false, place);
+               status != CISTERN_OK) {
+        CISTERN_TRY(status == CISTERN_OUT_OF_MEMORY ? add_segment(request, spill_, true, place)
+                                                    : status);
+    }
+    CISTERN_TRY(spans_.prepare());
+    span = spans_.carve(place, request.size);
+    span->needs_parking = true;
+    return CISTERN_OK;
 }
 
 // A request that cannot succeed must not first take, page by page, all that the device has left.
@@ -36,7 +59,8 @@ cistern_status Backing::check_room(size_t bytes) const {
         return services.fail(CISTERN_OUT_OF_MEMORY, "%s more would pass the limit of %s",
                              SizeText{bytes}.c_str(), SizeText{environment_.limit_bytes}.c_str());
     }
-    if (bytes <= 4 * environment_.largest_page_bytes) return CISTERN_OK;
+    constexpr size_t least_checked_bytes = size_t{128} << 20;
+    if (bytes < least_checked_bytes) return CISTERN_OK;
     const size_t room_bytes = services.room_bytes(environment_.owner);
     if (bytes <= room_bytes) return CISTERN_OK;
     return services.fail(CISTERN_OUT_OF_MEMORY, "it takes %s more, with %s free on the device",
@@ -67,7 +91,7 @@ Backing::Plan Backing::cheapest_plan(const Request &request, const Taker &taker)
     return best;
 }
 
-cistern_status Backing::reserve(size_t least_bytes) {
+cistern_status Backing::reserve(size_t least_bytes, Range::Kind kind, Lane &vacant) {
     const cistern_virtual_memory_ops &ops = *environment_.virtual_memory;
     const size_t wanted = std::max(least_bytes, environment_.reservation_bytes);
     size_t size = wanted;
@@ -79,11 +103,11 @@ cistern_status Backing::reserve(size_t least_bytes) {
         size = std::max(least_bytes, kit::align_down(size / 2, environment_.granule_bytes));
     }
     Span *span = nullptr;
-    if (const cistern_status status = add_range(base, size, true, span); status != CISTERN_OK) {
+    if (const cistern_status status = add_range(base, size, kind, span); status != CISTERN_OK) {
         ops.unreserve(environment_.page_provider, base, size);
         return status;
     }
-    spans_.release(span, SpanState::vacant, vacant_, 0);
+    spans_.release(span, SpanState::vacant, vacant, 0);
     if (size < wanted) {
         environment_.services.log(CISTERN_LOG_WARNING,
                                   "%s: address space is short, so the pool uses smaller ranges",
@@ -92,17 +116,20 @@ cistern_status Backing::reserve(size_t least_bytes) {
     return CISTERN_OK;
 }
 
-cistern_status Backing::back(Place &place, size_t size, size_t rounding_bytes, Lane &lane) {
+// It stops once it has added most_bytes.
+cistern_status Backing::back(Place &place, size_t size, size_t most_bytes, size_t rounding_bytes,
+                             Lane &lane) {
     const uintptr_t end = place.start + size;
     Span *span = place.first;
-    for (uintptr_t address = place.start; address < end; address = span->end()) {
+    for (uintptr_t address = place.start; address < end && most_bytes != 0; address = span->end()) {
         span = place_at(span, address).first;
         if (span->state != SpanState::vacant) continue;
         address = kit::align_down(address, environment_.granule_bytes);
         const size_t page_bytes =
-            std::min({kit::align_up(end - address, rounding_bytes), span->end() - address,
-                      environment_.largest_page_bytes});
+            std::min({kit::align_up(std::min(end - address, most_bytes), rounding_bytes),
+                      span->end() - address, environment_.largest_page_for(size)});
         CISTERN_TRY(map_page(span, address, page_bytes, lane));
+        most_bytes -= std::min(most_bytes, page_bytes);
     }
     place = place_at(span, place.start);
     return CISTERN_OK;
@@ -112,7 +139,7 @@ cistern_status Backing::back(Place &place, size_t size, size_t rounding_bytes, L
 cistern_status Backing::map_page(Span *&span, uintptr_t address, size_t size, Lane &lane) {
     PageTable &pages = span->range->pages;
     CISTERN_TRY(spans_.prepare());
-    CISTERN_TRY(pages.prepare(environment_));
+    CISTERN_TRY(pages.prepare(environment_.services));
     Page page{address, size, 0};
     CISTERN_TRY(environment_.services.page_create(environment_.owner, size, &page.handle));
     const cistern_status status = environment_.virtual_memory->map(
@@ -134,11 +161,13 @@ cistern_status Backing::add_segment(const Request &request, Lane &lane, bool exa
     if (!exact) size = std::max(size, std::min(environment_.held_bytes() / 16, largest_step_bytes));
     size = kit::align_up(size, exact ? environment_.granule_bytes : environment_.step_bytes);
 
+    const bool spills = &lane == &spill_;
+    const Range::Kind kind = spills ? Range::Kind::spill : Range::Kind::segment;
     void *base = nullptr;
-    CISTERN_TRY(
-        environment_.services.segment_alloc(environment_.owner, size, CISTERN_SOURCE_OWN, &base));
+    CISTERN_TRY(environment_.services.segment_alloc(
+        environment_.owner, size, spills ? CISTERN_SOURCE_FALLBACK : CISTERN_SOURCE_OWN, &base));
     Span *span = nullptr;
-    if (const cistern_status status = add_range(base, size, false, span); status != CISTERN_OK) {
+    if (const cistern_status status = add_range(base, size, kind, span); status != CISTERN_OK) {
         environment_.services.segment_free(environment_.owner, base, size);
         return status;
     }
@@ -147,7 +176,7 @@ cistern_status Backing::add_segment(const Request &request, Lane &lane, bool exa
     return CISTERN_OK;
 }
 
-cistern_status Backing::add_range(void *base, size_t size, bool is_reservation, Span *&span) {
+cistern_status Backing::add_range(void *base, size_t size, Range::Kind kind, Span *&span) {
     const cistern_services &services = environment_.services;
     CISTERN_TRY(spans_.prepare());
     if (spare_.empty()) {
@@ -168,7 +197,7 @@ cistern_status Backing::add_range(void *base, size_t size, bool is_reservation, 
     const uintptr_t start = kit::align_up(range->base, unit_bytes);
     span = spans_.create(range, start, kit::align_down(range->base + size, unit_bytes) - start);
     range->first_span = span;
-    range->is_reservation = is_reservation;
+    range->kind = kind;
     range->size.store(size, std::memory_order_release);
     return CISTERN_OK;
 }

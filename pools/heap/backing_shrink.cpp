@@ -35,7 +35,8 @@ void Backing::give_back_whole(Range &range) {
     void *provider = environment_.page_provider;
     while (Page *page = range.pages.last_within(0, UINTPTR_MAX)) {
         void *address = reinterpret_cast<void *>(page->address);
-        if (in_two_tries([&] { return ops->unmap(provider, address, page->handle, page->size); })) {
+        if (in_two_tries([&] { return ops->unmap(provider, address, page->handle, page->size); }) &&
+            page->home_range == nullptr) {
             in_two_tries([&] {
                 return services.page_release(environment_.owner, page->handle, page->size);
             });
@@ -44,8 +45,8 @@ void Backing::give_back_whole(Range &range) {
     }
     void *base = reinterpret_cast<void *>(range.base);
     in_two_tries([&] {
-        return range.is_reservation ? ops->unreserve(provider, base, range.size)
-                                    : services.segment_free(environment_.owner, base, range.size);
+        return !range.is_segment() ? ops->unreserve(provider, base, range.size)
+                                   : services.segment_free(environment_.owner, base, range.size);
     });
 }
 
@@ -53,20 +54,38 @@ cistern_status Backing::shrink(Lane &host_lane, size_t keep_bytes) {
     cistern_status status = release_orphan();
     host_lane.bins.visit_largest_first([&](Span *span) {
         if (status != CISTERN_OK || environment_.held_bytes() <= keep_bytes) return false;
-        if (span->range->is_reservation) status = unmap_pages(span, keep_bytes);
+        if (!span->range->is_segment()) status = unmap_pages(span, keep_bytes, false);
         return true;
     });
     return status;
 }
 
+cistern_status Backing::shed(Lane &host_lane, size_t keep_bytes, uintptr_t from, uintptr_t to) {
+    CISTERN_TRY(release_orphan());
+    while (environment_.held_bytes() > keep_bytes) {
+        Span *smallest = nullptr;
+        host_lane.bins.visit_largest_first([&](Span *span) {
+            const bool is_spared = span->base < to && from < span->end();
+            if (!is_spared && span->range->pages.last_within(span->base, span->end()) != nullptr)
+                smallest = span;
+            return span->size >= environment_.step_bytes;
+        });
+        if (smallest == nullptr) break;
+        CISTERN_TRY(unmap_pages(smallest, keep_bytes, true));
+    }
+    return CISTERN_OK;
+}
+
 // From the top down, so that what is left of the span is still `span`.
-cistern_status Backing::unmap_pages(Span *span, size_t keep_bytes) {
+cistern_status Backing::unmap_pages(Span *span, size_t keep_bytes, bool is_move) {
     PageTable &pages = span->range->pages;
     const uintptr_t base = span->base;
     for (uintptr_t end = span->end(); environment_.held_bytes() > keep_bytes;) {
         Page *entry = pages.last_within(base, end);
         if (entry == nullptr) break;
         const Page page = *entry;
+        end = page.address;
+        if (page.aliases != 0) continue;
         CISTERN_TRY(spans_.prepare());
         CISTERN_TRY(environment_.virtual_memory->unmap(environment_.page_provider,
                                                        reinterpret_cast<void *>(page.address),
@@ -74,8 +93,8 @@ cistern_status Backing::unmap_pages(Span *span, size_t keep_bytes) {
         pages.remove(entry);
         spans_.release(spans_.carve({span, page.address}, page.size), SpanState::vacant, vacant_,
                        0);
+        if (is_move) environment_.services.count_moved_page(environment_.owner);
         CISTERN_TRY(release_page(page));
-        end = page.address;
     }
     return CISTERN_OK;
 }
@@ -91,11 +110,11 @@ cistern_status Backing::release_orphan() {
     return orphan_.size == 0 ? CISTERN_OK : release_page(orphan_);
 }
 
-cistern_status Backing::free_segments(Lane &host_lane, size_t keep_bytes, kit::Lock &heap_lock) {
+cistern_status Backing::free_segments(Lane &lane, size_t keep_bytes, kit::Lock &heap_lock) {
     while (environment_.held_bytes() > keep_bytes) {
         Range *idle = nullptr;
-        host_lane.bins.visit_largest_first([&](const Span *span) {
-            if (!span->range->is_reservation && span->before == nullptr && span->after == nullptr)
+        lane.bins.visit_largest_first([&](const Span *span) {
+            if (span->range->is_segment() && span->before == nullptr && span->after == nullptr)
                 idle = span->range;
             return idle == nullptr;
         });
@@ -141,7 +160,7 @@ cistern_status Backing::remove_segment(Range *range, kit::Lock &heap_lock) {
 void Backing::free_retired() {
     while (Range *range = retired_.pop()) {
         range->index.close(environment_);
-        range->pages.close(environment_);
+        range->pages.close(environment_.services);
         spare_.push(range);
     }
 }

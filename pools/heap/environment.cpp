@@ -29,24 +29,43 @@ Environment::Environment(const cistern_pool_args &args)
       streams{args.streams},
       stream_provider{args.stream_provider} {
     checks_streams = std::string_view{services.option_text(args.options, "streams")} == "checked";
+    moves_pages = virtual_memory != nullptr &&
+                  std::string_view{services.option_text(args.options, "backing")} == "moving";
+    has_windows = moves_pages && (info.flags & CISTERN_PROVIDER_ALIASES_PAGES) != 0;
+    slack_millionths = services.option_number(args.options, "slack");
     cell_shift = static_cast<unsigned>(
         std::countr_zero(share_of(limit_bytes, 128, kibibyte, largest_small_bytes)));
     cache_bytes = share_of(limit_bytes, 16, unit_bytes, 4 * mebibyte);
 
     granule_bytes = std::max({info.granularity_bytes, info.alignment_bytes, unit_bytes});
     step_bytes = share_of(limit_bytes, 64, granule_bytes, 2 * mebibyte);
-    // A driver takes about as long over a large page as over a small one. The kernel's are cheap.
-    largest_page_bytes = info.kind == CISTERN_MEMORY_HOST
-                             ? step_bytes
-                             : share_of(limit_bytes, 64, granule_bytes, 32 * mebibyte);
-
-    // Managed memory may exceed the device, by as much as the host has.
-    const bool is_bounded = info.total_bytes != 0 && info.kind != CISTERN_MEMORY_MANAGED;
+    // Managed memory and a fallback may exceed the device, by as much as the host has.
+    const bool is_bounded =
+        info.total_bytes != 0 && info.kind != CISTERN_MEMORY_MANAGED && args.has_fallback == 0;
     largest_block_bytes =
         std::min({limit_bytes, is_bounded ? info.total_bytes : SIZE_MAX, span_size_bound / 4});
     // Holes take addresses and no memory. The cap leaves room for hundreds of pools in a process.
     reservation_bytes =
         kit::align_up(std::min(4 * largest_block_bytes, 256 * gibibyte), step_bytes);
+}
+
+// A small pool gets more than its share, since moves would cost it much and save little.
+size_t Environment::budget_for(size_t peak_used_bytes) const {
+    constexpr size_t least_slack_bytes = 32 * mebibyte;
+    const size_t slack_bytes = peak_used_bytes / 1'000'000 * slack_millionths;
+    return std::min(limit_bytes, peak_used_bytes + std::max(slack_bytes, least_slack_bytes));
+}
+
+// A driver takes about as long over a large page as over a small one, but each hole strands part of
+// one at either end. So they grow with the pool, and with the request. The kernel's are cheap.
+size_t Environment::largest_page_for(size_t request_bytes) const {
+    if (info.kind == CISTERN_MEMORY_HOST) return step_bytes;
+    // With no windows, not even one of those parts can be used.
+    const size_t wanted = moves_pages && !has_windows
+                              ? std::max(8 * mebibyte, held_bytes() / 1024)
+                              : std::max({16 * mebibyte, held_bytes() / 160, request_bytes / 16});
+    return std::min(kit::align_up(wanted, granule_bytes),
+                    share_of(limit_bytes, 64, granule_bytes, 256 * mebibyte));
 }
 
 }  // namespace cistern::heap

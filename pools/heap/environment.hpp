@@ -17,15 +17,23 @@ struct Environment {
     [[nodiscard]] size_t cell_bytes() const { return size_t{1} << cell_shift; }
     [[nodiscard]] size_t held_bytes() const { return services.held_bytes(owner); }
 
+    [[nodiscard]] size_t budget_for(size_t peak_used_bytes) const;
+    [[nodiscard]] size_t largest_page_for(size_t request_bytes) const;
+
     // Blocks up to a cell are small. A larger one, or a slab, is at least a cell long, so at most
     // one starts in each cell of the address range.
     unsigned cell_shift;
     bool checks_streams;
     size_t cache_bytes;  // the most that one thread keeps to itself
 
-    size_t granule_bytes;       // memory comes and goes in multiples of this
-    size_t step_bytes;          // and is taken in multiples of this, while that is possible
-    size_t largest_page_bytes;  // what one live block can keep from being trimmed
+    // Whether idle pages are put to use elsewhere once held bytes pass budget_for the peak in use,
+    // and whether that is by a second mapping, or else by giving them back.
+    bool moves_pages;
+    bool has_windows;
+    uint64_t slack_millionths;
+
+    size_t granule_bytes;  // memory comes and goes in multiples of this
+    size_t step_bytes;     // and is taken in multiples of this, while that is possible
     size_t reservation_bytes;
     size_t limit_bytes;
     size_t largest_block_bytes;  // a request for more cannot succeed, whatever is freed

@@ -23,8 +23,7 @@ LaneCache *ready_cache(ThreadCache &thread, bool has_stream, uint64_t key) {
 
 // Whether a block that is freed on the lane waits for no other.
 bool belongs_in(const Span &span, const Lane &lane) {
-    return !span.has_recorded_streams &&
-           (span.lane == &lane || span.lane->timeline.has_passed(span.tag));
+    return !span.needs_parking && (span.lane == &lane || span.lane->timeline.has_passed(span.tag));
 }
 
 }  // namespace
@@ -121,6 +120,7 @@ inline cistern_status Heap::free_for(Caller caller, const cistern_range *range, 
     CISTERN_TRY(find_lane(caller));
     cistern_status status = try_alloc(caller, size, alignment, ptr);
     if (status == CISTERN_OUT_OF_MEMORY) status = wait_and_retry(caller, size, alignment, ptr);
+    if (status == CISTERN_OUT_OF_MEMORY) status = alloc_spilled(size, alignment, ptr);
     return status == CISTERN_OK ? status : explain(status, size);
 }
 
@@ -131,12 +131,26 @@ cistern_status Heap::try_alloc(const Caller &caller, size_t size, size_t alignme
         const cistern_status status = alloc_small(caller, class_of(rounded), ptr);
         if (status != CISTERN_OUT_OF_MEMORY) return status;
     }
-    const Request request{std::max(kit::align_up(size, unit_bytes), cell_bytes),
-                          std::max(alignment, unit_bytes)};
     Span *span = nullptr;
-    CISTERN_TRY(take_span(caller, request, span));
+    CISTERN_TRY(take_span(caller, block_request(size, alignment), span));
     *ptr = hand_out(span);
     return CISTERN_OK;
+}
+
+Request Heap::block_request(size_t size, size_t alignment) const {
+    return {std::max(kit::align_up(size, unit_bytes), environment_.cell_bytes()),
+            std::max(alignment, unit_bytes)};
+}
+
+cistern_status Heap::alloc_spilled(size_t size, size_t alignment, void **ptr) {
+    Span *span = nullptr;
+    cistern_status status = backing_.spill(block_request(size, alignment), span);
+    if (status == CISTERN_OUT_OF_MEMORY) {
+        CISTERN_TRY(backing_.free_segments(backing_.spill_lane(), 0, lock_));
+        status = backing_.spill(block_request(size, alignment), span);
+    }
+    if (status == CISTERN_OK) *ptr = hand_out(span);
+    return status == CISTERN_UNSUPPORTED ? CISTERN_OUT_OF_MEMORY : status;
 }
 
 cistern_status Heap::alloc_small(const Caller &caller, SizeClass size_class, void **ptr) {
@@ -154,7 +168,7 @@ cistern_status Heap::alloc_small(const Caller &caller, SizeClass size_class, voi
 
     Span *span = nullptr;
     cistern_status status =
-        take_span(caller, {slabs_.span_bytes(size_class), environment_.cell_bytes()}, span);
+        take_span(caller, {slabs_.span_bytes(size_class), environment_.cell_bytes(), true}, span);
     if (status == CISTERN_OK) status = slabs_.create(span, size_class, *caller.lane);
     if (status == CISTERN_OUT_OF_MEMORY) CISTERN_TRY(adopt_slab(caller, size_class));
     return (*ptr = take_slot()) != nullptr ? CISTERN_OK : status;
@@ -165,6 +179,7 @@ inline void *Heap::hand_out(Span *span) {
     span->range->index.add_block(span);
     ++large_blocks_;
     large_bytes_ += span->size;
+    peak_large_bytes_ = std::max(peak_large_bytes_, large_bytes_);
     return reinterpret_cast<void *>(span->base);
 }
 

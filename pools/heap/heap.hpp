@@ -3,6 +3,7 @@
 //   heap.cpp      allocating and freeing, with the fast paths
 //   streams.cpp   from a caller's stream to its lane
 //   supply.cpp    what a request tries, in order, when its own lane has nothing
+//   growth.cpp    whether the pool grows for it, or moves idle pages
 //   upkeep.cpp    trim, reset, statistics and closing
 #pragma once
 
@@ -65,6 +66,8 @@ private:
     cistern_status free_slowly(Caller caller, const cistern_range *range, void *ptr);
     cistern_status try_alloc(const Caller &caller, size_t size, size_t alignment, void **ptr);
     cistern_status alloc_small(const Caller &caller, SizeClass size_class, void **ptr);
+    cistern_status alloc_spilled(size_t size, size_t alignment, void **ptr);
+    [[nodiscard]] Request block_request(size_t size, size_t alignment) const;
     cistern_status take_span(const Caller &caller, const Request &request, Span *&span);
     void *hand_out(Span *span);
     void take_back(Span *span, Lane &lane);
@@ -88,11 +91,19 @@ private:
     cistern_status adopt_parked(const Request &request, const Taker &taker, size_t least_bytes,
                                 Place &place);
     cistern_status grow_under_pressure(const Taker &taker, const ThreadCache *self,
-                                       const Request &request, Place &place);
+                                       const Request &request, Span *&span);
     cistern_status adopt_slab(const Caller &caller, SizeClass size_class);
     cistern_status wait_and_retry(Caller &caller, size_t size, size_t alignment, void **ptr);
     cistern_status refuse_size(size_t size);
     cistern_status explain(cistern_status status, size_t size);
+
+    // growth.cpp
+    [[nodiscard]] bool can_use_window(const Request &request) const;
+    cistern_status reuse_window(const Request &request, const Taker &taker, Span *&span);
+    cistern_status grow(const Request &request, const Taker &taker, bool is_pressed, Span *&span);
+    cistern_status stitch(const Request &request, const Taker &taker, size_t spare_bytes,
+                          Span *&span);
+    cistern_status shed_pages(size_t keep_bytes, uintptr_t spared, size_t spared_bytes);
 
     // upkeep.cpp
     void drain_caches(const ThreadCache *self);
@@ -107,14 +118,17 @@ private:
     alignas(64) kit::Lock lock_;
     size_t large_blocks_ = 0;  // live ones
     size_t large_bytes_ = 0;
+    size_t peak_large_bytes_ = 0;  // since the last trim
     size_t asked_since_drain_bytes_ = 0;
     Spans spans_{environment_.services};
     Search search_;
     Slabs slabs_{environment_, spans_};
     Caches caches_{environment_, slabs_};
     Lanes lanes_{environment_};
-    Parking parking_{environment_, spans_, slabs_, lanes_.host()};
     Backing backing_{environment_, spans_};
+    Holes holes_{environment_};
+    Windows windows_{environment_, spans_, backing_};
+    Parking parking_{environment_, spans_, slabs_, windows_, lanes_.host(), backing_.spill_lane()};
 };
 
 // The live block that starts at ptr. The caller holds the heap's lock.

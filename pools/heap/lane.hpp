@@ -31,6 +31,13 @@ struct Lane {
     [[nodiscard]] bool has_stream() const { return timeline.kind() != Timeline::Kind::closed; }
 };
 
+// A span to find: size is a multiple of unit_bytes, and alignment is at least that.
+struct Request {
+    size_t size;
+    size_t alignment;
+    bool is_for_slab = false;
+};
+
 // Who wants memory.
 struct Taker {
     Lane &lane;
@@ -53,15 +60,41 @@ struct Taker {
         const bool owes = timeline.kind() == Timeline::Kind::eager && timeline.owes_record();
         return owes ? timeline.record(stream) : CISTERN_OK;
     }
+};
 
-    // The tag on its own lane that is behind the waits that were just queued on its stream.
-    cistern_status tag_after_waits(Tag &tag) const {
-        Timeline &timeline = lane.timeline;
+// The fences that a taker comes after, reduced to one tag on its own lane.
+class Inheritance {
+public:
+    explicit Inheritance(const Taker &taker) : taker_{taker} {}
+
+    // The taker can follow it. If need be, its stream is made to wait.
+    cistern_status follow(Lane &lane, Tag tag) {
+        if (&lane == &taker_.lane) {
+            tag_ = std::max(tag_, tag);
+            return CISTERN_OK;
+        }
+        if (lane.timeline.has_passed(tag) || (&lane == awaited_ && tag <= awaited_tag_))
+            return CISTERN_OK;
+        awaited_ = &lane;
+        awaited_tag_ = tag;
+        return lane.timeline.order_before(tag, taker_.stream);
+    }
+
+    cistern_status finish(Tag &tag) {
+        Timeline &timeline = taker_.lane.timeline;
+        tag = tag_;
+        if (awaited_ == nullptr) return CISTERN_OK;
         const cistern_status status =
-            timeline.kind() == Timeline::Kind::eager ? timeline.record(stream) : CISTERN_OK;
-        tag = timeline.tag_of_frees();
+            timeline.kind() == Timeline::Kind::eager ? timeline.record(taker_.stream) : CISTERN_OK;
+        tag = std::max(tag, timeline.tag_of_frees());
         return status;
     }
+
+private:
+    const Taker &taker_;
+    Tag tag_ = 0;
+    const Lane *awaited_ = nullptr;
+    Tag awaited_tag_ = 0;
 };
 
 }  // namespace cistern::heap

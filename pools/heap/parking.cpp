@@ -4,6 +4,15 @@
 
 namespace cistern::heap {
 
+namespace {
+
+// Spilled memory is kept out of the lanes, so that it is used only while nothing else is left.
+bool can_join_lane(const Block &block) {
+    return block.span != nullptr && block.span->range->kind != Range::Kind::spill;
+}
+
+}  // namespace
+
 cistern_status Parking::record(const Block &block, Lane &lane) {
     Dependency *first = recorded_.find(block.address());
     for (const Dependency *use = first; use != nullptr; use = use->next) {
@@ -15,7 +24,7 @@ cistern_status Parking::record(const Block &block, Lane &lane) {
     recorded_.set(block.address(), use);
     ++lane.recorded_uses;
     if (block.span != nullptr) {
-        block.span->has_recorded_streams = true;
+        block.span->needs_parking = true;
     } else {
         block.slot.slab->set_state(block.slot.index, SlotState::live_with_recorded_streams);
     }
@@ -72,7 +81,7 @@ cistern_status Parking::free(const Block &block, const Taker &freer) {
     forget_recorded(block);
     if (Span *span = block.span) {
         span->range->index.remove_block(span);
-        span->has_recorded_streams = false;
+        span->needs_parking = false;
         span->state = SpanState::parked;
     } else {
         block.slot.slab->set_state(block.slot.index, SlotState::idle);
@@ -86,25 +95,29 @@ cistern_status Parking::free(const Block &block, const Taker &freer) {
     const Dependency *only = parked->dependencies;
     if (only == nullptr) {
         unpark(parked, host_lane_, 0);
-    } else if (only->next == nullptr && block.span != nullptr) {
+    } else if (only->next == nullptr && can_join_lane(block)) {
         unpark(parked, *only->lane, only->tag);
     }
     return CISTERN_OK;
 }
 
 // A large block goes to the lane, and a small one to its slab.
-Span *Parking::unpark(Parked *parked, Lane &lane, Tag tag) {
+void Parking::unpark(Parked *parked, Lane &lane, Tag tag) {
     const Block block = parked->block;
     --blocks_;
     bytes_ -= block.size();
     parked_.remove(parked);
     drop_all(parked->dependencies);
     kit::destroy(environment_.services, parked);
-    if (block.span != nullptr) return spans_.release(block.span, SpanState::free, lane, tag);
-    --small_blocks_;
-    small_bytes_ -= block.size();
-    slabs_.give_back(block.slot);
-    return nullptr;
+    if (block.span == nullptr) {
+        --small_blocks_;
+        small_bytes_ -= block.size();
+        slabs_.give_back(block.slot);
+    } else if (block.span->range->kind == Range::Kind::windows) {
+        windows_.release(block.span, lane, tag);
+    } else {
+        spans_.release(block.span, SpanState::free, can_join_lane(block) ? lane : spill_lane_, tag);
+    }
 }
 
 void Parking::collect() {
@@ -119,30 +132,25 @@ void Parking::abandon() {
     for (Parked *parked : parked_) unpark(parked, host_lane_, 0);
 }
 
-cistern_status Parking::adopt(const Taker &taker, size_t least_bytes, Span *&span) {
-    span = nullptr;
+cistern_status Parking::adopt(const Taker &taker, size_t least_bytes, bool &adopted) {
+    adopted = false;
     Parked *chosen = nullptr;
     for (Parked *parked : parked_) {
         const Dependency *blocker = parked->dependencies;
         while (blocker != nullptr && taker.can_follow(*blocker->lane, blocker->tag))
             blocker = blocker->next;
-        const Span *offered = parked->block.span;
-        if (blocker != nullptr || offered == nullptr || offered->size < least_bytes) continue;
-        if (chosen == nullptr || offered->size < chosen->block.size()) chosen = parked;
+        const Block &offered = parked->block;
+        if (blocker != nullptr || !can_join_lane(offered) || offered.size() < least_bytes) continue;
+        if (chosen == nullptr || offered.size() < chosen->block.size()) chosen = parked;
     }
     if (chosen == nullptr) return CISTERN_OK;
-    Tag own = 0;
-    for (const Dependency *dependency = chosen->dependencies; dependency != nullptr;
-         dependency = dependency->next) {
-        if (dependency->lane == &taker.lane) {
-            own = dependency->tag;
-        } else {
-            CISTERN_TRY(dependency->lane->timeline.order_before(dependency->tag, taker.stream));
-        }
-    }
+    Inheritance inheritance{taker};
+    for (const Dependency *next = chosen->dependencies; next != nullptr; next = next->next)
+        CISTERN_TRY(inheritance.follow(*next->lane, next->tag));
     Tag tag = 0;
-    CISTERN_TRY(taker.tag_after_waits(tag));
-    span = unpark(chosen, taker.lane, std::max(own, tag));
+    CISTERN_TRY(inheritance.finish(tag));
+    unpark(chosen, taker.lane, tag);
+    adopted = true;
     return CISTERN_OK;
 }
 

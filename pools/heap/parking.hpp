@@ -4,16 +4,20 @@
 
 #include "pools/heap/hash_map.hpp"
 #include "pools/heap/slabs.hpp"
+#include "pools/heap/windows.hpp"
 
 namespace cistern::heap {
 
 class Parking {
 public:
-    Parking(const Environment &environment, Spans &spans, Slabs &slabs, Lane &host_lane)
+    Parking(const Environment &environment, Spans &spans, Slabs &slabs, Windows &windows,
+            Lane &host_lane, Lane &spill_lane)
         : environment_{environment},
           spans_{spans},
           slabs_{slabs},
+          windows_{windows},
           host_lane_{host_lane},
+          spill_lane_{spill_lane},
           recorded_{environment.services} {}
     Parking(const Parking &) = delete;
     Parking &operator=(const Parking &) = delete;
@@ -30,9 +34,9 @@ public:
     // Whether the parked blocks have doubled since the last collect.
     [[nodiscard]] bool is_collect_due() const { return blocks_ >= next_collect_count_; }
 
-    // Moves the smallest parked large block of at least least_bytes to the taker's lane. span is
-    // null if there is none that it can follow.
-    cistern_status adopt(const Taker &taker, size_t least_bytes, Span *&span);
+    // Moves the smallest parked large block of at least least_bytes to the taker's lane, if it can
+    // follow one.
+    cistern_status adopt(const Taker &taker, size_t least_bytes, bool &adopted);
 
     // Frees every parked block whatever it waits for, as the heap closes.
     void abandon();
@@ -62,12 +66,14 @@ private:
     void forget_recorded(const Block &block);
     void drop_passed(Dependency *&list);
     void drop_all(Dependency *list);
-    Span *unpark(Parked *parked, Lane &lane, Tag tag);
+    void unpark(Parked *parked, Lane &lane, Tag tag);
 
     const Environment &environment_;
     Spans &spans_;
     Slabs &slabs_;
+    Windows &windows_;
     Lane &host_lane_;
+    Lane &spill_lane_;
     HashMap<Dependency> recorded_;  // by the address of a live block; the tags are not used
     pools::List<Parked> parked_;
     size_t blocks_ = 0;

@@ -47,10 +47,14 @@ const void *get_group(void *pool, cistern_pool_group group) {
     }
 }
 
+constexpr std::array<cistern_option, 1> options{{
+    {sizeof(cistern_option), "slack", CISTERN_OPTION_PERCENTAGE, nullptr, "2%"},
+}};
+
 constexpr cistern_pool_ops pool_ops{
     .struct_size = sizeof(cistern_pool_ops),
-    .options = nullptr,
-    .option_count = 0,
+    .options = options.data(),
+    .option_count = options.size(),
     .create = create,
     .destroy = op<&Heap::destroy>,
     .alloc = op<&Heap::alloc>,

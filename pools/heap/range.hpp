@@ -9,6 +9,12 @@ namespace cistern::heap {
 // cookie in the address map. A stray free may still hold one that was given back, so the struct is
 // reused but not freed while the heap is open.
 struct Range {
+    enum class Kind : uint8_t {
+        reservation,
+        segment,
+        spill,    // a segment of the provider's fallback
+        windows,  // a reservation for second mappings
+    };
     std::atomic<size_t> size{0};  // set last and cleared first; the rest is valid only while not 0
     uintptr_t base = 0;
     BlockIndex index;
@@ -16,9 +22,11 @@ struct Range {
     const cistern_range *entry = nullptr;
     Span *first_span = nullptr;
     PageTable pages;
-    bool is_reservation = false;
+    Kind kind = Kind::segment;
     Range *previous = nullptr;
     Range *next = nullptr;
+
+    [[nodiscard]] bool is_segment() const { return kind == Kind::segment || kind == Kind::spill; }
 
     [[nodiscard]] bool contains(uintptr_t address) const {
         const size_t bytes = size.load(std::memory_order_acquire);

@@ -39,20 +39,13 @@ Place Search::best_run(const Lanes &lanes, const Request &request, const Taker &
 
 cistern_status take(Spans &spans, Place place, size_t size, const Taker &taker, Span *&span) {
     CISTERN_TRY(spans.prepare());
-    Tag tag = 0;
-    const Span *awaited = nullptr;
+    Inheritance inheritance{taker};
     for (const Span *part = place.first;; part = part->after) {
-        if (part->lane == &taker.lane) {
-            tag = std::max(tag, part->tag);
-        } else if (!part->lane->timeline.has_passed(part->tag) &&
-                   (awaited == nullptr || awaited->lane != part->lane ||
-                    awaited->tag < part->tag)) {
-            CISTERN_TRY(part->lane->timeline.order_before(part->tag, taker.stream));
-            awaited = part;
-        }
+        CISTERN_TRY(inheritance.follow(*part->lane, part->tag));
         if (part->end() >= place.start + size) break;
     }
-    if (awaited != nullptr) CISTERN_TRY(taker.tag_after_waits(tag));
+    Tag tag = 0;
+    CISTERN_TRY(inheritance.finish(tag));
     span = spans.carve(place, size);
     span->lane = &taker.lane;
     span->tag = tag;

@@ -3,7 +3,6 @@
 // one.
 #pragma once
 
-#include "pools/heap/backing.hpp"
 #include "pools/heap/lanes.hpp"
 
 namespace cistern::heap {

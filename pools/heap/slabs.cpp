@@ -36,6 +36,7 @@ cistern_status Slabs::create(Span *span, SizeClass size_class, Lane &lane) {
             static_cast<uint16_t>(slab->slot_count - 1 - slab->free_count);
     }
     span->state = SpanState::slab;
+    bytes_ += span->size;
     span->range->index.set_slab(span, slab);
     lane.partial_slabs[size_class].push(slab);
     return CISTERN_OK;
@@ -72,6 +73,7 @@ void Slabs::give_back(Slot slot) {
 }
 
 void Slabs::dissolve(Slab *slab) {
+    bytes_ -= slab->span->size;
     slab->span->range->index.set_slab(slab->span, nullptr);
     spans_.release(slab->span, SpanState::free, *slab->lane.load(), slab->tag);
     spare_[slab->size_class].push(slab);

@@ -37,6 +37,9 @@ public:
     [[nodiscard]] size_t taken_blocks() const { return taken_blocks_; }
     [[nodiscard]] size_t taken_bytes() const { return taken_bytes_; }
 
+    // What the slabs take up.
+    [[nodiscard]] size_t bytes() const { return bytes_; }
+
     // Frees the structs of the slabs that are gone. No thread may be reading them.
     void free_spare();
 
@@ -48,6 +51,7 @@ private:
     std::array<pools::List<Slab>, class_count> spare_{};
     size_t taken_blocks_ = 0;
     size_t taken_bytes_ = 0;
+    size_t bytes_ = 0;
 };
 
 }  // namespace cistern::heap

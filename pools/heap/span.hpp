@@ -17,6 +17,8 @@ enum class SpanState : uint8_t {
     block,   // a live large block
     slab,
     parked,  // a freed block that waits for several streams
+    lent,    // the memory behind a block in a window
+    window,  // the addresses of one
 };
 
 // A run of addresses in one state. The spans of a range cover it with no gaps.
@@ -37,7 +39,7 @@ struct Span {
     uint64_t search = 0;  // the last search that came by
     uint16_t bin = 0;
     SpanState state = SpanState::vacant;
-    bool has_recorded_streams = false;
+    bool needs_parking = false;  // a block with recorded streams, in a window, or spilled
 
     [[nodiscard]] uintptr_t end() const { return base + size; }
 };

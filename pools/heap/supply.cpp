@@ -18,6 +18,8 @@ cistern_status Heap::supply_to(const Taker &taker, const ThreadCache *self, cons
     Place place;
     CISTERN_TRY(find_idle(request, taker, false, place));
     if (place.first == nullptr) {
+        CISTERN_TRY(reuse_window(request, taker, span));
+        if (span != nullptr) return CISTERN_OK;
         // Draining disturbs every thread, so a pool that grows in small steps does it only so
         // often.
         asked_since_drain_bytes_ += request.size;
@@ -26,13 +28,10 @@ cistern_status Heap::supply_to(const Taker &taker, const ThreadCache *self, cons
             CISTERN_TRY(find_idle(request, taker, true, place));
         }
     }
-    if (place.first == nullptr) {
-        const cistern_status status = backing_.grow(request, taker, false, place);
-        CISTERN_TRY(status == CISTERN_OUT_OF_MEMORY
-                        ? grow_under_pressure(taker, self, request, place)
-                        : status);
-    }
-    return take(spans_, place, request.size, taker, span);
+    if (place.first != nullptr) return take(spans_, place, request.size, taker, span);
+    const cistern_status status = grow(request, taker, false, span);
+    return status == CISTERN_OUT_OF_MEMORY ? grow_under_pressure(taker, self, request, span)
+                                           : status;
 }
 
 cistern_status Heap::find_idle(const Request &request, const Taker &taker, bool thorough,
@@ -52,25 +51,26 @@ cistern_status Heap::find_idle(const Request &request, const Taker &taker, bool 
 cistern_status Heap::adopt_parked(const Request &request, const Taker &taker, size_t least_bytes,
                                   Place &place) {
     while (place.first == nullptr) {
-        Span *adopted = nullptr;
+        bool adopted = false;
         CISTERN_TRY(parking_.adopt(taker, least_bytes, adopted));
-        if (adopted == nullptr) break;
+        if (!adopted) break;
         place = search_.best_run(lanes_, request, taker, true);
     }
     return CISTERN_OK;
 }
 
 cistern_status Heap::grow_under_pressure(const Taker &taker, const ThreadCache *self,
-                                         const Request &request, Place &place) {
+                                         const Request &request, Span *&span) {
     drain_caches(self);
+    Place place;
     CISTERN_TRY(find_idle(request, taker, true, place));
     if (taker.can_wait) CISTERN_TRY(adopt_parked(request, taker, 0, place));
-    if (place.first != nullptr) return CISTERN_OK;
-    cistern_status status = backing_.grow(request, taker, true, place);
+    if (place.first != nullptr) return take(spans_, place, request.size, taker, span);
+    cistern_status status = grow(request, taker, true, span);
     if (status != CISTERN_OUT_OF_MEMORY) return status;
     CISTERN_TRY(give_back_idle(self, 0));
     const size_t held_bytes = environment_.held_bytes();
-    status = backing_.grow(request, taker, true, place);
+    status = grow(request, taker, true, span);
     // A request that failed halfway must not leave the rest of the device in this pool.
     if (status != CISTERN_OK && environment_.held_bytes() > held_bytes) {
         lanes_.settle(spans_);

@@ -22,6 +22,7 @@ cistern_status Heap::give_back_idle(const ThreadCache *self, size_t keep_bytes) 
     drain_caches(self);
     CISTERN_TRY(lanes_.poll());
     lanes_.settle(spans_);
+    if (environment_.held_bytes() > keep_bytes) CISTERN_TRY(windows_.unmap_unused());
     return backing_.shrink(lanes_.host(), keep_bytes);
 }
 
@@ -35,6 +36,7 @@ void Heap::free_spare_bookkeeping(const ThreadCache *self) {
 
 cistern_status Heap::trim(size_t keep_bytes) {
     const std::lock_guard lock{lock_};
+    peak_large_bytes_ = large_bytes_;
     cistern_status status = shrink_and_wait(keep_bytes);
     if (status == CISTERN_OK && keep_bytes == 0) status = lanes_.forget_released(lock_);
     free_spare_bookkeeping(nullptr);
@@ -43,6 +45,8 @@ cistern_status Heap::trim(size_t keep_bytes) {
 
 cistern_status Heap::shrink_and_wait(size_t keep_bytes) {
     const auto shrink = [&] {
+        CISTERN_TRY(collect());
+        CISTERN_TRY(backing_.free_segments(backing_.spill_lane(), keep_bytes, lock_));
         CISTERN_TRY(give_back_idle(nullptr, keep_bytes));
         return backing_.free_segments(lanes_.host(), keep_bytes, lock_);
     };
@@ -79,6 +83,9 @@ cistern_status Heap::reset() {
             if (has_live) span->next = std::exchange(holders, span);
         }
     }
+    windows_.visit_blocks([&](Span *span) {
+        if (span->state == SpanState::block) span->next = std::exchange(holders, span);
+    });
     while (holders != nullptr) {
         Span *span = std::exchange(holders, holders->next);
         if (span->state == SpanState::block) {
@@ -138,6 +145,7 @@ void Heap::destroy() {
         parking_.abandon();
     }
     // Unmapping does not wait for kernels, so memory that one may be using is left as it is.
+    windows_.close(is_idle);
     backing_.close(is_idle);
     kit::destroy(services, this);
 }

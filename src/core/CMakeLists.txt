@@ -13,9 +13,9 @@ set(providers
 set(pools
   direct/direct.cpp)
 set(heap
-  backing_grow.cpp backing_shrink.cpp block_index.cpp caches.cpp environment.cpp heap.cpp
-  lanes.cpp parking.cpp plugin.cpp search.cpp slabs.cpp streams.cpp supply.cpp timeline.cpp
-  upkeep.cpp)
+  backing_grow.cpp backing_shrink.cpp block_index.cpp caches.cpp environment.cpp growth.cpp
+  heap.cpp holes.cpp lanes.cpp parking.cpp plugin.cpp search.cpp slabs.cpp streams.cpp supply.cpp
+  timeline.cpp upkeep.cpp windows_lend.cpp windows_map.cpp)
 list(TRANSFORM platform PREPEND ${PROJECT_SOURCE_DIR}/src/platform/)
 list(TRANSFORM providers PREPEND ${PROJECT_SOURCE_DIR}/providers/)
 list(TRANSFORM pools PREPEND ${PROJECT_SOURCE_DIR}/pools/)

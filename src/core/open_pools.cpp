@@ -77,7 +77,7 @@ BlankPool blank_pool() {
     if (closed_count <= least_closed_count) return BlankPool{new cistern_pool};
     --closed_count;
     cistern_pool *pool = std::exchange(closed_pools, closed_pools->next);
-    pool->promised_bytes = pool->held_bytes = pool->peak_held_bytes = 0;
+    pool->promised_bytes = pool->held_bytes = pool->peak_held_bytes = pool->moved_pages = 0;
     return BlankPool{pool};
 }
 

@@ -42,6 +42,12 @@ Value parse_value(const cistern_option &key, std::string_view text, uint64_t who
                        ? "write a size such as 8GiB, 512M or 1.5GB (there is no total here to take "
                          "a percentage of)"
                        : "write a size such as 8GiB, 512M or 1.5GB, or a share up to 100%");
+        case CISTERN_OPTION_PERCENTAGE: {
+            const std::optional<uint64_t> share = parse_size(folded(text), 1'000'000);
+            if (!share || !folded(text).ends_with('%'))
+                refuse(key, text, "write a share from 0% to 100%, such as 2.5%");
+            return {std::to_string(*share) + "ppm", *share};
+        }
         default:
             return {std::string{text}, 0};
     }

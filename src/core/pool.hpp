@@ -42,6 +42,7 @@ struct cistern_pool {
     std::atomic<size_t> promised_bytes{0};  // held, or being asked of the provider
     std::atomic<size_t> held_bytes{0};
     std::atomic<size_t> peak_held_bytes{0};
+    std::atomic<size_t> moved_pages{0};
 
     // Guarded by locks::pools.
     size_t references = 0;

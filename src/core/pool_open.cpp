@@ -69,7 +69,8 @@ void create_state(cistern_pool &pool, const cistern_options &options) {
                                  paged ? &provider.virtual_memory : nullptr,
                                  provider.virtual_memory.state,
                                  is_present(provider.streams) ? &provider.streams : nullptr,
-                                 provider.streams.state};
+                                 provider.streams.state,
+                                 is_present(provider.fallback) ? 1 : 0};
     check(pool.ops.create(&args, &pool.state));
     read_group(pool, CISTERN_POOL_GROUP_THREADS, pool.threads);
     read_group(pool, CISTERN_POOL_GROUP_STREAMS, pool.streams);

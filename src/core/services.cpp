@@ -44,6 +44,7 @@ constexpr cistern_services make_services(void (*fence_threads)()) {
         .page_release = page_release,
         .held_bytes = held_bytes,
         .room_bytes = room_bytes,
+        .count_moved_page = [](cistern_pool *owner) { ++owner->moved_pages; },
         .range_insert = insert_with_kind,
         .range_remove = range_remove,
         .wait_for_queries = wait_for_queries,

@@ -7,10 +7,11 @@
 CISTERN_BEGIN_DECLARATIONS
 
 typedef enum cistern_option_type {
-    CISTERN_OPTION_TEXT = 0,    /* a path or a name: case is kept */
-    CISTERN_OPTION_CHOICE = 1,  /* its number is its place in choices, from 0 */
-    CISTERN_OPTION_BOOLEAN = 2, /* its number is 0 or 1 */
-    CISTERN_OPTION_SIZE = 3,    /* its number is in bytes */
+    CISTERN_OPTION_TEXT = 0,       /* a path or a name: case is kept */
+    CISTERN_OPTION_CHOICE = 1,     /* its number is its place in choices, from 0 */
+    CISTERN_OPTION_BOOLEAN = 2,    /* its number is 0 or 1 */
+    CISTERN_OPTION_SIZE = 3,       /* its number is in bytes */
+    CISTERN_OPTION_PERCENTAGE = 4, /* up to 100%; its number is in millionths */
     CISTERN_OPTION_FORCE_32_BITS = 0x7fffffff
 } cistern_option_type;
 

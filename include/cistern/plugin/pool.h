@@ -64,6 +64,7 @@ typedef struct cistern_pool_args {
     void *virtual_memory_provider;
     const cistern_stream_ops *streams;
     void *stream_provider;
+    int32_t has_fallback; /* see cistern_source */
 } cistern_pool_args;
 
 typedef struct cistern_pool_ops {

@@ -69,6 +69,9 @@ typedef struct cistern_services {
     /* The most that the provider could give now; SIZE_MAX unless it is known for sure. */
     size_t (*room_bytes)(const cistern_pool *owner);
 
+    /* Adds one to moved_pages in the statistics. */
+    void (*count_moved_page)(cistern_pool *owner);
+
     /* Routes calls on these addresses to the pool. A range either overlaps no other, or lies
      * inside one and hides that part of it. Remove it before its memory goes back. */
     cistern_status (*range_insert)(cistern_pool *owner, void *base, size_t size, void *cookie,
