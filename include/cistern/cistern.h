@@ -3,10 +3,12 @@
 #define CISTERN_CISTERN_H
 
 #include <cistern/block.h>
+#include <cistern/capture.h>
 #include <cistern/foreign.h>
 #include <cistern/log.h>
 #include <cistern/managed.h>
 #include <cistern/pool.h>
+#include <cistern/pressure.h>
 #include <cistern/provider.h>
 #include <cistern/registry.h>
 #include <cistern/status.h>

@@ -35,9 +35,9 @@ typedef struct cistern_stats {
  * managed memory. On failure *pool is NULL. */
 CISTERN_API cistern_status cistern_pool_open(const char *spec, cistern_pool **pool);
 
-/* Closing the last reference is CISTERN_BUSY, and the pool stays open, while it has live blocks.
- * Closing any other always succeeds. The last close waits for the work that freed blocks are
- * still behind. NULL is fine. */
+/* Closing the last reference is CISTERN_BUSY, and the pool stays open, while it has live blocks or
+ * captures to release. Closing any other always succeeds. The last close waits for the work that
+ * freed blocks are still behind. NULL is fine. */
 CISTERN_API cistern_status cistern_pool_close(cistern_pool *pool);
 
 /* Frees every block at once, as cistern_free would. */

@@ -80,6 +80,7 @@ typedef enum cistern_feature {
     CISTERN_FEATURE_REGISTRATION = 6, /* pinning the caller's memory */
     CISTERN_FEATURE_PEERS = 7,
     CISTERN_FEATURE_FALLBACK = 8, /* a second kind of memory, for when its own runs out */
+    CISTERN_FEATURE_CAPTURES = 9, /* telling graph captures apart, and when a graph is gone */
     CISTERN_FEATURE_FORCE_32_BITS = 0x7fffffff
 } cistern_feature;
 

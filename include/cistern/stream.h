@@ -11,8 +11,7 @@ CISTERN_BEGIN_DECLARATIONS
  * whichever context is current. Plain host pools ignore the stream. On memory that a GPU sees, a
  * pool with no stream order waits for it.
  *
- * With streams=checked, a stream that is being captured into a graph is CISTERN_UNSUPPORTED, and
- * its capture is left intact. With streams=declared the pool cannot tell: do not pass one. */
+ * For a stream that is being captured into a graph, see capture.h. */
 
 /* As cistern_alloc, but the block is ready only for work queued on stream from now on. */
 CISTERN_API cistern_status cistern_alloc_async(cistern_pool *pool, size_t size, size_t alignment,

@@ -21,8 +21,8 @@ CISTERN_API cistern_status cistern_fill(void *dst, const void *pattern, size_t p
 /* The same in stream order. Where all the memory is plain host memory, they ignore the stream and
  * are done on return. A default stream is that of the pool whose memory the host can reach least;
  * of two alike, dst's. The pattern is read before the call returns, so one of more than 256 bytes
- * makes the call wait for the stream. Device memory of two drivers, which share no stream, is
- * CISTERN_UNSUPPORTED. */
+ * makes the call wait for the stream, and cannot be captured into a graph; all else can. Device
+ * memory of two drivers, which share no stream, is CISTERN_UNSUPPORTED. */
 CISTERN_API cistern_status cistern_copy_async(void *dst, const void *src, size_t size,
                                               void *stream);
 CISTERN_API cistern_status cistern_fill_async(void *dst, const void *pattern, size_t pattern_size,

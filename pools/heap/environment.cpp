@@ -27,7 +27,12 @@ Environment::Environment(const cistern_pool_args &args)
       virtual_memory{args.virtual_memory},
       page_provider{args.virtual_memory_provider},
       streams{args.streams},
-      stream_provider{args.stream_provider} {
+      stream_provider{args.stream_provider},
+      captures{args.captures},
+      capture_provider{args.capture_provider} {
+    idle_limit_bytes = services.option_text(args.options, "idle_limit") == nullptr
+                           ? SIZE_MAX
+                           : services.option_number(args.options, "idle_limit");
     checks_streams = std::string_view{services.option_text(args.options, "streams")} == "checked";
     moves_pages = virtual_memory != nullptr &&
                   std::string_view{services.option_text(args.options, "backing")} == "moving";
@@ -35,7 +40,7 @@ Environment::Environment(const cistern_pool_args &args)
     slack_millionths = services.option_number(args.options, "slack");
     cell_shift = static_cast<unsigned>(
         std::countr_zero(share_of(limit_bytes, 128, kibibyte, largest_small_bytes)));
-    cache_bytes = share_of(limit_bytes, 16, unit_bytes, 4 * mebibyte);
+    cache_bytes = share_of(std::min(limit_bytes, idle_limit_bytes), 16, unit_bytes, 4 * mebibyte);
 
     granule_bytes = std::max({info.granularity_bytes, info.alignment_bytes, unit_bytes});
     step_bytes = share_of(limit_bytes, 64, granule_bytes, 2 * mebibyte);

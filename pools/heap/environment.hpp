@@ -36,6 +36,7 @@ struct Environment {
     size_t step_bytes;     // and is taken in multiples of this, while that is possible
     size_t reservation_bytes;
     size_t limit_bytes;
+    size_t idle_limit_bytes;
     size_t largest_block_bytes;  // a request for more cannot succeed, whatever is freed
 
     const cistern_services &services;
@@ -45,6 +46,8 @@ struct Environment {
     void *page_provider;
     const cistern_stream_ops *streams;
     void *stream_provider;
+    const cistern_capture_ops *captures;
+    void *capture_provider;
 };
 
 }  // namespace cistern::heap

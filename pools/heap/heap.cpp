@@ -83,6 +83,7 @@ inline cistern_status Heap::free_for(Caller caller, const cistern_range *range, 
         if (span != nullptr && cache != nullptr && belongs_in(*span, *cache->lane)) [[likely]] {
             CISTERN_TRY(record_if_eager(*cache));
             take_back(span, *cache->lane);
+            check_idle_limit(thread);
             return CISTERN_OK;
         }
     }
@@ -126,7 +127,8 @@ inline cistern_status Heap::free_for(Caller caller, const cistern_range *range, 
 
 cistern_status Heap::try_alloc(const Caller &caller, size_t size, size_t alignment, void **ptr) {
     const size_t cell_bytes = environment_.cell_bytes();
-    if (const size_t rounded = kit::align_up(size, alignment); rounded <= cell_bytes) {
+    if (const size_t rounded = kit::align_up(size, alignment);
+        rounded <= cell_bytes && caller.lane->reuses_memory) {
         // Where there is no room for a whole slab, there may be for one cell.
         const cistern_status status = alloc_small(caller, class_of(rounded), ptr);
         if (status != CISTERN_OUT_OF_MEMORY) return status;
@@ -197,10 +199,14 @@ cistern_status Heap::take_span(const Caller &caller, const Request &request, Spa
     if (fit != nullptr && kit::align_up(fit->base, request.alignment) + request.size > fit->end()) {
         fit = bins.find(request.size + request.alignment - unit_bytes);
     }
-    if (fit == nullptr) [[unlikely]]
-        return supply(caller, request, span);
-    CISTERN_TRY(spans_.prepare());
-    span = spans_.carve({fit, kit::align_up(fit->base, request.alignment)}, request.size);
+    if (fit == nullptr) {
+        CISTERN_TRY(supply(caller, request, span));
+    } else {
+        CISTERN_TRY(spans_.prepare());
+        span = spans_.carve({fit, kit::align_up(fit->base, request.alignment)}, request.size);
+    }
+    // Wherever it is freed, it stays the graph's.
+    if (caller.lane->capture != nullptr) span->tag = caller.lane->timeline.tag_of_frees();
     return CISTERN_OK;
 }
 
@@ -212,13 +218,15 @@ cistern_status Heap::take_span(const Caller &caller, const Request &request, Spa
     CISTERN_TRY(find_lane(caller));
     Timeline &timeline = caller.lane->timeline;
     if (timeline.kind() == Timeline::Kind::eager) CISTERN_TRY(timeline.record(caller.stream));
-    return free_block(caller, block);
+    CISTERN_TRY(free_block(caller, block));
+    check_idle_limit(caller.thread);
+    return CISTERN_OK;
 }
 
 cistern_status Heap::free_block(const Caller &caller, const Block &block) {
     Lane &lane = *caller.lane;
     if (Span *span = block.span) {
-        if (belongs_in(*span, lane)) {
+        if (belongs_in(*span, lane) && can_rejoin(*span, lane)) {
             take_back(span, lane);
             return CISTERN_OK;
         }
@@ -229,11 +237,14 @@ cistern_status Heap::free_block(const Caller &caller, const Block &block) {
         return CISTERN_OK;
     }
     Slab &slab = *block.slot.slab;
-    if (slab.state(block.slot.index) != SlotState::live || slab.lane != &lane ||
-        caller.cache == nullptr) {
+    if (slab.state(block.slot.index) != SlotState::live || slab.lane != &lane)
         return park(caller, block);
+    if (caller.cache != nullptr) {
+        caches_.make_room_and_put(*caller.thread, *caller.cache, block.slot);
+    } else {
+        slab.set_state(block.slot.index, SlotState::idle);
+        slabs_.give_back(block.slot);
     }
-    caches_.make_room_and_put(*caller.thread, *caller.cache, block.slot);
     return CISTERN_OK;
 }
 

@@ -10,6 +10,7 @@
 #include <mutex>
 
 #include "pools/heap/caches.hpp"
+#include "pools/heap/captures.hpp"
 #include "pools/heap/parking.hpp"
 #include "pools/heap/search.hpp"
 
@@ -28,6 +29,9 @@ public:
     cistern_status free_async(void *thread, const cistern_range *range, void *ptr, void *stream);
     cistern_status record_stream(const cistern_range *range, void *ptr, void *stream);
     cistern_status release_stream(void *stream);
+    cistern_status begin_capture(void *stream, void **capture);
+    void end_capture(void *capture);
+    void release_capture(void *capture);
     void count(size_t *live_blocks, size_t *live_bytes);
     cistern_status reset();
     cistern_status trim(size_t keep_bytes);
@@ -39,18 +43,24 @@ public:
     [[nodiscard]] bool has_streams() const { return environment_.streams != nullptr; }
 
 private:
+    // No cache has it, so the call takes the slow path.
+    static constexpr uint64_t no_key = UINT64_MAX;
+
     // One call: who makes it, and on which stream, if any.
     struct Caller {
         ThreadCache *thread = nullptr;
         bool has_stream = false;
         void *stream = nullptr;
-        uint64_t key = 0;  // see LaneCache
+        uint64_t key = no_key;  // see LaneCache
 
         // Set by find_lane, and good until the lock is released.
         Lane *lane = nullptr;
         LaneCache *cache = nullptr;
 
-        [[nodiscard]] Taker taker() const { return {*lane, stream, has_stream}; }
+        // A graph cannot wait for work outside it.
+        [[nodiscard]] Taker taker() const {
+            return {*lane, stream, has_stream && lane->capture == nullptr};
+        }
     };
 
     struct Usage {
@@ -75,9 +85,9 @@ private:
     cistern_status park(const Caller &caller, const Block &block);
 
     // streams.cpp
-    cistern_status identify(Caller &caller) const;
+    cistern_status identify(Caller &caller);
     cistern_status describe(void *stream, cistern_stream_info &info) const;
-    [[nodiscard]] cistern_status refuse_capture() const;
+    cistern_status look_up_lane(Caller &caller);
     cistern_status find_lane(Caller &caller);
     void sweep_lanes(const ThreadCache *self);
     [[nodiscard]] bool is_fence_due() const;
@@ -109,6 +119,8 @@ private:
     void drain_caches(const ThreadCache *self);
     cistern_status collect();
     cistern_status give_back_idle(const ThreadCache *self, size_t keep_bytes);
+    void check_idle_limit(const ThreadCache *self);
+    void shrink_to_idle_limit(const ThreadCache *self);
     cistern_status shrink_and_wait(size_t keep_bytes);
     void free_spare_bookkeeping(const ThreadCache *self);
     [[nodiscard]] Usage usage() const;
@@ -120,11 +132,15 @@ private:
     size_t large_bytes_ = 0;
     size_t peak_large_bytes_ = 0;  // since the last trim
     size_t asked_since_drain_bytes_ = 0;
+    // After a try at the idle limit that fell short: when the next is worth it.
+    size_t idle_retry_bytes_ = SIZE_MAX;
+    size_t frees_until_idle_retry_ = 0;
     Spans spans_{environment_.services};
     Search search_;
     Slabs slabs_{environment_, spans_};
     Caches caches_{environment_, slabs_};
     Lanes lanes_{environment_};
+    Captures captures_{environment_, lanes_};
     Backing backing_{environment_, spans_};
     Holes holes_{environment_};
     Windows windows_{environment_, spans_, backing_};
@@ -140,23 +156,29 @@ inline Block block_at(const cistern_range *entry, const void *ptr) {
 
 inline cistern_status Heap::describe(void *stream, cistern_stream_info &info) const {
     info = {sizeof info, 0, 0};
-    const cistern_status status =
-        environment_.streams->describe_stream(environment_.stream_provider, stream, &info);
-    if (status == CISTERN_OK && (info.flags & CISTERN_STREAM_CAPTURING) != 0) [[unlikely]] {
-        return refuse_capture();
-    }
-    return status;
+    return environment_.streams->describe_stream(environment_.stream_provider, stream, &info);
 }
 
-inline cistern_status Heap::identify(Caller &caller) const {
+inline cistern_status Heap::identify(Caller &caller) {
+    if (captures_.has_brackets()) [[unlikely]]
+        return CISTERN_OK;
     if (!environment_.checks_streams) {
         caller.key = reinterpret_cast<uintptr_t>(caller.stream);
         return CISTERN_OK;
     }
     cistern_stream_info info;
     const cistern_status status = describe(caller.stream, info);
-    caller.key = info.id;
+    if ((info.flags & CISTERN_STREAM_CAPTURING) == 0) [[likely]] {
+        caller.key = info.id;
+        captures_.note_outside(caller.stream);
+    }
     return status;
+}
+
+// It may release the lock.
+inline void Heap::check_idle_limit(const ThreadCache *self) {
+    if (environment_.idle_limit_bytes != SIZE_MAX) [[unlikely]]
+        shrink_to_idle_limit(self);
 }
 
 }  // namespace cistern::heap

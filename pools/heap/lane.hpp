@@ -1,10 +1,14 @@
 #pragma once
 
+#include <thread>
+
 #include "pools/heap/free_bins.hpp"
 #include "pools/heap/slab.hpp"
 #include "pools/heap/timeline.hpp"
 
 namespace cistern::heap {
+
+struct Capture;
 
 // The idle memory that one stream can reuse with no event. The heap's host lane has no stream: what
 // is in it is ready for anyone. Spans and slabs point to lanes, so a lane is reused for another
@@ -21,6 +25,12 @@ struct Lane {
     bool has_reused_id = false;
     size_t recorded_uses = 0;  // live blocks on which its stream is recorded
 
+    // For the lane of a captured stream.
+    Capture *capture = nullptr;
+    void *captured_stream = nullptr;
+    std::thread::id captured_thread;  // if the handle means another stream on each
+    bool reuses_memory = true;        // not if it may stand for several graphs
+
     // What tells a sweep that the stream is still in use.
     bool was_looked_up = false;
     Tag recorded_at_sweep = 0;
@@ -30,6 +40,12 @@ struct Lane {
 
     [[nodiscard]] bool has_stream() const { return timeline.kind() != Timeline::Kind::closed; }
 };
+
+// A graph reads what it was given at every launch, so only its own blocks may serve it again.
+inline bool can_rejoin(const Span &span, const Lane &lane) {
+    return lane.capture == nullptr ||
+           (lane.reuses_memory && span.lane == &lane && !lane.timeline.has_passed(span.tag));
+}
 
 // A span to find: size is a multiple of unit_bytes, and alignment is at least that.
 struct Request {

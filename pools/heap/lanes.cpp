@@ -16,6 +16,13 @@ Lanes::~Lanes() {
     }
 }
 
+Lane *Lanes::find_lazy(void *stream) const {
+    for (Lane *lane : all_) {
+        if (lane->timeline.is_lazy_on(stream)) return lane;
+    }
+    return nullptr;
+}
+
 cistern_status Lanes::find_spare(Lane *&spare) {
     for (Lane *lane : all_) {
         Timeline &timeline = lane->timeline;
@@ -73,7 +80,8 @@ cistern_status Lanes::forget_released(kit::Lock &heap_lock) {
         Timeline &timeline = lane->timeline;
         if (lane->has_stream()) continue;
         timeline.tag_of_frees();
-        CISTERN_TRY(timeline.wait(heap_lock));
+        const cistern_status waited = timeline.wait(heap_lock, false);
+        if (waited != CISTERN_UNSUPPORTED) CISTERN_TRY(waited);
         if (!lane->has_stream() && timeline.has_all_passed() && !timeline.has_waiters())
             timeline.destroy_events();
     }
@@ -87,7 +95,7 @@ cistern_status Lanes::poll() {
 
 bool Lanes::has_all_passed() const {
     for (const Lane *lane : all_) {
-        if (!lane->timeline.has_all_passed()) return false;
+        if (lane->capture == nullptr && !lane->timeline.has_all_passed()) return false;
     }
     return true;
 }

@@ -20,6 +20,12 @@ public:
 
     [[nodiscard]] Lane *find(uint64_t stream_id) const { return by_id_.find(stream_id); }
 
+    // The lane that keeps this handle, or null.
+    [[nodiscard]] Lane *find_lazy(void *stream) const;
+
+    // One with no stream and nothing pending.
+    cistern_status find_spare(Lane *&spare);
+
     // A lane for a stream that has none.
     cistern_status open(const cistern_stream_info &info, void *stream, Lane *&lane);
 
@@ -37,6 +43,7 @@ public:
     cistern_status forget_released(kit::Lock &heap_lock);
 
     cistern_status poll();
+    // But for graphs, which no poll can help.
     [[nodiscard]] bool has_all_passed() const;
 
     // Moves the spans whose tags have passed to the host lane, where they merge.
@@ -44,8 +51,6 @@ public:
 
 private:
     static constexpr size_t least_sweep_step = 16;
-
-    cistern_status find_spare(Lane *&spare);
 
     const Environment &environment_;
     Lane host_;

@@ -95,7 +95,9 @@ cistern_status Parking::free(const Block &block, const Taker &freer) {
     const Dependency *only = parked->dependencies;
     if (only == nullptr) {
         unpark(parked, host_lane_, 0);
-    } else if (only->next == nullptr && can_join_lane(block)) {
+    } else if (only->next == nullptr && can_join_lane(block) &&
+               can_rejoin(*block.span, *only->lane) &&
+               (only->lane->capture == nullptr || only->lane == &freer.lane)) {
         unpark(parked, *only->lane, only->tag);
     }
     return CISTERN_OK;

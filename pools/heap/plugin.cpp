@@ -31,6 +31,9 @@ constexpr cistern_pool_stream_ops stream_ops{sizeof stream_ops, op<&Heap::alloc_
                                              op<&Heap::free_async>, op<&Heap::record_stream>,
                                              op<&Heap::release_stream>};
 
+constexpr cistern_pool_capture_ops capture_ops{sizeof capture_ops, op<&Heap::begin_capture>,
+                                               op<&Heap::end_capture>, op<&Heap::release_capture>};
+
 constexpr cistern_pool_quiesce_ops quiesce_ops{sizeof quiesce_ops, op<&Heap::pause>,
                                                op<&Heap::resume>};
 
@@ -40,6 +43,8 @@ const void *get_group(void *pool, cistern_pool_group group) {
             return &thread_ops;
         case CISTERN_POOL_GROUP_STREAMS:
             return static_cast<Heap *>(pool)->has_streams() ? &stream_ops : nullptr;
+        case CISTERN_POOL_GROUP_CAPTURES:
+            return static_cast<Heap *>(pool)->has_streams() ? &capture_ops : nullptr;
         case CISTERN_POOL_GROUP_QUIESCE:
             return &quiesce_ops;
         default:
@@ -47,7 +52,8 @@ const void *get_group(void *pool, cistern_pool_group group) {
     }
 }
 
-constexpr std::array<cistern_option, 1> options{{
+constexpr std::array<cistern_option, 2> options{{
+    {sizeof(cistern_option), "idle_limit", CISTERN_OPTION_SIZE, nullptr, nullptr},
     {sizeof(cistern_option), "slack", CISTERN_OPTION_PERCENTAGE, nullptr, "2%"},
 }};
 

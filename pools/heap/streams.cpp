@@ -3,13 +3,6 @@
 
 namespace cistern::heap {
 
-cistern_status Heap::refuse_capture() const {
-    return environment_.services.fail(CISTERN_UNSUPPORTED,
-                                      "%s: the stream is being captured into a graph; allocate "
-                                      "before the capture and free after it",
-                                      environment_.info.name);
-}
-
 cistern_status Heap::find_lane(Caller &caller) {
     if (!caller.has_stream) {
         caller.lane = &lanes_.host();
@@ -17,19 +10,13 @@ cistern_status Heap::find_lane(Caller &caller) {
         return CISTERN_OK;
     }
     caller.cache = caller.thread == nullptr ? nullptr : caller.thread->find(caller.key);
-    Lane *lane = caller.cache == nullptr ? nullptr : caller.cache->lane;
-    if (lane == nullptr) {
-        cistern_stream_info info;
-        CISTERN_TRY(describe(caller.stream, info));
-        lane = lanes_.find(info.id);
-        if (lane == nullptr && lanes_.is_sweep_due()) sweep_lanes(caller.thread);
-        if (lane == nullptr) CISTERN_TRY(lanes_.open(info, caller.stream, lane));
+    if (caller.cache == nullptr) {
+        CISTERN_TRY(look_up_lane(caller));
+    } else {
+        caller.lane = caller.cache->lane;
     }
-    caller.lane = lane;
+    Lane *lane = caller.lane;
     lane->was_looked_up = true;
-    if (caller.cache == nullptr && caller.thread != nullptr) {
-        caller.cache = caches_.add_lane(*caller.thread, caller.key, *lane);
-    }
     // If this is a new stream under an old handle, it must come after the old one. If not, the wait
     // is for its own past.
     if (lane->has_reused_id)
@@ -37,8 +24,29 @@ cistern_status Heap::find_lane(Caller &caller) {
     return CISTERN_OK;
 }
 
+// A captured stream gets no cache, so each of its calls comes this way.
+cistern_status Heap::look_up_lane(Caller &caller) {
+    cistern_stream_info info;
+    CISTERN_TRY(describe(caller.stream, info));
+    CISTERN_TRY(captures_.find_lane(caller.stream, info, caller.lane));
+    if (caller.lane != nullptr) return CISTERN_OK;
+    captures_.note_outside(caller.stream);
+
+    caller.lane = lanes_.find(info.id);
+    if (caller.lane == nullptr) {
+        if (lanes_.is_sweep_due()) sweep_lanes(caller.thread);
+        CISTERN_TRY(lanes_.open(info, caller.stream, caller.lane));
+    }
+    if (caller.thread == nullptr) return CISTERN_OK;
+    caller.key = environment_.checks_streams ? info.id : reinterpret_cast<uintptr_t>(caller.stream);
+    caller.cache = caller.thread->find(caller.key);
+    if (caller.cache == nullptr)
+        caller.cache = caches_.add_lane(*caller.thread, caller.key, *caller.lane);
+    return CISTERN_OK;
+}
+
 void Heap::sweep_lanes(const ThreadCache *self) {
-    const bool may_fence = is_fence_due();
+    const bool may_fence = !captures_.may_be_running() && is_fence_due();
     const StoppedCaches stopped{caches_, self};
     for (Lane *lane : lanes_.all()) {
         Timeline &timeline = lane->timeline;
@@ -84,7 +92,15 @@ cistern_status Heap::release_stream(void *stream) {
     cistern_stream_info info;
     CISTERN_TRY(describe(stream, info));
     const std::lock_guard lock{lock_};
-    Lane *lane = lanes_.find(info.id);
+    Lane *lane = nullptr;
+    CISTERN_TRY(captures_.find_lane(stream, info, lane));
+    if (lane != nullptr) {
+        return environment_.services.fail(
+            CISTERN_UNSUPPORTED,
+            "%s: the stream is being captured into a graph; end the capture first",
+            environment_.info.name);
+    }
+    lane = lanes_.find(info.id);
     if (lane == nullptr || lane->is_permanent) return CISTERN_OK;
     Caller caller{.has_stream = true, .stream = stream};
     CISTERN_TRY(find_lane(caller));
@@ -96,6 +112,30 @@ cistern_status Heap::release_stream(void *stream) {
     if (!environment_.checks_streams || lane->recorded_uses == 0) lanes_.close(*lane);
     lane->timeline.tag_of_frees();
     return CISTERN_OK;
+}
+
+cistern_status Heap::begin_capture(void *stream, void **capture) {
+    cistern_stream_info info;
+    CISTERN_TRY(describe(stream, info));
+    const std::lock_guard lock{lock_};
+    // The stream's cached blocks are of use to the capture only if they are given up before it.
+    drain_caches(nullptr);
+    Capture *begun = nullptr;
+    CISTERN_TRY(captures_.begin(stream, info, begun));
+    *capture = begun;
+    return CISTERN_OK;
+}
+
+void Heap::end_capture(void *capture) {
+    const std::lock_guard lock{lock_};
+    captures_.end(*static_cast<Capture *>(capture));
+}
+
+void Heap::release_capture(void *capture) {
+    const std::lock_guard lock{lock_};
+    captures_.release(static_cast<Capture *>(capture));
+    parking_.collect();
+    check_idle_limit(nullptr);
 }
 
 }  // namespace cistern::heap

@@ -6,6 +6,7 @@ namespace cistern::heap {
 cistern_status Heap::supply(const Caller &caller, const Request &request, Span *&span) {
     Taker taker = caller.taker();
     CISTERN_TRY(taker.pay_owed_record());
+    captures_.release_finished();
     const cistern_status status = supply_to(taker, caller.thread, request, span);
     if (status != CISTERN_UNSUPPORTED || !taker.can_wait) return status;
     // A capture elsewhere forbids recording on the stream that was to be waited for.
@@ -81,6 +82,7 @@ cistern_status Heap::grow_under_pressure(const Taker &taker, const ThreadCache *
 
 // The last resort of a small block: free slots in the slabs of a lane that has nothing pending.
 cistern_status Heap::adopt_slab(const Caller &caller, SizeClass size_class) {
+    if (caller.lane->capture != nullptr) return CISTERN_OK;
     const StoppedCaches stopped{caches_, caller.thread};
     caches_.drain();
     for (Lane *lane : lanes_.all()) {
@@ -115,16 +117,17 @@ cistern_status Heap::wait_and_retry(Caller &caller, size_t size, size_t alignmen
         }
         return status;
     };
+    // Only a capture that is known to be running is worth more than this request.
+    const bool may_fence = caller.lane->capture == nullptr && !captures_.has_brackets();
     cistern_status status = retry_with_fewer_segments();
     // Waiting frees blocks whose slabs must then wait too, and other threads go on freeing.
     constexpr int rounds = 3;
     for (int round = 0; round < rounds; ++round) {
         for (Lane *lane : lanes_.all()) {
             if (status != CISTERN_OUT_OF_MEMORY) return status;
-            if (lane->timeline.has_all_passed()) continue;
-            const cistern_status waited = lane->timeline.wait(lock_);
-            if (waited == CISTERN_UNSUPPORTED) continue;
-            CISTERN_TRY(waited);
+            if (lane->timeline.has_all_passed() || lane->capture != nullptr) continue;
+            const cistern_status waited = lane->timeline.wait(lock_, may_fence);
+            if (waited != CISTERN_UNSUPPORTED) CISTERN_TRY(waited);
             status = retry();
             if (status == CISTERN_OUT_OF_MEMORY) status = retry_with_fewer_segments();
         }

@@ -15,8 +15,22 @@ cistern_status Timeline::open(Kind kind, void *stream) {
                                                        &fence(0).event));
     }
     kind_ = kind;
+    is_held_off_ = false;
     stream_ = kind == Kind::lazy ? stream : nullptr;
     return CISTERN_OK;
+}
+
+void Timeline::open_captured() {
+    kind_ = Kind::captured;
+    // What it has not used yet must not merge with what it has.
+    first_unpolled_ = tag_of_frees();
+}
+
+void Timeline::release_captured() {
+    const std::lock_guard lock{lock_};
+    kind_ = Kind::closed;
+    recorded_.store(latest_, std::memory_order_relaxed);
+    mark_passed(latest_);
 }
 
 void Timeline::destroy_events() {
@@ -105,10 +119,10 @@ void Timeline::mark_passed(Tag tag) {
 }
 
 cistern_status Timeline::poll() {
-    if (has_all_passed()) return CISTERN_OK;
+    if (has_all_passed() || kind_ == Kind::captured) return CISTERN_OK;
     first_unpolled_ = latest_ + 1;
     const cistern_stream_ops &ops = *environment_.streams;
-    if (kind_ == Kind::lazy && owes_record()) {
+    if (can_record() && owes_record()) {
         // An event takes a moment to pass even on an idle stream, so ask the stream first.
         const cistern_status status = ops.query_stream(environment_.stream_provider, stream_);
         if (status == CISTERN_OK) {
@@ -132,12 +146,13 @@ cistern_status Timeline::poll() {
     return CISTERN_OK;
 }
 
-cistern_status Timeline::wait(kit::Lock &heap_lock) {
-    if (has_all_passed()) return CISTERN_OK;
-    const cistern_stream_ops &ops = *environment_.streams;
-    const Tag tag = latest_;
+cistern_status Timeline::wait(kit::Lock &heap_lock, bool may_fence_context) {
     // The fence over the whole context may itself wait, so it too comes after the unlock.
-    const bool needs_fence = kind_ != Kind::lazy && owes_record();
+    const bool needs_fence = kind_ == Kind::eager && owes_record() && may_fence_context;
+    const Tag tag = needs_fence || can_fence(latest_) ? latest_ : recorded();
+    const cistern_status outcome = tag == latest_ ? CISTERN_OK : CISTERN_UNSUPPORTED;
+    if (has_passed(tag)) return outcome;
+    const cistern_stream_ops &ops = *environment_.streams;
     void *event = nullptr;
     if (needs_fence) {
         const std::lock_guard lock{lock_};
@@ -156,7 +171,7 @@ cistern_status Timeline::wait(kit::Lock &heap_lock) {
     const std::lock_guard lock{lock_};
     recorded_.store(std::max(recorded(), tag), std::memory_order_relaxed);
     mark_passed(tag);
-    return CISTERN_OK;
+    return outcome;
 }
 
 }  // namespace cistern::heap

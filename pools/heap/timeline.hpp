@@ -23,12 +23,22 @@ public:
         closed,  // no stream, or one that was released
         lazy,
         eager,
+        captured,  // its one tag passes when the graph is released
     };
 
     explicit Timeline(const Environment &environment) : environment_{environment} {}
 
     // Tags go on from where they were, so those of the stream before stay passed.
     cistern_status open(Kind kind, void *stream);
+
+    void open_captured();
+    void release_captured();
+
+    // While a lazy stream is in a capture, it is left alone.
+    void hold_off(bool is_held) { is_held_off_ = is_held; }
+    [[nodiscard]] bool is_lazy_on(void *stream) const {
+        return kind_ == Kind::lazy && stream_ == stream;
+    }
 
     // No further work on the stream will matter. Nothing may be owed.
     void close() { kind_ = Kind::closed; }
@@ -43,7 +53,7 @@ public:
     [[nodiscard]] bool has_waiters() const { return waiters_ != 0; }
 
     // Whether another stream can be made to wait for the tag.
-    [[nodiscard]] bool can_fence(Tag tag) const { return kind_ == Kind::lazy || tag <= recorded(); }
+    [[nodiscard]] bool can_fence(Tag tag) const { return can_record() || tag <= recorded(); }
 
     // Memory that a poll has asked after must not be merged with what is freed later, or on a busy
     // stream it would never be seen to pass.
@@ -57,7 +67,7 @@ public:
 
     // The tag for what was freed on the stream so far.
     Tag tag_of_frees() {
-        const Tag tag = recorded() + (kind_ == Kind::lazy ? 1 : 0);
+        const Tag tag = recorded() + (kind_ == Kind::lazy || kind_ == Kind::captured ? 1 : 0);
         if (tag > latest_) latest_ = tag;
         return tag;
     }
@@ -77,14 +87,17 @@ public:
     // Learns what has passed. It never waits.
     cistern_status poll();
 
-    // Waits on the host for every tag given out so far, with the heap's lock released.
-    cistern_status wait(kit::Lock &heap_lock);
+    // Waits on the host for every tag given out so far, with the heap's lock released. It is
+    // CISTERN_UNSUPPORTED if a capture keeps it from some: then it has waited for the others.
+    cistern_status wait(kit::Lock &heap_lock, bool may_fence_context);
 
 private:
     struct Fence {
         void *event = nullptr;
         Tag tag = 0;
     };
+
+    [[nodiscard]] bool can_record() const { return kind_ == Kind::lazy && !is_held_off_; }
 
     template <typename Record>
     cistern_status add_fence(Record record);
@@ -95,6 +108,7 @@ private:
 
     const Environment &environment_;
     Kind kind_ = Kind::closed;
+    bool is_held_off_ = false;
     void *stream_ = nullptr;  // only a lazy timeline keeps it
     Tag passed_ = 0;
     Tag latest_ = 0;  // the highest tag given out

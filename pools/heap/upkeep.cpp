@@ -10,6 +10,7 @@ void Heap::drain_caches(const ThreadCache *self) {
 }
 
 cistern_status Heap::collect() {
+    captures_.release_finished();
     CISTERN_TRY(lanes_.poll());
     parking_.collect();
     return CISTERN_OK;
@@ -34,6 +35,31 @@ void Heap::free_spare_bookkeeping(const ThreadCache *self) {
     spans_.free_spare();
 }
 
+// A failure is nobody's to hear of: the memory stays, for a later free or a trim.
+void Heap::shrink_to_idle_limit(const ThreadCache *self) {
+    const size_t limit_bytes = environment_.idle_limit_bytes;
+    const size_t used_bytes = large_bytes_ + slabs_.bytes();
+    const auto is_within = [&] {
+        const size_t held_bytes = environment_.held_bytes();
+        return held_bytes - std::min(held_bytes, used_bytes) <= limit_bytes;
+    };
+    if (is_within()) return;
+    // What is left may be pending, or in pages that are partly live.
+    if (used_bytes > idle_retry_bytes_ && frees_until_idle_retry_-- != 0) return;
+
+    // Half the limit, so that the next frees find room.
+    const size_t keep_bytes = used_bytes + limit_bytes / 2;
+    peak_large_bytes_ = large_bytes_;
+    if (give_back_idle(self, keep_bytes) == CISTERN_OK) {
+        backing_.free_segments(backing_.spill_lane(), keep_bytes, lock_);
+        backing_.free_segments(lanes_.host(), keep_bytes, lock_);
+    }
+    constexpr size_t frees_between_tries = 16;
+    frees_until_idle_retry_ = frees_between_tries;
+    idle_retry_bytes_ =
+        is_within() ? SIZE_MAX : used_bytes - std::min(used_bytes, environment_.step_bytes);
+}
+
 cistern_status Heap::trim(size_t keep_bytes) {
     const std::lock_guard lock{lock_};
     peak_large_bytes_ = large_bytes_;
@@ -56,9 +82,9 @@ cistern_status Heap::shrink_and_wait(size_t keep_bytes) {
     for (int round = 0; round < rounds; ++round) {
         for (Lane *lane : lanes_.all()) {
             if (environment_.held_bytes() <= keep_bytes) return CISTERN_OK;
-            if (lane->timeline.has_all_passed()) continue;
+            if (lane->timeline.has_all_passed() || lane->capture != nullptr) continue;
             // While a capture forbids touching the stream, its memory just stays pending.
-            const cistern_status waited = lane->timeline.wait(lock_);
+            const cistern_status waited = lane->timeline.wait(lock_, !captures_.may_be_running());
             if (waited != CISTERN_UNSUPPORTED) CISTERN_TRY(waited);
             CISTERN_TRY(shrink());
         }
@@ -70,6 +96,7 @@ cistern_status Heap::reset() {
     const std::lock_guard lock{lock_};
     const StoppedCaches stopped{caches_, nullptr};
     caches_.drain();
+    captures_.release_unwatched();
     const Caller caller{.lane = &lanes_.host()};
 
     // Freeing merges spans, and may collect parked blocks, so only a span that holds a live block
@@ -135,11 +162,12 @@ void Heap::destroy() {
     {
         const std::lock_guard lock{lock_};
         caches_.destroy_all();
+        captures_.release_all();
         for (Lane *lane : lanes_.all()) {
             lane->timeline.tag_of_frees();
             // There is no later chance, so a failure is tried once more.
-            if (lane->timeline.wait(lock_) != CISTERN_OK &&
-                lane->timeline.wait(lock_) != CISTERN_OK)
+            if (lane->timeline.wait(lock_, true) != CISTERN_OK &&
+                lane->timeline.wait(lock_, true) != CISTERN_OK)
                 is_idle = false;
         }
         parking_.abandon();

@@ -1,6 +1,6 @@
 # What all vendors share goes into each one's library, so that a plugin is a single file.
 cistern_add_objects(cistern_gpu
-  library.cpp ops.cpp process.cpp provider.cpp reach.cpp report.cpp streams.cpp transfers.cpp
+  captures.cpp library.cpp ops.cpp process.cpp provider.cpp reach.cpp report.cpp streams.cpp transfers.cpp
   unified.cpp virtual_memory.cpp)
 
 function(cistern_add_vendor name)

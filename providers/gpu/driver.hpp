@@ -96,6 +96,12 @@ public:
     virtual Result stream_context(void *stream, void *&context) noexcept = 0;
     // Outcome::capturing if work on the stream would land in a graph or spoil one. Asking does not.
     virtual Result check_capture(void *stream) noexcept = 0;
+    // id stays 0 outside a capture. See cistern_capture_ops.
+    virtual Result capture_id(void * /*stream*/, uint64_t & /*id*/) noexcept { return {}; }
+    virtual Result watch_graph(void * /*stream*/, void (* /*gone*/)(void *),
+                               void * /*data*/) noexcept {
+        return {Outcome::unsupported, 0, "a way to tell when a graph is gone"};
+    }
     // Whether asking about an event last recorded on the stream, which may be gone, would now spoil
     // a capture.
     virtual bool hides_events(void * /*stream*/) noexcept { return false; }

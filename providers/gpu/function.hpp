@@ -21,6 +21,7 @@ enum class Need {
     hints,
     registration,
     peers,
+    captures,
     nothing,  // there is a slower way
 };
 

@@ -61,6 +61,7 @@ cistern_status get_group(void *provider, cistern_feature feature, const void **o
     if (feature == CISTERN_FEATURE_HINTS) *ops = &hint_ops;
     if (feature == CISTERN_FEATURE_REGISTRATION) *ops = &registration_ops;
     if (feature == CISTERN_FEATURE_PEERS) *ops = &peer_ops;
+    if (feature == CISTERN_FEATURE_CAPTURES) *ops = &capture_ops;
     return CISTERN_OK;
 }
 

@@ -13,6 +13,7 @@ extern const cistern_classification_ops classification_ops;
 extern const cistern_hint_ops hint_ops;
 extern const cistern_registration_ops registration_ops;
 extern const cistern_peer_ops peer_ops;
+extern const cistern_capture_ops capture_ops;
 
 cistern_status create(const Vendor &vendor, const cistern_provider_args &args,
                       void **provider) noexcept;

@@ -167,6 +167,8 @@ cistern_status Provider::supports(cistern_feature feature) const noexcept {
             return require(Need::registration, "registration of host memory");
         case CISTERN_FEATURE_PEERS:
             return require(Need::peers, "peer access");
+        case CISTERN_FEATURE_CAPTURES:
+            return require(Need::captures, "ids for captures");
         case CISTERN_FEATURE_FALLBACK:
             return services_.fail(CISTERN_UNSUPPORTED, "the pool was opened with no fallback key");
         default:

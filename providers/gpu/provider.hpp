@@ -13,7 +13,8 @@ struct Action {
         needs_driver,  // it fails once the driver is gone
         takes_memory,  // the same, and a failure says what is free
         takes_addresses,
-        can_lapse,  // once the driver is gone, nothing is left to release or to wait for
+        joins_captures,  // as needs_driver, and its stream may be in a capture
+        can_lapse,       // once the driver is gone, nothing is left to release or to wait for
     };
 
     Kind kind;
@@ -81,11 +82,15 @@ public:
     // The same in the stream's context, unless that would touch a capture.
     template <typename Body>
     cistern_status run_on_stream(const Action &action, void *stream, Body body) noexcept {
+        const bool may_be_captured =
+            action.kind == Action::Kind::joins_captures && !is_legacy(stream);
         return run(action, [&] {
             void *context = nullptr;
             return context_of(stream, context).then([&] {
                 return in_context(context, [&] {
-                    return driver_.check_capture(stream).then([&] { return relaxed(body); });
+                    const Result allowed =
+                        may_be_captured ? Result{} : driver_.check_capture(stream);
+                    return allowed.then([&] { return relaxed(body); });
                 });
             });
         });

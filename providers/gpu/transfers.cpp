@@ -12,7 +12,7 @@ using enum Action::Kind;
 cistern_status copy(void *provider, void *dst, const void *src, size_t size,
                     void *stream) noexcept {
     Provider &self = Provider::from(provider);
-    return self.run_on_stream({needs_driver, "copy", size}, stream,
+    return self.run_on_stream({joins_captures, "copy", size}, stream,
                               [&] { return self.driver().copy(dst, src, size, stream); });
 }
 
@@ -42,7 +42,7 @@ cistern_status fill(void *provider, void *dst, const void *pattern, size_t patte
     uint32_t value = load<uint8_t>(pattern);
     if (pattern_size == 2) value = load<uint16_t>(pattern);
     if (pattern_size == 4) value = load<uint32_t>(pattern);
-    return self.run_on_stream({needs_driver, "fill", size}, stream, [&] {
+    return self.run_on_stream({joins_captures, "fill", size}, stream, [&] {
         return self.driver().fill(dst, value, pattern_size, size / pattern_size, stream);
     });
 }

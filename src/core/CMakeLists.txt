@@ -1,7 +1,7 @@
 # libcistern: the core, with the providers and pools that need no other library.
 set(exporting
-  block.cpp classify.cpp error.cpp log.cpp managed.cpp open_pools.cpp pool.cpp pool_open.cpp
-  provider.cpp provider_features.cpp registration.cpp registry.cpp stream.cpp transfer.cpp)
+  block.cpp capture.cpp classify.cpp error.cpp log.cpp managed.cpp open_pools.cpp pool.cpp pool_open.cpp
+  pressure.cpp provider.cpp provider_features.cpp registration.cpp registry.cpp stream.cpp transfer.cpp)
 set(core
   address_map.cpp advised_blocks.cpp bookkeeping.cpp held.cpp operand.cpp options.cpp
   plugin_files.cpp recorded_streams.cpp runtime.cpp services.cpp size.cpp spec.cpp text.cpp
@@ -13,7 +13,7 @@ set(providers
 set(pools
   direct/direct.cpp)
 set(heap
-  backing_grow.cpp backing_shrink.cpp block_index.cpp caches.cpp environment.cpp growth.cpp
+  backing_grow.cpp backing_shrink.cpp block_index.cpp caches.cpp captures.cpp environment.cpp growth.cpp
   heap.cpp holes.cpp lanes.cpp parking.cpp plugin.cpp search.cpp slabs.cpp streams.cpp supply.cpp
   timeline.cpp upkeep.cpp windows_lend.cpp windows_map.cpp)
 list(TRANSFORM platform PREPEND ${PROJECT_SOURCE_DIR}/src/platform/)

@@ -5,14 +5,18 @@
 #include <utility>
 
 #include "src/core/abi.hpp"
+#include "src/core/pressure.hpp"
 
 namespace cistern::core {
 namespace {
 
 cistern_status alloc_in(cistern_pool &pool, size_t size, size_t alignment, void **ptr) {
     *ptr = nullptr;
-    return pool.ops.alloc(pool.state, thread_in(pool), size,
-                          std::max(alignment, pool.least_alignment), ptr);
+    alignment = std::max(alignment, pool.least_alignment);
+    const cistern_status status = pool.ops.alloc(pool.state, thread_in(pool), size, alignment, ptr);
+    if (status != CISTERN_OUT_OF_MEMORY) [[likely]]
+        return status;
+    return alloc_under_pressure(pool, size, alignment, std::nullopt, ptr);
 }
 
 cistern_status free_in(const MappedRange &found, void *ptr) {

@@ -69,6 +69,12 @@ public:
 
     [[nodiscard]] size_t widest_fill_bytes() const { return is_host() ? 1 : 4; }
 
+    void check_can_wait() const {
+        const cistern_status status =
+            provider_->streams.query_stream(provider_->streams.state, stream_);
+        if (status != CISTERN_BUSY) check(status);
+    }
+
     void wait() const {
         if (!is_host())
             check(provider_->streams.synchronize_stream(provider_->streams.state, stream_));

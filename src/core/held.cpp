@@ -2,7 +2,7 @@
 
 #include <cistern/plugin/kit.hpp>
 
-#include "src/core/pool.hpp"
+#include "src/core/pressure.hpp"
 #include "src/core/provider_features.hpp"
 
 namespace cistern::core {
@@ -18,6 +18,7 @@ cistern_status hold(cistern_pool &pool, size_t size, Take take) {
         }
     } while (!pool.promised_bytes.compare_exchange_weak(promised, promised + size));
 
+    const ProviderCall call;
     if (const cistern_status status = take(*pool.provider); status != CISTERN_OK) {
         pool.promised_bytes -= size;
         return status;
@@ -41,13 +42,14 @@ cistern_status count_release(cistern_pool &pool, size_t size, cistern_status sta
 
 cistern_status segment_alloc(cistern_pool *owner, size_t size, cistern_source source, void **ptr) {
     const auto &fallback = owner->provider->fallback;
-    if (source == CISTERN_SOURCE_FALLBACK && !is_present(fallback)) return CISTERN_UNSUPPORTED;
+    const bool has_fallback = is_present(fallback) && may_fall_back();
+    if (source == CISTERN_SOURCE_FALLBACK && !has_fallback) return CISTERN_UNSUPPORTED;
     return hold(*owner, size, [&](const cistern_provider &provider) {
         const cistern_status status = source == CISTERN_SOURCE_FALLBACK
                                           ? CISTERN_OUT_OF_MEMORY
                                           : provider.ops.alloc(provider.state, size, ptr);
         const bool falls_back =
-            status == CISTERN_OUT_OF_MEMORY && source != CISTERN_SOURCE_OWN && is_present(fallback);
+            status == CISTERN_OUT_OF_MEMORY && source != CISTERN_SOURCE_OWN && has_fallback;
         return falls_back ? fallback.alloc(fallback.state, size, ptr) : status;
     });
 }

@@ -9,6 +9,7 @@ namespace cistern::core {
 namespace {
 
 constinit cistern_pool *open_pools = nullptr;  // newest first
+constinit uint64_t last_serial = 0;
 constinit std::bitset<thread_slot_count> used_slots{1};
 
 // Oldest first, and never shorter than a few, so that a stale handle stays an error for long.
@@ -52,6 +53,13 @@ cistern_pool *share_named(const std::string &name, const std::string &canonical_
 }
 
 cistern_status check_empty(cistern_pool &pool) {
+    if (const size_t captures = pool.capture_count; captures != 0) {
+        return fail(
+            CISTERN_BUSY,
+            "%s: cannot close the pool: it keeps memory for %zu capture%s; release %s first",
+            pool.provider->name.c_str(), captures, captures == 1 ? "" : "s",
+            captures == 1 ? "it" : "them");
+    }
     size_t blocks = 0;
     size_t bytes = 0;
     pool.ops.count(pool.state, &blocks, &bytes);
@@ -96,6 +104,7 @@ cistern_pool *publish(BlankPool pool) {
     if (cistern_pool *first = share_named(pool->name, pool->canonical_spec)) return first;
     pool->thread_slot = is_present(pool->threads) ? take_slot() : 0;
     pool->references = 1;
+    pool->serial = ++last_serial;
     pool->next = std::exchange(open_pools, unless_published.release());
     pool->mode = PoolMode::open;
     return pool.release();
@@ -104,6 +113,22 @@ cistern_pool *publish(BlankPool pool) {
 cistern_pool *find_named(const std::string &name, const std::string &canonical_spec) {
     const std::lock_guard lock{locks::pools};
     return share_named(name, canonical_spec);
+}
+
+bool visit_open_pools(const std::function<bool(cistern_pool &)> &visit) {
+    for (uint64_t serial = UINT64_MAX;;) {
+        std::unique_lock lock{locks::pools};
+        cistern_pool *pool = open_pools;
+        while (pool != nullptr && (pool->serial >= serial || pool->mode == PoolMode::inherited))
+            pool = pool->next;
+        if (pool == nullptr) return false;
+        serial = pool->serial;
+        ++pool->visitors;
+        lock.unlock();
+        const bool is_done = visit(*pool);
+        --pool->visitors;
+        if (is_done) return true;
+    }
 }
 
 void detach_thread(ThreadState &thread) {
@@ -125,6 +150,7 @@ void resume_pools() {
 
 void mark_inherited_pools() {
     for (cistern_pool *pool = open_pools; pool != nullptr; pool = pool->next) {
+        pool->visitors = 0;
         if (pool->provider->inherited) pool->mode = PoolMode::inherited;
     }
 }
@@ -151,6 +177,7 @@ cistern_status cistern_pool_close(cistern_pool *pool) {
     }
     // An inherited pool keeps its pages, and so its ranges, which must go on naming a closed pool.
     if (inherited) return CISTERN_OK;
+    cistern::kit::wait_until([pool] { return pool->visitors == 0; });
     wait_for_queries();
     pool->ops.destroy(pool->state);
     if (pool->held_bytes != 0) {

@@ -1,6 +1,8 @@
 // The list of open pools: names, references, and what threads and forks do to all of them.
 #pragma once
 
+#include <functional>
+
 #include "src/core/pool.hpp"
 
 namespace cistern::core {
@@ -20,6 +22,10 @@ cistern_pool *publish(BlankPool pool);
 
 // A new reference to the pool of that name, if there is one. Throws Error if the specs conflict.
 cistern_pool *find_named(const std::string &name, const std::string &canonical_spec);
+
+// Calls visit on each usable pool, newest first and with no lock held, until it returns true, as
+// this then does. A close waits for the visit.
+bool visit_open_pools(const std::function<bool(cistern_pool &)> &visit);
 
 void detach_thread(ThreadState &thread);
 

@@ -31,6 +31,7 @@ struct cistern_pool {
     cistern_pool_stream_ops streams{};
     cistern_pool_thread_ops threads{};
     cistern_pool_quiesce_ops quiesce{};
+    cistern_pool_capture_ops captures{};
 
     cistern::core::ProviderReference provider;
     std::string name;  // empty if it has none
@@ -44,7 +45,11 @@ struct cistern_pool {
     std::atomic<size_t> peak_held_bytes{0};
     std::atomic<size_t> moved_pages{0};
 
+    std::atomic<size_t> capture_count{0};  // not yet released
+    std::atomic<size_t> visitors{0};       // see visit_open_pools
+
     // Guarded by locks::pools.
+    uint64_t serial = 0;
     size_t references = 0;
     cistern_pool *next = nullptr;
 };

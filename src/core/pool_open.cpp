@@ -70,11 +70,14 @@ void create_state(cistern_pool &pool, const cistern_options &options) {
                                  provider.virtual_memory.state,
                                  is_present(provider.streams) ? &provider.streams : nullptr,
                                  provider.streams.state,
+                                 is_present(provider.captures) ? &provider.captures : nullptr,
+                                 provider.captures.state,
                                  is_present(provider.fallback) ? 1 : 0};
     check(pool.ops.create(&args, &pool.state));
     read_group(pool, CISTERN_POOL_GROUP_THREADS, pool.threads);
     read_group(pool, CISTERN_POOL_GROUP_STREAMS, pool.streams);
     read_group(pool, CISTERN_POOL_GROUP_QUIESCE, pool.quiesce);
+    read_group(pool, CISTERN_POOL_GROUP_CAPTURES, pool.captures);
 }
 
 // Only device memory runs out before the host's does. One spec may name any kind, as with auto or

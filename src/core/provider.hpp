@@ -57,6 +57,7 @@ struct cistern_provider {
     cistern::core::Group<cistern_registration_ops> registration{};
     cistern::core::Group<cistern_peer_ops> peers{};
     cistern::core::Group<cistern_fallback_ops> fallback{};
+    cistern::core::Group<cistern_capture_ops> captures{};
     const void *scope = nullptr;  // see cistern_classification_ops
 
     bool is_observer = false;

@@ -20,6 +20,7 @@ void visit_groups(Visit visit) {
     visit(CISTERN_FEATURE_REGISTRATION, &cistern_provider::registration);
     visit(CISTERN_FEATURE_PEERS, &cistern_provider::peers);
     visit(CISTERN_FEATURE_FALLBACK, &cistern_provider::fallback);
+    visit(CISTERN_FEATURE_CAPTURES, &cistern_provider::captures);
 }
 
 // The provider's own table for the feature, or null where it leaves the feature to its upstream.

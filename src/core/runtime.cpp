@@ -2,6 +2,7 @@
 
 #include "src/core/locks.hpp"
 #include "src/core/open_pools.hpp"
+#include "src/core/pressure.hpp"
 #include "src/core/provider.hpp"
 #include "src/core/threads.hpp"
 #include "src/platform/library.hpp"
@@ -32,6 +33,7 @@ void after_fork_in_child() {
     mark_inherited_providers();
     mark_inherited_pools();
     forget_other_threads();
+    forget_running_callbacks();
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include <cistern/stream.h>
 
 #include "src/core/block.hpp"
+#include "src/core/pressure.hpp"
 
 namespace cistern::core {
 namespace {
@@ -44,8 +45,12 @@ cistern_status cistern_alloc_async(cistern_pool *pool, size_t size, size_t align
     }
     *ptr = nullptr;
     if (!is_present(pool->streams)) return alloc_without_order(*pool, size, alignment, stream, ptr);
-    return pool->streams.alloc(pool->state, thread_in(*pool), size,
-                               std::max(alignment, pool->least_alignment), stream, ptr);
+    alignment = std::max(alignment, pool->least_alignment);
+    const cistern_status status =
+        pool->streams.alloc(pool->state, thread_in(*pool), size, alignment, stream, ptr);
+    if (status != CISTERN_OUT_OF_MEMORY) [[likely]]
+        return status;
+    return alloc_under_pressure(*pool, size, alignment, stream, ptr);
 }
 
 cistern_status cistern_free_async(void *ptr, void *stream) {

@@ -114,6 +114,8 @@ void write_once(const Engine &engine, char *dst, const char *pattern, size_t siz
         for (size_t index = 0; index < size; ++index)
             engine.fill(dst + index, pattern + index, 1, 1);
     } else {
+        // A capture would keep the pattern's address. Asking after the stream refuses one.
+        if (order) engine.check_can_wait();
         engine.copy(dst, pattern, size);
         if (order) engine.wait();
     }

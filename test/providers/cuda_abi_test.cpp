@@ -16,6 +16,8 @@ SAME_TYPE(Context, CUcontext);
 SAME_TYPE(Stream, CUstream);
 SAME_TYPE(Event, CUevent);
 SAME_TYPE(Graph, CUgraph);
+SAME_TYPE(GraphNode, CUgraphNode);
+SAME_TYPE(UserObject, CUuserObject);
 SAME_TYPE(Module, CUmodule);
 SAME_TYPE(Kernel, CUfunction);
 SAME_TYPE(Status, CUresult);
@@ -30,6 +32,8 @@ SAME_TYPE(RangeAttribute, CUmem_range_attribute);
 SAME_TYPE(Location, CUmemLocation);
 SAME_TYPE(PageProperties, CUmemAllocationProp);
 SAME_TYPE(Access, CUmemAccessDesc);
+template <>
+struct Translate<ours::GraphEdge> : std::type_identity<CUgraphEdgeData> {};
 
 SAME_FIELD(Location, type, type);
 SAME_FIELD(Location, id, id);
@@ -89,6 +93,7 @@ SAME_VALUE(Granularity::minimum, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
 SAME_VALUE(stream_non_blocking, CU_STREAM_NON_BLOCKING);
 SAME_VALUE(event_disable_timing, CU_EVENT_DISABLE_TIMING);
 SAME_VALUE(host_alloc_portable, CU_MEMHOSTALLOC_PORTABLE);
+SAME_VALUE(user_object_no_destructor_sync, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
 SAME_VALUE(attach_global, CU_MEM_ATTACH_GLOBAL);
 SAME_VALUE(location_device, CU_MEM_LOCATION_TYPE_DEVICE);
 SAME_VALUE(location_host, CU_MEM_LOCATION_TYPE_HOST);
@@ -125,9 +130,12 @@ CISTERN_CUDA_FUNCTIONS(SAME_SIGNATURE)
 CISTERN_CUDA_APPLICATION_FUNCTIONS(SAME_SIGNATURE)
 CISTERN_CUDA_KERNEL_FUNCTIONS(SAME_SIGNATURE)
 
-// A newer header keeps the older generation only as the types of CUDA 8.
+// A newer header keeps an older generation only as a type, named for the version that it came with.
+using PFN_cuMemPrefetchAsync_older = PFN_cuMemPrefetchAsync_v8000;
+using PFN_cuMemAdvise_older = PFN_cuMemAdvise_v8000;
+using PFN_cuStreamGetCaptureInfo_v2_older = PFN_cuStreamGetCaptureInfo_v11030;
 #define SAME_OLDER_SIGNATURE(need, name, parameters) \
-    static_assert(std::is_same_v<Theirs<Status parameters> *, PFN_##name##_v8000>, #name);
+    static_assert(std::is_same_v<Theirs<Status parameters> *, PFN_##name##_older>, #name);
 CISTERN_CUDA_OLDER_FUNCTIONS(SAME_OLDER_SIGNATURE)
 
 }  // namespace cistern::gpu::cuda

@@ -33,9 +33,9 @@ TEST_P(Guest, LeavesTheContextAndCaptureModeAsItFoundThem) {
     gpu->set_capture_mode(CaptureMode::global);
 }
 
-TEST_P(Guest, RefusesACapturingStreamAndLeavesItsCaptureIntact) {
+TEST_P(Guest, APoolWithNoStreamOrderRefusesACapturingStreamAndLeavesItsCaptureIntact) {
     void *stream = gpu->create_stream();
-    for (const char *keys : {"pool=heap", "pool=direct", "memory=managed"}) {
+    for (const char *keys : {"pool=direct", "pool=direct,memory=managed"}) {
         const OpenPool pool{gpu->spec(keys)};
         char *block = pool.alloc_on(stream, kib);
         void *ptr = nullptr;
@@ -43,8 +43,7 @@ TEST_P(Guest, RefusesACapturingStreamAndLeavesItsCaptureIntact) {
         EXPECT_FAILS(cistern_alloc_async(pool.get(), kib, 0, stream, &ptr), CISTERN_UNSUPPORTED,
                      {"captur"});
         EXPECT_FAILS(cistern_free_async(block, stream), CISTERN_UNSUPPORTED, {"captur"});
-        EXPECT_FAILS(cistern_fill_async(block, "x", 1, kib, stream), CISTERN_UNSUPPORTED,
-                     {"captur"});
+        EXPECT_OK(cistern_fill_async(block, "x", 1, kib, stream));
         EXPECT_FAILS(cistern_stream_synchronize(pool.get(), stream), CISTERN_UNSUPPORTED,
                      {"captur"});
         EXPECT_TRUE(gpu->end_capture(stream)) << keys;

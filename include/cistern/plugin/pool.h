@@ -19,6 +19,7 @@ typedef enum cistern_pool_group {
     CISTERN_POOL_GROUP_THREADS = 1,
     CISTERN_POOL_GROUP_STREAMS = 2,
     CISTERN_POOL_GROUP_QUIESCE = 3,
+    CISTERN_POOL_GROUP_CAPTURES = 4,
     CISTERN_POOL_GROUP_FORCE_32_BITS = 0x7fffffff
 } cistern_pool_group;
 
@@ -43,6 +44,14 @@ typedef struct cistern_pool_stream_ops {
     cistern_status (*release)(void *pool, void *stream);
 } cistern_pool_stream_ops;
 
+/* The brackets of capture.h. Each capture is ended, then released, once each and before destroy. */
+typedef struct cistern_pool_capture_ops {
+    size_t struct_size;
+    cistern_status (*begin)(void *pool, void *stream, void **capture);
+    void (*end)(void *pool, void *capture);
+    void (*release)(void *pool, void *capture);
+} cistern_pool_capture_ops;
+
 /* Between pause and resume no other thread is changing the pool. The core brackets a fork with
  * them, newest pool first, and resumes in both processes. A pool with a lock needs this group. */
 typedef struct cistern_pool_quiesce_ops {
@@ -64,6 +73,8 @@ typedef struct cistern_pool_args {
     void *virtual_memory_provider;
     const cistern_stream_ops *streams;
     void *stream_provider;
+    const cistern_capture_ops *captures;
+    void *capture_provider;
     int32_t has_fallback; /* see cistern_source */
 } cistern_pool_args;
 

@@ -124,6 +124,16 @@ typedef struct cistern_fallback_ops {
     cistern_memory_kind (*kind_at)(void *provider, const void *ptr);
 } cistern_fallback_ops;
 
+/* CISTERN_FEATURE_CAPTURES. Neither op harms a capture. */
+typedef struct cistern_capture_ops {
+    size_t struct_size;
+    /* The same for all streams of one capture, and never reused; 0 if the stream is in none. */
+    cistern_status (*identify)(void *provider, void *stream, uint64_t *id);
+    /* Has gone(data) called once, on any thread, when the stream's graph can never run again. It is
+     * not called after a failure, such as CISTERN_UNSUPPORTED where the driver cannot tell. */
+    cistern_status (*watch)(void *provider, void *stream, void (*gone)(void *data), void *data);
+} cistern_capture_ops;
+
 /* The provider that a stacked one wraps: upstream->ops->alloc(upstream->provider, size, &ptr). */
 typedef struct cistern_upstream {
     size_t struct_size;

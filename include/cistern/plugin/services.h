@@ -20,11 +20,12 @@ typedef struct cistern_range {
 typedef uint64_t cistern_page;
 
 /* Which memory a segment may be, where the provider has a fallback. A pool that can make room by
- * other means asks for its own first, and for the fallback only when those have failed. */
+ * other means asks for its own first, and for the fallback only when those have failed. The core
+ * grants the fallback only in a second try at an allocation, once it has looked for room itself. */
 typedef enum cistern_source {
     CISTERN_SOURCE_ANY = 0, /* its own, or else the fallback */
     CISTERN_SOURCE_OWN = 1,
-    CISTERN_SOURCE_FALLBACK = 2, /* CISTERN_UNSUPPORTED, with no message, if there is none */
+    CISTERN_SOURCE_FALLBACK = 2, /* CISTERN_UNSUPPORTED, with no message, if it is not to be had */
     CISTERN_SOURCE_FORCE_32_BITS = 0x7fffffff
 } cistern_source;
 

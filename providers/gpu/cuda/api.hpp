@@ -14,6 +14,11 @@ using PageHandle = unsigned long long;
 using Context = struct OpaqueContext *;
 using Stream = struct OpaqueStream *;
 using Event = struct OpaqueEvent *;
+using Graph = struct OpaqueGraph *;
+using GraphNode = struct OpaqueGraphNode *;
+using UserObject = struct OpaqueUserObject *;
+using HostFunction = void (*)(void *);
+struct GraphEdge;
 
 enum class Status : unsigned {
     success = 0,
@@ -62,6 +67,7 @@ inline constexpr uintptr_t per_thread_stream = 2;
 inline constexpr unsigned stream_non_blocking = 1;
 inline constexpr unsigned event_disable_timing = 2;
 inline constexpr unsigned host_alloc_portable = 1;
+inline constexpr unsigned user_object_no_destructor_sync = 1;
 inline constexpr unsigned attach_global = 1;
 inline constexpr unsigned host_register_portable = 1;
 inline constexpr unsigned location_device = 1;
@@ -172,12 +178,20 @@ inline void *to_pointer(Address address) noexcept {
     X(peers, cuDeviceCanAccessPeer, (int *, Device, Device))                                       \
     X(peers, cuCtxEnablePeerAccess, (Context, unsigned))                                           \
     X(nothing, cuMemcpyPeerAsync, (Address, Context, Address, Context, size_t, Stream))            \
+    X(captures, cuStreamGetCaptureInfo_v3,                                                         \
+      (Stream, CaptureStatus *, uint64_t *, Graph *, const GraphNode **, const GraphEdge **,       \
+       size_t *))                                                                                  \
+    X(nothing, cuUserObjectCreate, (UserObject *, void *, HostFunction, unsigned, unsigned))       \
+    X(nothing, cuUserObjectRelease, (UserObject, unsigned))                                        \
+    X(nothing, cuGraphRetainUserObject, (Graph, UserObject, unsigned, unsigned))                   \
     X(nothing, cuStreamGetId, (Stream, unsigned long long *))                                      \
     X(nothing, cuCtxRecordEvent, (Context, Event))                                                 \
     X(nothing, cuGetErrorString, (Status, const char **))
 
-// What drivers before 12.2 have instead, and what a header before 13 puts in an injected table.
+// What drivers before 12.3 have instead, and what a header before 13 puts in an injected table.
 #define CISTERN_CUDA_OLDER_FUNCTIONS(X)                                                            \
+    X(nothing, cuStreamGetCaptureInfo_v2,                                                          \
+      (Stream, CaptureStatus *, uint64_t *, Graph *, const GraphNode **, size_t *))                \
     X(nothing, cuMemPrefetchAsync, (Address, size_t, Device, Stream))                              \
     X(nothing, cuMemAdvise, (Address, size_t, Advice, Device))
 // clang-format on

@@ -49,6 +49,7 @@ struct Functions {
     Functions() noexcept {
         cuMemPrefetchAsync_v2.substitute = &cuMemPrefetchAsync;
         cuMemAdvise_v2.substitute = &cuMemAdvise;
+        cuStreamGetCaptureInfo_v3.substitute = &cuStreamGetCaptureInfo_v2;
     }
 
     CISTERN_TABLE(CISTERN_CUDA_ALL);

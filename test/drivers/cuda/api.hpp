@@ -5,7 +5,6 @@
 
 namespace cistern::gpu::cuda {
 
-using Graph = struct OpaqueGraph *;
 using Module = struct OpaqueModule *;
 using Kernel = struct OpaqueKernel *;
 

@@ -1,0 +1,35 @@
+/* Memory for graphs that are captured from streams. */
+#ifndef CISTERN_CAPTURE_H
+#define CISTERN_CAPTURE_H
+
+#include <cistern/pool.h>
+
+CISTERN_BEGIN_DECLARATIONS
+
+/* A graph uses the addresses that it was captured with at every launch. So a block that is
+ * allocated, freed or recorded on a stream in a capture stays the graph's: once freed, it is reused
+ * only later in that capture, on the stream that allocated it.
+ *
+ * Bracket the capture to say when that ends. With streams=declared you must. With streams=checked
+ * the pool also notices captures by itself, and takes their memory back once the graph and all that
+ * was made from it are destroyed; where the driver cannot tell it so, at a reset. */
+typedef struct cistern_capture cistern_capture;
+
+/* Call it just before the driver's own begin, or just after. Streams that join the capture are
+ * included. Pools on plain host memory do nothing; others with no stream order are
+ * CISTERN_UNSUPPORTED. On failure *capture is NULL. */
+CISTERN_API cistern_status cistern_capture_begin(cistern_pool *pool, void *stream,
+                                                 cistern_capture **capture);
+
+/* Call it once the last block of the capture has been allocated and freed, and before the stream is
+ * destroyed. */
+CISTERN_API cistern_status cistern_capture_end(cistern_capture *capture);
+
+/* Lets the memory be reused, and frees the handle. The caller vouches that the graph will not run
+ * again, and that no work on its memory is pending. Blocks that are live stay so. It ends the
+ * capture if need be. Until then, closing the pool is CISTERN_BUSY. NULL is fine. */
+CISTERN_API void cistern_capture_release(cistern_capture *capture);
+
+CISTERN_END_DECLARATIONS
+
+#endif

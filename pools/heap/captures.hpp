@@ -1,0 +1,80 @@
+// Graph captures. Each captured stream gets a lane of its own, whose one tag passes only when the
+// graph's memory is released. So all that keeps a stream's memory from others keeps a graph's too.
+#pragma once
+
+#include "pools/heap/lanes.hpp"
+
+namespace cistern::heap {
+
+struct Capture {
+    // Set by the driver, on any thread and perhaps after the pool has closed.
+    struct Watch {
+        const cistern_services &services;
+        std::atomic<int> holders{2};
+
+        static void let_go(void *watch);
+    };
+
+    uint64_t id = 0;  // the driver's; 0 if it is not known
+    bool is_bracketed = false;
+    bool is_open = false;
+    Lane *origin = nullptr;    // of the stream that it was first seen on
+    Lane *held_off = nullptr;  // that stream's ordinary lane
+    Watch *watch = nullptr;
+    Capture *previous = nullptr;
+    Capture *next = nullptr;
+};
+
+// All but has_brackets and note_outside needs the heap's lock.
+class Captures {
+public:
+    Captures(const Environment &environment, Lanes &lanes)
+        : environment_{environment}, lanes_{lanes} {}
+    Captures(const Captures &) = delete;
+    Captures &operator=(const Captures &) = delete;
+
+    cistern_status begin(void *stream, const cistern_stream_info &info, Capture *&capture);
+    void end(Capture &capture);
+    void release(Capture *capture);
+
+    // The lane for a call on the stream; null if it is in no capture.
+    cistern_status find_lane(void *stream, const cistern_stream_info &info, Lane *&lane);
+
+    // Releases those whose graphs the driver has reported gone.
+    void release_finished();
+    // And those that nobody else would ever release.
+    void release_unwatched();
+    void release_all();
+
+    [[nodiscard]] bool has_brackets() const {
+        return open_brackets_.load(std::memory_order_relaxed) != 0;
+    }
+
+    // A capture with no bracket counts as running until its stream is seen outside it.
+    [[nodiscard]] bool may_be_running() const {
+        return has_brackets() || latest_stream_ != nullptr;
+    }
+    void note_outside(void *stream) {
+        if (stream != nullptr && latest_stream_.load(std::memory_order_relaxed) == stream)
+            [[unlikely]]
+            latest_stream_ = nullptr;
+    }
+
+private:
+    Lane *lane_in(const Capture &capture, void *stream, const cistern_stream_info &info) const;
+    cistern_status ask_id(void *stream, uint64_t &id) const;
+    Capture *find_by_id(uint64_t id);
+    cistern_status create(void *stream, const cistern_stream_info &info, uint64_t id,
+                          Capture *&capture);
+    cistern_status add_lane(Capture &capture, void *stream, const cistern_stream_info &info,
+                            Lane *&lane);
+    void watch(Capture &capture, void *stream);
+
+    const Environment &environment_;
+    Lanes &lanes_;
+    pools::List<Capture> captures_;
+    std::atomic<size_t> open_brackets_{0};
+    std::atomic<void *> latest_stream_{nullptr};
+};
+
+}  // namespace cistern::heap
