@@ -1,9 +1,32 @@
-add_executable(replay_benchmark cuda_driver.cpp replay_benchmark.cpp)
-cistern_configure_target(replay_benchmark)
-set_target_properties(replay_benchmark PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
-target_link_libraries(replay_benchmark PRIVATE cistern_replay ${CMAKE_DL_LIBS})
-
 add_executable(prefetch_benchmark cuda_driver.cpp prefetch_benchmark.cpp)
 cistern_configure_target(prefetch_benchmark)
 set_target_properties(prefetch_benchmark PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
 target_link_libraries(prefetch_benchmark PRIVATE cistern::cistern ${CMAKE_DL_LIBS})
+
+option(CISTERN_BENCHMARKS "Build the programs of scripts/benchmark, on Google Benchmark" OFF)
+if(NOT CISTERN_BENCHMARKS)
+  return()
+endif()
+find_package(benchmark 1.7 REQUIRED)
+
+add_library(benchmark_harness STATIC cuda_driver.cpp gpu.cpp harness.cpp rows/tag_kernels.cpp)
+cistern_configure_target(benchmark_harness)
+target_link_libraries(benchmark_harness PUBLIC cistern_replay benchmark::benchmark ${CMAKE_DL_LIBS})
+
+# The program <name>_benchmark, from <name>.cpp in the given folder.
+function(cistern_add_benchmark name folder)
+  add_executable(${name}_benchmark ${ARGN} ${folder}/${name}.cpp)
+  cistern_configure_target(${name}_benchmark)
+  set_target_properties(${name}_benchmark PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
+  target_link_libraries(${name}_benchmark PRIVATE benchmark_harness)
+endfunction()
+
+foreach(name cistern driver malloc)
+  cistern_add_benchmark(${name} allocators)
+endforeach()
+add_subdirectory(peers)
+
+find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
+if(TARGET simulated_cuda)
+  add_subdirectory(${PROJECT_SOURCE_DIR}/test/benchmark test)
+endif()

@@ -32,4 +32,4 @@ jobs:
       - run: build/bin/cistern check "$SPEC"
       - run: build/bin/cistern replay examples/sample_trace.csv --pool "$SPEC" --verify
       - if: inputs.provider == 'cuda'
-        run: build/bin/replay_benchmark examples/sample_trace.csv >> "$GITHUB_STEP_SUMMARY"
+        run: scripts/benchmark gpu examples/sample_trace.csv >> "$GITHUB_STEP_SUMMARY"

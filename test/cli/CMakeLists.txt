@@ -11,22 +11,17 @@ foreach(plugin ${plugins})
   target_link_libraries(${plugin} PRIVATE cistern::headers -pthread)
 endforeach()
 
-add_library(driver_with_pool MODULE driver_with_pool.c)
-target_compile_definitions(driver_with_pool PRIVATE _POSIX_C_SOURCE=200809L)
-target_link_libraries(driver_with_pool PRIVATE simulated_cuda)
-
 # Not beside libcistern, where every program would find them.
-foreach(module ${plugins} driver_with_pool)
+foreach(module ${plugins})
   cistern_configure_target(${module})
   set_target_properties(${module} PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/cli_test)
 endforeach()
 
 cistern_add_test(cli_test
-  SOURCES benchmark_test.cpp check_test.cpp command_test.cpp player_test.cpp replay_test.cpp
-    trace_test.cpp
+  SOURCES check_test.cpp command_test.cpp player_test.cpp replay_test.cpp trace_test.cpp
   LIBRARIES cistern_replay)
-add_dependencies(cli_test cistern_cli replay_benchmark ${plugins} driver_with_pool stub_cuda)
+add_dependencies(cli_test cistern_cli ${plugins} stub_cuda)
 
 add_test(NAME cli_json COMMAND ${CMAKE_COMMAND}
   -DCOMMAND_PATH=$<TARGET_FILE:cistern_cli>

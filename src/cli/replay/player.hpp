@@ -24,7 +24,7 @@ struct NoObserver {
 
 // An Allocator has these members; error describes the call that last returned false.
 //     bool allocate(size_t size, void *stream, void **block);
-//     bool free(void *block, void *stream);
+//     bool free(void *block, void *stream);  // it may take the size too, last
 //     void synchronize(void *stream);
 //     std::string error();
 template <typename Allocator>
@@ -40,7 +40,7 @@ public:
     // Only a pass that failed leaves blocks.
     ~Player() {
         for (void *block : blocks_) {
-            if (block != nullptr) allocator_.free(block, streams_[0]);
+            if (block != nullptr) free(block, streams_[0], 0);
         }
     }
 
@@ -77,9 +77,17 @@ private:
                 observer.after_allocate(event, block);
             } else {
                 observer.before_free(event, block);
-                if (!allocator_.free(block, streams[event.stream])) fail(event);
+                if (!free(block, streams[event.stream], event.size)) fail(event);
                 block = nullptr;
             }
+        }
+    }
+
+    bool free(void *block, void *stream, size_t size) {
+        if constexpr (requires { allocator_.free(block, stream, size); }) {
+            return allocator_.free(block, stream, size);
+        } else {
+            return allocator_.free(block, stream);
         }
     }
 

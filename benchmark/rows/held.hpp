@@ -1,0 +1,66 @@
+// Measures held device memory from outside, the same way for every allocator.
+#pragma once
+
+#include "benchmark/rows/adapter.hpp"
+#include "benchmark/rows/stopwatch.hpp"
+
+namespace cistern::benchmark {
+
+// Follows the drop in the device's free memory.
+class HeldMemory {
+public:
+    void sample() { least_free_bytes_ = std::min(least_free_bytes_, gpu().free_bytes()); }
+
+    [[nodiscard]] double peak_over_requested(const cli::Trace &trace) const {
+        const size_t peak_bytes = first_free_bytes_ - least_free_bytes_;
+        if (peak_bytes < trace.peak_requested_bytes) {
+            throw cli::Failure("less was held than requested: is another program using the GPU?");
+        }
+        return static_cast<double>(peak_bytes) / static_cast<double>(trace.peak_requested_bytes);
+    }
+
+private:
+    size_t first_free_bytes_ = gpu().free_bytes();
+    size_t least_free_bytes_ = first_free_bytes_;
+};
+
+// An allocator that reports its slow calls. Asking the driver about its memory or its queues is
+// slow too, and no quicker call can have reached the kernel's driver or waited for the GPU.
+template <typename Allocator>
+class Watched {
+public:
+    Watched(Allocator &allocator, std::function<void(Clock::duration)> after_slow_call)
+        : allocator_(allocator), after_slow_call_(std::move(after_slow_call)) {}
+
+    bool allocate(size_t size, void *stream, void **block) {
+        return watch([&] { return allocator_.allocate(size, stream, block); });
+    }
+    bool free(void *block, void *stream, size_t size) {
+        return watch([&] { return allocator_.free(block, stream, size); });
+    }
+    void synchronize(void *stream) { allocator_.synchronize(stream); }
+    std::string error() { return allocator_.error(); }
+
+private:
+    bool watch(auto call) {
+        const auto start = Clock::now();
+        const bool succeeded = call();
+        const auto elapsed = Clock::now() - start;
+        if (elapsed > std::chrono::microseconds{8}) after_slow_call_(elapsed);
+        return succeeded;
+    }
+
+    Allocator &allocator_;
+    std::function<void(Clock::duration)> after_slow_call_;
+};
+
+// Pays what a process pays once, in time and in device memory: loading libraries, starting a
+// runtime, and the first use of each stream.
+template <typename Allocator>
+void start_up(const std::vector<void *> &streams) {
+    Allocator allocator{options().configuration};
+    LiveBlocks live{allocator, streams.size(), streams};
+    for (size_t i = 0; i < streams.size(); ++i) live.add(256);
+}
+
+}  // namespace cistern::benchmark

@@ -1,0 +1,81 @@
+"""Measures Cistern beside its peers, and prints Markdown tables."""
+
+import argparse
+import re
+import sys
+from pathlib import Path
+
+from contenders import CONTENDERS
+from plot import draw
+from results import Results
+from runner import AbsentError, Plan, run
+from tables import Tables
+
+
+def pattern(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text)
+    except re.error as error:
+        raise argparse.ArgumentTypeError(f"{text}: {error}") from error
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError("needs a whole number above 0")
+    return int(text)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    for place, rounds, milliseconds in ("host", 3, 30), ("gpu", 1, 40):
+        keys = ", ".join(one.key for one in CONTENDERS[place])
+        add = commands.add_parser(place, help=f"measure {place} memory").add_argument
+        add("traces", nargs="*", type=Path, metavar="TRACE")
+        add("--rows", type=pattern, default="", metavar="REGEX", help="only rows that match")
+        add("--contenders", type=pattern, default="", metavar="REGEX", help=f"only some of {keys}")
+        add("--rounds", type=count, default=rounds, help=f"default: {rounds}")
+        add("--milliseconds", type=count, default=milliseconds, help="of each row of calls")
+        add("--results", type=Path, metavar="FILE", help=f"default: BUILD/{place}.json")
+        add("-B", "--build", type=Path, required=True, help="default: build-benchmark")
+    commands.add_parser("tables", help="print a run again").add_argument("results", type=Path)
+    commands.add_parser("plot", help="print a GPU run as SVG").add_argument("results", type=Path)
+    return parser.parse_args()
+
+
+def measure(given: argparse.Namespace) -> int:
+    for trace in given.traces:
+        trace.open().close()
+    if len({trace.stem for trace in given.traces}) < len(given.traces):
+        raise ValueError("each trace needs a file name of its own")
+    plan = Plan(
+        given.command,
+        given.build,
+        [trace.absolute() for trace in given.traces],
+        given.rows,
+        given.contenders,
+        given.rounds,
+        given.milliseconds,
+    )
+    results = run(plan)
+    if not results.rows and not results.absent:
+        raise ValueError("no row and contender match; docs/performance.md lists them")
+    print(Tables(results).all())
+    results.save(given.results or given.build / f"{plan.place}.json")
+    return 1 if results.failed else 0
+
+
+def main() -> int:
+    given = parse_arguments()
+    try:
+        if given.command in CONTENDERS:
+            return measure(given)
+        results = Results.load(given.results)
+        print(draw(results) if given.command == "plot" else Tables(results).all())
+    except (AbsentError, OSError, ValueError) as error:
+        print(f"benchmark: {error}", file=sys.stderr)
+        return 1 if isinstance(error, AbsentError) else 2
+    return 0
+
+
+sys.exit(main())

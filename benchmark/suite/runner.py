@@ -1,0 +1,162 @@
+"""Runs each contender's program in a process of its own, and gathers what it measured."""
+
+import json
+import os
+import re
+import signal
+import statistics
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from contenders import CONTENDERS, DEVICE_PROBE, NEEDS, Contender
+from results import Counters, Results
+
+ABSENT_CODES = (3, 127)  # the program's own, and the loader's for a missing library
+# Settings of the user's that would change a contender.
+SETTINGS = re.compile(r"CISTERN_|PYTORCH_|UMF_|MIMALLOC_|TCMALLOC_|MALLOC_|BENCHMARK_|LD_PRELOAD")
+NOT_COUNTERS = re.compile(r".*_index|repetitions|threads|iterations|real_time|cpu_time")
+
+
+class AbsentError(Exception):
+    """The contender cannot run on this machine."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    place: str
+    build: Path
+    traces: list[Path]
+    rows: re.Pattern[str]
+    contenders: re.Pattern[str]
+    rounds: int
+    milliseconds: int
+
+
+def start(plan: Plan, contender: Contender, option: str) -> subprocess.CompletedProcess[str]:
+    program = plan.build / contender.program
+    if not program.exists():
+        needs = NEEDS.get(contender.program, "Google Benchmark")
+        raise AbsentError(f"not built; it needs {needs}")
+    environment = {name: value for name, value in os.environ.items() if not SETTINGS.match(name)}
+    command = [str(program), contender.configuration, *map(str, plan.traces), option]
+    command += [f"--milliseconds={plan.milliseconds}", "--benchmark_format=json"]
+    process = subprocess.run(
+        command,
+        env=environment | contender.environment,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        check=False,
+    )
+    if process.returncode in ABSENT_CODES:
+        raise AbsentError(cause(process))
+    return process
+
+
+def cause(process: subprocess.CompletedProcess[str]) -> str:
+    lines = [
+        line for line in process.stderr.splitlines() if line and not line.startswith("frame #")
+    ]
+    ending = [signal.strsignal(-process.returncode) or ""] if process.returncode < 0 else []
+    return "; ".join(lines[-2:] + ending) or f"exit code {process.returncode}"
+
+
+def row_name(full_name: str) -> str:
+    return full_name.rsplit("/iterations:", 1)[0]
+
+
+def list_rows(plan: Plan, contender: Contender) -> list[str]:
+    process = start(plan, contender, "--benchmark_list_tests")
+    if process.returncode != 0:
+        raise AbsentError(cause(process))
+    names = map(row_name, process.stdout.splitlines())
+    return [name for name in names if re.match(contender.rows, name) and plan.rows.search(name)]
+
+
+def finished_rows(output: str) -> dict[str, dict[str, Any]]:
+    """Reads Google Benchmark's JSON, also when the process died halfway through it."""
+    records = re.findall(r"^    \{$.*?^    \}", output.partition('"benchmarks"')[2], re.M | re.S)
+    return {row_name(record["name"]): record for record in map(json.loads, records)}
+
+
+def run_rows(
+    plan: Plan, contender: Contender, rows: list[str], failed: dict[str, str]
+) -> dict[str, Counters]:
+    """A row that fails ends its process, and the rest go on in another."""
+    figures = {}
+    while rows:
+        choices = "|".join(re.sub(r"([][.^$*+?(){}|\\])", r"\\\1", row) for row in rows)
+        process = start(plan, contender, f"--benchmark_filter=^({choices})/iterations")
+        for row, record in finished_rows(process.stdout).items():
+            figures[row] = {
+                name: value
+                for name, value in record.items()
+                if isinstance(value, int | float) and not NOT_COUNTERS.fullmatch(name)
+            }
+        rows = [row for row in rows if row not in figures]
+        if rows:
+            failed[rows.pop(0)] = cause(process)
+    return figures
+
+
+def describe_hardware(plan: Plan, cores: int) -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    host = f"{model[1] if model else os.uname().machine}, {cores} cores"
+    if plan.place == "host":
+        return host
+    process = start(plan, DEVICE_PROBE, "--benchmark_filter=^device")
+    if process.returncode != 0:
+        raise AbsentError(cause(process))
+    return f"{finished_rows(process.stdout)['device']['label']}; {host}"
+
+
+def run_contender(plan: Plan, contender: Contender, results: Results) -> dict[str, Counters]:
+    rows = list_rows(plan, contender)
+    results.rows += [row for row in rows if row not in results.rows]
+    failed: dict[str, str] = {}
+    figures = {}
+    # On the host each row can have a fresh heap. A GPU's context takes too long to create.
+    for together in [[row] for row in rows] if plan.place == "host" else [rows]:
+        figures.update(run_rows(plan, contender, together, failed))
+    if failed:
+        results.failed.setdefault(contender.key, {}).update(failed)
+    return figures
+
+
+def run(plan: Plan) -> Results:
+    """The contenders take turns within each round, so that a busy spell hits them alike."""
+    cores = len(os.sched_getaffinity(0))
+    results = Results(plan.place, describe_hardware(plan, cores), cores)
+    chosen = [one for one in CONTENDERS[plan.place] if plan.contenders.search(one.key)]
+    results.titles = {one.key: one.title for one in chosen}
+    samples: dict[tuple[str, str], list[Counters]] = defaultdict(list)
+    for _ in range(plan.rounds):
+        for contender in [one for one in chosen if one.key not in results.absent]:
+            began = time.monotonic()
+            try:
+                for row, counters in run_contender(plan, contender, results).items():
+                    samples[contender.key, row].append(counters)
+            except AbsentError as reason:
+                results.absent[contender.key] = str(reason)
+            print(f"{contender.key} {time.monotonic() - began:.1f} s", end=", ", file=sys.stderr)
+            sys.stderr.flush()
+    print("done", file=sys.stderr)
+    for (key, row), rounds in samples.items():
+        if row not in results.failed.get(key, {}):
+            results.figures.setdefault(key, {})[row] = combine(rounds)
+    return results
+
+
+def combine(rounds: list[Counters]) -> Counters:
+    """The median of each time, and the worst of what must hold in every round."""
+    worst = re.compile(r".*(held|waits|damaged_tags)")
+    combined = {}
+    for name in rounds[0]:
+        values = [counters[name] for counters in rounds]
+        combined[name] = max(values) if worst.fullmatch(name) else statistics.median(values)
+    return combined

@@ -1,0 +1,154 @@
+"""The project's targets, each judged from the figures of one run."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from results import Results
+
+Figure = float | None
+FLAT = 1.5  # the most that ten times the load may multiply a call's time by
+HOST_CALLS = 5  # rows in the host's geometric mean
+
+
+@dataclass(frozen=True)
+class Target:
+    work: str
+    target: str
+    measured: str
+    verdict: str
+
+
+def verdict(work: str, target: str, value: Figure, digits: int, *, met: bool) -> Target:
+    if value is None:
+        return Target(work, target, "-", "not measured")
+    return Target(work, target, f"{value:,.{digits}f}", "met" if met else "**missed**")
+
+
+def at_most(work: str, what: str, value: Figure, bound: float, digits: int = 2) -> Target:
+    target = f"{what}: at most {bound:g}" if bound else f"{what}: none"
+    return verdict(work, target, value, digits, met=value is not None and value <= bound)
+
+
+def at_least(work: str, what: str, value: Figure, bound: float) -> Target:
+    target = f"{what}: at least {bound:g}"
+    return verdict(work, target, value, 2, met=value is not None and value >= bound)
+
+
+def ratio(numerator: Figure, denominator: Figure) -> Figure:
+    return None if numerator is None or not denominator else numerator / denominator
+
+
+def worst(figures: list[Figure]) -> Figure:
+    return None if None in figures else max((one or 0 for one in figures), default=None)
+
+
+def fastest(results: Results, keys: list[str], rows: list[str]) -> tuple[str, Figure]:
+    """The title and the geometric mean of the best of these contenders that was measured."""
+    means = [(mean, key) for key in keys if (mean := results.geometric_mean(key, rows))]
+    if not means:
+        return "", None
+    return f" ({results.titles[min(means)[1]]})" if len(keys) > 1 else "", min(means)[0]
+
+
+def faster(
+    results: Results, key: str, peers: list[str], rows: list[str], peer_name: str
+) -> tuple[str, Figure]:
+    title, peer = fastest(results, peers, rows)
+    what = f"times faster than {peer_name}{'' if title == f' ({peer_name})' else title}"
+    return what, ratio(peer, results.geometric_mean(key, rows))
+
+
+def growth(results: Results, key: str, group: str, low: int, high: int) -> Figure:
+    return ratio(results.get(key, f"{group}_{high}"), results.get(key, f"{group}_{low}"))
+
+
+def footprint(results: Results, work: str, rows: list[str]) -> Iterator[Target]:
+    each = max(results.each("cistern", rows, "held"), default=None)
+    mean = results.geometric_mean("cistern", rows, "held")
+    yield at_most(work, "peak held / peak requested, worst trace", each, 1.05, 3)
+    yield at_most(work, "peak held / peak requested, geometric mean", mean, 1.03, 3)
+
+
+def traces(results: Results) -> Iterator[Target]:
+    rows = results.group("trace")
+    yield from footprint(results, "Traces", rows)
+    for key, peers, name, bound in [
+        ("cistern", ["driver"], "`cuMemAllocAsync`", 8),
+        ("cistern", ["rmm", "rmm-half"], "RMM", 2),
+        ("declared", ["pytorch", "expandable"], "PyTorch", 4),
+        ("declared", ["umf"], "UMF", 1),
+    ]:
+        work = "Traces, warm" + (" *" if key == "declared" else "")
+        yield at_least(work, *faster(results, key, peers, rows, name), bound)
+    first = [
+        ratio(results.get("cistern", row, "first_ms"), results.get("expandable", row, "first_ms"))
+        for row in rows
+    ]
+    what = "time / PyTorch's with expandable segments, worst trace"
+    yield at_most("Traces, first pass", what, worst(first), 1)
+
+
+def pending(results: Results) -> Iterator[Target]:
+    work = "Kernels pending"
+    rows = results.group("pending")
+
+    def total(counter: str, key: str = "cistern") -> Figure:
+        values = results.each(key, rows, counter)
+        return sum(values) if values else None
+
+    yield at_most(work, "damaged tags", total("damaged_tags"), 0, 0)
+    yield from footprint(results, work, rows)
+    for name, prefix in ("first pass", "first_"), ("warm pass", ""):
+        what = "calls that leave the GPU with no work"
+        yield at_most(f"{work}, {name}", what, total(prefix + "waits"), 0, 0)
+        slowdown = ratio(total(prefix + "gpu_ms"), total("gpu_ms", "none"))
+        yield at_most(f"{work}, {name}", "GPU time / that with no allocator", slowdown, 1.01, 3)
+
+
+def churn(results: Results) -> Iterator[Target]:
+    groups = ["churn/log", "churn/uniform"]
+    one = worst([results.get("declared", f"{group}_1") for group in groups])
+    yield at_most("Churn *", "ns per call", one, 20, 1)
+    eight = worst([growth(results, "declared", group, 1, 8) for group in groups])
+    what = "time per call on 8 threads / on one"
+    yield at_most("Churn *", what, eight if results.cores >= 8 else None, 1.5)
+
+
+def host_calls(results: Results) -> Iterator[Target]:
+    work = "Host calls"
+    rows = results.group("calls") if len(results.group("calls")) == HOST_CALLS else []
+    own = results.geometric_mean("cistern", rows)
+    umf = [key for key in results.titles if key.startswith("umf")]
+    yield at_most(work, "time / mimalloc's", ratio(own, fastest(results, ["mimalloc"], rows)[1]), 1)
+    title, best = fastest(results, [key for key in results.titles if key != "cistern"], rows)
+    yield at_most(work, f"time / the best peer's{title}", ratio(own, best), 1.5)
+    yield at_least(work, *faster(results, "cistern", umf, rows, "UMF's best pool"), 2)
+
+
+def query(results: Results) -> Iterator[Target]:
+    peers = [([key for key in results.titles if key.startswith("umf")], "`umfPoolByPtr`", 2)]
+    if results.place == "gpu":
+        peers.insert(0, (["driver"], "`cuPointerGetAttributes`", 5))
+    for keys, name, bound in peers:
+        yield at_least("`cistern_query`", *faster(results, "cistern", keys, ["query"], name), bound)
+
+
+def scaling(results: Results) -> Iterator[Target]:
+    def step(group: str, low: int) -> Figure:
+        return growth(results, "cistern", f"scaling/{group}", low, 10 * low)
+
+    what = "growth of the time per call"
+    yield at_most("Ten times the live blocks", what, step("live", 10_000), FLAT)
+    threads = step("threads", 1) if results.cores >= 10 else None
+    yield at_most("Ten times the threads", what, threads, FLAT)
+    if results.place == "gpu":
+        streams = worst([step("streams", 1), step("streams", 10)])
+        yield at_most("Ten times the streams", what, streams, FLAT)
+    sizes = results.figures.get("cistern", {}).get("bookkeeping", {})
+    yield at_most("Bookkeeping", "bytes per small block", max(sizes.values(), default=None), 32, 1)
+
+
+def judge(results: Results) -> list[Target]:
+    """Rows marked * are with streams=declared."""
+    own = [host_calls] if results.place == "host" else [traces, pending, churn]
+    return [target for part in [*own, query, scaling] for target in part(results)]

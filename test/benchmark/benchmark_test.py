@@ -1,0 +1,150 @@
+"""The benchmarks, on the host and the simulated GPU. Times mean nothing here, but footprints do."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+BUILD = Path(os.environ["CISTERN_BUILD"])
+SUITE = Path(__file__).parents[2] / "benchmark" / "suite"
+
+JOB = """Action,Pointer,Size,Stream
+allocate,0x1,67108864,0
+allocate,0x2,67108864,1
+free,0x2,67108864,1
+"""
+
+
+class SuiteTest(unittest.TestCase):
+    def setUp(self) -> None:
+        temporary = tempfile.TemporaryDirectory()
+        self.addCleanup(temporary.cleanup)
+        self.folder = Path(temporary.name)
+        (self.folder / "job.csv").write_text(JOB)
+        # A build with no peers, whatever the real one has.
+        (self.folder / "bin").symlink_to(BUILD / "bin")
+
+    def install_driver(self, name: str) -> None:
+        (self.folder / "libcuda.so.1").symlink_to(BUILD / "lib" / "simulated" / name)
+
+    def suite(self, *words: str, code: int = 0) -> subprocess.CompletedProcess[str]:
+        process = subprocess.run(
+            [sys.executable, "-B", str(SUITE), *words],
+            cwd=self.folder,
+            env=os.environ | {"LD_LIBRARY_PATH": str(self.folder)},
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        self.assertEqual(process.returncode, code, process.stdout + process.stderr)
+        return process
+
+    def measure(self, *words: str, code: int = 0) -> subprocess.CompletedProcess[str]:
+        quick = ["--build", str(self.folder), "--rounds=1", "--milliseconds=1"]
+        return self.suite(*words, *quick, code=code)
+
+    def figures(self, place: str) -> Any:
+        return json.loads((self.folder / f"{place}.json").read_text())["figures"]
+
+
+class Measuring(SuiteTest):
+    def test_runs_every_host_row_and_says_why_a_peer_is_absent(self) -> None:
+        output = self.measure("host", "job.csv", "--contenders=cistern|glibc|umf-scalable").stdout
+        figures = self.figures("host")
+        self.assertEqual(len(figures["glibc"]), 10)
+        self.assertEqual(set(figures["cistern"]) - set(figures["glibc"]), {"query", "trace/job"})
+        # Each of glibc's blocks has a header of 8 bytes, and a size that is a multiple of 16.
+        self.assertAlmostEqual(figures["glibc"]["bookkeeping"]["64"], 16, delta=1)
+        self.assertIn("- UMF, scalable is absent: not built; it needs the package umf", output)
+        self.assertIn("| time / mimalloc's: at most 1 | - | not measured |", output)
+
+    def test_measures_held_memory_from_outside_on_both_kinds_of_stream(self) -> None:
+        self.install_driver("libdriver_with_pool.so")
+        self.measure("gpu", "job.csv", "--rows=trace|created")
+        figures = self.figures("gpu")
+        for row in "trace/job", "created/job":
+            self.assertEqual(figures["driver"][row]["held"], 1)
+            for key in "cistern", "declared":
+                self.assertEqual(figures[key][row]["held"], figures[key][row]["own_held"])
+
+    def test_churns_on_several_threads_and_streams(self) -> None:
+        self.install_driver("libdriver_with_pool.so")
+        self.measure("gpu", "--rows=log_8|streams_10$", "--contenders=declared")
+        rows = self.figures("gpu")["declared"]
+        self.assertEqual(set(rows), {"churn/log_8", "scaling/streams_10"})
+        self.assertGreater(rows["churn/log_8"]["ns"], 0)
+
+    def test_goes_on_after_an_allocator_fails(self) -> None:
+        self.install_driver("libdriver_with_pool.so")
+        (self.folder / "huge (1).csv").write_text("Action,Pointer,Size\nallocate,1,0x1500000000\n")
+        traces = ["job.csv", "huge (1).csv"]
+        output = self.measure("gpu", *traces, "--rows=trace|created/job", code=1).stdout
+        self.assertRegex(output, r"cuMemAllocAsync failed on trace/huge \(1\): .*csv:2: ")
+        self.assertIn("| cuMemAllocAsync | 1.000 | failed | - |", output)
+        self.assertEqual(set(self.figures("gpu")["driver"]), {"trace/job", "created/job"})
+
+    def test_says_when_there_is_no_gpu(self) -> None:
+        self.install_driver("libstub_cuda.so")
+        process = self.measure("gpu", "job.csv", code=1)
+        self.assertEqual(process.stdout, "")
+        self.assertIn("needs an NVIDIA GPU: cuInit failed", process.stderr)
+
+    def test_names_the_cause_of_bad_input(self) -> None:
+        for words, cause in [
+            (["host", "missing.csv"], "missing.csv"),
+            (["host", "job.csv", "./job.csv"], "a file name of its own"),
+            (["host", "--rows=("], "--rows"),
+            (["host", "--rows=nothing", "--contenders=cistern"], "no row and contender match"),
+        ]:
+            self.assertIn(cause, self.measure(*words, code=2).stderr)
+        self.assertIn("does not hold", self.suite("plot", "job.csv", code=2).stderr)
+
+
+class Reporting(SuiteTest):
+    """On made-up figures, whose ratios are known."""
+
+    def setUp(self) -> None:
+        super().setUp()
+
+        def traces(ns: float, held: float) -> dict[str, dict[str, float]]:
+            return {"trace/a": {"ns": ns / 2, "held": 1}, "trace/b": {"ns": ns * 2, "held": held}}
+
+        figures = {
+            "cistern": traces(100, 1.0404),
+            "driver": traces(700, 1.1),
+            "rmm": traces(400, 2),
+            "rmm-half": traces(300, 9),
+        }
+        results = {
+            "place": "gpu",
+            "hardware": "A <made-up> GPU",
+            "cores": 16,
+            "titles": {key: key.upper() for key in figures},
+            "rows": ["trace/a", "trace/b"],
+            "figures": figures,
+        }
+        (self.folder / "run.json").write_text(json.dumps(results))
+
+    def test_judges_each_target_against_the_best_form_of_its_peer(self) -> None:
+        output = self.suite("tables", "run.json").stdout
+        self.assertIn("worst trace: at most 1.05 | 1.040 | met |", output)
+        self.assertIn("geometric mean: at most 1.03 | 1.020 | met |", output)
+        self.assertIn("`cuMemAllocAsync`: at least 8 | 7.00 | **missed** |", output)
+        self.assertIn("RMM (RMM-HALF): at least 2 | 3.00 | met |", output)
+        self.assertIn("UMF: at least 1 | - | not measured |", output)
+
+    def test_plots_the_faster_lower_and_the_tighter_further_left(self) -> None:
+        image = ElementTree.fromstring(self.suite("plot", "run.json").stdout)
+        means = [dot.attrib for dot in image.findall("{*}circle") if "class" not in dot.attrib]
+        cistern, driver, rmm = ((float(dot["cx"]), float(dot["cy"])) for dot in means)
+        self.assertTrue(cistern[0] < driver[0] < rmm[0])
+        self.assertTrue(cistern[1] > rmm[1] > driver[1])
+
+
+if __name__ == "__main__":
+    unittest.main()
