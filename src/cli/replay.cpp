@@ -66,6 +66,7 @@ struct Report {
     std::string device_name;
     Timing timing;
     size_t peak_held_bytes = 0;
+    double moves_per_pass = 0;
     std::optional<size_t> checked_marks;
 };
 
@@ -73,9 +74,12 @@ Report measure(const Trace &trace, const std::string &spec) {
     Stage stage{trace, spec};
     cistern_pool *pool = stage.allocator.pool();
     const cistern_provider_info info = describe(cistern_pool_provider(pool));
-    const Timing timing = stage.player.time(warm_passes);
-    return {spec,        info.name, info.device_name, timing, stage.allocator.peak_held_bytes(),
-            std::nullopt};
+    size_t cold_moves = 0;
+    const Timing timing =
+        stage.player.time(warm_passes, [&] { cold_moves = stage.allocator.stats().moved_pages; });
+    const cistern_stats stats = stage.allocator.stats();
+    const double moves = static_cast<double>(stats.moved_pages - cold_moves) / warm_passes;
+    return {spec, info.name, info.device_name, timing, stats.peak_held_bytes, moves, std::nullopt};
 }
 
 void verify(const Trace &trace, Report &report) {
@@ -87,7 +91,8 @@ void verify(const Trace &trace, Report &report) {
     for (size_t pass = 0; pass < verified_passes; ++pass) stage.player.play(verifier);
     verifier.flush();
     report.checked_marks = verifier.checked_marks();
-    report.peak_held_bytes = std::max(report.peak_held_bytes, stage.allocator.peak_held_bytes());
+    report.peak_held_bytes =
+        std::max(report.peak_held_bytes, stage.allocator.stats().peak_held_bytes);
 }
 
 void print_json(const Trace &trace, const Report &report) {
@@ -101,6 +106,7 @@ void print_json(const Trace &trace, const Report &report) {
     json.integer("peak_held_bytes", report.peak_held_bytes);
     json.real("cold_seconds", report.timing.cold_seconds);
     json.real("warm_ns_per_event", report.timing.warm_ns_per_event);
+    json.real("moves_per_pass", report.moves_per_pass);
     json.boolean("verified", report.checked_marks.has_value());
     json.print();
 }
@@ -120,6 +126,7 @@ void print_table(const Trace &trace, const Report &report) {
     std::printf("\ncold pass       %.6f s\n", report.timing.cold_seconds);
     std::printf("warm passes     %.1f ns per event (mean of %zu)\n",
                 report.timing.warm_ns_per_event, warm_passes);
+    std::printf("page moves      %.1f per warm pass\n", report.moves_per_pass);
     if (report.checked_marks) {
         std::printf("verified        no overlap, %zu marks intact\n", *report.checked_marks);
     }

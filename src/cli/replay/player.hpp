@@ -56,8 +56,11 @@ public:
         return elapsed.count();
     }
 
-    Timing time(size_t warm_passes) {
+    template <typename AfterCold = void (*)()>
+    Timing time(
+        size_t warm_passes, AfterCold after_cold_pass = [] {}) {
         const double cold_seconds = play();
+        after_cold_pass();
         double warm_seconds = 0;
         for (size_t pass = 0; pass < warm_passes; ++pass) warm_seconds += play();
         const auto warm_events = static_cast<double>(warm_passes * trace_.events.size());

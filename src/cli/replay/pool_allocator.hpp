@@ -23,11 +23,11 @@ public:
 
     cistern_pool *pool() { return pool_.get(); }
 
-    size_t peak_held_bytes() {
+    cistern_stats stats() {
         cistern_stats stats{};
         stats.struct_size = sizeof stats;
         check(cistern_pool_stats(pool(), &stats));
-        return stats.peak_held_bytes;
+        return stats;
     }
 
 private:
