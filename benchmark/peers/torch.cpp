@@ -15,7 +15,8 @@ class TorchAllocator : public OnGpu {
 public:
     explicit TorchAllocator(const std::string &configuration) {
         caching::init(1);
-        const bool expandable = caching::CUDAAllocatorConfig::expandable_segments();
+        const bool expandable =
+            c10::CachingAllocator::AcceleratorAllocatorConfig::use_expandable_segments();
         if (configuration != (expandable ? "expandable" : "plain")) {
             throw cli::BadUsage("PYTORCH_CUDA_ALLOC_CONF does not match " + configuration);
         }

@@ -22,7 +22,7 @@ std::vector<void *> trace_streams(const cli::Trace &trace, MainStream main) {
 
 template <typename Allocator>
 double moved_pages(Allocator &allocator) {
-    if constexpr (requires { allocator.stats().moved_pages; }) {
+    if constexpr (requires { allocator.stats(); }) {
         return static_cast<double>(allocator.stats().moved_pages);
     }
     return 0;

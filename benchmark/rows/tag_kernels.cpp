@@ -90,9 +90,24 @@ TagKernels::TagKernels(const cli::Trace &trace, std::vector<void *> streams)
     gpu().call("cuModuleGetFunction", &kernel_, module_, "tag_block");
     gpu().call("cuMemAlloc_v2", &tally_, sizeof(Tally));
     gpu().call("cuEventCreate", &event_, without_timing);
-    // The first launch takes device memory, which is not the allocator's.
+    check_the_kernel();
+}
+
+// The first launch also takes device memory, which must not count as the allocator's.
+void TagKernels::check_the_kernel() {
+    constexpr size_t size = (2 << 20) + 100;  // four tags
+    void *block = nullptr;
+    gpu().call("cuMemAlloc_v2", &block, size);
     begin_pass();
+    launch(streams_[0], block, size, 1, Job::write, 0);
+    launch(streams_[0], block, size, 1, Job::check, 0);
+    launch(streams_[0], block, size, 2, Job::check, 0);
     gpu().call("cuCtxSynchronize");
+    gpu().call("cuMemFree_v2", block);
+    const Tally tally = end_pass();
+    if (tally.checked_tags != 8 || tally.damaged_tags != 4) {
+        throw cli::Failure("the kernel does not tell a wrong tag from a right one");
+    }
 }
 
 TagKernels::~TagKernels() {

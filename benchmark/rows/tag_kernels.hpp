@@ -44,6 +44,7 @@ private:
         void *stream;
     };
 
+    void check_the_kernel();
     void launch(void *stream, void *block, size_t size, uint32_t tag, Job job, uint64_t ns);
 
     std::vector<void *> streams_;

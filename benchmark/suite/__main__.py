@@ -34,6 +34,7 @@ def parse_arguments() -> argparse.Namespace:
         add("traces", nargs="*", type=Path, metavar="TRACE")
         add("--rows", type=pattern, default="", metavar="REGEX", help="only rows that match")
         add("--contenders", type=pattern, default="", metavar="REGEX", help=f"only some of {keys}")
+        add("--spec", action="append", default=[], help="also measure Cistern with this spec")
         add("--rounds", type=count, default=rounds, help=f"default: {rounds}")
         add("--milliseconds", type=count, default=milliseconds, help="of each row of calls")
         add("--results", type=Path, metavar="FILE", help=f"default: BUILD/{place}.json")
@@ -54,6 +55,7 @@ def measure(given: argparse.Namespace) -> int:
         [trace.absolute() for trace in given.traces],
         given.rows,
         given.contenders,
+        given.spec,
         given.rounds,
         given.milliseconds,
     )

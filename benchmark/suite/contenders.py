@@ -66,4 +66,9 @@ CONTENDERS = {
     ],
 }
 
+
+def further_cistern(spec: str) -> Contender:
+    return Contender(spec, f"Cistern, {spec}", CISTERN, spec, "")
+
+
 DEVICE_PROBE = Contender("device", "The device", DRIVER, "none", "device")

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from contenders import CONTENDERS, DEVICE_PROBE, NEEDS, Contender
+from contenders import CONTENDERS, DEVICE_PROBE, NEEDS, Contender, further_cistern
 from results import Counters, Results
 
 ABSENT_CODES = (3, 127)  # the program's own, and the loader's for a missing library
@@ -33,6 +33,7 @@ class Plan:
     traces: list[Path]
     rows: re.Pattern[str]
     contenders: re.Pattern[str]
+    specs: list[str]
     rounds: int
     milliseconds: int
 
@@ -133,6 +134,7 @@ def run(plan: Plan) -> Results:
     cores = len(os.sched_getaffinity(0))
     results = Results(plan.place, describe_hardware(plan, cores), cores)
     chosen = [one for one in CONTENDERS[plan.place] if plan.contenders.search(one.key)]
+    chosen += map(further_cistern, dict.fromkeys(plan.specs))
     results.titles = {one.key: one.title for one in chosen}
     samples: dict[tuple[str, str], list[Counters]] = defaultdict(list)
     for _ in range(plan.rounds):

@@ -106,7 +106,9 @@ class Tables:
         titles = self.results.titles
         notes = [f"- {titles[key]} is absent: {why}" for key, why in self.results.absent.items()]
         for key, rows in self.results.failed.items():
-            notes += [f"- {titles[key]} failed on {row}: {why}" for row, why in rows.items()]
+            for why in dict.fromkeys(rows.values()):
+                names = ", ".join(row for row in rows if rows[row] == why)
+                notes.append(f"- {titles[key]} failed on {names}: {why}")
         return "\n".join(notes)
 
     def targets(self) -> str:

@@ -120,7 +120,8 @@ def host_calls(results: Results) -> Iterator[Target]:
     own = results.geometric_mean("cistern", rows)
     umf = [key for key in results.titles if key.startswith("umf")]
     yield at_most(work, "time / mimalloc's", ratio(own, fastest(results, ["mimalloc"], rows)[1]), 1)
-    title, best = fastest(results, [key for key in results.titles if key != "cistern"], rows)
+    peers = [key for key, title in results.titles.items() if not title.startswith("Cistern")]
+    title, best = fastest(results, peers, rows)
     yield at_most(work, f"time / the best peer's{title}", ratio(own, best), 1.5)
     yield at_least(work, *faster(results, "cistern", umf, rows, "UMF's best pool"), 2)
 

@@ -72,6 +72,12 @@ class Measuring(SuiteTest):
             for key in "cistern", "declared":
                 self.assertEqual(figures[key][row]["held"], figures[key][row]["own_held"])
 
+    def test_measures_a_further_spec(self) -> None:
+        words = ["host", "job.csv", "--rows=trace", "--contenders=cistern", "--spec=os,limit=100M"]
+        output = self.measure(*words, code=1).stdout
+        self.assertIn("- Cistern, os,limit=100M failed on trace/job: ", output)
+        self.assertEqual(set(self.figures("host")), {"cistern"})
+
     def test_churns_on_several_threads_and_streams(self) -> None:
         self.install_driver("libdriver_with_pool.so")
         self.measure("gpu", "--rows=log_8|streams_10$", "--contenders=declared")
