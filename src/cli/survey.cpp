@@ -24,7 +24,8 @@ constexpr Named<cistern_feature> features[] = {{CISTERN_FEATURE_VIRTUAL_MEMORY, 
                                                {CISTERN_FEATURE_CLASSIFICATION, "classification"},
                                                {CISTERN_FEATURE_HINTS, "hints"},
                                                {CISTERN_FEATURE_REGISTRATION, "registration"},
-                                               {CISTERN_FEATURE_PEERS, "peers"}};
+                                               {CISTERN_FEATURE_PEERS, "peers"},
+                                               {CISTERN_FEATURE_CAPTURES, "captures"}};
 
 // Cistern's own plugins are listed even when their files are absent, so that the user learns why.
 constexpr const char *shipped_plugins[] = {"cuda", "hip", "level_zero"};

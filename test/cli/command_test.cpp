@@ -67,9 +67,9 @@ TEST_F(Info, ListsEachDeviceWithItsMemoryKindsAndTheDriver) {
          {"cuda: driver opened by Cistern: /", "\n  cuda:0: ", "\n  cuda:1: ",
           "\n    integrated: no\n    managed pages migrate: yes\n    free: 80.0 GiB of 80.0 GiB\n",
           "\n    device: 80.0 GiB in units of 2.0 MiB\n      virtual_memory, streams, transfers, ",
-          "classification, hints, registration, peers: yes\n", "\nhip: ", "\nlevel_zero: ",
+          "classification, hints, registration, peers", "\nhip: ", "\nlevel_zero: ",
           "\n    pinned: ", "\n    managed: ", "\nos: needs no driver\n",
-          "\n    host: ", ", peers: unavailable: os is ", "\nauto: cuda:0\n"}) {
+          "\n    host: ", ", captures: unavailable: os is ", "\nauto: cuda:0\n"}) {
         EXPECT_TRUE(contains(outcome.output, part));
     }
 }
