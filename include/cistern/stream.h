@@ -11,7 +11,11 @@ CISTERN_BEGIN_DECLARATIONS
  * whichever context is current. Plain host pools ignore the stream. On memory that a GPU sees, a
  * pool with no stream order waits for it.
  *
- * For a stream that is being captured into a graph, see capture.h. */
+ * For a stream that is being captured into a graph, see capture.h.
+ *
+ * On Level Zero a stream is an in-order immediate command list, and never NULL. A call that is
+ * given one appends to it. Release a list that a block was recorded on before destroying it; the
+ * release is then as with streams=declared. */
 
 /* As cistern_alloc, but the block is ready only for work queued on stream from now on. */
 CISTERN_API cistern_status cistern_alloc_async(cistern_pool *pool, size_t size, size_t alignment,
@@ -37,7 +41,8 @@ CISTERN_API cistern_status cistern_stream_create(cistern_pool *pool, void **stre
 /* Waits for the work queued on any stream of the pool's device. */
 CISTERN_API cistern_status cistern_stream_synchronize(cistern_pool *pool, void *stream);
 
-/* Releases the stream from this pool, then destroys it; its work still runs. NULL is fine. */
+/* Releases the stream from this pool, then destroys it; its work still runs, and Level Zero waits
+ * for it. NULL is fine. */
 CISTERN_API cistern_status cistern_stream_destroy(cistern_pool *pool, void *stream);
 
 CISTERN_END_DECLARATIONS

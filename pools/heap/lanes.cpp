@@ -48,7 +48,8 @@ cistern_status Lanes::open(const cistern_stream_info &info, void *stream, Lane *
     CISTERN_TRY(find_spare(lane));
     lane->is_permanent = (info.flags & CISTERN_STREAM_PERMANENT) != 0;
     const bool is_declared =
-        !environment_.checks_streams && (info.flags & CISTERN_STREAM_PER_THREAD) == 0;
+        !environment_.checks_streams &&
+        (info.flags & (CISTERN_STREAM_PER_THREAD | CISTERN_STREAM_EXCLUSIVE)) == 0;
     lane->has_reused_id = !is_declared && (info.flags & CISTERN_STREAM_ID_REUSED) != 0;
     CISTERN_TRY(lane->timeline.open(
         lane->is_permanent || is_declared ? Timeline::Kind::lazy : Timeline::Kind::eager, stream));

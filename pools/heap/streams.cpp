@@ -91,7 +91,15 @@ cistern_status Heap::record_stream(const cistern_range *range, void *ptr, void *
 cistern_status Heap::release_stream(void *stream) {
     cistern_stream_info info;
     CISTERN_TRY(describe(stream, info));
-    const std::lock_guard lock{lock_};
+    const bool is_exclusive = (info.flags & CISTERN_STREAM_EXCLUSIVE) != 0;
+    std::unique_lock lock{lock_, std::defer_lock};
+    // The stream may be destroyed on return, so no other thread's fence may still be using it.
+    kit::wait_until([&] {
+        lock.lock();
+        const Lane *own = is_exclusive ? lanes_.find(info.id) : nullptr;
+        if (own != nullptr && own->timeline.has_fencers()) lock.unlock();
+        return lock.owns_lock();
+    });
     Lane *lane = nullptr;
     CISTERN_TRY(captures_.find_lane(stream, info, lane));
     if (lane != nullptr) {
@@ -109,7 +117,8 @@ cistern_status Heap::release_stream(void *stream) {
     CISTERN_TRY(lane->timeline.record(stream));
     // With streams=checked the caller need not have told us, so later work on the stream still
     // counts for the blocks that it is recorded on.
-    if (!environment_.checks_streams || lane->recorded_uses == 0) lanes_.close(*lane);
+    if (!environment_.checks_streams || is_exclusive || lane->recorded_uses == 0)
+        lanes_.close(*lane);
     lane->timeline.tag_of_frees();
     return CISTERN_OK;
 }

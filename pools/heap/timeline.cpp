@@ -161,12 +161,14 @@ cistern_status Timeline::wait(kit::Lock &heap_lock, bool may_fence_context) {
         CISTERN_TRY(event_for(tag, event));
     }
     ++waiters_;
+    fencers_ += needs_fence ? 1 : 0;
     heap_lock.unlock();
     cistern_status status =
         needs_fence ? ops.record_event_everywhere(environment_.stream_provider, event) : CISTERN_OK;
     if (status == CISTERN_OK) status = ops.synchronize_event(environment_.stream_provider, event);
     heap_lock.lock();
     --waiters_;
+    fencers_ -= needs_fence ? 1 : 0;
     CISTERN_TRY(status);
     const std::lock_guard lock{lock_};
     recorded_.store(std::max(recorded(), tag), std::memory_order_relaxed);

@@ -51,6 +51,7 @@ public:
     [[nodiscard]] bool has_passed(Tag tag) const { return tag <= passed_; }
     [[nodiscard]] bool has_all_passed() const { return has_passed(latest_); }
     [[nodiscard]] bool has_waiters() const { return waiters_ != 0; }
+    [[nodiscard]] bool has_fencers() const { return fencers_ != 0; }
 
     // Whether another stream can be made to wait for the tag.
     [[nodiscard]] bool can_fence(Tag tag) const { return can_record() || tag <= recorded(); }
@@ -114,6 +115,7 @@ private:
     Tag latest_ = 0;  // the highest tag given out
     Tag first_unpolled_ = 0;
     size_t waiters_ = 0;
+    size_t fencers_ = 0;  // the waiters that fence the whole context first
 
     // The fences that have not been seen to pass, oldest first. The newest is recorded again and
     // again, until a poll finds it pending: from then on it must be left to pass.

@@ -13,3 +13,7 @@ endfunction()
 
 cistern_add_vendor(cuda cuda/driver.cpp)
 cistern_add_vendor(hip hip/driver.cpp)
+cistern_add_objects(cistern_level_zero_objects
+  level_zero/devices.cpp level_zero/lists.cpp level_zero/memory.cpp level_zero/open.cpp
+  level_zero/sharing.cpp level_zero/signals.cpp)
+cistern_add_vendor(level_zero level_zero/plugin.cpp $<TARGET_OBJECTS:cistern_level_zero_objects>)

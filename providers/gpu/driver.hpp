@@ -47,11 +47,24 @@ public:
     virtual Result initialize() noexcept = 0;
     virtual Result count_devices(int &count) noexcept = 0;
     virtual Result current_device(int &device) noexcept = 0;  // the current context's
+    // Only with has_device_handles: it takes the setup's context and device and the spec's
+    // sub-device, and may change device.
+    virtual Result take_handles(const cistern_provider_args & /*args*/, int & /*device*/) noexcept {
+        return {};
+    }
     // Every later call is about this device.
     virtual Result select_device(int device, DeviceFacts &facts) noexcept = 0;
     virtual Result page_granularity(size_t &bytes) noexcept = 0;
     virtual Result can_reach(int peer,
                              bool &reaches) noexcept = 0;  // the peer, this device's memory
+
+    // Why a feature is off, where neither the table nor the facts show it; else null.
+    [[nodiscard]] virtual const char *obstacle_to(cistern_feature /*feature*/) const noexcept {
+        return nullptr;
+    }
+    // Lets go of what the driver object made for itself, before the context goes. It may be tried
+    // twice, and may follow a failure to open.
+    virtual Result close() noexcept { return {}; }
 
     // An observer calls these two alone, with nothing before them. If the program has not started
     // the driver, classify says Outcome::not_initialized rather than start it, where it can.
@@ -67,6 +80,7 @@ public:
     // Swaps this thread's capture mode with mode.
     virtual Result exchange_capture_mode(unsigned &mode) noexcept = 0;
 
+    // Outcome::unsupported if the driver cannot tell.
     virtual Result free_bytes(size_t &bytes) noexcept = 0;
     virtual Result alloc(cistern_memory_kind kind, size_t size, void *&ptr) noexcept = 0;
     virtual Result free(cistern_memory_kind kind, void *ptr) noexcept = 0;
@@ -112,6 +126,9 @@ public:
     virtual Result synchronize_context() noexcept = 0;
 
     virtual Result create_event(void *&event) noexcept = 0;
+    virtual Result create_event_for(void * /*stream*/, void *&event) noexcept {
+        return create_event(event);
+    }
     virtual Result destroy_event(void *event) noexcept = 0;
     virtual Result record_event(void *event, void *stream) noexcept = 0;
     // Outcome::unsupported if the driver cannot.
@@ -129,7 +146,7 @@ public:
                         void *stream) noexcept = 0;
 
 protected:
-    // A driver owns nothing, so its memory goes back with no destructor call.
+    // A closed driver owns nothing, so its memory goes back with no destructor call.
     ~Driver() = default;
 };
 
@@ -149,6 +166,9 @@ struct Vendor {
     Driver *(*construct_driver)(void *memory);
 
     std::span<const cistern_option> options = gpu::options;  // see with_common_options
+    bool has_device_handles = false;  // and sub-devices; a context then names no device
+    bool has_default_streams = true;
+    uint64_t stream_flags = 0;  // of every stream but the legacy one
 };
 
 }  // namespace cistern::gpu

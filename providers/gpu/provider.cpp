@@ -15,9 +15,10 @@ size_t host_page_bytes() noexcept {
 }
 
 // What in the caller's request no GPU provider can honour, or null.
-const char *misfit(const cistern_provider_args &args) noexcept {
-    if (args.sub_device >= 0) return "has no sub-devices; name the device alone";
+const char *misfit(const Vendor &vendor, const cistern_provider_args &args) noexcept {
     if (args.setup->upstream != nullptr) return "wraps no other provider; leave upstream NULL";
+    if (vendor.has_device_handles) return nullptr;
+    if (args.sub_device >= 0) return "has no sub-devices; name the device alone";
     if (args.setup->device != nullptr) {
         return "takes its device from the spec or the context; leave the setup's device NULL";
     }
@@ -33,6 +34,7 @@ Provider::~Provider() {
     });
     const Admission admission{generation_};
     if (!admission.result()) return;
+    insist([&] { return driver_.close(); });
     for (size_t peer = 0; peer < Mappings::most_devices; ++peer) {
         if (!mappings_.enabled_peers[peer]) continue;
         insist(
@@ -43,7 +45,7 @@ Provider::~Provider() {
 }
 
 cistern_status Provider::open(const cistern_provider_args &args) noexcept {
-    if (const char *problem = misfit(args)) {
+    if (const char *problem = misfit(vendor_, args)) {
         return services_.fail(CISTERN_INVALID_ARGUMENT, "the %s provider %s", vendor_.title,
                               problem);
     }
@@ -96,10 +98,14 @@ cistern_status Provider::choose_device(const cistern_provider_args &args) noexce
             vendor_.title, device_count_, device_count_ == 1 ? "" : "s");
     }
     device_ = args.device < 0 ? 0 : args.device;
-    if (args.setup->context == nullptr) return CISTERN_OK;
-
-    context_borrowed_ = true;
     context_ = args.setup->context;
+    context_borrowed_ = context_ != nullptr;
+    if (vendor_.has_device_handles) {
+        return run({needs_driver, "open the device"},
+                   [&] { return driver_.take_handles(args, device_); });
+    }
+    if (!context_borrowed_) return CISTERN_OK;
+
     const cistern_status status = run({needs_driver, "use the given context"}, [&] {
         Result result = in_own_context([&] { return driver_.current_device(device_); });
         if (result.outcome == Outcome::no_context) result.outcome = Outcome::invalid;
@@ -143,6 +149,8 @@ cistern_status Provider::supports_hints() const noexcept {
 }
 
 cistern_status Provider::supports(cistern_feature feature) const noexcept {
+    if (const char *obstacle = driver_.obstacle_to(feature))
+        return services_.fail(CISTERN_UNSUPPORTED, "%s", obstacle);
     switch (feature) {
         case CISTERN_FEATURE_VIRTUAL_MEMORY:
             if (kind_ != CISTERN_MEMORY_DEVICE) {
@@ -196,7 +204,8 @@ void Provider::describe(cistern_provider_info &info) const noexcept {
 }
 
 Result Provider::context_of(void *stream, void *&context) noexcept {
-    if (is_legacy(stream) || is_per_thread(stream)) return own_context(context);
+    if (is_legacy(stream) || is_per_thread(stream))
+        return vendor_.has_default_streams ? own_context(context) : no_default_stream;
     return in_context_if_asked([&] { return driver_.stream_context(stream, context); });
 }
 

@@ -22,6 +22,11 @@ struct Action {
     size_t bytes = 0;  // follows what, unless 0
 };
 
+inline constexpr Result no_default_stream =
+    because(Outcome::invalid,
+            "the stream is NULL, and this driver has no default stream; pass one of your own, or "
+            "one from cistern_stream_create");
+
 class Provider {
 public:
     Provider(const Vendor &vendor, const cistern_services &services, Driver &driver) noexcept

@@ -26,10 +26,14 @@ private:
 
 // "cuMemMap gave error 999 (unknown error)"
 Text account_of(Driver &driver, Result result) noexcept {
+    if (result.code == worded_code) return Text{"%s", result.call};
     if (result.code == 0) return Text{"the driver lacks %s", result.call};
     const char *words = drivers_gone() ? nullptr : driver.explain(result.code);
-    if (words == nullptr) return Text{"%s gave error %d", result.call, result.code};
-    return Text{"%s gave error %d (%s)", result.call, result.code, words};
+    // Some vendors' codes are fields of bits.
+    const Text code = result.code > UINT16_MAX ? Text{"%#x", static_cast<unsigned>(result.code)}
+                                               : Text{"%d", result.code};
+    if (words == nullptr) return Text{"%s gave error %s", result.call, code.c_str()};
+    return Text{"%s gave error %s (%s)", result.call, code.c_str(), words};
 }
 
 cistern_status status_of(Outcome outcome) noexcept {
@@ -56,6 +60,7 @@ cistern_status status_of(Outcome outcome) noexcept {
 }
 
 Text cause_of(const Vendor &vendor, Driver &driver, const char *path, Result result) noexcept {
+    if (result.code == worded_code) return account_of(driver, result);
     switch (result.outcome) {
         case Outcome::capturing:
             return Text{

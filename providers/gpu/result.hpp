@@ -23,7 +23,7 @@ enum class Outcome {
 
 struct [[nodiscard]] Result {
     Outcome outcome = Outcome::ok;
-    int code = 0;                // the vendor's; 0 if no call was made
+    int code = 0;                // the vendor's; 0 if no call was made; or worded_code
     const char *call = nullptr;  // the vendor's function
 
     explicit operator bool() const noexcept { return outcome == Outcome::ok; }
@@ -34,5 +34,12 @@ struct [[nodiscard]] Result {
         return *this ? step() : *this;
     }
 };
+
+inline constexpr int worded_code = -1;
+
+// A failure that is no call's. words is the whole cause, and must outlast the result.
+constexpr Result because(Outcome outcome, const char *words) noexcept {
+    return {outcome, worded_code, words};
+}
 
 }  // namespace cistern::gpu

@@ -79,6 +79,8 @@ Result identify(Driver &driver, void *stream, cistern_stream_info &info) noexcep
 cistern_status describe_stream(void *provider, void *stream, cistern_stream_info *info) noexcept {
     Provider &self = Provider::from(provider);
     if (self.is_legacy(stream)) {
+        if (!self.vendor().has_default_streams)
+            return self.run({can_lapse, "use the stream"}, [] { return no_default_stream; });
         info->id = 0;
         info->flags = CISTERN_STREAM_PERMANENT;
         return CISTERN_OK;
@@ -86,7 +88,8 @@ cistern_status describe_stream(void *provider, void *stream, cistern_stream_info
     // This answer stands if the driver has no ids, or is gone.
     const bool per_thread = self.is_per_thread(stream);
     info->id = per_thread ? thread_token() : reinterpret_cast<uintptr_t>(stream);
-    info->flags = CISTERN_STREAM_ID_REUSED | (per_thread ? CISTERN_STREAM_PER_THREAD : 0);
+    info->flags = CISTERN_STREAM_ID_REUSED | (per_thread ? CISTERN_STREAM_PER_THREAD : 0) |
+                  self.vendor().stream_flags;
     const auto ask = [&] { return identify(self.driver(), stream, *info); };
     return self.run({can_lapse, "identify a stream"}, [&] {
         return per_thread ? self.in_own_context(ask) : self.in_context_if_asked(ask);
@@ -110,7 +113,7 @@ cistern_status create_event(void *provider, void *stream, void **event) noexcept
     auto *state = kit::create<Event>(self.services());
     if (state == nullptr) return CISTERN_OUT_OF_MEMORY;
     state->stream = stream;
-    const auto create = [&] { return self.driver().create_event(state->handle); };
+    const auto create = [&] { return self.driver().create_event_for(stream, state->handle); };
     const cistern_status status = self.run({can_lapse, "create an event"}, [&] {
         return self.context_of(stream, state->context).then([&] {
             return self.in_context(state->context, [&] { return self.relaxed(create); });

@@ -1,5 +1,8 @@
 #include "src/core/recorded_streams.hpp"
 
+#include <algorithm>
+#include <cistern/plugin/kit.hpp>
+
 #include "src/core/locks.hpp"
 
 namespace cistern::core {
@@ -49,20 +52,51 @@ cistern_status RecordedStreams::wait_between(const cistern_provider &provider, u
         std::unique_lock lock{locks::tables};
         const auto found = events_.lower_bound({first, 0});
         if (found == events_.end() || found->first.first > last) return CISTERN_OK;
-        auto entry = events_.extract(found);
+        const auto entry = awaited_.insert(events_.extract(found));
         lock.unlock();
 
         const cistern_stream_ops &ops = provider.streams;
-        cistern_status status = ops.record_event_everywhere(provider.streams.state, entry.mapped());
+        cistern_status status = ops.record_event_everywhere(provider.streams.state, entry->second);
         if (status == CISTERN_OK)
-            status = ops.synchronize_event(provider.streams.state, entry.mapped());
-        if (status == CISTERN_OK)
-            status = ops.destroy_event(provider.streams.state, entry.mapped());
-        if (status == CISTERN_OK) continue;
+            status = ops.synchronize_event(provider.streams.state, entry->second);
+        if (status == CISTERN_OK) status = ops.destroy_event(provider.streams.state, entry->second);
         lock.lock();
-        events_.insert(std::move(entry));
+        auto node = awaited_.extract(entry);
+        if (status == CISTERN_OK) continue;
+        events_.insert(std::move(node));
         return status;
     }
+}
+
+cistern_status RecordedStreams::release(const cistern_provider &provider, void *stream) {
+    const auto &ops = provider.streams;
+    cistern_stream_info info{sizeof info, 0, 0};
+    const cistern_status described = ops.describe_stream(ops.state, stream, &info);
+    if (described != CISTERN_OK || (info.flags & CISTERN_STREAM_EXCLUSIVE) == 0) return described;
+    const auto has_stream = [&](const auto &entries) {
+        return std::any_of(entries.begin(), entries.end(),
+                           [&](const auto &entry) { return entry.first.second == info.id; });
+    };
+    std::unique_lock lock{locks::tables};
+    if (!has_stream(events_) && !has_stream(awaited_)) return CISTERN_OK;
+    lock.unlock();
+    if (const cistern_status status = ops.synchronize_stream(ops.state, stream);
+        status != CISTERN_OK)
+        return status;
+
+    kit::wait_until([&] {
+        lock.lock();
+        if (has_stream(awaited_)) lock.unlock();
+        return lock.owns_lock();
+    });
+    std::map<Key, void *> spent;
+    for (auto next = events_.begin(); next != events_.end();) {
+        const auto entry = next++;
+        if (entry->first.second == info.id) spent.insert(events_.extract(entry));
+    }
+    lock.unlock();
+    for (const auto &entry : spent) ops.destroy_event(ops.state, entry.second);
+    return CISTERN_OK;
 }
 
 }  // namespace cistern::core

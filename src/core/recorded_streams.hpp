@@ -18,13 +18,17 @@ public:
     cistern_status add(const cistern_provider &provider, const void *block, void *stream);
     cistern_status wait_for(const cistern_provider &provider, const void *block);
     cistern_status wait_for_all(const cistern_provider &provider);
+    // An exclusive stream cannot be waited for after its release, so it is waited for now.
+    cistern_status release(const cistern_provider &provider, void *stream);
 
 private:
     using Key = std::pair<uintptr_t, uint64_t>;  // a block, and a stream's id
 
     cistern_status wait_between(const cistern_provider &provider, uintptr_t first, uintptr_t last);
 
-    std::map<Key, void *> events_;  // guarded by locks::tables
+    // Both are guarded by locks::tables.
+    std::map<Key, void *> events_;
+    std::multimap<Key, void *> awaited_;  // those that a free is waiting for
 };
 
 }  // namespace cistern::core

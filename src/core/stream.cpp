@@ -90,8 +90,10 @@ cistern_status cistern_record_stream(void *ptr, void *stream) {
 
 cistern_status cistern_stream_release(cistern_pool *pool, void *stream) {
     const cistern_status status = check_usable(pool, __func__);
-    if (status != CISTERN_OK || !is_present(pool->streams)) return status;
-    return pool->streams.release(pool->state, stream);
+    if (status != CISTERN_OK) return status;
+    if (is_present(pool->streams)) return pool->streams.release(pool->state, stream);
+    return is_present(pool->provider->streams) ? pool->recorded.release(*pool->provider, stream)
+                                               : CISTERN_OK;
 }
 
 cistern_status cistern_stream_create(cistern_pool *pool, void **stream) {

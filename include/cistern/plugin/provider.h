@@ -41,6 +41,9 @@ typedef struct cistern_stream_info {
 #define CISTERN_STREAM_ID_REUSED UINT64_C(4)
 /* Work queued on it now would go into a graph. The id is not set. */
 #define CISTERN_STREAM_CAPTURING UINT64_C(8)
+/* Two threads must not use the handle at once, so a pool uses it only in calls that are given it.
+ * record_event_everywhere may use it too, and so must not be called once the stream is released. */
+#define CISTERN_STREAM_EXCLUSIVE UINT64_C(16)
 
 /* CISTERN_FEATURE_STREAMS. The query ops answer CISTERN_BUSY, with no message, for "not yet". An op
  * on a permanent stream that would spoil another stream's capture is CISTERN_UNSUPPORTED. */

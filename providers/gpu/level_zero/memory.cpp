@@ -1,0 +1,223 @@
+// Allocations, pages, and what is at an address.
+#include <unistd.h>
+
+#include "providers/gpu/level_zero/driver.hpp"
+
+namespace cistern::gpu::level_zero {
+namespace {
+
+cistern_memory_kind kind_of(MemoryType type) noexcept {
+    switch (type) {
+        case MemoryType::host:
+        case MemoryType::imported:
+            return CISTERN_MEMORY_PINNED;
+        case MemoryType::device:
+            return CISTERN_MEMORY_DEVICE;
+        case MemoryType::shared:
+            return CISTERN_MEMORY_MANAGED;
+        default:
+            return CISTERN_MEMORY_UNKNOWN;
+    }
+}
+
+}  // namespace
+
+Result ZeDriver::free_bytes(size_t &bytes) noexcept {
+    if (!tells_usable_memory_) {
+        return because(Outcome::unsupported,
+                       "the driver does not list ZE_extension_device_usablemem_size_properties");
+    }
+    UsableMemory usable;
+    DeviceProperties properties{.next = &usable};
+    return zeDeviceGetProperties(device_, &properties).then([&] {
+        return set(bytes, usable.bytes);
+    });
+}
+
+Result ZeDriver::alloc(cistern_memory_kind kind, size_t size, void *&ptr) noexcept {
+    const RelaxedLimits relaxed{.flags = relax_largest_size};
+    const void *limits = size > largest_allocation_bytes_ ? &relaxed : nullptr;
+    const DeviceDescriptor on_device{.next = limits, .ordinal = static_cast<uint32_t>(ordinal_)};
+    const HostDescriptor on_host{.next = kind == CISTERN_MEMORY_PINNED ? limits : nullptr};
+    void *taken = nullptr;
+    Result result;
+    if (kind == CISTERN_MEMORY_PINNED) {
+        result = zeMemAllocHost(context_, &on_host, size, alignment_bytes, &taken);
+    } else if (kind == CISTERN_MEMORY_MANAGED) {
+        result = zeMemAllocShared(context_, &on_device, &on_host, size, alignment_bytes, device_,
+                                  &taken);
+    } else {
+        result = zeMemAllocDevice(context_, &on_device, size, alignment_bytes, device_, &taken);
+    }
+    if (!result) return result;
+    result = make_resident(kind, taken, size, device_);
+    if (result && kind == CISTERN_MEMORY_DEVICE) result = share_with_peers(taken, size);
+    if (result) return set(ptr, taken);
+    if (!zeMemFree(context_, taken)) (void)zeMemFree(context_, taken);
+    return result;
+}
+
+// A driver may promise more than the device has. Residency makes that fail now, not in a kernel.
+Result ZeDriver::make_resident(cistern_memory_kind kind, void *ptr, size_t size,
+                               Device device) noexcept {
+    if (!resident_.value_or(kind == CISTERN_MEMORY_DEVICE)) return {};
+    const Result result = zeContextMakeMemoryResident(context_, device, ptr, size);
+    return resident_.has_value() ? result : if_supported(result);
+}
+
+Result ZeDriver::share_with_peers(void *ptr, size_t size) noexcept {
+    auto *allocation = kit::create<Mappings::Mapping>(*services_, ptr, size, nullptr);
+    if (allocation == nullptr) return no_bookkeeping;
+    const std::lock_guard lock{allocations_.lock};
+    Result result;
+    for (int peer = 0; result && peer < gpus_.count(); ++peer) {
+        if (allocations_.peers[static_cast<size_t>(peer)]) result = grant_access(ptr, size, peer);
+    }
+    result ? allocations_.add(allocation) : kit::destroy(*services_, allocation);
+    return result;
+}
+
+// Within a context a peer needs no leave, but the memory must be resident for it too.
+Result ZeDriver::enable_peer(int peer, void * /*own_context*/) noexcept {
+    const std::lock_guard lock{allocations_.lock};
+    Result result;
+    allocations_.visit_all([&](const Mappings::Mapping *allocation) {
+        result = grant_access(allocation->address, allocation->size, peer);
+        return static_cast<bool>(result);
+    });
+    allocations_.peers[static_cast<size_t>(peer)] = static_cast<bool>(result);
+    return result;
+}
+
+// A free may block, so the lock is not held over it.
+Result ZeDriver::free(cistern_memory_kind /*kind*/, void *ptr) noexcept {
+    std::unique_lock lock{allocations_.lock};
+    Mappings::Mapping *allocation = allocations_.remove(ptr);
+    lock.unlock();
+    const FreeDescriptor descriptor{.flags = free_policy_};
+    const Result result =
+        free_policy_ == 0 ? zeMemFree(context_, ptr) : zeMemFreeExt(context_, &descriptor, ptr);
+    if (result || allocation == nullptr) {
+        kit::destroy(*services_, allocation);
+    } else {
+        lock.lock();
+        allocations_.add(allocation);
+    }
+    return result;
+}
+
+// A reservation is far larger than any page, and so may have a page size of its own.
+Result ZeDriver::round_to_pages(size_t &size) noexcept {
+    if (context_ == nullptr) return {Outcome::no_context};
+    size_t page_bytes = 0;
+    return zeVirtualMemQueryPageSize(context_, device_, size, &page_bytes).then([&] {
+        return set(size, kit::align_up(size, page_bytes));
+    });
+}
+
+Result ZeDriver::reserve(size_t size, void *&base) noexcept {
+    const auto reserve_anywhere = [&] {
+        const Result result = zeVirtualMemReserve(context_, nullptr, size, &base);
+        if (result.code != static_cast<int>(Status::invalid_null_pointer)) return result;
+        // An old validation layer wants a hint. One that is in use leaves the choice to the driver.
+        const uintptr_t taken = kit::align_down(reinterpret_cast<uintptr_t>(this), page_bytes_);
+        return zeVirtualMemReserve(context_, reinterpret_cast<void *>(taken), size, &base);
+    };
+    return round_to_pages(size).then(reserve_anywhere).then([&] {
+        if (reinterpret_cast<uintptr_t>(base) % page_bytes_ == 0) return Result{};
+        return zeVirtualMemFree(context_, base, size).then([] {
+            return because(Outcome::unsupported, "the driver aligns it only for smaller pages");
+        });
+    });
+}
+
+Result ZeDriver::unreserve(void *base, size_t size) noexcept {
+    return round_to_pages(size).then([&] { return zeVirtualMemFree(context_, base, size); });
+}
+
+Result ZeDriver::create_page(size_t size, cistern_page &page) noexcept {
+    PageDescriptor descriptor{.size = size};
+    Page created = nullptr;
+    return zePhysicalMemCreate(context_, device_, &descriptor, &created).then([&] {
+        return set(page, reinterpret_cast<uintptr_t>(created));
+    });
+}
+
+Result ZeDriver::release_page(cistern_page page) noexcept {
+    return zePhysicalMemDestroy(context_, reinterpret_cast<Page>(page));
+}
+
+Result ZeDriver::map(void *address, cistern_page page, size_t size) noexcept {
+    return zeVirtualMemMap(context_, address, size, reinterpret_cast<Page>(page), 0,
+                           Access::read_write);
+}
+
+Result ZeDriver::grant_access(void *address, size_t size, int device) noexcept {
+    return make_resident(CISTERN_MEMORY_DEVICE, address, size, handle_of(device));
+}
+
+Result ZeDriver::unmap(void *address, size_t size) noexcept {
+    return zeVirtualMemUnmap(context_, address, size);
+}
+
+// Rounding outwards would not do: the unpin would unmap a neighbour's bytes under its work.
+Result ZeDriver::pin(void *ptr, size_t size) noexcept {
+    const auto host_page_bytes = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+    if ((reinterpret_cast<uintptr_t>(ptr) | size) % host_page_bytes != 0) {
+        return because(Outcome::invalid,
+                       "Level Zero takes only whole pages; align the address and the size");
+    }
+    const SystemMemory range{.address = ptr, .size = size};
+    const HostDescriptor descriptor{.next = &range};
+    void *same = nullptr;
+    return zeMemAllocHost(context_, &descriptor, size, host_page_bytes, &same);
+}
+
+Result ZeDriver::unpin(void *ptr) noexcept {
+    return zeMemFree(context_, ptr);
+}
+
+// The providers that have no context from their caller are one scope, so each answers for all.
+Result ZeDriver::classify(const void *ptr, cistern_memory_kind &kind, int &device) noexcept {
+    if (ptr == nullptr) return {};  // which a validation layer would call a mistake
+    if (borrows_context_) return classify_in(context_, gpus_, ptr, kind, device);
+    if (gpus_.count() != 0) return classify_among(gpus_, ptr, kind, device);
+    if (has_failed_to_start()) return {Outcome::no_device};
+    Gpus gpus;
+    return gpus.list(*this).then([&] { return classify_among(gpus, ptr, kind, device); });
+}
+
+Result ZeDriver::classify_among(const Gpus &gpus, const void *ptr, cistern_memory_kind &kind,
+                                int &device) noexcept {
+    DriverHandle asked = nullptr;
+    for (const Gpu &gpu : gpus.all()) {
+        if (std::exchange(asked, gpu.driver) == gpu.driver) continue;
+        const Result result = with_context(
+            asked, [&](Context context) { return classify_in(context, gpus, ptr, kind, device); });
+        if (!result || kind != CISTERN_MEMORY_UNKNOWN) return result;
+    }
+    return {};
+}
+
+Result ZeDriver::classify_in(Context context, const Gpus &gpus, const void *ptr,
+                             cistern_memory_kind &kind, int &device) noexcept {
+    AllocationProperties properties;
+    Device owner = nullptr;
+    Result result = zeMemGetAllocProperties(context, ptr, &properties, &owner);
+    if (!result) return result;
+    kind = kind_of(properties.memory_type);
+    Numbers numbers;
+    if (owner != nullptr && (kind == CISTERN_MEMORY_DEVICE || kind == CISTERN_MEMORY_MANAGED))
+        result = gpus.find(*this, owner, numbers);
+    device = numbers.device;
+    return result;
+}
+
+Result ZeDriver::can_reach(int peer, bool &reaches) noexcept {
+    if (gpus_[peer].driver != driver_) return set(reaches, false);
+    return fetch<uint8_t>(reaches, [&](uint8_t *out) {
+        return zeDeviceCanAccessPeer(handle_of(peer), device_, out);
+    });
+}
+
+}  // namespace cistern::gpu::level_zero

@@ -1,0 +1,199 @@
+// Starting the loader, and choosing a device and a context.
+#include <cinttypes>
+#include <cstdarg>
+#include <cstring>
+
+#include "providers/gpu/level_zero/driver.hpp"
+#include "providers/gpu/level_zero/options.hpp"
+
+namespace cistern::gpu::level_zero {
+namespace {
+
+// After a failed start an old loader unloads the driver, and would still call into it.
+constinit std::atomic<void (*)()> failed_loader{nullptr};
+
+}  // namespace
+
+Result ZeDriver::refuse(Outcome outcome, const char *format, ...) noexcept {
+    va_list values;
+    va_start(values, format);
+    (void)std::vsnprintf(refusal_.data(), refusal_.size(), format, values);
+    va_end(values);
+    return because(outcome, refusal_.data());
+}
+
+cistern_status ZeDriver::configure(const cistern_provider_args &args) noexcept {
+    services_ = args.services;
+    signals_.open(*services_);
+    ordinal_ = services_->option_number(args.options, ordinal_key);
+    if (services_->option_text(args.options, resident_key) != nullptr)
+        resident_ = services_->option_number(args.options, resident_key) != 0;
+    free_policy_ = free_policies[services_->option_number(args.options, free_policy_key)];
+    return CISTERN_OK;
+}
+
+Result ZeDriver::initialize() noexcept {
+    // The first call's flags hold for the whole process, so asking for GPUs alone would hide other
+    // devices from the program.
+    const Result result = zeInit(0);
+    if (result) {
+        auto *own = zeInit.address;
+        failed_loader.compare_exchange_strong(own, nullptr);
+    }
+    if (result.outcome != Outcome::not_initialized) return result;
+    failed_loader = zeInit.address;
+    return because(Outcome::no_device,
+                   "the Level Zero loader found no driver that has a device; install Intel's GPU "
+                   "driver, and check that ZE_AFFINITY_MASK does not hide the GPU");
+}
+
+bool ZeDriver::has_failed_to_start() const noexcept {
+    return failed_loader == zeInit.address;
+}
+
+Result ZeDriver::count_devices(int &count) noexcept {
+    return gpus_.list(*this).then([&] { return set(count, gpus_.count()); });
+}
+
+Result ZeDriver::take_handles(const cistern_provider_args &args, int &device) noexcept {
+    context_ = static_cast<Context>(args.setup->context);
+    borrows_context_ = context_ != nullptr;
+    if (!borrows_context_ && !(zeContextCreate.is_present() && zeContextDestroy.is_present())) {
+        return because(Outcome::invalid,
+                       "with no context in the setup, the table needs zeContextCreate and "
+                       "zeContextDestroy");
+    }
+    return choose_device(args, device).then([&] { return read_extensions(); }).then([&] {
+        return check_keys();
+    });
+}
+
+Result ZeDriver::choose_device(const cistern_provider_args &args, int &device) noexcept {
+    device_ = static_cast<Device>(args.setup->device);
+    if (device_ != nullptr) {
+        Numbers found;
+        if (const Result result = gpus_.find(*this, device_, found); !result) return result;
+        if (found.device < 0)
+            return because(Outcome::invalid, "the given device is no GPU that the loader lists");
+        if (args.device >= 0 && (args.device != found.device ||
+                                 (args.sub_device >= 0 && args.sub_device != found.sub_device))) {
+            return refuse(Outcome::invalid,
+                          "the given device is %sdevice %d, but the spec names another",
+                          found.sub_device < 0 ? "" : "a sub-device of ", found.device);
+        }
+        device = found.device;
+    } else if (args.sub_device >= 0) {
+        SubDevices parts;
+        const Result result = parts.fill(zeDeviceGetSubDevices, gpus_[device].device);
+        if (!result) return result;
+        if (static_cast<size_t>(args.sub_device) >= parts.size()) {
+            return refuse(Outcome::no_device,
+                          "there is no sub-device %d: device %d has %zu, counted from 0",
+                          args.sub_device, device, parts.size());
+        }
+        device_ = parts[static_cast<size_t>(args.sub_device)];
+    } else {
+        device_ = gpus_[device].device;
+    }
+    number_ = device;
+    driver_ = gpus_[device].driver;
+    return {};
+}
+
+Result ZeDriver::read_extensions() noexcept {
+    // Too large for the stack of a runtime's thread.
+    auto *extensions = kit::create<Listing<Extension, 512>>(*services_);
+    if (extensions == nullptr) return no_bookkeeping;
+    const Result result = extensions->fill(zeDriverGetExtensionProperties, driver_);
+    const auto has = [&](const char *name) {
+        return std::any_of(extensions->begin(), extensions->end(), [&](const Extension &listed) {
+            return std::strcmp(listed.name.data(), name) == 0;
+        });
+    };
+    has_free_policies_ = has(free_policies_extension);
+    maps_system_memory_ = has(system_memory_extension);
+    tells_usable_memory_ = has(usable_memory_extension);
+    kit::destroy(*services_, extensions);
+    return if_supported(result);
+}
+
+Result ZeDriver::check_keys() noexcept {
+    if (resident_ == true && !zeContextMakeMemoryResident.is_present())
+        return refuse(Outcome::unsupported, "%s needs zeContextMakeMemoryResident", resident_key);
+    if (free_policy_ != 0 && !(has_free_policies_ && zeMemFreeExt.is_present())) {
+        return refuse(Outcome::unsupported, "%s needs zeMemFreeExt, and a driver that lists %s",
+                      free_policy_key, free_policies_extension);
+    }
+    return {};
+}
+
+Result ZeDriver::select_device(int /*device*/, DeviceFacts &facts) noexcept {
+    DeviceProperties properties;
+    AccessProperties access;
+    const Result result =
+        zeDeviceGetProperties(device_, &properties)
+            .then([&] { return if_supported(zeDeviceGetMemoryAccessProperties(device_, &access)); })
+            .then([&] { return read_memory(facts); });
+    facts.name = properties.name;
+    facts.name.back() = '\0';
+    facts.integrated = (properties.flags & device_integrated) != 0;
+    // With no way to ask, the first allocation tells.
+    facts.managed_memory =
+        (access.shared & access_read_write) != 0 || !zeDeviceGetMemoryAccessProperties.is_present();
+    facts.concurrent_managed_access = (access.shared & access_concurrent) != 0;
+    facts.managed_migrates = facts.concurrent_managed_access && !facts.integrated;
+    largest_allocation_bytes_ = properties.largest_allocation_bytes;
+    return result;
+}
+
+Result ZeDriver::read_memory(DeviceFacts &facts) noexcept {
+    Listing<MemoryProperties, 16> memories;
+    const Result listed = if_supported(memories.fill(zeDeviceGetMemoryProperties, device_));
+    if (!listed) return listed;
+    if (ordinal_ < memories.size()) facts.total_bytes = memories[ordinal_].total_bytes;
+    if (ordinal_ != 0) {
+        facts.no_virtual_memory = "no virtual memory: a page cannot be placed by memory_ordinal";
+        if (ordinal_ < memories.size()) return {};
+        return refuse(Outcome::invalid,
+                      "there is no %s %" PRIu64 ": the device lists %zu, counted from 0",
+                      ordinal_key, ordinal_, memories.size());
+    }
+    if (!zeVirtualMemQueryPageSize.is_present()) return {};
+    // The page size grows with the allocation. That of a large one suits all that are smaller.
+    constexpr size_t large_bytes = size_t{64} << 20;
+    const Result asked = with_context(driver_, [&](Context context) {
+        return zeVirtualMemQueryPageSize(context, device_, large_bytes, &page_bytes_);
+    });
+    facts.virtual_memory = static_cast<bool>(asked);
+    return if_supported(asked);
+}
+
+Result ZeDriver::page_granularity(size_t &bytes) noexcept {
+    return set(bytes, page_bytes_);
+}
+
+const char *ZeDriver::obstacle_to(cistern_feature feature) const noexcept {
+    if (feature == CISTERN_FEATURE_CAPTURES)
+        return "the Level Zero provider knows no graph capture";
+    if (feature == CISTERN_FEATURE_REGISTRATION && !maps_system_memory_) {
+        return "no registration of host memory: the driver does not list "
+               "ZE_extension_external_memmap_sysmem";
+    }
+    if (feature == CISTERN_FEATURE_HINTS && first_missing(entries, Need::streams) != nullptr)
+        return "no prefetch or advice: they need streams";
+    return nullptr;
+}
+
+Result ZeDriver::retain_context(void *&context) noexcept {
+    Context shared = nullptr;
+    return retain_shared_context(*this, driver_, shared).then([&] {
+        context_ = shared;
+        return set(context, shared);
+    });
+}
+
+Result ZeDriver::release_context() noexcept {
+    return release_shared_context(*this, driver_);
+}
+
+}  // namespace cistern::gpu::level_zero

@@ -1,0 +1,66 @@
+// What the shared layer and the core know of Level Zero.
+#include <cistern/level_zero.h>
+
+#include "providers/gpu/level_zero/driver.hpp"
+#include "providers/gpu/level_zero/options.hpp"
+#include "providers/gpu/ops.hpp"
+
+namespace cistern::gpu::level_zero {
+
+// Level Zero has no function for this.
+const char *ZeDriver::explain(int code) noexcept {
+    static constexpr std::pair<Status, const char *> words[]{
+        {Status::device_lost, "device lost"},
+        {Status::out_of_host_memory, "out of host memory"},
+        {Status::out_of_device_memory, "out of device memory"},
+        {Status::uninitialized, "uninitialized"},
+        {Status::unsupported_version, "unsupported version"},
+        {Status::unsupported_feature, "unsupported feature"},
+        {Status::invalid_argument, "invalid argument"},
+        {Status::invalid_null_handle, "invalid handle"},
+        {Status::object_in_use, "object in use"},
+        {Status::invalid_null_pointer, "null pointer"},
+        {Status::invalid_size, "invalid size"},
+        {Status::unsupported_size, "unsupported size"},
+        {Status::unsupported_alignment, "unsupported alignment"},
+        {Status::invalid_enumeration, "invalid enumeration"},
+        {Status::unsupported_enumeration, "unsupported enumeration"},
+        {Status::unknown, "unknown error"},
+    };
+    for (const auto &[status, text] : words) {
+        if (status == static_cast<Status>(code)) return text;
+    }
+    return nullptr;
+}
+
+namespace {
+
+constexpr std::array<const char *, 1> sonames{"libze_loader.so.1"};
+
+constexpr Vendor vendor{
+    .title = "Level Zero",
+    .sonames = sonames,
+    .remedy = "install the Level Zero loader and Intel's GPU driver",
+    .visibility_variable = "ZE_AFFINITY_MASK",
+    .alignment_bytes = alignment_bytes,
+    .granularity_bytes = size_t{2} << 20,
+    .legacy_stream = 0,
+    .per_thread_stream = 0,
+    .relaxed_capture_mode = 0,
+    .driver_bytes = sizeof(ZeDriver),
+    .construct_driver = [](void *memory) -> Driver * { return new (memory) ZeDriver; },
+    .options = all_options,
+    .has_device_handles = true,
+    .has_default_streams = false,
+    .stream_flags = CISTERN_STREAM_EXCLUSIVE,
+};
+
+constexpr cistern_plugin plugin{sizeof plugin, CISTERN_PLUGIN_ABI_VERSION, "level_zero",
+                                &provider_ops<vendor>, nullptr};
+
+}  // namespace
+}  // namespace cistern::gpu::level_zero
+
+const cistern_plugin *cistern_plugin_level_zero() {
+    return &cistern::gpu::level_zero::plugin;
+}

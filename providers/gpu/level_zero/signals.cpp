@@ -1,0 +1,181 @@
+#include "providers/gpu/level_zero/signals.hpp"
+
+#include "providers/gpu/level_zero/sharing.hpp"
+
+namespace cistern::gpu::level_zero {
+
+Result Signals::record(Marker &marker, List list) noexcept {
+    const Turn turn{list};
+    Guard lock{lock_};
+    Signal *signal = nullptr;
+    const Result result = append(lock, list, nullptr, signal);
+    if (result) {
+        ++signal->references;
+        release(std::exchange(marker.latest, signal));
+    }
+    return result;
+}
+
+Result Signals::order_behind(const Marker &marker, List list) noexcept {
+    const Turn turn{list};
+    Guard lock{lock_};
+    Signal *awaited = marker.latest;
+    if (awaited == nullptr || awaited->has_passed) return {};
+    ++awaited->references;
+    Signal *signal = nullptr;
+    const Result result = append(lock, list, awaited, signal);
+    if (!result) release(awaited);
+    return result;
+}
+
+Result Signals::wait(const Marker &marker, uint64_t timeout_ns) noexcept {
+    Guard lock{lock_};
+    return marker.latest == nullptr ? Result{} : wait_for(lock, *marker.latest, timeout_ns);
+}
+
+void Signals::forget(Marker &marker) noexcept {
+    const Guard lock{lock_};
+    release(std::exchange(marker.latest, nullptr));
+}
+
+// The caller has the list's turn. The signal's one reference is the backlog's.
+Result Signals::append(Guard &lock, List list, Signal *awaited, Signal *&signal) noexcept {
+    Backlog *backlog = backlog_of(list);
+    if (backlog == nullptr) {
+        backlog = kit::create<Backlog>(*services_, list, backlogs_);
+        if (backlog == nullptr) return no_bookkeeping;
+        backlogs_ = backlog;
+    }
+    backlog->is_held = true;
+    Result result = make_room(lock, *backlog).then([&] { return take_spare(signal); });
+    if (result) {
+        lock.unlock();
+        result = ze_.zeCommandListAppendBarrier(list, signal->event, awaited == nullptr ? 0 : 1,
+                                                awaited == nullptr ? nullptr : &awaited->event);
+        lock.lock();
+        if (!result) release(signal);
+    }
+    if (result) {
+        signal->awaited = awaited;
+        (backlog->length++ == 0 ? backlog->first : backlog->last->next) = signal;
+        backlog->last = signal;
+    }
+    backlog->is_held = false;
+    return result;
+}
+
+Result Signals::make_room(Guard &lock, Backlog &backlog) noexcept {
+    if (backlog.length < longest_backlog) return {};
+    return wait_for(lock, *backlog.first, forever).then([&] { return retire_passed(backlog); });
+}
+
+Result Signals::wait_for(Guard &lock, Signal &signal, uint64_t timeout_ns) noexcept {
+    if (signal.has_passed) return {};
+    ++signal.references;
+    lock.unlock();
+    const Result result = ze_.zeEventHostSynchronize(signal.event, timeout_ns);
+    lock.lock();
+    if (result) signal.has_passed = true;
+    release(&signal);
+    return result;
+}
+
+Result Signals::take_spare(Signal *&signal) noexcept {
+    Result result;
+    if (spare_ == nullptr) result = retire_all_passed();
+    if (result && spare_ == nullptr) result = add_spare();
+    if (result && spare_->has_passed) result = ze_.zeEventHostReset(spare_->event);
+    if (!result) return result;
+    signal = std::exchange(spare_, spare_->next);
+    *signal = {.event = signal->event, .references = 1};
+    return result;
+}
+
+Result Signals::add_spare() noexcept {
+    if (batches_ == nullptr || batches_->count == batches_->signals.size()) {
+        auto *batch = kit::create<Batch>(*services_, batches_);
+        if (batch == nullptr) return no_bookkeeping;
+        const EventPoolDescriptor descriptor{.flags = event_pool_host_visible,
+                                             .count = static_cast<uint32_t>(batch->signals.size())};
+        // With no devices named, the lists of all can use it.
+        const Result result =
+            ze_.zeEventPoolCreate(context_, &descriptor, 0, nullptr, &batch->pool);
+        if (!result) {
+            kit::destroy(*services_, batch);
+            return result;
+        }
+        batches_ = batch;
+    }
+    // The memory's next owner may be the host or another device, so no cache may hold a write back.
+    const EventDescriptor descriptor{
+        .index = batches_->count, .signal_scope = event_scope_host, .wait_scope = event_scope_host};
+    Signal &signal = batches_->signals[batches_->count];
+    const Result result = ze_.zeEventCreate(batches_->pool, &descriptor, &signal.event);
+    if (result) {
+        ++batches_->count;
+        spare_ = &signal;
+    }
+    return result;
+}
+
+Result Signals::retire_passed(Backlog &backlog) noexcept {
+    for (; backlog.length != 0; --backlog.length) {
+        Signal *signal = backlog.first;
+        if (!signal->has_passed) {
+            const Result result = ze_.zeEventHostSynchronize(signal->event, 0);
+            if (!result) return result.outcome == Outcome::not_ready ? Result{} : result;
+            signal->has_passed = true;
+        }
+        backlog.first = signal->next;
+        release(signal->awaited);
+        release(signal);
+    }
+    return {};
+}
+
+// It asks only events, so the lists may have been destroyed.
+Result Signals::retire_all_passed() noexcept {
+    for (Backlog **link = &backlogs_; *link != nullptr;) {
+        Backlog *backlog = *link;
+        if (const Result result = retire_passed(*backlog); !result) return result;
+        if (backlog->length == 0 && !backlog->is_held) {
+            kit::destroy(*services_, std::exchange(*link, backlog->next));
+        } else {
+            link = &backlog->next;
+        }
+    }
+    return {};
+}
+
+Signals::Backlog *Signals::backlog_of(List list) const noexcept {
+    Backlog *backlog = backlogs_;
+    while (backlog != nullptr && backlog->list != list) backlog = backlog->next;
+    return backlog;
+}
+
+void Signals::release(Signal *signal) noexcept {
+    if (signal != nullptr && --signal->references == 0)
+        signal->next = std::exchange(spare_, signal);
+}
+
+Result Signals::close() noexcept {
+    Guard lock{lock_};
+    while (backlogs_ != nullptr) {
+        Result result;
+        if (backlogs_->length != 0) result = wait_for(lock, *backlogs_->first, forever);
+        if (result) result = retire_all_passed();
+        if (!result) return result;
+    }
+    spare_ = nullptr;
+    while (Batch *batch = batches_) {
+        for (; batch->count != 0; --batch->count) {
+            const Result result = ze_.zeEventDestroy(batch->signals[batch->count - 1].event);
+            if (!result) return result;
+        }
+        if (const Result result = ze_.zeEventPoolDestroy(batch->pool); !result) return result;
+        kit::destroy(*services_, std::exchange(batches_, batch->next));
+    }
+    return {};
+}
+
+}  // namespace cistern::gpu::level_zero
