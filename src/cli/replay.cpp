@@ -24,7 +24,9 @@ class Streams {
 public:
     // Delegating makes the destructor run if a stream cannot be created.
     Streams(cistern_pool *pool, size_t count) : Streams(pool) {
-        while (handles_.size() < count) {
+        // The first is the default stream, where the driver has one.
+        if (cistern_stream_release(pool, nullptr) == CISTERN_INVALID_ARGUMENT) handles_.clear();
+        while (handles_.size() < std::max<size_t>(count, 1)) {
             check(cistern_stream_create(pool, &handles_.emplace_back()));
         }
     }

@@ -1,4 +1,6 @@
 // Copies, fills, hints and registration.
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "src/cli/check/checks.hpp"
@@ -113,16 +115,21 @@ void check_registration(Trial &trial) {
     const size_t size = trial.fitted(mib, 4);
     char *block = trial.alloc(size);
     void *stream = trial.new_stream();
-    Bytes host = pattern(size, 1);
+    // Some drivers pin only whole pages.
+    const auto page_bytes = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+    const size_t pinned_bytes = (size + page_bytes - 1) / page_bytes * page_bytes;
+    Bytes room(pinned_bytes + page_bytes);
+    auto *host = room.data() + page_bytes - reinterpret_cast<uintptr_t>(room.data()) % page_bytes;
+    std::copy_n(pattern(size, 1).data(), size, host);
     // The second time shows that the first has been undone.
     for (size_t round = 0; round < 2; ++round) {
-        const cistern_status status = cistern_host_register(trial.pool(), host.data(), size);
+        const cistern_status status = cistern_host_register(trial.pool(), host, pinned_bytes);
         if (status == CISTERN_UNSUPPORTED) skip(cistern_last_error());
         must(status, "register host memory");
         trial.paint(block, size, 2);
-        must(cistern_copy_async(block, host.data(), size, stream), "copy from registered memory");
+        must(cistern_copy_async(block, host, size, stream), "copy from registered memory");
         trial.synchronize(stream);
-        must(cistern_host_unregister(host.data()), "unregister host memory");
+        must(cistern_host_unregister(host), "unregister host memory");
         trial.expect_paint(block, size, 1, "on its way from registered memory");
     }
 }
