@@ -63,6 +63,8 @@ TEST_F(Check, PassesEachKindOfMemoryOnTheSimulatedGpu) {
     expect_sound("cuda:1", "fork hints");
     expect_sound("cuda,memory=managed,streams=declared", "fork pages");
     expect_sound("cuda,memory=pinned,pool=direct", "fork hints pages");
+    const std::string driver = built_library("simulated/libsimulated_level_zero.so").string();
+    expect_sound("level_zero:0.1,driver=\"" + driver + "\"", "fork hints");
 }
 
 TEST_F(Check, PassesTheExamplePlugins) {

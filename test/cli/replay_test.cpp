@@ -36,6 +36,10 @@ protected:
 
     const std::string gpu_ =
         "cuda:0,driver=\"" + built_library("simulated/libsimulated_cuda.so").string() + "\"";
+    // It has no default stream for a trace's stream 0.
+    const std::string level_zero_ = "level_zero,driver=\"" +
+                                    built_library("simulated/libsimulated_level_zero.so").string() +
+                                    "\"";
 };
 
 TEST_F(Replay, PrintsATableAndUsesAutoByDefault) {
@@ -56,7 +60,8 @@ TEST_F(Replay, PrintsATableAndUsesAutoByDefault) {
 TEST_F(Replay, VerifiesEveryPoolOnEveryKindOfMemory) {
     for (const std::string &spec :
          {std::string{"os"}, std::string{"os,pool=direct"}, gpu_, gpu_ + ",streams=declared",
-          gpu_ + ",pool=direct", gpu_ + ",memory=pinned", gpu_ + ",memory=managed"}) {
+          gpu_ + ",pool=direct", gpu_ + ",memory=pinned", gpu_ + ",memory=managed", level_zero_,
+          level_zero_ + ",pool=direct"}) {
         const Outcome outcome = verify(spec, two_streams);
         EXPECT_EQ(outcome.exit_code, 0) << spec << ": " << outcome.errors;
         EXPECT_TRUE(contains(outcome.output, "verified        no overlap"));

@@ -70,7 +70,8 @@ TEST_P(EveryPool, RefusesAnAlignmentThatIsNoPowerOfTwo) {
 using Allocate = cistern_status (*)(cistern_pool *, size_t, size_t, void **);
 constexpr Allocate every_form[]{cistern_alloc, cistern_alloc_zeroed,
                                 [](cistern_pool *from, size_t size, size_t alignment, void **ptr) {
-                                    return cistern_alloc_async(from, size, alignment, nullptr, ptr);
+                                    return cistern_alloc_async(from, size, alignment,
+                                                               default_stream(), ptr);
                                 }};
 
 TEST_P(EveryPool, GivesNullForNoBytes) {
@@ -117,8 +118,8 @@ TEST_P(EveryPool, RefusesASecondFreeAndKeepsOtherBlocksIntact) {
         char *after = pool->alloc_painted(size, 2);
         ASSERT_OK(cistern_free(freed));
         EXPECT_FAILS(cistern_free(freed), CISTERN_UNKNOWN_POINTER);
-        EXPECT_FAILS(cistern_free_async(freed, nullptr), CISTERN_UNKNOWN_POINTER);
-        EXPECT_FAILS(cistern_record_stream(freed, nullptr), CISTERN_UNKNOWN_POINTER);
+        EXPECT_FAILS(cistern_free_async(freed, default_stream()), CISTERN_UNKNOWN_POINTER);
+        EXPECT_FAILS(cistern_record_stream(freed, default_stream()), CISTERN_UNKNOWN_POINTER);
         EXPECT_EQ(pool->stats().live_blocks, 2U);
 
         char *first = pool->alloc_painted(size, 3);
@@ -126,7 +127,7 @@ TEST_P(EveryPool, RefusesASecondFreeAndKeepsOtherBlocksIntact) {
         EXPECT_TRUE(holds(first, size, 3));
         EXPECT_TRUE(holds(before, size, 1));
         EXPECT_TRUE(holds(after, size, 2));
-        ASSERT_OK(cistern_free_async(first, nullptr));
+        ASSERT_OK(cistern_free_async(first, default_stream()));
         EXPECT_FAILS(cistern_free(first), CISTERN_UNKNOWN_POINTER);
         free_all({before, after, second});
     }
@@ -138,7 +139,7 @@ TEST_P(EveryPool, RefusesToFreeTheInsideOfABlock) {
         for (const size_t offset : {size_t{1}, size_t{16}, size_t{256}, size / 2, size - 1}) {
             void *inside = block + offset;
             EXPECT_FAILS(cistern_free(inside), CISTERN_UNKNOWN_POINTER);
-            EXPECT_FAILS(cistern_free_async(inside, nullptr), CISTERN_UNKNOWN_POINTER);
+            EXPECT_FAILS(cistern_free_async(inside, default_stream()), CISTERN_UNKNOWN_POINTER);
             EXPECT_FAILS(cistern_realloc(pool->get(), 10, 0, &inside), CISTERN_UNKNOWN_POINTER);
         }
         char *next = pool->alloc_painted(size, 2);

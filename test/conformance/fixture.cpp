@@ -5,6 +5,8 @@
 namespace cistern::test {
 namespace {
 
+void *stand_in_stream = nullptr;
+
 // A real context is slow to make, so one serves all tests. A simulated GPU is new each time.
 std::shared_ptr<Gpu> gpu_for(Backend backend, const simulated::Profile &profile) {
     static auto &hardware = *new std::map<Backend, std::shared_ptr<Gpu>>;
@@ -23,6 +25,10 @@ cistern_memory_kind kind_asked_for(const Pair &pair) {
 
 }  // namespace
 
+void *default_stream() {
+    return stand_in_stream;
+}
+
 void PrintTo(const Pair &pair, std::ostream *out) {
     *out << pair.keys;
 }
@@ -31,6 +37,7 @@ void EveryPool::SetUp() {
     if (const std::optional<Backend> backend = GetParam().backend) {
         gpu = gpu_for(*backend, GetParam().profile);
         if (gpu == nullptr) GTEST_SKIP() << "this machine has no such GPU";
+        if (!gpu->traits().default_stream) stand_in_stream = gpu->create_stream();
     }
     kind = kind_asked_for(GetParam());
     pool.emplace(spec());
@@ -38,6 +45,7 @@ void EveryPool::SetUp() {
 
 void EveryPool::TearDown() {
     pool.reset();
+    if (stand_in_stream != nullptr) gpu->destroy_stream(std::exchange(stand_in_stream, nullptr));
     if (gpu != nullptr) expect_driver_left_clean(*gpu);
 }
 

@@ -20,6 +20,9 @@ void PrintTo(const Pair &pair, std::ostream *out);
 // One from a slab and one placed by itself, in pools that tell them apart.
 inline constexpr size_t small_and_large[]{1000, 300 * kib};
 
+// Null; or, where the running test's vendor has no default stream, one that stands in for it.
+void *default_stream();
+
 class EveryPool : public testing::TestWithParam<Pair> {
 protected:
     void SetUp() override;

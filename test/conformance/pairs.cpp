@@ -33,6 +33,23 @@ std::vector<Pair> some_pairs(Backend backend, const char *second) {
     return {{backend, "pool=heap"}, {backend, second}};
 }
 
+// Each version has its own way to wait for a list whose handle is not at hand. The loader's is the
+// oldest.
+std::vector<Pair> level_zero_pairs() {
+    constexpr Backend backend = Backend::simulated_level_zero;
+    return {{backend, "pool=heap"},
+            {backend, "pool=direct"},
+            {backend, "pool=heap,memory=managed,streams=declared", {.level_zero_minor = 6}}};
+}
+
+std::vector<Pair> level_zero_loader_pairs() {
+    constexpr Backend backend = Backend::simulated_level_zero_under_loader;
+    return {{backend, "pool=heap"},
+            {backend, "pool=heap,backing=native,streams=declared,free_policy=blocking"},
+            {backend, "pool=heap,memory=managed"},
+            {backend, "pool=direct,memory=pinned"}};
+}
+
 // "pool=heap,memory=pinned" is "heap_pinned".
 std::string name_of(const testing::TestParamInfo<Pair> &info) {
     std::string name;
@@ -62,6 +79,9 @@ TAKES_THE_GPU_SUITE(RealHip, gpu_pairs(Backend::real_hip));
 TAKES_THE_GPU_SUITE(HipOverSimulatedCuda,
                     std::vector<Pair>({{Backend::hip_over_simulated_cuda, "pool=heap"}}));
 TAKES_THE_GPU_SUITE(HipOverCuda, gpu_pairs(Backend::hip_over_cuda));
+TAKES_THE_GPU_SUITE(SimulatedLevelZero, level_zero_pairs());
+TAKES_THE_GPU_SUITE(LevelZeroLoader, level_zero_loader_pairs());
+TAKES_THE_GPU_SUITE(RealLevelZero, gpu_pairs(Backend::real_level_zero));
 
 }  // namespace
 }  // namespace cistern::test

@@ -27,7 +27,7 @@ TEST_P(EveryPool, CountsLiveHeldAndPeakBytes) {
     while (!blocks.empty()) {
         live_bytes -= block_at(blocks.back()).size;
         ASSERT_OK(blocks.size() % 2 == 0 ? cistern_free(blocks.back())
-                                         : cistern_free_async(blocks.back(), nullptr));
+                                         : cistern_free_async(blocks.back(), default_stream()));
         blocks.pop_back();
         check();
     }
@@ -79,7 +79,7 @@ TEST_P(EveryPool, GivesOneBlockOfItsWholeLimitAfterFragmentation) {
     for (char *block : pool->exhaust(100 * kib)) blocks.push_back(block);
     for (const size_t first : {0U, 1U}) {
         for (size_t index = first; index < blocks.size(); index += 2) {
-            ASSERT_OK(index % 3 == 0 ? cistern_free_async(blocks[index], nullptr)
+            ASSERT_OK(index % 3 == 0 ? cistern_free_async(blocks[index], default_stream())
                                      : cistern_free(blocks[index]));
         }
     }
@@ -117,7 +117,7 @@ TEST_P(EveryPool, ResetsEveryBlockAndNoOtherPools) {
     char *kept = other.alloc_painted(1000, 1);
     std::vector<char *> blocks;
     for (const size_t size : small_and_large) {
-        blocks.insert(blocks.end(), {pool->alloc(size), pool->alloc_on(nullptr, size)});
+        blocks.insert(blocks.end(), {pool->alloc(size), pool->alloc_on(default_stream(), size)});
         ASSERT_OK(cistern_free(pool->alloc(size)));
     }
     ASSERT_OK(cistern_pool_reset(pool->get()));

@@ -8,7 +8,7 @@ namespace cistern::test {
 namespace {
 
 TEST_P(EveryGpuPool, OrdersReuseOnAnyStreamBehindAFreeOnAnyOther) {
-    void *const streams[]{new_stream(), new_stream(), nullptr};
+    void *const streams[]{new_stream(), new_stream(), default_stream()};
     for (const auto &pair : {std::pair{0, 1}, {0, 0}, {0, 2}, {2, 0}}) {
         SCOPED_TRACE(testing::PrintToString(pair));
         with_one_block_to_spare([&](char *block, size_t size) {
@@ -66,7 +66,7 @@ TEST_P(EveryGpuPool, KeepsTheOrderOfAStreamThatIsUsedAgainAfterItsRelease) {
 }
 
 TEST_P(EveryGpuPool, KeepsEveryDependencyWhenItMergesOrSplitsFreeMemory) {
-    void *const streams[]{new_stream(), new_stream(), nullptr};
+    void *const streams[]{new_stream(), new_stream(), default_stream()};
     for (const size_t size : {64 * kib, mib}) {
         for (const size_t next_size : {limit_bytes, 16 * kib}) {
             SCOPED_TRACE(testing::Message() << size << " then " << next_size);
@@ -127,6 +127,7 @@ TEST_P(EveryGpuPool, WaitsForARecordedStreamThatIsDestroyedBeforeTheFree) {
         void *recorded = new_stream();
         ASSERT_OK(cistern_record_stream(block, recorded));
         write_late(block, size, recorded);
+        if (gpu->traits().exclusive_streams) require(cistern_stream_release(pool->get(), recorded));
         destroy(recorded);
         void *next = new_stream();
         ASSERT_OK(cistern_free_async(block, next));
@@ -145,6 +146,7 @@ TEST_P(EveryGpuPool, WaitsForRecordedStreamsAfterAReset) {
 }
 
 TEST_P(EveryGpuPool, TakesThePerThreadHandleForAnotherStreamOnEachThread) {
+    if (!gpu->traits().per_thread_stream) GTEST_SKIP() << "this vendor has no such stream";
     void *per_thread = gpu->per_thread_stream();
     for (const bool owner_ends : {false, true}) {
         with_one_block_to_spare([&](char *block, size_t size) {

@@ -58,7 +58,7 @@ TEST_P(EveryPool, TrimsWhileOtherThreadsRun) {
 void fill_caches(const OpenPool &pool) {
     for (size_t size = 16; size <= 128 * kib; size *= 2) {
         free_all(pool.alloc_many(3, size));
-        require(cistern_free_async(pool.alloc_on(nullptr, size), nullptr));
+        require(cistern_free_async(pool.alloc_on(default_stream(), size), default_stream()));
     }
 }
 

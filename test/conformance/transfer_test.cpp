@@ -44,7 +44,7 @@ public:
 
 private:
     cistern_pool *pool_;
-    void *both_[2]{};
+    void *both_[2]{default_stream()};
 };
 
 TEST_P(EveryPool, CopiesBetweenEveryKindAtOddOffsets) {
@@ -120,9 +120,9 @@ TEST_P(EveryPool, RefusesATransferPastTheEndOfABlock) {
         std::string host(usable, 'h');
         paint(blocks[0], usable, 1);
         EXPECT_INVALID(cistern_copy(blocks[0] + 1, host.data(), usable));
-        EXPECT_INVALID(cistern_copy_async(host.data(), blocks[0] + 1, usable, nullptr));
-        EXPECT_INVALID(cistern_fill_async(blocks[0] + 2, "ab", 2, usable, nullptr));
-        synchronize(nullptr);
+        EXPECT_INVALID(cistern_copy_async(host.data(), blocks[0] + 1, usable, default_stream()));
+        EXPECT_INVALID(cistern_fill_async(blocks[0] + 2, "ab", 2, usable, default_stream()));
+        synchronize(default_stream());
         EXPECT_TRUE(holds(blocks[0], usable, 1));
         EXPECT_TRUE(holds(host.data(), usable, 'h'));
     }
@@ -152,9 +152,9 @@ TEST_P(EveryGpuPool, CopiesAndFillsWithoutWaitingForTheCallersStreams) {
     };
     // A driver may wait for the device when it first loads its own copy kernels.
     transfer("abc");
-    for (void *stream : {new_stream(), static_cast<void *>(nullptr)}) {
+    for (void *stream : {new_stream(), default_stream()}) {
         const auto held = gpu->stall(stream, std::chrono::seconds(5));
-        transfer(stream == nullptr ? "def" : "ghi");
+        transfer(stream == default_stream() ? "def" : "ghi");
         EXPECT_FALSE(held->released());
     }
 }

@@ -31,3 +31,4 @@ cistern_add_simulated_library(stub_cuda cuda/stub.cpp)
 target_compile_definitions(stub_cuda PRIVATE CISTERN_WHOLE_STUB)
 
 add_subdirectory(hip)
+add_subdirectory(level_zero)

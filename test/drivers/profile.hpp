@@ -32,6 +32,7 @@ struct Profile {
     bool stream_ids = true;
     bool context_events = true;           // one event can stand behind all of a context's work
     bool always_needs_a_context = false;  // even to describe a stream or to reserve addresses
+    int level_zero_minor = 14;            // of its API
 };
 
 inline constexpr Profile discrete{};

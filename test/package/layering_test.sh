@@ -9,6 +9,7 @@ allowed_for() {
     local own
     own=$(cut -d/ -f1,2 <<<"$1")
     case $1 in
+        examples/runtime_provider.c) echo '^level_zero/ze_api\.h$' ;;
         include/* | examples/*) echo '$^' ;;
         pools/*) echo "^(pools/common|$own)/" ;;
         providers/* | src/cli/* | src/malloc/* | bindings/*) echo "^$own/" ;;

@@ -19,6 +19,7 @@ set_tests_properties(gpu_pool_test PROPERTIES RUN_SERIAL ON)
 
 add_subdirectory(routes)
 add_subdirectory(hip)
+add_subdirectory(level_zero)
 
 find_path(CISTERN_CUDA_INCLUDE_DIR cuda.h
   HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda /opt/cuda PATH_SUFFIXES include

@@ -43,12 +43,12 @@ inline cistern_status try_create(const std::string &spec, const cistern_provider
     return status;
 }
 
-// Allocates, writes, reads and frees, on the default stream and off it.
-inline void expect_working(const OpenPool &pool) {
+// Allocates, writes, reads and frees, on a stream and off it.
+inline void expect_working(const OpenPool &pool, void *stream = nullptr) {
     for (const size_t size : {size_t{100}, 3 * mib}) {
         char *block = pool.alloc_painted(size, 0x5a);
         EXPECT_TRUE(holds(block, size, 0x5a));
-        EXPECT_OK(cistern_free_async(block, nullptr));
+        EXPECT_OK(cistern_free_async(block, stream));
     }
     EXPECT_EQ(pool.held_after_trim(), 0U);
 }

@@ -5,6 +5,7 @@
 
 #include "test/support/gpu_cuda.hpp"
 #include "test/support/gpu_hip.hpp"
+#include "test/support/gpu_level_zero.hpp"
 
 namespace cistern::test {
 
@@ -21,6 +22,10 @@ const std::vector<BackendInfo> &backends() {
         {Backend::simulated_hip7, "SimulatedHip7", "hip", true, "libsimulated_hip7.so",
          open_hip_gpu},
         {Backend::real_hip, "RealHip", "hip", false, nullptr, open_hip_gpu},
+        {Backend::simulated_level_zero, "SimulatedLevelZero", "level_zero", true,
+         "libsimulated_level_zero.so", open_level_zero_gpu},
+        {Backend::real_level_zero, "RealLevelZero", "level_zero", false, nullptr,
+         open_level_zero_gpu},
     };
     return *list;
 }
@@ -31,6 +36,8 @@ const BackendInfo &info_of(Backend backend) {
          ",virtual_memory=on"},
         {Backend::hip_over_simulated_cuda, "HipOverSimulatedCuda", "hip", true,
          "libhip_over_simulated_cuda.so", open_hip_gpu, ",virtual_memory=on"},
+        {Backend::simulated_level_zero_under_loader, "LevelZeroLoader", "level_zero", true, nullptr,
+         open_level_zero_gpu, ",driver=libze_loader.so.1"},
     };
     for (const BackendInfo &info : unlisted) {
         if (info.backend == backend) return info;

@@ -29,10 +29,15 @@ enum class Backend {
     simulated_hip6,
     simulated_hip7,
     real_hip,
+    simulated_level_zero,
+    real_level_zero,
     // HIP's calls forwarded to CUDA. They keep its contexts for good, so backends() leaves them
     // out.
     hip_over_cuda,
     hip_over_simulated_cuda,
+    // Under the real loader, with its validation layer on. That changes the whole process and its
+    // children, so backends() leaves it out too.
+    simulated_level_zero_under_loader,
 };
 
 // What a vendor's programming model has. A test skips, or leaves out, what its vendor lacks.
@@ -45,6 +50,8 @@ struct Traits {
     bool observable = true;  // its pointers can be classified with no provider open
     bool private_device_memory = true;  // a peer cannot reach it until it is allowed to
     size_t calls_to_disown = 1;  // the driver calls that it takes to learn of plain host memory
+    bool pins_part_of_a_page = true;
+    bool exclusive_streams = false;  // see CISTERN_STREAM_EXCLUSIVE; destroying one waits for it
 };
 
 enum class CaptureMode { global, thread_local_only, relaxed };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <functional>
 #include <mutex>
 #include <thread>
 
@@ -11,11 +12,11 @@ namespace cistern::test {
 
 class WordStall final : public Stall {
 public:
-    WordStall(uint32_t *word, std::chrono::milliseconds timeout)
-        : word_(word), timer_([this, timeout] {
+    WordStall(uint32_t *word, std::chrono::milliseconds timeout, std::function<void()> signal = {})
+        : word_(word), signal_(std::move(signal)), timer_([this, timeout] {
               std::unique_lock lock{mutex_};
               wake_.wait_for(lock, timeout, [this] { return released(); });
-              __atomic_store_n(word_, 1, __ATOMIC_SEQ_CST);
+              end();
           }) {}
 
     ~WordStall() override {
@@ -25,7 +26,7 @@ public:
 
     void release() override {
         const std::scoped_lock lock{mutex_};
-        __atomic_store_n(word_, 1, __ATOMIC_SEQ_CST);
+        end();
         wake_.notify_one();
     }
 
@@ -34,7 +35,12 @@ public:
     }
 
 private:
+    void end() {
+        if (__atomic_exchange_n(word_, 1, __ATOMIC_SEQ_CST) == 0 && signal_) signal_();
+    }
+
     uint32_t *word_;
+    std::function<void()> signal_;  // for a driver whose streams cannot watch a word
     std::mutex mutex_;
     std::condition_variable wake_;
     std::thread timer_;

@@ -55,6 +55,7 @@ struct Machine {
     Streams streams{profile, violations, contexts, scheduler, captures};
     size_t abandoned = 0;
     bool initialized = false;
+    std::shared_ptr<void> face_state;  // what a face keeps from one reset to the next
 
 private:
     void check_location(int device) const;

@@ -1,8 +1,8 @@
 # One program for each way of finding the driver and of linking the provider. Each runs once for
 # each vendor. A vendor joins here, in vendors.cpp and in static.cpp.
-set(vendors cuda hip)
-set(own_names simulated_cuda simulated_hip6)
-set(sonames simulated_libcuda simulated_libamdhip7)
+set(vendors cuda hip level_zero)
+set(own_names simulated_cuda simulated_hip6 simulated_level_zero)
+set(sonames simulated_libcuda simulated_libamdhip7 simulated_libze_loader)
 
 function(cistern_add_route_part name)
   add_library(route_${name} OBJECT ${ARGN})

@@ -25,7 +25,13 @@ TEST(DriverRoute, ReachesTheHostsDriverAndKeepsItLoaded) {
     const auto plugin = built_library("libcistern_" + vendor().provider + ".so");
     EXPECT_EQ(dlopen(plugin.c_str(), RTLD_NOW | RTLD_NOLOAD) == nullptr, linked);
 
-    expect_working(OpenPool{provider.get(), nullptr});
+    {
+        const OpenPool pool{provider.get(), nullptr};
+        void *stream = nullptr;
+        ASSERT_OK(cistern_stream_create(pool.get(), &stream));
+        expect_working(pool, stream);
+        EXPECT_OK(cistern_stream_destroy(pool.get(), stream));
+    }
     provider.reset();
 
     void *driver = dlopen(host.library.c_str(), RTLD_NOW | RTLD_NOLOAD);

@@ -3,6 +3,7 @@
 
 #include "providers/gpu/cuda/api.hpp"
 #include "providers/gpu/hip/api.hpp"
+#include "providers/gpu/level_zero/api.hpp"
 #include "test/providers/routes/route.hpp"
 
 #define NAME(need, name, parameters) #name,
@@ -19,6 +20,11 @@ const cistern::test::Vendor &cistern::test::vendor() {
          "rocm7/libamdhip64.so.7",
          "hipMalloc",
          {CISTERN_HIP_FUNCTIONS(NAME) CISTERN_HIP_NEWER_FUNCTIONS(NAME)}},
+        {"level_zero",
+         "libsimulated_level_zero.so",
+         "installed/libze_loader.so.1",
+         "zePhysicalMemCreate",
+         {CISTERN_LEVEL_ZERO_FUNCTIONS(NAME)}},
     };
     const char *chosen = std::getenv("CISTERN_TEST_VENDOR");
     for (const Vendor &vendor : vendors) {

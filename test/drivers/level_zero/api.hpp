@@ -1,0 +1,23 @@
+// The part of Level Zero that only an application or the loader uses.
+#pragma once
+
+#include "providers/gpu/level_zero/api.hpp"
+
+namespace cistern::gpu::level_zero {
+
+inline constexpr unsigned device_type_npu = 5;
+inline constexpr unsigned queue_group_copy = 2;
+
+}  // namespace cistern::gpu::level_zero
+
+#define CISTERN_LEVEL_ZERO_APPLICATION_FUNCTIONS(X) X(nothing, zeEventHostSignal, (Event))
+
+// It came with API 1.9.
+#define CISTERN_LEVEL_ZERO_NEWER_APPLICATION_FUNCTIONS(X) \
+    X(nothing, zeCommandListGetContextHandle, (List, Context *))
+
+#define CISTERN_LEVEL_ZERO_SIMULATED(X)         \
+    CISTERN_LEVEL_ZERO_FUNCTIONS(X)             \
+    CISTERN_LEVEL_ZERO_NEWER_FUNCTIONS(X)       \
+    CISTERN_LEVEL_ZERO_APPLICATION_FUNCTIONS(X) \
+    CISTERN_LEVEL_ZERO_NEWER_APPLICATION_FUNCTIONS(X)

@@ -1,0 +1,131 @@
+// What the sources of the Level Zero face share.
+//
+// The machine has two drivers: the first has an NPU alone, and the second the GPUs. Each GPU has
+// two sub-devices, and two memories of which the second is half as large. Like Intel's driver, it
+// classifies the memory of every context.
+#pragma once
+
+#include <algorithm>
+
+#include "test/drivers/gpu/face.hpp"
+#include "test/drivers/level_zero/api.hpp"
+
+namespace cistern::gpu::level_zero {
+
+#define CISTERN_DECLARE(need, name, parameters) \
+    extern "C" [[gnu::visibility("default")]] Status name parameters;
+CISTERN_LEVEL_ZERO_SIMULATED(CISTERN_DECLARE)
+#undef CISTERN_DECLARE
+
+using simulated::caller;
+using simulated::Error;
+using simulated::Handle;
+using simulated::handle;
+using simulated::Kind;
+using simulated::Machine;
+using simulated::Refusal;
+using simulated::store;
+
+Status to_status(Error error);
+
+using Face = simulated::Face<to_status>;
+
+inline constexpr size_t largest_allocation_bytes = size_t{4} << 30;
+inline constexpr uint32_t memory_count = 2;
+
+// The GPU that a handle is, or is a sub-device of.
+int number_of(Machine &machine, Device device);
+
+// An allocation or a mapping.
+struct Holding {
+    size_t size;
+    Handle context;
+    Device device;
+    Page page = nullptr;  // a mapping's
+    bool is_imported = false;
+    bool is_resident = false;
+};
+
+struct ListState {
+    Handle context;
+    int device;
+    bool is_in_order;
+    bool has_loose_command = false;  // one that no barrier has followed
+};
+
+struct EventState {
+    Handle pool;
+    uint32_t index;
+    std::shared_ptr<bool> host_has_signalled = std::make_shared<bool>();
+    simulated::Points signal{};  // one at most
+    simulated::Points waits{};
+};
+
+struct PoolState {
+    Handle context;
+    std::vector<bool> is_taken;
+};
+
+struct State {
+    std::map<Handle, bool> contexts;  // whether the code under test made it
+    std::map<uintptr_t, Holding> holdings;
+    std::map<uint64_t, Device> pages;
+    std::map<Handle, ListState> lists;
+    std::map<Handle, PoolState> pools;
+    std::map<Handle, EventState> events;
+
+    static State &of(Machine &machine) {
+        if (machine.face_state == nullptr) machine.face_state = std::make_shared<State>();
+        return *static_cast<State *>(machine.face_state.get());
+    }
+
+    // Null for plain host memory.
+    Holding *holding_at(const void *ptr);
+};
+
+inline void require(Machine &machine, bool rule, const char *breach) {
+    machine.violations.require(rule, Error::invalid_value, breach);
+}
+
+template <typename Map>
+auto &find(Machine &machine, Map &map, const void *key) {
+    machine.violations.require(map.contains(handle(key)), Error::invalid_handle, "a stale handle");
+    return map.at(handle(key));
+}
+
+// Checks the structure's type, and returns it.
+template <typename Structure>
+Structure &typed(Machine &machine, Structure *structure) {
+    require(machine, structure != nullptr && structure->type == Structure{}.type,
+            "a structure is missing or of the wrong type");
+    return *structure;
+}
+
+// Null unless the chain starts with an Extension.
+template <typename Extension, typename Void>
+Extension *chained(Void *next) {
+    const bool matches = next != nullptr && *static_cast<const Type *>(next) == Extension{}.type;
+    return matches ? static_cast<Extension *>(next) : nullptr;
+}
+
+// The harness has every function, whatever the profile says.
+inline void require_api(const Machine &machine, int minor) {
+    if (caller().observed && machine.profile.level_zero_minor < minor)
+        throw Refusal{Error::unsupported};
+}
+
+// The harness cannot learn a provider's own context from every loader, so its own stands for any.
+void require_one_context(Machine &machine, Handle one, Handle other);
+
+// Makes a context current, which the machine's streams and events need.
+class Within {
+public:
+    Within(Machine &machine, Handle context) : machine_(machine) { machine.contexts.push(context); }
+    Within(const Within &) = delete;
+    ~Within() { machine_.contexts.pop(); }
+
+private:
+    Machine &machine_;
+};
+
+}  // namespace cistern::gpu::level_zero

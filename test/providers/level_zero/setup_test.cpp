@@ -1,0 +1,106 @@
+// Contexts, devices and tables from the caller.
+#include <cistern/foreign.h>
+
+#include "test/providers/level_zero/fixture.hpp"
+#include "test/support/child.hpp"
+
+namespace cistern::test {
+namespace {
+
+cistern_pointer_info classified(const void *ptr) {
+    auto info = sized<cistern_pointer_info>();
+    require(cistern_classify(ptr, &info));
+    return info;
+}
+
+TEST_F(LevelZero, SharesOneContextAmongTheProvidersThatAreGivenNone) {
+    const OpenPool first{gpu->spec("", 0)};
+    const OpenPool second{gpu->spec("", 1)};
+    char *block = second.alloc(mib);
+    char *source = first.alloc_painted(mib, 5);
+    const size_t copies = simulation().calls("zeCommandListAppendMemoryCopy");
+    ASSERT_OK(cistern_copy(block, source, mib));
+    EXPECT_EQ(simulation().calls("zeCommandListAppendMemoryCopy"), copies + 1);
+    EXPECT_TRUE(holds(block, mib, 5));
+    EXPECT_EQ(simulation().resources().contexts, 1U);
+}
+
+TEST_F(LevelZero, UsesTheCallersContextAndSubDevice) {
+    ze::DriverHandle driver = nullptr;
+    ze::Device parts[2]{};
+    uint32_t count = 2;
+    ze::check(api.zeDeviceGetSubDevices(api.gpus(driver).at(1), &count, parts));
+    const ze::ContextDescriptor descriptor;
+    ze::Context context = nullptr;
+    ze::check(api.zeContextCreate(driver, &descriptor, &context));
+    {
+        const auto symbols = table({"zeContextCreate", "zeContextDestroy"});
+        cistern_provider_setup setup = setup_with(symbols, context);
+        setup.device = parts[1];
+        const OpenPool pool{create_provider("level_zero", setup).get(), nullptr};
+        EXPECT_STREQ(pool.provider_info().device_name, "Simulated GPU 1.1");
+        EXPECT_EQ(pool.provider_info().device, 1);
+
+        // A list reaches only its own context's memory, so this goes through the host.
+        const OpenPool other{gpu->spec("", 1)};
+        char *block = pool.alloc(mib);
+        ASSERT_OK(cistern_copy(block, other.alloc_painted(mib, 6), mib));
+        EXPECT_TRUE(holds(block, mib, 6));
+
+        EXPECT_OK(try_create("level_zero:1.1", setup));
+        EXPECT_INVALID(try_create("level_zero:0", setup), {"sub-device of device 1"});
+        EXPECT_INVALID(try_create("level_zero:1.0", setup), {"names another"});
+        setup.device = &count;
+        EXPECT_INVALID(try_create("level_zero", setup), {"no GPU that the loader lists"});
+        EXPECT_INVALID(try_create("level_zero", setup_with(symbols)), {"zeContextCreate"});
+    }
+    ze::check(api.zeContextDestroy(context));
+}
+
+TEST_F(LevelZero, AllocatesWithSixFunctionsAndNamesWhatAFeatureLacks) {
+    std::vector<cistern_symbol> symbols = table();
+    symbols.resize(6);
+    const auto provider =
+        create_provider("level_zero", setup_with(symbols, gpu->primary_context()));
+    const OpenPool pool{provider.get(), nullptr};
+    EXPECT_EQ(block_at(pool.alloc(3 * mib)).kind, CISTERN_MEMORY_DEVICE);
+    EXPECT_FAILS(cistern_provider_supports(provider.get(), CISTERN_FEATURE_STREAMS),
+                 CISTERN_UNSUPPORTED, {"lacks zeDeviceGetCommandQueueGroupProperties"});
+    symbols.pop_back();
+    EXPECT_INVALID(try_create("level_zero", setup_with(symbols)), {"lacks zeMemFree"});
+}
+
+TEST(LevelZeroObserver, ClassifiesWithNoPoolOpenAndStartsNothing) {
+    expect_in_fresh_process([] {
+        const ze::Api api{simulated_library_path("installed/libze_loader.so.1")};
+        EXPECT_EQ(classified(&api).kind, CISTERN_MEMORY_HOST);
+        EXPECT_EQ(api.simulation->calls("zeInit"), 0U);
+
+        ze::check(api.zeInit(0));
+        ze::DriverHandle driver = nullptr;
+        ze::Device device = api.gpus(driver).at(1);
+        const ze::ContextDescriptor descriptor;
+        const ze::DeviceDescriptor on_device;
+        const ze::HostDescriptor on_host;
+        ze::Context context = nullptr;
+        void *pointers[3]{};
+        ze::check(api.zeContextCreate(driver, &descriptor, &context));
+        ze::check(api.zeMemAllocDevice(context, &on_device, 64, 256, device, &pointers[0]));
+        ze::check(api.zeMemAllocHost(context, &on_host, 64, 256, &pointers[1]));
+        ze::check(
+            api.zeMemAllocShared(context, &on_device, &on_host, 64, 256, device, &pointers[2]));
+        const std::array kinds{CISTERN_MEMORY_DEVICE, CISTERN_MEMORY_PINNED,
+                               CISTERN_MEMORY_MANAGED};
+        for (size_t index = 0; index < kinds.size(); ++index) {
+            const cistern_pointer_info info = classified(pointers[index]);
+            EXPECT_EQ(info.kind, kinds[index]);
+            EXPECT_EQ(info.device, kinds[index] == CISTERN_MEMORY_PINNED ? -1 : 1);
+            EXPECT_STREQ(info.provider, "level_zero");
+        }
+        EXPECT_EQ(api.simulation->resources().contexts, 1U);
+        EXPECT_EQ(api.simulation->violations(), Violations{});
+    });
+}
+
+}  // namespace
+}  // namespace cistern::test
