@@ -3,8 +3,9 @@
 namespace cistern::heap {
 namespace {
 
-constexpr size_t largest_bin_count = 128;
-constexpr size_t largest_batch_count = 32;
+constexpr size_t first_bin_count = 32;
+constexpr size_t largest_bin_count = 2048;
+constexpr size_t largest_batch_count = 256;
 
 }  // namespace
 
@@ -24,12 +25,14 @@ void Caches::destroy_all() {
     for (ThreadCache *thread : threads_) destroy(thread);
 }
 
-LaneCache *Caches::add_lane(ThreadCache &thread, uint64_t key, Lane &lane) {
+LaneCache *Caches::add_lane(ThreadCache &thread, uint64_t key, void *stream, Lane &lane) {
     if (thread.by_key.prepare() != CISTERN_OK) return nullptr;
-    auto *cache =
-        kit::create<LaneCache>(environment_.services, &lane, key,
-                               lane.timeline.kind() == Timeline::Kind::eager, lane.has_reused_id);
+    auto *cache = kit::create<LaneCache>(environment_.services, &lane);
     if (cache == nullptr) return nullptr;
+    cache->key = key;
+    cache->is_eager = lane.timeline.kind() == Timeline::Kind::eager;
+    cache->has_reused_id = lane.has_reused_id;
+    if (!cache->is_eager) cache->trusted_stream = stream;
     thread.by_key.set(key, cache);
     thread.lanes.push(cache);
     return cache;
@@ -38,12 +41,12 @@ LaneCache *Caches::add_lane(ThreadCache &thread, uint64_t key, Lane &lane) {
 void Caches::remove(ThreadCache &thread, LaneCache *cache) {
     drain(thread, *cache);
     for (const Bin &bin : cache->bins) {
-        environment_.services.bookkeeping_free(bin.slots, bin.capacity * sizeof(Slot));
+        environment_.services.bookkeeping_free(bin.bottom, bin.capacity() * sizeof(Cached));
     }
     thread.lanes.remove(cache);
     if (cache == &thread.host) return;
     thread.by_key.erase(cache->key);
-    thread.latest = nullptr;
+    thread.latest = &thread.host;
     kit::destroy(environment_.services, cache);
 }
 
@@ -55,71 +58,87 @@ void Caches::remove_lane(const Lane &lane) {
     }
 }
 
-// A bin gets its array when it is first used. Without one it is always both empty and full.
-bool Caches::has_slots(Bin &bin, SizeClass size_class) {
-    if (bin.slots != nullptr) return true;
-    const size_t capacity = std::clamp<size_t>(environment_.cache_bytes / 2 / size_of(size_class),
-                                               2, largest_bin_count);
-    bin.slots =
-        static_cast<Slot *>(environment_.services.bookkeeping_alloc(capacity * sizeof(Slot)));
-    if (bin.slots != nullptr) bin.capacity = static_cast<uint32_t>(capacity);
-    return bin.slots != nullptr;
+// A bin's array starts small, and doubles each time that it overflows. False if it stays as it is.
+bool Caches::enlarge(Bin &bin, SizeClass size_class) {
+    const size_t most =
+        std::clamp<size_t>(environment_.cache_bytes / size_of(size_class), 2, largest_bin_count);
+    const size_t capacity = std::min(std::max(first_bin_count, 2 * bin.capacity()), most);
+    if (capacity == bin.capacity()) return false;
+    const cistern_services &services = environment_.services;
+    auto *array = static_cast<Cached *>(services.bookkeeping_alloc(capacity * sizeof(Cached)));
+    if (array == nullptr) return false;
+    const size_t size = bin.size();
+    std::copy_n(bin.bottom, size, array);
+    services.bookkeeping_free(bin.bottom, bin.capacity() * sizeof(Cached));
+    bin.bottom = array;
+    bin.limit = array + capacity;
+    bin.block_bytes = size_of(size_class);
+    bin.resize(size);
+    return true;
 }
 
 void *Caches::refill_and_take(ThreadCache &thread, LaneCache &cache, SizeClass size_class) {
     Bin &bin = cache.bins[size_class];
-    if (void *cached = thread.take(bin)) return cached;
-    if (bin.slab != nullptr && bin.slab->free_count == 0)
-        slabs_.unclaim(std::exchange(bin.slab, nullptr));
-    if (bin.slab == nullptr) bin.slab = Slabs::claim(*cache.lane, size_class);
-    Slab *slab = bin.slab;
+    if (void *cached = nullptr; thread.take(bin, cached)) return cached;
+    Slab *&slab = cache.claimed[size_class];
+    if (slab != nullptr && slab->free_count == 0) slabs_.unclaim(std::exchange(slab, nullptr));
+    if (slab == nullptr) slab = Slabs::claim(*cache.lane, size_class);
     if (slab == nullptr) return nullptr;
 
-    const uint32_t first = slabs_.take(slab);
+    const uint32_t first = *slabs_.take(slab, 1);
     slab->set_state(first, SlotState::live);
-    if (has_slots(bin, size_class)) {
-        while (slab->free_count != 0 && bin.size() < largest_batch_count &&
-               thread.has_room(bin, *slab)) {
-            thread.put(bin, {slab, slabs_.take(slab)});
-        }
-        // So that they come out in the slab's order.
-        std::reverse(bin.slots, bin.slots + bin.size());
-    }
+    // A thread that keeps coming back for more gets more at a time.
+    if (bin.capacity() < std::min<size_t>(largest_batch_count, slab->free_count))
+        enlarge(bin, size_class);
+    const auto count = static_cast<uint32_t>(
+        std::min({bin.capacity(), largest_batch_count, size_t{slab->free_count},
+                  thread.room_bytes / slab->block_bytes}));
+    const uint16_t *slots = slabs_.take(slab, count);
+    std::transform(slots, slots + count, bin.bottom, [slab = slab](uint32_t slot) {
+        return Cached{reinterpret_cast<void *>(slab->address_of(slot)), &slab->state_of(slot),
+                      slab};
+    });
+    bin.resize(count);
+    thread.room_bytes -= size_t{count} * slab->block_bytes;
     return reinterpret_cast<void *>(slab->address_of(first));
 }
 
 void Caches::make_room_and_put(ThreadCache &thread, LaneCache &cache, Slot slot) {
-    Bin &bin = cache.bins[slot.slab->size_class];
-    if (has_slots(bin, slot.slab->size_class) && bin.size() == bin.capacity)
-        flush(thread, bin, bin.capacity / 2);
-    if (thread.room_bytes < slot.slab->block_bytes) {
+    Slab &slab = *slot.slab;
+    Bin &bin = cache.bins[slab.size_class];
+    if (bin.size() == bin.capacity() && !enlarge(bin, slab.size_class))
+        flush(thread, bin, std::min(largest_batch_count, (bin.size() + 1) / 2));
+    if (thread.room_bytes < slab.block_bytes) {
         for (LaneCache *other : thread.lanes) {
-            for (Bin &full : other->bins) flush(thread, full, (full.size() + 1) / 2);
+            for (Bin &full : other->bins) flush(thread, full, (full.size() + 3) / 4);
         }
     }
-    if (thread.has_room(bin, *slot.slab)) {
-        thread.put(bin, slot);
-    } else {
-        slot.slab->set_state(slot.index, SlotState::idle);
-        slabs_.give_back(slot);
-    }
+    if (thread.put(bin, reinterpret_cast<void *>(slab.address_of(slot.index)), slot)) return;
+    slab.set_state(slot.index, SlotState::idle);
+    slabs_.give_back(slot);
 }
 
-// The oldest go first.
-void Caches::flush(ThreadCache &thread, Bin &bin, uint32_t count) {
+// The oldest go first, a run from one slab at a time.
+void Caches::flush(ThreadCache &thread, Bin &bin, size_t count) {
     if (count == 0) return;
-    std::for_each(bin.slots, bin.slots + count, [&](Slot slot) {
-        thread.room_bytes += slot.slab->block_bytes;
-        slabs_.give_back(slot);
-    });
-    std::copy(bin.slots + count, bin.slots + bin.size(), bin.slots);
+    const Cached *end = bin.bottom + count;
+    for (const Cached *next = bin.bottom; next != end;) {
+        Slab *slab = next->slab;
+        uint16_t *above = slab->free_slots() + slab->free_count;
+        uint32_t run = 0;
+        for (; next != end && next->slab == slab; ++next)
+            above[run++] = static_cast<uint16_t>(next->slot().index);
+        slabs_.finish_giving_back(slab, run);
+    }
+    thread.room_bytes += count * bin.block_bytes;
+    std::copy(bin.bottom + count, bin.bottom + bin.size(), bin.bottom);
     bin.resize(bin.size() - count);
 }
 
 void Caches::drain(ThreadCache &thread, LaneCache &cache) {
-    for (Bin &bin : cache.bins) {
-        flush(thread, bin, bin.size());
-        if (bin.slab != nullptr) slabs_.unclaim(std::exchange(bin.slab, nullptr));
+    for (Bin &bin : cache.bins) flush(thread, bin, bin.size());
+    for (Slab *&slab : cache.claimed) {
+        if (slab != nullptr) slabs_.unclaim(std::exchange(slab, nullptr));
     }
 }
 

@@ -19,7 +19,7 @@ public:
     void destroy(ThreadCache *thread);
 
     // Null if the host has no memory for it.
-    LaneCache *add_lane(ThreadCache &thread, uint64_t key, Lane &lane);
+    LaneCache *add_lane(ThreadCache &thread, uint64_t key, void *stream, Lane &lane);
 
     // A live block from the lane's slabs, with a batch more left in the bin. Null if it has none.
     void *refill_and_take(ThreadCache &thread, LaneCache &cache, SizeClass size_class);
@@ -39,8 +39,8 @@ public:
     void count(size_t &blocks, size_t &bytes) const;
 
 private:
-    bool has_slots(Bin &bin, SizeClass size_class);
-    void flush(ThreadCache &thread, Bin &bin, uint32_t count);
+    bool enlarge(Bin &bin, SizeClass size_class);
+    void flush(ThreadCache &thread, Bin &bin, size_t count);
     void drain(ThreadCache &thread, LaneCache &cache);
     void remove(ThreadCache &thread, LaneCache *cache);
 

@@ -38,8 +38,8 @@ Environment::Environment(const cistern_pool_args &args)
                   std::string_view{services.option_text(args.options, "backing")} == "moving";
     has_windows = moves_pages && (info.flags & CISTERN_PROVIDER_ALIASES_PAGES) != 0;
     slack_millionths = services.option_number(args.options, "slack");
-    cell_shift = static_cast<unsigned>(
-        std::countr_zero(share_of(limit_bytes, 128, kibibyte, largest_small_bytes)));
+    largest_slot_bytes = share_of(limit_bytes, 128, kibibyte, largest_small_bytes);
+    cell_shift = static_cast<unsigned>(std::countr_zero(largest_slot_bytes));
     cache_bytes = share_of(std::min(limit_bytes, idle_limit_bytes), 16, unit_bytes, 4 * mebibyte);
 
     granule_bytes = std::max({info.granularity_bytes, info.alignment_bytes, unit_bytes});

@@ -14,7 +14,7 @@ inline constexpr size_t span_size_bound = size_t{1} << 48;
 struct Environment {
     explicit Environment(const cistern_pool_args &args);
 
-    [[nodiscard]] size_t cell_bytes() const { return size_t{1} << cell_shift; }
+    [[nodiscard]] size_t cell_bytes() const { return largest_slot_bytes; }
     [[nodiscard]] size_t held_bytes() const { return services.held_bytes(owner); }
 
     [[nodiscard]] size_t budget_for(size_t peak_used_bytes) const;
@@ -23,6 +23,7 @@ struct Environment {
     // Blocks up to a cell are small. A larger one, or a slab, is at least a cell long, so at most
     // one starts in each cell of the address range.
     unsigned cell_shift;
+    size_t largest_slot_bytes;
     bool checks_streams;
     size_t cache_bytes;  // the most that one thread keeps to itself
 

@@ -1,6 +1,7 @@
 // The heap pool. docs/architecture.md explains how its parts fit together.
 //
-//   heap.cpp      allocating and freeing, with the fast paths
+//   fast_paths.cpp   the common cases of allocating and freeing
+//   heap.cpp      all the others
 //   streams.cpp   from a caller's stream to its lane
 //   supply.cpp    what a request tries, in order, when its own lane has nothing
 //   growth.cpp    whether the pool grows for it, or moves idle pages
@@ -69,9 +70,16 @@ private:
         size_t cached_bytes;
     };
 
-    // heap.cpp
+    // fast_paths.cpp
+    cistern_status alloc_plain(void *thread, size_t size, size_t alignment, void **ptr);
+    cistern_status alloc_ordered(void *thread, size_t size, size_t alignment, void *stream,
+                                 void **ptr);
+    cistern_status free_plain(void *thread, const cistern_range *range, void *ptr);
+    cistern_status free_ordered(void *thread, const cistern_range *range, void *ptr, void *stream);
     cistern_status alloc_for(Caller caller, size_t size, size_t alignment, void **ptr);
     cistern_status free_for(Caller caller, const cistern_range *range, void *ptr);
+
+    // heap.cpp
     cistern_status alloc_slowly(Caller caller, size_t size, size_t alignment, void **ptr);
     cistern_status free_slowly(Caller caller, const cistern_range *range, void *ptr);
     cistern_status try_alloc(const Caller &caller, size_t size, size_t alignment, void **ptr);
@@ -152,6 +160,28 @@ inline Block block_at(const cistern_range *entry, const void *ptr) {
     const Range &range = *static_cast<const Range *>(entry->cookie);
     const auto address = reinterpret_cast<uintptr_t>(ptr);
     return range.contains(address) ? range.index.block_at(address) : Block{};
+}
+
+// Whether a block that is freed on the lane waits for no other.
+inline bool belongs_in(const Span &span, const Lane &lane) {
+    return !span.needs_parking && (span.lane == &lane || span.lane->timeline.has_passed(span.tag));
+}
+
+inline void *Heap::hand_out(Span *span) {
+    span->state = SpanState::block;
+    span->range->index.add_block(span);
+    ++large_blocks_;
+    large_bytes_ += span->size;
+    peak_large_bytes_ = std::max(peak_large_bytes_, large_bytes_);
+    return reinterpret_cast<void *>(span->base);
+}
+
+inline void Heap::take_back(Span *span, Lane &lane) {
+    --large_blocks_;
+    large_bytes_ -= span->size;
+    span->range->index.remove_block(span);
+    const Tag inherited = span->lane == &lane ? span->tag : 0;
+    spans_.release(span, SpanState::free, lane, std::max(inherited, lane.timeline.tag_of_frees()));
 }
 
 inline cistern_status Heap::describe(void *stream, cistern_stream_info &info) const {

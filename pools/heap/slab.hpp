@@ -10,7 +10,8 @@ namespace cistern::heap {
 enum class SlotState : uint8_t { idle, live, live_with_recorded_streams };
 
 // A span cut into small blocks of one class. A state for each slot follows the struct, then a stack
-// of the free slots. Queries read it without a lock, so it is reused only for the same class.
+// of the free slots. Queries read it without a lock, so it is reused only for the same class and
+// size.
 struct alignas(64) Slab {
     static constexpr unsigned reciprocal_shift = 40;
 
@@ -20,6 +21,7 @@ struct alignas(64) Slab {
     uint64_t reciprocal = 0;  // divides by block_bytes
     uint32_t block_bytes = 0;
     uint32_t slot_count = 0;
+    uint32_t used_bytes = 0;  // by all its slots
     SizeClass size_class = 0;
 
     // Guarded by the heap's lock, and apart from what the fast path reads.
@@ -32,8 +34,14 @@ struct alignas(64) Slab {
 
     // slot_count or more for an address outside its blocks.
     [[nodiscard]] uint32_t slot_at(uintptr_t offset) const {
-        if (offset >= size_t{slot_count} * block_bytes) return slot_count;
+        if (offset >= used_bytes) return slot_count;
         return static_cast<uint32_t>(offset * reciprocal >> reciprocal_shift);
+    }
+
+    // Whether a block starts at the offset, and which.
+    bool starts_at(uintptr_t offset, uint32_t &slot) const {
+        slot = static_cast<uint32_t>(offset * reciprocal >> reciprocal_shift);
+        return offset < used_bytes && slot * block_bytes == static_cast<uint32_t>(offset);
     }
 
     [[nodiscard]] uintptr_t address_of(uint32_t slot) const {
@@ -44,6 +52,11 @@ struct alignas(64) Slab {
 
     void set_state(uint32_t slot, SlotState state) {
         states()[slot].store(state, std::memory_order_release);
+    }
+
+    std::atomic<SlotState> &state_of(uint32_t slot) { return states()[slot]; }
+    uint32_t index_of(const std::atomic<SlotState> *state) {
+        return static_cast<uint32_t>(state - states());
     }
 
     bool has_live() {

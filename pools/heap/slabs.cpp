@@ -2,19 +2,31 @@
 
 namespace cistern::heap {
 
-// The fewest cells that hold four blocks and waste no more than an eighth.
-size_t Slabs::span_bytes(SizeClass size_class) const {
+// The fewest cells that hold that many blocks and waste no more than an eighth.
+size_t Slabs::bytes_for(SizeClass size_class, size_t least_slots) const {
     const size_t block_bytes = size_of(size_class);
-    size_t bytes = kit::align_up(4 * block_bytes, environment_.cell_bytes());
+    size_t bytes = kit::align_up(least_slots * block_bytes, environment_.cell_bytes());
     while (bytes % block_bytes > bytes / 8) bytes += environment_.cell_bytes();
     return bytes;
 }
 
+// Short slabs strand little memory. Long ones need little bookkeeping, so a class that is in heavy
+// use gets those.
+size_t Slabs::span_bytes(SizeClass size_class) const {
+    const size_t long_bytes = bytes_for(size_class, long_slab_slots);
+    return class_bytes_[size_class] >= 8 * long_bytes ? long_bytes
+                                                      : bytes_for(size_class, short_slab_slots);
+}
+
+pools::List<Slab> &Slabs::spare_for(SizeClass size_class, size_t slot_count) {
+    return spare_[2 * size_class + (slot_count >= long_slab_slots ? 1 : 0)];
+}
+
 cistern_status Slabs::create(Span *span, SizeClass size_class, Lane &lane) {
-    Slab *slab = spare_[size_class].pop();
+    const size_t block_bytes = size_of(size_class);
+    const size_t slot_count = span->size / block_bytes;
+    Slab *slab = spare_for(size_class, slot_count).pop();
     if (slab == nullptr) {
-        const size_t block_bytes = size_of(size_class);
-        const size_t slot_count = span->size / block_bytes;
         void *memory = environment_.services.bookkeeping_alloc(Slab::footprint_bytes(slot_count));
         if (memory == nullptr) {
             spans_.release(span, SpanState::free, lane, span->tag);
@@ -24,6 +36,7 @@ cistern_status Slabs::create(Span *span, SizeClass size_class, Lane &lane) {
         slab->reciprocal = (uint64_t{1} << Slab::reciprocal_shift) / block_bytes + 1;
         slab->block_bytes = static_cast<uint32_t>(block_bytes);
         slab->slot_count = static_cast<uint32_t>(slot_count);
+        slab->used_bytes = static_cast<uint32_t>(slot_count * block_bytes);
         slab->size_class = size_class;
     }
     slab->base.store(span->base, std::memory_order_release);
@@ -37,6 +50,7 @@ cistern_status Slabs::create(Span *span, SizeClass size_class, Lane &lane) {
     }
     span->state = SpanState::slab;
     bytes_ += span->size;
+    class_bytes_[size_class] += span->size;
     span->range->index.set_slab(span, slab);
     lane.partial_slabs[size_class].push(slab);
     return CISTERN_OK;
@@ -57,15 +71,15 @@ void Slabs::unclaim(Slab *slab) {
     }
 }
 
-void Slabs::give_back(Slot slot) {
-    Slab *slab = slot.slab;
+void Slabs::finish_giving_back(Slab *slab, uint32_t count) {
     Lane &lane = *slab->lane.load(std::memory_order_relaxed);
-    --taken_blocks_;
-    taken_bytes_ -= slab->block_bytes;
+    taken_blocks_ -= count;
+    taken_bytes_ -= size_t{count} * slab->block_bytes;
     slab->tag = std::max(slab->tag, lane.timeline.tag_of_frees());
-    slab->free_slots()[slab->free_count++] = static_cast<uint16_t>(slot.index);
+    const bool was_full = slab->free_count == 0;
+    slab->free_count += count;
     if (slab->is_claimed) return;
-    if (slab->free_count == 1) lane.partial_slabs[slab->size_class].push(slab);
+    if (was_full) lane.partial_slabs[slab->size_class].push(slab);
     if (slab->free_count == slab->slot_count) {
         lane.partial_slabs[slab->size_class].remove(slab);
         dissolve(slab);
@@ -74,9 +88,10 @@ void Slabs::give_back(Slot slot) {
 
 void Slabs::dissolve(Slab *slab) {
     bytes_ -= slab->span->size;
+    class_bytes_[slab->size_class] -= slab->span->size;
     slab->span->range->index.set_slab(slab->span, nullptr);
     spans_.release(slab->span, SpanState::free, *slab->lane.load(), slab->tag);
-    spare_[slab->size_class].push(slab);
+    spare_for(slab->size_class, slab->slot_count).push(slab);
 }
 
 void Slabs::free_spare() {

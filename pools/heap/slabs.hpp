@@ -24,14 +24,23 @@ public:
     static Slab *claim(Lane &lane, SizeClass size_class);
     void unclaim(Slab *slab);
 
-    uint32_t take(Slab *slab) {
-        ++taken_blocks_;
-        taken_bytes_ += slab->block_bytes;
-        return slab->free_slots()[--slab->free_count];
+    // That many of its free slots, the one to hand out first at the end. They hold until the next
+    // call.
+    const uint16_t *take(Slab *slab, uint32_t count) {
+        taken_blocks_ += count;
+        taken_bytes_ += size_t{count} * slab->block_bytes;
+        slab->free_count -= count;
+        return slab->free_slots() + slab->free_count;
     }
 
     // The slot is idle, and behind nothing but the frees of its slab's lane.
-    void give_back(Slot slot);
+    void give_back(Slot slot) {
+        slot.slab->free_slots()[slot.slab->free_count] = static_cast<uint16_t>(slot.index);
+        finish_giving_back(slot.slab, 1);
+    }
+
+    // The same for slots that the caller has written just above the slab's stack.
+    void finish_giving_back(Slab *slab, uint32_t count);
 
     // What is live, cached or parked.
     [[nodiscard]] size_t taken_blocks() const { return taken_blocks_; }
@@ -44,11 +53,17 @@ public:
     void free_spare();
 
 private:
+    static constexpr size_t short_slab_slots = 4;
+    static constexpr size_t long_slab_slots = 32;
+
+    [[nodiscard]] size_t bytes_for(SizeClass size_class, size_t least_slots) const;
+    pools::List<Slab> &spare_for(SizeClass size_class, size_t slot_count);
     void dissolve(Slab *slab);
 
     const Environment &environment_;
     Spans &spans_;
-    std::array<pools::List<Slab>, class_count> spare_{};
+    std::array<pools::List<Slab>, size_t{2} * class_count> spare_{};
+    std::array<size_t, class_count> class_bytes_{};
     size_t taken_blocks_ = 0;
     size_t taken_bytes_ = 0;
     size_t bytes_ = 0;

@@ -41,7 +41,7 @@ cistern_status Heap::look_up_lane(Caller &caller) {
     caller.key = environment_.checks_streams ? info.id : reinterpret_cast<uintptr_t>(caller.stream);
     caller.cache = caller.thread->find(caller.key);
     if (caller.cache == nullptr)
-        caller.cache = caches_.add_lane(*caller.thread, caller.key, *caller.lane);
+        caller.cache = caches_.add_lane(*caller.thread, caller.key, caller.stream, *caller.lane);
     return CISTERN_OK;
 }
 

@@ -9,24 +9,41 @@
 
 namespace cistern::heap {
 
-struct Bin {
-    Slot *slots = nullptr;
-    std::atomic<uint32_t> count{0};  // atomic only so that statistics can read it
-    uint32_t capacity = 0;
-    Slab *slab = nullptr;  // the one that it has claimed
+// All that handing a block out takes, so that it need not look at the slab.
+struct Cached {
+    void *address;
+    std::atomic<SlotState> *state;
+    Slab *slab;
 
-    [[nodiscard]] uint32_t size() const { return count.load(std::memory_order_relaxed); }
-    void resize(uint32_t size) { count.store(size, std::memory_order_relaxed); }
+    [[nodiscard]] Slot slot() const { return {slab, slab->index_of(state)}; }
+};
+
+// A stack. With no array it is both empty and full.
+struct Bin {
+    Cached *bottom = nullptr;
+    std::atomic<Cached *> top{nullptr};  // atomic only so that statistics can read it
+    Cached *limit = nullptr;
+    size_t block_bytes = 0;
+
+    [[nodiscard]] size_t size() const {
+        return static_cast<size_t>(top.load(std::memory_order_relaxed) - bottom);
+    }
+    [[nodiscard]] size_t capacity() const { return static_cast<size_t>(limit - bottom); }
+    void resize(size_t size) { top.store(bottom + size, std::memory_order_relaxed); }
 };
 
 struct LaneCache {
     Lane *lane = nullptr;
+    // The stream's handle, if a call with it needs no word with the provider. Else the cache
+    // itself.
+    const void *trusted_stream = this;
     uint64_t key = 0;  // the stream's id if streams are checked, else its handle
     bool is_eager = false;
     bool has_reused_id = false;
     LaneCache *previous = nullptr;
     LaneCache *next = nullptr;
     std::array<Bin, class_count> bins{};
+    std::array<Slab *, class_count> claimed{};
 };
 
 class alignas(64) ThreadCache {
@@ -42,10 +59,16 @@ public:
     }
 
     // False if the cache is stopped: take the heap's lock instead.
-    bool enter() {
+    bool enter() { return enter_quickly() || enter_with_fence(); }
+
+    // It may also fail where enter would not.
+    bool enter_quickly() {
         is_busy_.store(true, std::memory_order_release);
         std::atomic_signal_fence(std::memory_order_seq_cst);
-        return gate_.load(std::memory_order_acquire) == Gate::open || enter_with_fence();
+        if (gate_.load(std::memory_order_acquire) == Gate::open) [[likely]]
+            return true;
+        leave();
+        return false;
     }
 
     void leave() { is_busy_.store(false, std::memory_order_release); }
@@ -58,33 +81,38 @@ public:
     void restart() { gate_.store(open_gate_, std::memory_order_release); }
 
     LaneCache *find(uint64_t key) {
-        if (latest != nullptr && latest->key == key) [[likely]]
+        if (latest->key == key && latest != &host) [[likely]]
             return latest;
-        return latest = by_key.find(key);
+        LaneCache *found = by_key.find(key);
+        if (found != nullptr) latest = found;
+        return found;
     }
 
-    // Null if the bin is empty.
-    void *take(Bin &bin) {
-        const uint32_t size = bin.size();
-        if (size == 0) [[unlikely]]
-            return nullptr;
-        const Slot slot = bin.slots[size - 1];
-        bin.resize(size - 1);
-        room_bytes += slot.slab->block_bytes;
-        slot.slab->set_state(slot.index, SlotState::live);
-        return reinterpret_cast<void *>(slot.slab->address_of(slot.index));
+    // False if the bin is empty.
+    bool take(Bin &bin, void *&block) {
+        Cached *top = bin.top.load(std::memory_order_relaxed);
+        if (top == bin.bottom) [[unlikely]]
+            return false;
+        bin.top.store(--top, std::memory_order_relaxed);
+        room_bytes += bin.block_bytes;
+        block = top->address;
+        top->state->store(SlotState::live, std::memory_order_release);
+        return true;
     }
 
-    [[nodiscard]] bool has_room(const Bin &bin, const Slab &slab) const {
-        return bin.size() < bin.capacity && slab.block_bytes <= room_bytes;
-    }
-
-    void put(Bin &bin, Slot slot) {
-        const uint32_t size = bin.size();
-        bin.slots[size] = slot;
-        bin.resize(size + 1);
-        room_bytes -= slot.slab->block_bytes;
-        slot.slab->set_state(slot.index, SlotState::idle);
+    // False if there is no room.
+    bool put(Bin &bin, void *address, Slot slot) {
+        Cached *top = bin.top.load(std::memory_order_relaxed);
+        if (top == bin.limit || bin.block_bytes > room_bytes) [[unlikely]]
+            return false;
+        room_bytes -= bin.block_bytes;
+        std::atomic<SlotState> &state = slot.slab->state_of(slot.index);
+        top->address = address;
+        top->state = &state;
+        top->slab = slot.slab;
+        bin.top.store(top + 1, std::memory_order_relaxed);
+        state.store(SlotState::idle, std::memory_order_release);
+        return true;
     }
 
 private:
@@ -103,7 +131,7 @@ private:
 
 public:
     size_t room_bytes;
-    LaneCache *latest = nullptr;
+    LaneCache *latest = &host;
     LaneCache host;
     HashMap<LaneCache> by_key;
     pools::List<LaneCache> lanes;  // host too

@@ -13,7 +13,8 @@ set(providers
 set(pools
   direct/direct.cpp)
 set(heap
-  backing_grow.cpp backing_shrink.cpp block_index.cpp caches.cpp captures.cpp environment.cpp growth.cpp
+  backing_grow.cpp backing_shrink.cpp block_index.cpp caches.cpp captures.cpp environment.cpp
+  fast_paths.cpp growth.cpp
   heap.cpp holes.cpp lanes.cpp parking.cpp plugin.cpp search.cpp slabs.cpp streams.cpp supply.cpp
   timeline.cpp upkeep.cpp windows_lend.cpp windows_map.cpp)
 list(TRANSFORM platform PREPEND ${PROJECT_SOURCE_DIR}/src/platform/)

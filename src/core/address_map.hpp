@@ -43,6 +43,17 @@ constexpr size_t slot_index(uintptr_t address, size_t level) {
 inline constinit std::array<Slot, slot_count(0)> high_root{};
 inline constinit std::array<Slot, slot_count(1)> low_root{};
 
+// The word that stands for the address, from a node of this level down.
+template <size_t level>
+inline uintptr_t descend(const Slot *node, uintptr_t address) {
+    const uintptr_t word = node[slot_index(address, level)].load(std::memory_order_acquire);
+    if constexpr (level + 2 < shifts.size()) {
+        if ((word & node_bit) != 0) [[unlikely]]
+            return descend<level + 1>(reinterpret_cast<const Slot *>(word - node_bit), address);
+    }
+    return word;
+}
+
 }  // namespace address_map
 
 // The innermost range around ptr, or null. Unless ptr is in a live block, the caller needs a
@@ -50,13 +61,11 @@ inline constinit std::array<Slot, slot_count(1)> low_root{};
 inline const MappedRange *find_range(const void *ptr) {
     using namespace address_map;
     const auto address = reinterpret_cast<uintptr_t>(ptr);
-    size_t level = slot_index(address, 0) == 0 ? 1 : 0;
-    uintptr_t word =
-        (level == 1 ? low_root[slot_index(address, 1)] : high_root[slot_index(address, 0)])
-            .load(std::memory_order_acquire);
-    while ((word & node_bit) != 0) {
-        const auto *node = reinterpret_cast<const Slot *>(word - node_bit);
-        word = node[slot_index(address, ++level)].load(std::memory_order_acquire);
+    uintptr_t word = 0;
+    if (slot_index(address, 0) == 0) [[likely]] {
+        word = descend<1>(low_root.data(), address);
+    } else {
+        word = descend<0>(high_root.data(), address);
     }
     const auto *found = reinterpret_cast<const MappedRange *>(word);
     return found != nullptr && address - found->begin() < found->range.size ? found : nullptr;

@@ -10,29 +10,35 @@
 namespace cistern::core {
 namespace {
 
-cistern_status alloc_in(cistern_pool &pool, size_t size, size_t alignment, void **ptr) {
+inline cistern_status alloc_in(cistern_pool &pool, void *thread, size_t size, size_t alignment,
+                               void **ptr) {
     *ptr = nullptr;
     alignment = std::max(alignment, pool.least_alignment);
-    const cistern_status status = pool.ops.alloc(pool.state, thread_in(pool), size, alignment, ptr);
+    const cistern_status status = pool.ops.alloc(pool.state, thread, size, alignment, ptr);
     if (status != CISTERN_OUT_OF_MEMORY) [[likely]]
         return status;
     return alloc_under_pressure(pool, size, alignment, std::nullopt, ptr);
 }
 
-cistern_status free_in(const MappedRange &found, void *ptr) {
-    cistern_pool &pool = *found.owner;
-    const cistern_status status = pool.ops.free(pool.state, thread_in(pool), &found.range, ptr);
+inline cistern_status free_in(const MappedRange &found, void *thread, void *ptr) {
+    const cistern_pool &pool = *found.owner;
+    const cistern_status status = pool.ops.free(pool.state, thread, &found.range, ptr);
     return status == CISTERN_UNKNOWN_POINTER ? refuse_pointer(ptr, "cistern_free") : status;
 }
 
 [[gnu::noinline]] cistern_status alloc_unusual(cistern_pool *pool, size_t size, size_t alignment,
                                                void **ptr) {
     const cistern_status status = check_request(pool, size, alignment, ptr, "cistern_alloc");
-    return status != CISTERN_OK || size == 0 ? status : alloc_in(*pool, size, alignment, ptr);
+    return status != CISTERN_OK || size == 0
+               ? status
+               : alloc_in(*pool, thread_in(*pool), size, alignment, ptr);
 }
 
 [[gnu::noinline]] cistern_status free_unusual(void *ptr) {
     if (ptr == nullptr) return CISTERN_OK;
+    if (const MappedRange *found = find_range(ptr);
+        found != nullptr && found->owner->mode == PoolMode::open)
+        return free_in(*found, thread_in(*found->owner), ptr);
     cistern_block_info block{};
     if (locate(ptr, block) != Place::live || block.base != ptr)
         return refuse_pointer(ptr, "cistern_free");
@@ -42,7 +48,8 @@ cistern_status free_in(const MappedRange &found, void *ptr) {
     if (status != CISTERN_OK) return status;
     pool.advised.undo(*pool.provider, ptr);
     const MappedRange *found = find_range(ptr);
-    return found == nullptr ? refuse_pointer(ptr, "cistern_free") : free_in(*found, ptr);
+    return found == nullptr ? refuse_pointer(ptr, "cistern_free")
+                            : free_in(*found, thread_in(pool), ptr);
 }
 
 // Frees a block that the caller never saw, and keeps the message of the failure that led here.
@@ -99,19 +106,18 @@ cistern_status refuse_pointer(const void *ptr, const char *function) {
 using namespace cistern::core;
 
 cistern_status cistern_alloc(cistern_pool *pool, size_t size, size_t alignment, void **ptr) {
-    if (!is_ordinary(pool, size, alignment, ptr)) [[unlikely]] {
+    void *thread = thread_if_usual(pool, size, alignment, ptr);
+    if (thread == nullptr) [[unlikely]]
         return alloc_unusual(pool, size, alignment, ptr);
-    }
-    return alloc_in(*pool, size, alignment, ptr);
+    return alloc_in(*pool, thread, size, alignment, ptr);
 }
 
 cistern_status cistern_free(void *ptr) {
     const MappedRange *found = find_range(ptr);
-    if (found == nullptr || found->owner->mode.load(std::memory_order_relaxed) != PoolMode::open)
-        [[unlikely]] {
+    void *thread = found == nullptr ? nullptr : usual_thread_in(*found->owner);
+    if (thread == nullptr) [[unlikely]]
         return free_unusual(ptr);
-    }
-    return free_in(*found, ptr);
+    return free_in(*found, thread, ptr);
 }
 
 cistern_status cistern_query(const void *ptr, cistern_block_info *info) {

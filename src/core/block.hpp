@@ -15,11 +15,13 @@ inline bool is_power_of_two_or_zero(size_t value) {
     return (value & (value - 1)) == 0;
 }
 
-// Whether the request can go straight to the pool. If not, check_request has the answer.
-inline bool is_ordinary(const cistern_pool *pool, size_t size, size_t alignment, void **ptr) {
-    return pool != nullptr && ptr != nullptr &&
-           pool->mode.load(std::memory_order_relaxed) == PoolMode::open &&
-           ((size - 1) | alignment) < largest_request_bytes && is_power_of_two_or_zero(alignment);
+// The thread's state in the pool, if the request can go straight there. If not, it is null, and
+// check_request has the answer.
+inline void *thread_if_usual(const cistern_pool *pool, size_t size, size_t alignment, void **ptr) {
+    const bool is_valid = pool != nullptr && ptr != nullptr &&
+                          ((size - 1) | alignment) < largest_request_bytes &&
+                          is_power_of_two_or_zero(alignment);
+    return is_valid ? usual_thread_in(*pool) : nullptr;
 }
 
 // Sets *ptr to null. CISTERN_OK for a request that the pool may see, and for size 0.

@@ -64,6 +64,15 @@ cistern_status check_usable(const cistern_pool *pool, const char *function);
 
 void *attach_thread(cistern_pool &pool);
 
+// thread_in at no cost, for an open pool on a thread that has a shortcut and a state in it; else
+// null.
+inline void *usual_thread_in(const cistern_pool &pool) {
+    ThreadState *thread = nullptr;
+    const bool is_usual =
+        find_shortcut(thread) && pool.mode.load(std::memory_order_relaxed) == PoolMode::open;
+    return is_usual ? thread->slots[pool.thread_slot] : nullptr;
+}
+
 // The `thread` argument of the pool's ops.
 inline void *thread_in(cistern_pool &pool) {
     if (const ThreadState *thread = current_thread) [[likely]] {

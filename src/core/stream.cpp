@@ -32,6 +32,43 @@ namespace {
     return cistern_free(ptr);
 }
 
+inline cistern_status alloc_in(cistern_pool &pool, void *thread, size_t size, size_t alignment,
+                               void *stream, void **ptr) {
+    *ptr = nullptr;
+    alignment = std::max(alignment, pool.least_alignment);
+    const cistern_status status =
+        pool.streams.alloc(pool.state, thread, size, alignment, stream, ptr);
+    if (status != CISTERN_OUT_OF_MEMORY) [[likely]]
+        return status;
+    return alloc_under_pressure(pool, size, alignment, stream, ptr);
+}
+
+inline cistern_status free_in(const MappedRange &found, void *thread, void *ptr, void *stream) {
+    const cistern_pool &pool = *found.owner;
+    const cistern_status status = pool.streams.free(pool.state, thread, &found.range, ptr, stream);
+    return status == CISTERN_UNKNOWN_POINTER ? refuse_pointer(ptr, "cistern_free_async") : status;
+}
+
+[[gnu::noinline]] cistern_status alloc_unusual(cistern_pool *pool, size_t size, size_t alignment,
+                                               void *stream, void **ptr) {
+    const cistern_status status = check_request(pool, size, alignment, ptr, "cistern_alloc_async");
+    if (status != CISTERN_OK || size == 0) return status;
+    if (!is_present(pool->streams)) return alloc_without_order(*pool, size, alignment, stream, ptr);
+    return alloc_in(*pool, thread_in(*pool), size, alignment, stream, ptr);
+}
+
+[[gnu::noinline]] cistern_status free_unusual(void *ptr, void *stream) {
+    if (ptr == nullptr) return CISTERN_OK;
+    const MappedRange *found = find_range(ptr);
+    const PoolMode mode = found == nullptr ? PoolMode::closed : found->owner->mode.load();
+    if (mode == PoolMode::closed) return refuse_pointer(ptr, "cistern_free_async");
+    cistern_pool &pool = *found->owner;
+    if (mode == PoolMode::inherited || !is_present(pool.streams))
+        return free_without_order(*pool.provider, ptr, stream);
+    if (mode == PoolMode::watched) pool.advised.undo(*pool.provider, ptr);
+    return free_in(*found, thread_in(pool), ptr, stream);
+}
+
 }  // namespace
 }  // namespace cistern::core
 
@@ -39,36 +76,21 @@ using namespace cistern::core;
 
 cistern_status cistern_alloc_async(cistern_pool *pool, size_t size, size_t alignment, void *stream,
                                    void **ptr) {
-    if (!is_ordinary(pool, size, alignment, ptr)) [[unlikely]] {
-        const cistern_status status = check_request(pool, size, alignment, ptr, __func__);
-        if (status != CISTERN_OK || size == 0) return status;
-    }
-    *ptr = nullptr;
+    void *thread = thread_if_usual(pool, size, alignment, ptr);
+    if (thread == nullptr) [[unlikely]]
+        return alloc_unusual(pool, size, alignment, stream, ptr);
     if (!is_present(pool->streams)) return alloc_without_order(*pool, size, alignment, stream, ptr);
-    alignment = std::max(alignment, pool->least_alignment);
-    const cistern_status status =
-        pool->streams.alloc(pool->state, thread_in(*pool), size, alignment, stream, ptr);
-    if (status != CISTERN_OUT_OF_MEMORY) [[likely]]
-        return status;
-    return alloc_under_pressure(*pool, size, alignment, stream, ptr);
+    return alloc_in(*pool, thread, size, alignment, stream, ptr);
 }
 
 cistern_status cistern_free_async(void *ptr, void *stream) {
-    if (ptr == nullptr) return CISTERN_OK;
     const MappedRange *found = find_range(ptr);
-    const PoolMode mode =
-        found == nullptr ? PoolMode::closed : found->owner->mode.load(std::memory_order_relaxed);
-    if (mode == PoolMode::closed) [[unlikely]]
-        return refuse_pointer(ptr, __func__);
-    cistern_pool &pool = *found->owner;
-    if (mode != PoolMode::open || !is_present(pool.streams)) {
-        if (mode == PoolMode::inherited || !is_present(pool.streams))
-            return free_without_order(*pool.provider, ptr, stream);
-        pool.advised.undo(*pool.provider, ptr);
-    }
-    const cistern_status status =
-        pool.streams.free(pool.state, thread_in(pool), &found->range, ptr, stream);
-    return status == CISTERN_UNKNOWN_POINTER ? refuse_pointer(ptr, __func__) : status;
+    void *thread = found == nullptr ? nullptr : usual_thread_in(*found->owner);
+    if (thread == nullptr) [[unlikely]]
+        return free_unusual(ptr, stream);
+    const cistern_pool &pool = *found->owner;
+    if (!is_present(pool.streams)) return free_without_order(*pool.provider, ptr, stream);
+    return free_in(*found, thread, ptr, stream);
 }
 
 cistern_status cistern_record_stream(void *ptr, void *stream) {

@@ -23,8 +23,20 @@ void release(ThreadState &thread) {
 
 void on_thread_exit(void *thread) {
     stateless = true;
+    uintptr_t key = platform::thread_key();
+    shortcut_for(key).key.compare_exchange_strong(key, 0);
     current_thread = nullptr;
     release(*static_cast<ThreadState *>(thread));
+}
+
+// A signal handler must not find the key before the state.
+void add_shortcut(ThreadState &thread) {
+    constexpr uintptr_t being_filled = 1;
+    Shortcut &shortcut = shortcut_for(platform::thread_key());
+    uintptr_t none = 0;
+    if (!shortcut.key.compare_exchange_strong(none, being_filled)) return;
+    shortcut.state = &thread;
+    shortcut.key = platform::thread_key();
 }
 
 ThreadState *unused_state() {
@@ -58,7 +70,9 @@ ThreadState *claim_thread() {
         thread->in_use = false;
         return nullptr;
     }
-    return current_thread = thread;
+    current_thread = thread;
+    add_shortcut(*thread);
+    return thread;
 }
 
 ThreadState *first_thread() {
@@ -67,6 +81,9 @@ ThreadState *first_thread() {
 
 void forget_other_threads() {
     stateless_queries = 0;
+    for (Shortcut &shortcut : shortcuts) {
+        if (shortcut.key != 0 && shortcut.key != platform::thread_key()) shortcut.key = 0;
+    }
     for (ThreadState *thread = threads; thread != nullptr; thread = thread->next) {
         if (thread == current_thread || !thread->in_use) continue;
         thread->queries = 0;

@@ -5,6 +5,8 @@
 #include <atomic>
 #include <cstdint>
 
+#include "src/platform/process.hpp"
+
 namespace cistern::core {
 
 // Slot 0 is always null. Pools that keep nothing per thread use it, as do any beyond the last.
@@ -19,6 +21,29 @@ struct ThreadState {
 };
 
 inline constinit thread_local ThreadState *current_thread = nullptr;
+
+// A library that can be opened at run time pays a call for each look at thread-local storage. So a
+// thread also puts its state here, unless another that hashes alike was first.
+struct Shortcut {
+    std::atomic<uintptr_t> key;  // its owner's; 0 if it is free
+    std::atomic<ThreadState *> state;
+};
+
+inline constexpr unsigned shortcut_bits = 11;
+inline constinit std::array<Shortcut, size_t{1} << shortcut_bits> shortcuts{};
+
+inline Shortcut &shortcut_for(uintptr_t key) {
+    constexpr uint32_t golden_ratio = 0x9e3779b1;
+    return shortcuts[static_cast<uint32_t>(key >> 12) * golden_ratio >> (32 - shortcut_bits)];
+}
+
+// False if this thread has no shortcut.
+inline bool find_shortcut(ThreadState *&thread) {
+    const uintptr_t key = platform::thread_key();
+    const Shortcut &shortcut = shortcut_for(key);
+    thread = shortcut.state.load(std::memory_order_relaxed);
+    return shortcut.key.load(std::memory_order_relaxed) == key;
+}
 
 // Whether platform::fence_threads works. Set before any thread has a state.
 inline constinit bool can_fence_threads = false;
@@ -39,8 +64,8 @@ void wait_for_queries();
 // Bookkeeping that is reached inside this scope is not freed until it ends.
 class QueryScope {
 public:
-    QueryScope() : thread_{current_thread != nullptr ? current_thread : claim_thread()} {
-        if (thread_ == nullptr) [[unlikely]] {
+    QueryScope() {
+        if (!find_shortcut(thread_) && (thread_ = claim_thread()) == nullptr) [[unlikely]] {
             count_stateless(1);
             return;
         }
@@ -69,7 +94,7 @@ public:
 private:
     static void count_stateless(int change);
 
-    ThreadState *thread_;
+    ThreadState *thread_ = nullptr;
     uint64_t after_ = 0;
 };
 

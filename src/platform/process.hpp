@@ -1,6 +1,10 @@
 // Threads, forks and the environment.
 #pragma once
 
+#include <pthread.h>
+
+#include <cstdint>
+
 namespace cistern::platform {
 
 // Null if the variable is unset or empty, or the program runs with raised privileges.
@@ -14,6 +18,15 @@ bool on_fork(void (*prepare)(), void (*parent)(), void (*child)());
 // After on_thread_exit, a thread that calls watch_thread has hook(value) called when it exits.
 bool on_thread_exit(void (*hook)(void *value));
 bool watch_thread(void *value);
+
+// Never 0 or 1, and unique among running threads.
+inline uintptr_t thread_key() {
+#if __has_builtin(__builtin_thread_pointer)
+    return reinterpret_cast<uintptr_t>(__builtin_thread_pointer());
+#else
+    return static_cast<uintptr_t>(pthread_self());
+#endif
+}
 
 // fence_threads is a full memory fence on every running thread, once enabling it has succeeded.
 bool enable_fence_threads();
