@@ -66,13 +66,14 @@ void add_row(const std::string &name, std::function<void(State &)> body, int thr
             end_with(error);
         }
     };
-    // The allocators differ in speed by a factor of thousands, and filling one is costly. So a row
-    // sets up once and runs against the clock, instead of searching for a count of iterations.
-    // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the registry owns it
+// The allocators differ in speed by a factor of thousands, and filling one is costly. So a row
+// sets up once and runs against the clock, instead of searching for a count of iterations.
+#ifndef __clang_analyzer__  // which cannot see that the registry owns the row
     ::benchmark::RegisterBenchmark(name.c_str(), guarded)
         ->Iterations(1)
         ->Threads(threads)
         ->Unit(::benchmark::kMillisecond);
+#endif
 }
 
 void add_trace_rows(const std::string &group, void (*body)(State &, const cli::Trace &)) {
