@@ -27,6 +27,15 @@ struct Block {
 
 class BlockIndex {
 public:
+    // A large block's word. While it is hidden the block is not live, though it keeps its place.
+    struct Entry {
+        std::atomic<uint64_t> *word;
+        uint64_t value;
+
+        void hide() const { word->store(0, std::memory_order_relaxed); }
+        void show() const { word->store(value, std::memory_order_release); }
+    };
+
     cistern_status open(const Environment &environment, uintptr_t base, size_t size);
     void close(const Environment &environment);
 
@@ -59,6 +68,15 @@ public:
         if (!slab->starts_at(address - slab->base.load(std::memory_order_relaxed), index))
             return {};
         return {slab, index};
+    }
+
+    // The live large block that starts at address, or null. It needs no lock.
+    [[nodiscard]] Span *span_at(uintptr_t address, Entry &entry) const {
+        Cell &cell = cells_[cell_of(address)];
+        entry = {&cell.word, cell.word.load(std::memory_order_acquire)};
+        const bool starts_here =
+            entry.value % (uint64_t{1} << size_shift) == block_word(address, 0) && address % 2 == 0;
+        return starts_here ? cell.span : nullptr;
     }
 
     // The live block that starts at address. The caller holds the heap's lock.

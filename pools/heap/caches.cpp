@@ -108,6 +108,10 @@ void Caches::make_room_and_put(ThreadCache &thread, LaneCache &cache, Slot slot)
     Bin &bin = cache.bins[slab.size_class];
     if (bin.size() == bin.capacity() && !enlarge(bin, slab.size_class))
         flush(thread, bin, std::min(largest_batch_count, (bin.size() + 1) / 2));
+    for (Kept &kept : thread.kept) {
+        if (thread.room_bytes >= slab.block_bytes) break;
+        evict(thread, kept);
+    }
     if (thread.room_bytes < slab.block_bytes) {
         for (LaneCache *other : thread.lanes) {
             for (Bin &full : other->bins) flush(thread, full, (full.size() + 3) / 4);
@@ -135,7 +139,18 @@ void Caches::flush(ThreadCache &thread, Bin &bin, size_t count) {
     bin.resize(bin.size() - count);
 }
 
+void Caches::evict(ThreadCache &thread, Kept &kept) {
+    const size_t size = kept.size.load(std::memory_order_relaxed);
+    if (size == 0) return;
+    kept.size.store(0, std::memory_order_relaxed);
+    thread.room_bytes += size;
+    large_.take_back(kept.span, *thread.host.lane);
+}
+
 void Caches::drain(ThreadCache &thread, LaneCache &cache) {
+    if (&cache == &thread.host) {
+        for (Kept &kept : thread.kept) evict(thread, kept);
+    }
     for (Bin &bin : cache.bins) flush(thread, bin, bin.size());
     for (Slab *&slab : cache.claimed) {
         if (slab != nullptr) slabs_.unclaim(std::exchange(slab, nullptr));
@@ -166,6 +181,11 @@ void Caches::restart() {
 
 void Caches::count(size_t &blocks, size_t &bytes) const {
     for (const ThreadCache *thread : threads_) {
+        for (const Kept &kept : thread->kept) {
+            const size_t size = kept.size.load(std::memory_order_relaxed);
+            blocks += size != 0 ? 1 : 0;
+            bytes += size;
+        }
         for (const LaneCache *cache : thread->lanes) {
             for (SizeClass size_class = 0; size_class < class_count; ++size_class) {
                 const size_t count = cache->bins[size_class].size();

@@ -1,6 +1,7 @@
 // Every thread's cache: filling, emptying and stopping them. All of it needs the heap's lock.
 #pragma once
 
+#include "pools/heap/large_blocks.hpp"
 #include "pools/heap/slabs.hpp"
 #include "pools/heap/thread_cache.hpp"
 
@@ -8,8 +9,8 @@ namespace cistern::heap {
 
 class Caches {
 public:
-    Caches(const Environment &environment, Slabs &slabs)
-        : environment_{environment}, slabs_{slabs} {}
+    Caches(const Environment &environment, Slabs &slabs, LargeBlocks &large)
+        : environment_{environment}, slabs_{slabs}, large_{large} {}
     Caches(const Caches &) = delete;
     Caches &operator=(const Caches &) = delete;
 
@@ -27,6 +28,11 @@ public:
     // Frees a block of the cache's lane, and makes room so that the next ones need no lock.
     void make_room_and_put(ThreadCache &thread, LaneCache &cache, Slot slot);
 
+    // Frees the large block that the thread keeps where one of this size would go.
+    void evict_for(ThreadCache &thread, size_t size) {
+        if (size <= largest_kept_bytes) evict(thread, thread.kept_for(size));
+    }
+
     // Keeps the other threads out of their caches. self is the caller's, if it is at hand.
     void stop(const ThreadCache *self);
     void restart();
@@ -41,11 +47,13 @@ public:
 private:
     bool enlarge(Bin &bin, SizeClass size_class);
     void flush(ThreadCache &thread, Bin &bin, size_t count);
+    void evict(ThreadCache &thread, Kept &kept);
     void drain(ThreadCache &thread, LaneCache &cache);
     void remove(ThreadCache &thread, LaneCache *cache);
 
     const Environment &environment_;
     Slabs &slabs_;
+    LargeBlocks &large_;
     pools::List<ThreadCache> threads_;
 };
 

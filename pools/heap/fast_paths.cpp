@@ -28,8 +28,7 @@ bool take_and_leave(ThreadCache &thread, LaneCache *cache, size_t rounded, void 
     return is_done;
 }
 
-bool put_and_leave(ThreadCache &thread, LaneCache *cache, const cistern_range *range, void *ptr) {
-    const Slot slot = plain_slot(range, ptr);
+bool put_and_leave(ThreadCache &thread, LaneCache *cache, Slot slot, void *ptr) {
     const bool is_done = cache != nullptr && slot.slab != nullptr && is_of_lane(slot, *cache) &&
                          thread.put(cache->bins[slot.slab->size_class], ptr, slot);
     thread.leave();
@@ -53,18 +52,46 @@ LaneCache *ready_cache(ThreadCache &thread, bool has_stream, uint64_t key) {
                                             void **ptr) {
     auto *own = static_cast<ThreadCache *>(thread);
     const size_t rounded = kit::align_up(size, alignment);
-    if (rounded <= environment_.cell_bytes() && own != nullptr && own->enter_quickly() &&
-        take_and_leave(*own, &own->host, rounded, *ptr)) [[likely]]
+    if (rounded > environment_.cell_bytes()) [[unlikely]]
+        return alloc_kept(own, size, alignment, ptr);
+    if (own != nullptr && own->enter_quickly() && take_and_leave(*own, &own->host, rounded, *ptr))
+        [[likely]]
         return CISTERN_OK;
     return alloc_plain(thread, size, alignment, ptr);
 }
 
 [[gnu::flatten]] cistern_status Heap::free(void *thread, const cistern_range *range, void *ptr) {
     auto *own = static_cast<ThreadCache *>(thread);
-    if (own != nullptr && own->enter_quickly() && put_and_leave(*own, &own->host, range, ptr))
-        [[likely]]
-        return CISTERN_OK;
-    return free_plain(thread, range, ptr);
+    if (own == nullptr || !own->enter_quickly()) [[unlikely]]
+        return free_plain(thread, range, ptr);
+    const Slot slot = plain_slot(range, ptr);
+    if (slot.slab == nullptr) [[unlikely]]
+        return keep_and_leave(*own, range, ptr);
+    return put_and_leave(*own, &own->host, slot, ptr) ? CISTERN_OK : free_plain(thread, range, ptr);
+}
+
+[[gnu::noinline, gnu::flatten]] cistern_status Heap::alloc_kept(ThreadCache *thread, size_t size,
+                                                                size_t alignment, void **ptr) {
+    if (size <= largest_kept_bytes && alignment <= unit_bytes && thread != nullptr &&
+        thread->enter_quickly()) {
+        const bool is_done = thread->take_kept(kit::align_up(size, unit_bytes), *ptr);
+        thread->leave();
+        if (is_done) return CISTERN_OK;
+    }
+    return alloc_plain(thread, size, alignment, ptr);
+}
+
+[[gnu::noinline, gnu::flatten]] cistern_status Heap::keep_and_leave(ThreadCache &thread,
+                                                                    const cistern_range *range,
+                                                                    void *ptr) {
+    const Range &own = *static_cast<const Range *>(range->cookie);
+    const auto address = reinterpret_cast<uintptr_t>(ptr);
+    BlockIndex::Entry entry{};
+    Span *span = own.contains(address) ? own.index.span_at(address, entry) : nullptr;
+    const bool is_done = span != nullptr && !span->needs_parking &&
+                         span->lane == thread.host.lane && thread.keep(span, entry);
+    thread.leave();
+    return is_done ? CISTERN_OK : free_plain(&thread, range, ptr);
 }
 
 [[gnu::flatten]] cistern_status Heap::alloc_async(void *thread, size_t size, size_t alignment,
@@ -82,7 +109,7 @@ LaneCache *ready_cache(ThreadCache &thread, bool has_stream, uint64_t key) {
                                                  void *ptr, void *stream) {
     auto *own = static_cast<ThreadCache *>(thread);
     if (own != nullptr && !captures_.has_brackets() && own->enter_quickly() &&
-        put_and_leave(*own, trusted_cache(*own, stream), range, ptr)) [[likely]]
+        put_and_leave(*own, trusted_cache(*own, stream), plain_slot(range, ptr), ptr)) [[likely]]
         return CISTERN_OK;
     return free_ordered(thread, range, ptr, stream);
 }
@@ -101,10 +128,11 @@ inline cistern_status Heap::alloc_for(Caller caller, size_t size, size_t alignme
     } else if (alignment <= unit_bytes && size <= environment_.largest_block_bytes) [[likely]] {
         const size_t span_bytes = kit::align_up(size, unit_bytes);
         const std::lock_guard lock{lock_};
+        if (!caller.has_stream) caches_.evict_for(*thread, span_bytes);
         const LaneCache *cache = ready_cache(*thread, caller.has_stream, caller.key);
         Span *fit = cache == nullptr ? nullptr : cache->lane->bins.find(span_bytes);
         if (fit != nullptr && spans_.prepare() == CISTERN_OK) [[likely]] {
-            *ptr = hand_out(spans_.carve_front(fit, span_bytes));
+            *ptr = large_.hand_out(spans_.carve_front(fit, span_bytes));
             return CISTERN_OK;
         }
     }
@@ -137,7 +165,7 @@ inline cistern_status Heap::free_for(Caller caller, const cistern_range *range, 
         const LaneCache *cache = ready_cache(*thread, caller.has_stream, caller.key);
         if (span != nullptr && cache != nullptr && belongs_in(*span, *cache->lane)) [[likely]] {
             CISTERN_TRY(record_if_eager(*cache));
-            take_back(span, *cache->lane);
+            large_.take_back(span, *cache->lane);
             check_idle_limit(thread);
             return CISTERN_OK;
         }

@@ -21,7 +21,7 @@ cistern_status Heap::grow(const Request &request, const Taker &taker, bool is_pr
     Backing::Plan plan;
     CISTERN_TRY(backing_.plan(request, taker, plan));
     const size_t budget_bytes = environment_.budget_for(
-        std::max(peak_large_bytes_, large_bytes_ + request.size) + slabs_.bytes());
+        std::max(large_.peak_bytes(), large_.bytes() + request.size) + slabs_.bytes());
     const size_t held_bytes = environment_.held_bytes();
     const size_t spare_bytes = is_pressed ? 0 : budget_bytes - std::min(budget_bytes, held_bytes);
 

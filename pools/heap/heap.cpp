@@ -26,7 +26,7 @@ cistern_status Heap::try_alloc(const Caller &caller, size_t size, size_t alignme
     }
     Span *span = nullptr;
     CISTERN_TRY(take_span(caller, block_request(size, alignment), span));
-    *ptr = hand_out(span);
+    *ptr = large_.hand_out(span);
     return CISTERN_OK;
 }
 
@@ -42,7 +42,7 @@ cistern_status Heap::alloc_spilled(size_t size, size_t alignment, void **ptr) {
         CISTERN_TRY(backing_.free_segments(backing_.spill_lane(), 0, lock_));
         status = backing_.spill(block_request(size, alignment), span);
     }
-    if (status == CISTERN_OK) *ptr = hand_out(span);
+    if (status == CISTERN_OK) *ptr = large_.hand_out(span);
     return status == CISTERN_UNSUPPORTED ? CISTERN_OUT_OF_MEMORY : status;
 }
 
@@ -101,13 +101,12 @@ cistern_status Heap::free_block(const Caller &caller, const Block &block) {
     Lane &lane = *caller.lane;
     if (Span *span = block.span) {
         if (belongs_in(*span, lane) && can_rejoin(*span, lane)) {
-            take_back(span, lane);
+            large_.take_back(span, lane);
             return CISTERN_OK;
         }
         const size_t size = span->size;
         CISTERN_TRY(park(caller, block));
-        --large_blocks_;
-        large_bytes_ -= size;
+        large_.note_gone(size);
         return CISTERN_OK;
     }
     Slab &slab = *block.slot.slab;

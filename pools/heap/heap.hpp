@@ -71,6 +71,8 @@ private:
     };
 
     // fast_paths.cpp
+    cistern_status alloc_kept(ThreadCache *thread, size_t size, size_t alignment, void **ptr);
+    cistern_status keep_and_leave(ThreadCache &thread, const cistern_range *range, void *ptr);
     cistern_status alloc_plain(void *thread, size_t size, size_t alignment, void **ptr);
     cistern_status alloc_ordered(void *thread, size_t size, size_t alignment, void *stream,
                                  void **ptr);
@@ -87,8 +89,6 @@ private:
     cistern_status alloc_spilled(size_t size, size_t alignment, void **ptr);
     [[nodiscard]] Request block_request(size_t size, size_t alignment) const;
     cistern_status take_span(const Caller &caller, const Request &request, Span *&span);
-    void *hand_out(Span *span);
-    void take_back(Span *span, Lane &lane);
     cistern_status free_block(const Caller &caller, const Block &block);
     cistern_status park(const Caller &caller, const Block &block);
 
@@ -136,9 +136,6 @@ private:
     const Environment environment_;
 
     alignas(64) kit::Lock lock_;
-    size_t large_blocks_ = 0;  // live ones
-    size_t large_bytes_ = 0;
-    size_t peak_large_bytes_ = 0;  // since the last trim
     size_t asked_since_drain_bytes_ = 0;
     // After a try at the idle limit that fell short: when the next is worth it.
     size_t idle_retry_bytes_ = SIZE_MAX;
@@ -146,7 +143,8 @@ private:
     Spans spans_{environment_.services};
     Search search_;
     Slabs slabs_{environment_, spans_};
-    Caches caches_{environment_, slabs_};
+    LargeBlocks large_{spans_};
+    Caches caches_{environment_, slabs_, large_};
     Lanes lanes_{environment_};
     Captures captures_{environment_, lanes_};
     Backing backing_{environment_, spans_};
@@ -165,23 +163,6 @@ inline Block block_at(const cistern_range *entry, const void *ptr) {
 // Whether a block that is freed on the lane waits for no other.
 inline bool belongs_in(const Span &span, const Lane &lane) {
     return !span.needs_parking && (span.lane == &lane || span.lane->timeline.has_passed(span.tag));
-}
-
-inline void *Heap::hand_out(Span *span) {
-    span->state = SpanState::block;
-    span->range->index.add_block(span);
-    ++large_blocks_;
-    large_bytes_ += span->size;
-    peak_large_bytes_ = std::max(peak_large_bytes_, large_bytes_);
-    return reinterpret_cast<void *>(span->base);
-}
-
-inline void Heap::take_back(Span *span, Lane &lane) {
-    --large_blocks_;
-    large_bytes_ -= span->size;
-    span->range->index.remove_block(span);
-    const Tag inherited = span->lane == &lane ? span->tag : 0;
-    spans_.release(span, SpanState::free, lane, std::max(inherited, lane.timeline.tag_of_frees()));
 }
 
 inline cistern_status Heap::describe(void *stream, cistern_stream_info &info) const {

@@ -11,11 +11,13 @@ size_t Slabs::bytes_for(SizeClass size_class, size_t least_slots) const {
 }
 
 // Short slabs strand little memory. Long ones need little bookkeeping, so a class that is in heavy
-// use gets those.
+// use gets those. Segments grow with the pool, and must first have room for several.
 size_t Slabs::span_bytes(SizeClass size_class) const {
     const size_t long_bytes = bytes_for(size_class, long_slab_slots);
-    return class_bytes_[size_class] >= 8 * long_bytes ? long_bytes
-                                                      : bytes_for(size_class, short_slab_slots);
+    const size_t least_slabs = environment_.virtual_memory != nullptr ? 8 : 64;
+    return class_bytes_[size_class] >= least_slabs * long_bytes
+               ? long_bytes
+               : bytes_for(size_class, short_slab_slots);
 }
 
 pools::List<Slab> &Slabs::spare_for(SizeClass size_class, size_t slot_count) {

@@ -1,9 +1,11 @@
-// The small blocks that one thread keeps, for each stream that it uses.
+// The blocks that one thread keeps: small ones for each stream that it uses, and a few larger ones
+// that were freed on no stream.
 //
 // The owner touches its cache either under the heap's lock, or between enter and leave, which cost
 // no atomic instruction. Another thread needs the heap's lock and StoppedCaches.
 #pragma once
 
+#include "pools/heap/block_index.hpp"
 #include "pools/heap/hash_map.hpp"
 #include "pools/heap/lane.hpp"
 
@@ -30,6 +32,15 @@ struct Bin {
     }
     [[nodiscard]] size_t capacity() const { return static_cast<size_t>(limit - bottom); }
     void resize(size_t size) { top.store(bottom + size, std::memory_order_relaxed); }
+};
+
+inline constexpr size_t largest_kept_bytes = size_t{2} << 20;
+
+// A large block of the host lane, which is hidden from the index.
+struct Kept {
+    std::atomic<size_t> size{0};  // 0 if there is none; atomic so that statistics can read it
+    Span *span = nullptr;
+    BlockIndex::Entry entry{};
 };
 
 struct LaneCache {
@@ -115,6 +126,35 @@ public:
         return true;
     }
 
+    // It keeps one block of each class.
+    Kept &kept_for(size_t size) { return kept[class_of(size)]; }
+
+    // False if it has none that is large enough and wastes less than a sixteenth.
+    bool take_kept(size_t size, void *&block) {
+        Kept &place = kept_for(size);
+        const size_t kept_bytes = place.size.load(std::memory_order_relaxed);
+        if (kept_bytes - size >= size / 16) return false;
+        place.size.store(0, std::memory_order_relaxed);
+        room_bytes += kept_bytes;
+        block = reinterpret_cast<void *>(place.span->base);
+        place.entry.show();
+        return true;
+    }
+
+    // False if there is no room.
+    bool keep(Span *span, BlockIndex::Entry entry) {
+        const size_t size = span->size;
+        if (size > largest_kept_bytes || size > room_bytes) return false;
+        Kept &place = kept_for(size);
+        if (place.size.load(std::memory_order_relaxed) != 0) return false;
+        room_bytes -= size;
+        place.span = span;
+        place.entry = entry;
+        place.size.store(size, std::memory_order_relaxed);
+        entry.hide();
+        return true;
+    }
+
 private:
     enum class Gate : uint8_t { open, open_with_fence, stopped };
 
@@ -133,6 +173,7 @@ public:
     size_t room_bytes;
     LaneCache *latest = &host;
     LaneCache host;
+    std::array<Kept, class_of(largest_kept_bytes) + 1> kept{};
     HashMap<LaneCache> by_key;
     pools::List<LaneCache> lanes;  // host too
 

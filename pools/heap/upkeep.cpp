@@ -38,7 +38,7 @@ void Heap::free_spare_bookkeeping(const ThreadCache *self) {
 // A failure is nobody's to hear of: the memory stays, for a later free or a trim.
 void Heap::shrink_to_idle_limit(const ThreadCache *self) {
     const size_t limit_bytes = environment_.idle_limit_bytes;
-    const size_t used_bytes = large_bytes_ + slabs_.bytes();
+    const size_t used_bytes = large_.bytes() + slabs_.bytes();
     const auto is_within = [&] {
         const size_t held_bytes = environment_.held_bytes();
         return held_bytes - std::min(held_bytes, used_bytes) <= limit_bytes;
@@ -49,7 +49,7 @@ void Heap::shrink_to_idle_limit(const ThreadCache *self) {
 
     // Half the limit, so that the next frees find room.
     const size_t keep_bytes = used_bytes + limit_bytes / 2;
-    peak_large_bytes_ = large_bytes_;
+    large_.restart_peak();
     if (give_back_idle(self, keep_bytes) == CISTERN_OK) {
         backing_.free_segments(backing_.spill_lane(), keep_bytes, lock_);
         backing_.free_segments(lanes_.host(), keep_bytes, lock_);
@@ -62,7 +62,7 @@ void Heap::shrink_to_idle_limit(const ThreadCache *self) {
 
 cistern_status Heap::trim(size_t keep_bytes) {
     const std::lock_guard lock{lock_};
-    peak_large_bytes_ = large_bytes_;
+    large_.restart_peak();
     cistern_status status = shrink_and_wait(keep_bytes);
     if (status == CISTERN_OK && keep_bytes == 0) status = lanes_.forget_released(lock_);
     free_spare_bookkeeping(nullptr);
@@ -134,8 +134,8 @@ Heap::Usage Heap::usage() const {
     caches_.count(cached_blocks, cached_bytes);
     // A block that moves between running threads' caches may be counted in both.
     const auto less = [](size_t whole, size_t part) { return whole - std::min(whole, part); };
-    return {large_blocks_ + less(slabs_.taken_blocks(), cached_blocks + parking_.small_blocks()),
-            large_bytes_ + less(slabs_.taken_bytes(), cached_bytes + parking_.small_bytes()),
+    return {less(large_.count() + slabs_.taken_blocks(), cached_blocks + parking_.small_blocks()),
+            less(large_.bytes() + slabs_.taken_bytes(), cached_bytes + parking_.small_bytes()),
             cached_bytes};
 }
 
