@@ -130,6 +130,7 @@ private:
     void check_idle_limit(const ThreadCache *self);
     void shrink_to_idle_limit(const ThreadCache *self);
     cistern_status shrink_and_wait(size_t keep_bytes);
+    cistern_status free_every_block();
     void free_spare_bookkeeping(const ThreadCache *self);
     [[nodiscard]] Usage usage() const;
 
@@ -137,8 +138,10 @@ private:
 
     alignas(64) kit::Lock lock_;
     size_t asked_since_drain_bytes_ = 0;
-    // After a try at the idle limit that fell short: when the next is worth it.
-    size_t idle_retry_bytes_ = SIZE_MAX;
+    // After a try at the idle limit that fell short, the next is worth it once used bytes are down
+    // to the first of these, held bytes are above the second, or after some frees.
+    size_t idle_retry_used_bytes_ = SIZE_MAX;
+    size_t idle_retry_held_bytes_ = 0;
     size_t frees_until_idle_retry_ = 0;
     Spans spans_{environment_.services};
     Search search_;

@@ -43,9 +43,14 @@ void Heap::shrink_to_idle_limit(const ThreadCache *self) {
         const size_t held_bytes = environment_.held_bytes();
         return held_bytes - std::min(held_bytes, used_bytes) <= limit_bytes;
     };
-    if (is_within()) return;
+    if (is_within()) {
+        idle_retry_used_bytes_ = SIZE_MAX;
+        return;
+    }
     // What is left may be pending, or in pages that are partly live.
-    if (used_bytes > idle_retry_bytes_ && frees_until_idle_retry_-- != 0) return;
+    if (used_bytes > idle_retry_used_bytes_ &&
+        environment_.held_bytes() <= idle_retry_held_bytes_ && frees_until_idle_retry_-- != 0)
+        return;
 
     // Half the limit, so that the next frees find room.
     const size_t keep_bytes = used_bytes + limit_bytes / 2;
@@ -56,7 +61,8 @@ void Heap::shrink_to_idle_limit(const ThreadCache *self) {
     }
     constexpr size_t frees_between_tries = 16;
     frees_until_idle_retry_ = frees_between_tries;
-    idle_retry_bytes_ =
+    idle_retry_held_bytes_ = environment_.held_bytes();
+    idle_retry_used_bytes_ =
         is_within() ? SIZE_MAX : used_bytes - std::min(used_bytes, environment_.step_bytes);
 }
 
@@ -94,6 +100,12 @@ cistern_status Heap::shrink_and_wait(size_t keep_bytes) {
 
 cistern_status Heap::reset() {
     const std::lock_guard lock{lock_};
+    CISTERN_TRY(free_every_block());
+    check_idle_limit(nullptr);
+    return CISTERN_OK;
+}
+
+cistern_status Heap::free_every_block() {
     const StoppedCaches stopped{caches_, nullptr};
     caches_.drain();
     captures_.release_unwatched();
