@@ -19,7 +19,8 @@ CISTERN_API cistern_status cistern_pressure_add_callback(cistern_pressure_callba
                                                          void *user_data);
 
 /* Once it returns, the callback is not running with this data on another thread, and is not called
- * again. A pair that was never added is fine. */
+ * again. So two callbacks must not remove each other. Called from a callback, it does not wait for
+ * a pair that was removed already. A pair that was never added is fine. */
 CISTERN_API void cistern_pressure_remove_callback(cistern_pressure_callback callback,
                                                   void *user_data);
 

@@ -11,8 +11,9 @@ namespace {
 
 // Entries are reused and never freed, so a thread keeps its place while it holds no lock.
 struct Subscriber {
-    cistern_pressure_callback callback = nullptr;  // null once removed
+    cistern_pressure_callback callback = nullptr;
     void *user_data = nullptr;
+    bool is_removed = false;
     uint64_t serial = 0;
     std::atomic<size_t> callers{0};
     Subscriber *next = nullptr;
@@ -38,16 +39,25 @@ Subscriber *find_oldest(Matches matches) {
 
 Subscriber *find_pair(cistern_pressure_callback callback, void *user_data) {
     return find_oldest([&](const Subscriber &entry) {
-        return entry.callback == callback && entry.user_data == user_data;
+        return !entry.is_removed && entry.callback == callback && entry.user_data == user_data;
     });
+}
+
+// Whether another thread is still in a call that began before the pair was removed.
+bool has_late_caller(cistern_pressure_callback callback, void *user_data) {
+    const std::lock_guard lock{locks::tables};
+    const Subscriber *late = find_oldest([&](const Subscriber &entry) {
+        return entry.is_removed && entry.callback == callback && entry.user_data == user_data &&
+               entry.callers > (&entry == running ? 1U : 0U);
+    });
+    return late != nullptr;
 }
 
 // Calls the oldest subscriber that is newer than serial, which becomes its. False if there is none.
 bool call_next(uint64_t &serial, cistern_pool &pool, size_t size) {
     std::unique_lock lock{locks::tables};
-    Subscriber *next = find_oldest([serial](const Subscriber &entry) {
-        return entry.callback != nullptr && entry.serial > serial;
-    });
+    Subscriber *next = find_oldest(
+        [serial](const Subscriber &entry) { return !entry.is_removed && entry.serial > serial; });
     if (next == nullptr) return false;
     serial = next->serial;
     ++next->callers;
@@ -87,21 +97,26 @@ cistern_status alloc_under_pressure(cistern_pool &pool, size_t size, size_t alig
         return status != CISTERN_OUT_OF_MEMORY;
     };
     const cistern_provider &provider = *pool.provider;
-    const bool exceeds_device = provider.info.kind == CISTERN_MEMORY_DEVICE &&
-                                provider.info.total_bytes != 0 && size > provider.info.total_bytes;
-    if (size <= pool.limit_bytes && !exceeds_device && provider_calls == 0) {
+    const auto trim_and_retry = [&](cistern_pool &other) {
+        if (&other == &pool || other.held_bytes == 0 || other.ops.trim == nullptr ||
+            !share_memory(provider, *other.provider))
+            return false;
+        other.ops.trim(other.state, 0);
+        return retry();
+    };
+    const auto retry_after_siblings = [&] {
         // Nothing that another pool does makes room under this one's limit.
-        const bool may_help = size <= pool.limit_bytes - pool.held_bytes;
-        const auto relieve = [&](cistern_pool &other) {
-            if (&other == &pool || other.held_bytes == 0 || other.ops.trim == nullptr ||
-                !share_memory(provider, *other.provider))
-                return false;
-            other.ops.trim(other.state, 0);
-            return retry();
-        };
-        if (may_help && visit_open_pools(relieve)) return status;
+        const size_t least_bytes = std::max(size, provider.info.granularity_bytes);
+        return least_bytes <= pool.limit_bytes - pool.held_bytes &&
+               visit_open_pools(trim_and_retry);
+    };
+    const bool exceeds_total = provider.info.kind != CISTERN_MEMORY_MANAGED &&
+                               provider.info.total_bytes != 0 && size > provider.info.total_bytes;
+    if (size <= pool.limit_bytes && !exceeds_total && provider_calls == 0) {
+        if (retry_after_siblings()) return status;
         for (uint64_t serial = 0; running == nullptr && call_next(serial, pool, size);) {
-            if (retry()) return status;
+            // What the callback freed may be lying idle in a sibling.
+            if (retry() || retry_after_siblings()) return status;
         }
     }
     if (!is_present(provider.fallback)) return status;
@@ -138,27 +153,25 @@ cistern_status cistern_pressure_add_callback(cistern_pressure_callback callback,
     return guarded([&] {
         const std::lock_guard lock{locks::tables};
         if (find_pair(callback, user_data) != nullptr) return;
-        Subscriber *entry = find_oldest(
-            [](const Subscriber &old) { return old.callback == nullptr && old.callers == 0; });
+        Subscriber *entry =
+            find_oldest([](const Subscriber &old) { return old.is_removed && old.callers == 0; });
         if (entry == nullptr) {
             entry = new Subscriber;
             entry->next = std::exchange(subscribers, entry);
         }
         entry->callback = callback;
         entry->user_data = user_data;
+        entry->is_removed = false;
         entry->serial = ++last_serial;
     });
 }
 
 void cistern_pressure_remove_callback(cistern_pressure_callback callback, void *user_data) {
     std::unique_lock lock{locks::tables};
-    Subscriber *entry = callback == nullptr ? nullptr : find_pair(callback, user_data);
-    if (entry == nullptr) return;
-    entry->callback = nullptr;
-    // Counting as a caller keeps the entry from being reused meanwhile.
-    ++entry->callers;
+    Subscriber *entry = find_pair(callback, user_data);
+    if (entry != nullptr) entry->is_removed = true;
     lock.unlock();
-    const size_t own_calls = entry == running ? 2 : 1;
-    cistern::kit::wait_until([&] { return entry->callers <= own_calls; });
-    --entry->callers;
+    // Whoever removed it first may be waiting for the callback that this thread is in.
+    if (entry == nullptr && running != nullptr) return;
+    cistern::kit::wait_until([&] { return !has_late_caller(callback, user_data); });
 }
