@@ -2,5 +2,8 @@ cistern_add_test(pools_test LIBRARIES cistern::cistern cistern_test_gpu SOURCES
   cost_test.cpp model.cpp model_owner.cpp model_test.cpp neighbour_test.cpp untouchable_test.cpp)
 add_dependencies(pools_test cistern_cuda)
 
+cistern_add_test(footprint_test LIBRARIES cistern::cistern cistern_test_gpu SOURCES
+  move_test.cpp pressure_test.cpp ../conformance/fixture.cpp)
+
 cistern_add_test(heap_parts_test SOURCES heap_parts_test.cpp)
 target_include_directories(heap_parts_test PRIVATE ${PROJECT_SOURCE_DIR}/include)

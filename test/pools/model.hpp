@@ -25,6 +25,8 @@ public:
     // Checks all data, frees every block, and checks that all memory comes back.
     void finish();
 
+    [[nodiscard]] size_t moved_pages() const { return pool_.stats().moved_pages; }
+
 private:
     static constexpr uint8_t scribble = 0xff;
     static constexpr size_t sample_capacity = 64 * kib;

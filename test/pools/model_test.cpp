@@ -17,12 +17,13 @@ void run_seeds(const std::function<void(uint64_t)> &run) {
     }
 }
 
-void run_model(Gpu *gpu, const std::string &keys, uint64_t seed) {
+void run_model(Gpu *gpu, const std::string &keys, uint64_t seed, size_t least_moves = 0) {
     Model model(gpu, keys, seed);
     for (int step = 0; step < 2000; ++step) {
         model.step();
         ASSERT_FALSE(testing::Test::HasFailure()) << "at step " << step;
     }
+    EXPECT_GE(model.moved_pages(), least_moves);
     model.finish();
 }
 
@@ -56,6 +57,25 @@ TEST_P(HeapOnTheSimulatedGpu, AgreesWithTheModel) {
 INSTANTIATE_TEST_SUITE_P(, HeapOnTheSimulatedGpu,
                          testing::Combine(testing::Values("streams=checked", "streams=declared"),
                                           testing::Values("", ",limit=6MiB"), testing::Bool()));
+
+// The streams key. Fine pages under a tight limit put many of the model's blocks in windows.
+class WindowsOnTheSimulatedGpu : public testing::TestWithParam<std::string> {};
+
+TEST_P(WindowsOnTheSimulatedGpu, AgreeWithTheModel) {
+    run_seeds([](uint64_t seed) {
+        simulated::Profile profile;
+        profile.granularity_bytes = 16 * kib;
+        profile.stream_ids = profile.context_events = seed % 3 != 0;
+        profile.order = seed % 2 == 0 ? simulated::Order::random : simulated::Order::late;
+        profile.seed = seed;
+        const auto gpu = open_gpu(Backend::simulated_cuda, profile);
+        run_model(gpu.get(), GetParam() + ",limit=4MiB", seed, 20);
+        expect_driver_left_clean(*gpu);
+    });
+}
+
+INSTANTIATE_TEST_SUITE_P(, WindowsOnTheSimulatedGpu,
+                         testing::Values("streams=checked", "streams=declared"));
 
 }  // namespace
 }  // namespace cistern::test
