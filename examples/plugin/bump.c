@@ -252,7 +252,7 @@ static const cistern_pool_ops pool_ops = {
     .get_group = get_group,
 };
 
-__attribute__((visibility("default"))) const cistern_plugin *cistern_plugin_bump(void) {
+CISTERN_PLUGIN_EXPORT const cistern_plugin *cistern_plugin_bump(void) {
     static const cistern_plugin plugin = {
         .struct_size = sizeof plugin,
         .abi_version = CISTERN_PLUGIN_ABI_VERSION,

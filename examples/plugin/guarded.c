@@ -105,7 +105,7 @@ static const cistern_provider_ops provider_ops = {
     .available = available,
 };
 
-__attribute__((visibility("default"))) const cistern_plugin *cistern_plugin_guarded(void) {
+CISTERN_PLUGIN_EXPORT const cistern_plugin *cistern_plugin_guarded(void) {
     static const cistern_plugin plugin = {
         .struct_size = sizeof plugin,
         .abi_version = CISTERN_PLUGIN_ABI_VERSION,

@@ -77,14 +77,10 @@ static cistern_status release(void *provider, void *ptr, size_t size) {
 static cistern_status available(void *provider, size_t *available_bytes) {
     struct quota *self = provider;
     *available_bytes = self->quota_bytes - atomic_load(&self->used_bytes);
-    /* The op is optional, so the upstream may lack it. */
-    const cistern_upstream *upstream = self->upstream;
     size_t below = SIZE_MAX;
-    const cistern_status status = upstream->ops->available == NULL
-                                      ? CISTERN_UNSUPPORTED
-                                      : upstream->ops->available(upstream->provider, &below);
+    const cistern_status status = self->upstream->ops->available(self->upstream->provider, &below);
     if (status == CISTERN_OK && below < *available_bytes) *available_bytes = below;
-    return status == CISTERN_UNSUPPORTED ? CISTERN_OK : status;
+    return status == CISTERN_UNSUPPORTED ? CISTERN_OK : status; /* the upstream may not know */
 }
 
 static const cistern_provider_ops provider_ops = {
@@ -99,7 +95,7 @@ static const cistern_provider_ops provider_ops = {
     .available = available,
 };
 
-__attribute__((visibility("default"))) const cistern_plugin *cistern_plugin_quota(void) {
+CISTERN_PLUGIN_EXPORT const cistern_plugin *cistern_plugin_quota(void) {
     static const cistern_plugin plugin = {
         .struct_size = sizeof plugin,
         .abi_version = CISTERN_PLUGIN_ABI_VERSION,

@@ -44,8 +44,8 @@ struct Fallback {
 };
 
 cistern_status create(const cistern_provider_args *args, void **provider) {
-    *provider = kit::create<Fallback>(*args->services, *args->services, *args->upstream,
-                                      *args->upstream->next);
+    *provider = kit::create<Fallback>(*args->services, *args->services, args->upstream[0],
+                                      args->upstream[1]);
     return *provider == nullptr ? CISTERN_OUT_OF_MEMORY : CISTERN_OK;
 }
 

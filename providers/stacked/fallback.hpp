@@ -4,7 +4,8 @@
 
 namespace cistern::stacked {
 
-// The provider behind the fallback key. It has two upstreams: the preferred one, then the other.
+// The provider behind the fallback key. Its upstream is an array of two: the preferred one, then
+// the other.
 extern const cistern_provider_ops fallback_ops;
 
 }  // namespace cistern::stacked

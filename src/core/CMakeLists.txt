@@ -1,7 +1,8 @@
 # libcistern: the core, with the providers and pools that need no other library.
 set(exporting
   block.cpp capture.cpp classify.cpp error.cpp log.cpp managed.cpp open_pools.cpp pool.cpp pool_open.cpp
-  pressure.cpp provider.cpp provider_features.cpp registration.cpp registry.cpp stream.cpp transfer.cpp)
+  pressure.cpp provider.cpp provider_features.cpp registration.cpp registry.cpp stream.cpp transfer.cpp
+  upstream.cpp)
 set(core
   address_map.cpp advised_blocks.cpp bookkeeping.cpp held.cpp operand.cpp options.cpp
   plugin_files.cpp recorded_streams.cpp runtime.cpp services.cpp size.cpp spec.cpp text.cpp

@@ -40,20 +40,26 @@ cistern_status write_struct(Struct *theirs, Struct ours, const char *function) {
     return CISTERN_OK;
 }
 
-// How much of a group is required. An op that a group gains after its first release is optional, so
-// such a group specialises this with that op's offset.
+// A group is a size and then only functions.
 template <typename Group>
-inline constexpr size_t required_bytes = sizeof(Group);
+inline constexpr size_t op_count = (sizeof(Group) - sizeof(size_t)) / sizeof(void (*)());
 
-// Whether a group, which is a size and then only functions, has all the required ones.
+// An op that a group gains after its first release is optional, so such a group specialises this.
+template <typename Group>
+inline constexpr size_t required_count = op_count<Group>;
+
+template <typename Op, typename Group>
+Op op_at(const Group &group, size_t index) {
+    Op op = nullptr;
+    std::memcpy(&op, reinterpret_cast<const char *>(&group) + sizeof(size_t) + index * sizeof op,
+                sizeof op);
+    return op;
+}
+
 template <typename Group>
 bool is_complete(const Group &group) {
-    const auto *bytes = reinterpret_cast<const char *>(&group);
-    for (size_t offset = sizeof(size_t); offset < required_bytes<Group>;
-         offset += sizeof(void (*)())) {
-        void (*op)() = nullptr;
-        std::memcpy(&op, bytes + offset, sizeof op);
-        if (op == nullptr) return false;
+    for (size_t index = 0; index < required_count<Group>; ++index) {
+        if (op_at<void (*)()>(group, index) == nullptr) return false;
     }
     return true;
 }

@@ -38,19 +38,39 @@ cistern_status count_release(cistern_pool &pool, size_t size, cistern_status sta
     return status;
 }
 
+// Pools place blocks by the declared alignment, so a segment that breaks it would be overrun.
+cistern_status check_segment(const cistern_provider &provider, void *segment, size_t size) {
+    const size_t alignment = provider.info.alignment_bytes;
+    if (segment != nullptr && reinterpret_cast<uintptr_t>(segment) % alignment == 0)
+        return CISTERN_OK;
+    if (segment == nullptr)
+        return fail(CISTERN_DRIVER_ERROR, "the provider's alloc succeeded with a null pointer");
+    provider.ops.free(provider.state, segment, size);
+    return fail(CISTERN_DRIVER_ERROR,
+                "the provider gave %p, which is not aligned to the %zu that it declares", segment,
+                alignment);
+}
+
 }  // namespace
 
 cistern_status segment_alloc(cistern_pool *owner, size_t size, cistern_source source, void **ptr) {
+    if (const size_t unit = owner->provider->info.alignment_bytes; size == 0 || size % unit != 0) {
+        return fail(CISTERN_INVALID_ARGUMENT,
+                    "the pool asked for %zu bytes, which is no positive multiple of its provider's "
+                    "alignment of %zu",
+                    size, unit);
+    }
     const auto &fallback = owner->provider->fallback;
     const bool has_fallback = is_present(fallback) && may_fall_back();
     if (source == CISTERN_SOURCE_FALLBACK && !has_fallback) return CISTERN_UNSUPPORTED;
     return hold(*owner, size, [&](const cistern_provider &provider) {
-        const cistern_status status = source == CISTERN_SOURCE_FALLBACK
-                                          ? CISTERN_OUT_OF_MEMORY
-                                          : provider.ops.alloc(provider.state, size, ptr);
+        cistern_status status = source == CISTERN_SOURCE_FALLBACK
+                                    ? CISTERN_OUT_OF_MEMORY
+                                    : provider.ops.alloc(provider.state, size, ptr);
         const bool falls_back =
             status == CISTERN_OUT_OF_MEMORY && source != CISTERN_SOURCE_OWN && has_fallback;
-        return falls_back ? fallback.alloc(fallback.state, size, ptr) : status;
+        if (falls_back) status = fallback.alloc(fallback.state, size, ptr);
+        return status == CISTERN_OK ? check_segment(provider, *ptr, size) : status;
     });
 }
 

@@ -1,5 +1,7 @@
 #include "src/core/options.hpp"
 
+#include <charconv>
+
 #include "src/core/abi.hpp"
 #include "src/core/size.hpp"
 #include "src/core/text.hpp"
@@ -48,6 +50,15 @@ Value parse_value(const cistern_option &key, std::string_view text, uint64_t who
                 refuse(key, text, "write a share from 0% to 100%, such as 2.5%");
             return {std::to_string(*share) + "ppm", *share};
         }
+        case CISTERN_OPTION_INTEGER: {
+            const std::string digits = folded(text);
+            const char *end = digits.data() + digits.size();
+            uint64_t number = 0;
+            const auto [stop, error] = std::from_chars(digits.data(), end, number);
+            if (error != std::errc{} || stop != end)
+                refuse(key, text, "write a whole number from 0, of at most 64 bits");
+            return {std::to_string(number), number};
+        }
         default:
             return {std::string{text}, 0};
     }
@@ -60,12 +71,26 @@ const Value *find_value(const cistern_options *options, const char *key) {
 
 }  // namespace
 
-Keys read_keys(const cistern_option *options, size_t count) {
+void refuse_key(std::string_view plugin, std::string_view key, const char *problem) {
+    throw Error{CISTERN_INVALID_ARGUMENT,
+                "plugin " + quoted(plugin) + " is faulty: its key " + quoted(key) + " " + problem};
+}
+
+Keys read_keys(std::string_view plugin, const cistern_option *options, size_t count) {
     Keys keys;
     for (const cistern_option *entry = options; keys.size() < count;) {
         const cistern_option key = read_struct(entry);
-        if (key.key == nullptr || (key.type == CISTERN_OPTION_CHOICE && key.choices == nullptr)) {
-            throw Error{CISTERN_INVALID_ARGUMENT, "a plugin's option lacks its key or its choices"};
+        const std::string_view name = key.key == nullptr ? "" : key.key;
+        if (!is_identifier(name))
+            refuse_key(plugin, name, "must be lower-case letters, digits and underscores");
+        if (declares(keys, name)) refuse_key(plugin, name, "is declared twice");
+        if (key.type == CISTERN_OPTION_CHOICE && key.choices == nullptr)
+            refuse_key(plugin, name, "lacks its choices");
+        // Taken for text, its number would be 0 whatever the spec says.
+        if (key.type > CISTERN_OPTION_INTEGER) {
+            throw Error{CISTERN_VERSION_MISMATCH,
+                        "plugin " + quoted(plugin) +
+                            " needs a later Cistern, for the type of its key " + quoted(name)};
         }
         keys.push_back(key);
         entry = reinterpret_cast<const cistern_option *>(reinterpret_cast<const char *>(entry) +

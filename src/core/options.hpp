@@ -23,7 +23,10 @@ using Keys = std::vector<cistern_option>;
 // The functions that take settings throw Error.
 
 // A plugin's array, whose entries may be shorter or longer than ours.
-Keys read_keys(const cistern_option *options, size_t count);
+Keys read_keys(std::string_view plugin, const cistern_option *options, size_t count);
+
+// Blames the plugin's declaration of the key.
+[[noreturn]] void refuse_key(std::string_view plugin, std::string_view key, const char *problem);
 
 bool declares(const Keys &keys, std::string_view key);
 void refuse_unknown_keys(const Settings &settings, const Keys &keys);

@@ -27,7 +27,10 @@ struct PoolChoice {
         : name{settings.contains("pool") ? folded(settings.at("pool"))
                                          : core_keys[0].default_value},
           ops{find_pool_ops(name)},
-          keys{read_keys(ops.options, ops.option_count)} {
+          keys{read_keys(name, ops.options, ops.option_count)} {
+        for (const cistern_option &key : core_keys) {
+            if (declares(keys, key.key)) refuse_key(name, key.key, "is one that every pool has");
+        }
         keys.insert(keys.end(), core_keys.begin(), core_keys.end());
     }
 
@@ -115,32 +118,16 @@ cistern_pool *create_pool(cistern_provider &provider, const PoolChoice &choice,
 // Every key is checked before a driver is looked for, so a typing mistake shows on any machine.
 void check_settings(const Spec &spec, const PoolChoice &choice) {
     Keys keys = provider_keys(spec.provider);
+    for (const auto &[key, value] : spec.settings) {
+        if (!declares(keys, key) || !declares(choice.keys, key)) continue;
+        throw Error{CISTERN_INVALID_ARGUMENT,
+                    "both provider " + quoted(spec.provider) + " and pool " + quoted(choice.name) +
+                        " have the key " + quoted(key) +
+                        "; give it to cistern_provider_create or to cistern_pool_create"};
+    }
     keys.insert(keys.end(), choice.keys.begin(), choice.keys.end());
     refuse_unknown_keys(spec.settings, keys);
     resolve_options(spec.settings, choice.keys, UINT64_MAX);
-}
-
-// What auto has learnt from the GPU providers that it passed over.
-struct PassedOver {
-    Keys keys;
-    std::string reasons;
-};
-
-// Null if the provider does not work here.
-ProviderReference try_gpu(const Spec &spec, const PoolChoice &choice, PassedOver &passed) {
-    try {
-        const Keys keys = provider_keys(spec.provider);
-        passed.keys.insert(passed.keys.end(), keys.begin(), keys.end());
-        check_settings(spec, choice);
-        return create_provider(spec, nullptr);
-    } catch (const Error &error) {
-        if (error.status == CISTERN_INVALID_ARGUMENT) throw;
-        // Having no such GPU is normal. Having one that fails is worth a word.
-        log(error.status == CISTERN_UNAVAILABLE ? CISTERN_LOG_INFO : CISTERN_LOG_WARNING,
-            "auto passes over %s: %s", spec.provider.c_str(), error.message.c_str());
-        passed.reasons.append("; ").append(spec.provider).append(": ").append(error.message);
-        return nullptr;
-    }
 }
 
 ProviderReference named_provider(const Spec &spec, const PoolChoice &choice) {
@@ -148,30 +135,63 @@ ProviderReference named_provider(const Spec &spec, const PoolChoice &choice) {
     return create_provider(spec, nullptr);
 }
 
-ProviderReference automatic_provider(Spec spec, const PoolChoice &choice) {
+// It checks the value too, so that a bad one shows on any machine.
+bool suits_some_gpu(const Settings::value_type &setting) {
+    for (const Vendor &vendor : vendors) {
+        try {
+            const Keys keys = provider_keys(vendor.provider);
+            if (!declares(keys, setting.first)) continue;
+            resolve_options({setting}, keys, 0);
+            return true;
+        } catch (const Error &error) {
+            if (error.status == CISTERN_INVALID_ARGUMENT) throw;
+        }
+    }
+    return false;
+}
+
+// One spec must serve every machine, so the keys that only other GPUs have are left out.
+ProviderReference candidate(Spec spec, const char *provider, const PoolChoice &choice) {
+    spec.provider = provider;
+    const Keys keys = provider_keys(provider);
+    std::erase_if(spec.settings, [&](const auto &setting) {
+        return !declares(keys, setting.first) && !declares(choice.keys, setting.first) &&
+               suits_some_gpu(setting);
+    });
+    return named_provider(spec, choice);
+}
+
+// Null if the provider does not work here, which it adds to the reasons.
+ProviderReference try_gpu(const Spec &spec, const char *provider, const PoolChoice &choice,
+                          std::string &reasons) {
+    try {
+        return candidate(spec, provider, choice);
+    } catch (const Error &error) {
+        if (error.status == CISTERN_INVALID_ARGUMENT) throw;
+        // Having no such GPU is normal. Having one that fails is worth a word.
+        log(error.status == CISTERN_UNAVAILABLE ? CISTERN_LOG_INFO : CISTERN_LOG_WARNING,
+            "auto passes over %s: %s", provider, error.message.c_str());
+        reasons.append("; ").append(provider).append(": ").append(error.message);
+        return nullptr;
+    }
+}
+
+ProviderReference automatic_provider(const Spec &spec, const PoolChoice &choice) {
     if (spec.device >= 0) {
         throw Error{CISTERN_INVALID_ARGUMENT,
                     "auto takes no device; name a provider, as in cuda:1"};
     }
     const std::string memory =
         spec.settings.contains("memory") ? folded(spec.settings.at("memory")) : "";
-    PassedOver passed;
     if (memory != "host") {
+        std::string reasons;
         for (const Vendor &vendor : vendors) {
-            spec.provider = vendor.provider;
-            if (ProviderReference gpu = try_gpu(spec, choice, passed)) return gpu;
+            if (ProviderReference gpu = try_gpu(spec, vendor.provider, choice, reasons)) return gpu;
         }
-        if (!memory.empty()) {
-            throw Error{CISTERN_UNAVAILABLE,
-                        "no GPU here has " + memory + " memory" + passed.reasons};
-        }
+        if (!memory.empty())
+            throw Error{CISTERN_UNAVAILABLE, "no GPU here has " + memory + " memory" + reasons};
     }
-    spec.provider = "os";
-    const Keys host_keys = provider_keys(spec.provider);
-    std::erase_if(spec.settings, [&](const auto &setting) {
-        return declares(passed.keys, setting.first) && !declares(host_keys, setting.first);
-    });
-    return named_provider(spec, choice);
+    return candidate(spec, "os", choice);
 }
 
 cistern_pool *open_pool(const Spec &spec) {

@@ -9,7 +9,9 @@
 #include "src/core/registry.hpp"
 #include "src/core/runtime.hpp"
 #include "src/core/services.hpp"
+#include "src/core/text.hpp"
 #include "src/core/threads.hpp"
+#include "src/core/upstream.hpp"
 
 namespace cistern::core {
 namespace {
@@ -18,6 +20,23 @@ constinit std::atomic<cistern_provider *> providers{nullptr};
 
 // In the order of cistern_memory_kind.
 constexpr std::array kind_names{"", "host", "pinned", "device", "managed"};
+
+bool lists_kinds(const cistern_option &key) {
+    if (key.type != CISTERN_OPTION_CHOICE) return false;
+    const std::vector<std::string> choices = split(key.choices, '|');
+    return std::all_of(choices.begin(), choices.end(), [](const std::string &choice) {
+        return std::find(kind_names.begin() + 1, kind_names.end(), choice) != kind_names.end();
+    });
+}
+
+// The core reads and sets these two keys.
+void check_meaning(const std::string &plugin, const cistern_option &key) {
+    const std::string_view name = key.key;
+    if (name == "memory" && !lists_kinds(key))
+        refuse_key(plugin, name, "must be a choice among host, pinned, device and managed");
+    if (name == "upstream" && key.type != CISTERN_OPTION_TEXT)
+        refuse_key(plugin, name, "must be text, for it holds a spec");
+}
 
 void copy_setup(const cistern_provider_setup *given, Recipe &recipe) {
     if (given != nullptr && given->struct_size < sizeof(size_t)) {
@@ -86,12 +105,8 @@ void find_upstream(cistern_provider &provider, cistern_options &options) {
 // The provider has its ops, its recipe and its upstreams.
 ProviderReference start(std::unique_ptr<cistern_provider> provider, cistern_options options) {
     std::vector<cistern_upstream> &views = provider->upstream_views;
-    views.reserve(provider->upstreams.size());
-    for (const ProviderReference &upstream : provider->upstreams) {
-        if (!views.empty()) views.back().next = views.data() + views.size();
-        views.push_back(
-            {sizeof(cistern_upstream), upstream->state, &upstream->ops, &upstream->info, nullptr});
-    }
+    for (const ProviderReference &upstream : provider->upstreams)
+        views.push_back(view_of(*upstream));
     const Recipe &recipe = provider->recipe;
     const cistern_provider_args args{sizeof args,
                                      &services(),
@@ -157,7 +172,9 @@ bool stays_with_parent(const cistern_provider &provider) {
 
 Keys provider_keys(const std::string &name) {
     const cistern_provider_ops ops = find_provider_ops(name);
-    return read_keys(ops.options, ops.option_count);
+    Keys keys = read_keys(name, ops.options, ops.option_count);
+    for (const cistern_option &key : keys) check_meaning(name, key);
+    return keys;
 }
 
 ProviderReference create_provider(const Spec &spec, const cistern_provider_setup *setup) {

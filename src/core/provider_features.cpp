@@ -9,20 +9,6 @@
 namespace cistern::core {
 namespace {
 
-// Calls visit(feature, member) for each group, a later one only after those that it needs.
-template <typename Visit>
-void visit_groups(Visit visit) {
-    visit(CISTERN_FEATURE_VIRTUAL_MEMORY, &cistern_provider::virtual_memory);
-    visit(CISTERN_FEATURE_STREAMS, &cistern_provider::streams);
-    visit(CISTERN_FEATURE_TRANSFERS, &cistern_provider::transfers);
-    visit(CISTERN_FEATURE_CLASSIFICATION, &cistern_provider::classification);
-    visit(CISTERN_FEATURE_HINTS, &cistern_provider::hints);
-    visit(CISTERN_FEATURE_REGISTRATION, &cistern_provider::registration);
-    visit(CISTERN_FEATURE_PEERS, &cistern_provider::peers);
-    visit(CISTERN_FEATURE_FALLBACK, &cistern_provider::fallback);
-    visit(CISTERN_FEATURE_CAPTURES, &cistern_provider::captures);
-}
-
 // The provider's own table for the feature, or null where it leaves the feature to its upstream.
 cistern_status find_table(const cistern_provider &provider, cistern_feature feature,
                           const void *&table) {
@@ -92,8 +78,8 @@ void read_info(cistern_provider &provider) {
 }
 
 void read_groups(cistern_provider &provider) {
-    visit_groups([&provider](cistern_feature feature, auto member) {
-        const cistern_status status = get_group(provider, feature, provider.*member);
+    visit_groups([&provider]<auto Member>(cistern_feature feature) {
+        const cistern_status status = get_group(provider, feature, provider.*Member);
         if (status != CISTERN_UNSUPPORTED) check(status);
     });
     if (is_present(provider.classification))
@@ -119,10 +105,10 @@ cistern_status cistern_provider_supports(cistern_provider *provider, cistern_fea
     if (provider == nullptr) return fail_null(__func__, "provider");
     if (const cistern_status status = check_usable(*provider); status != CISTERN_OK) return status;
     std::optional<cistern_status> status;
-    visit_groups([&](cistern_feature candidate, auto member) {
+    visit_groups([&]<auto Member>(cistern_feature candidate) {
         if (candidate != feature) return;
         // Asking again gives the reason.
-        auto group = provider->*member;
+        auto group = provider->*Member;
         status = is_present(group) ? CISTERN_OK : get_group(*provider, feature, group);
     });
     if (status) return *status;

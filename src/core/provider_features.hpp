@@ -5,6 +5,20 @@
 
 namespace cistern::core {
 
+// Calls visit<member>(feature) for each group, a later one only after those that it needs.
+template <typename Visit>
+void visit_groups(Visit visit) {
+    visit.template operator()<&cistern_provider::virtual_memory>(CISTERN_FEATURE_VIRTUAL_MEMORY);
+    visit.template operator()<&cistern_provider::streams>(CISTERN_FEATURE_STREAMS);
+    visit.template operator()<&cistern_provider::transfers>(CISTERN_FEATURE_TRANSFERS);
+    visit.template operator()<&cistern_provider::classification>(CISTERN_FEATURE_CLASSIFICATION);
+    visit.template operator()<&cistern_provider::hints>(CISTERN_FEATURE_HINTS);
+    visit.template operator()<&cistern_provider::registration>(CISTERN_FEATURE_REGISTRATION);
+    visit.template operator()<&cistern_provider::peers>(CISTERN_FEATURE_PEERS);
+    visit.template operator()<&cistern_provider::fallback>(CISTERN_FEATURE_FALLBACK);
+    visit.template operator()<&cistern_provider::captures>(CISTERN_FEATURE_CAPTURES);
+}
+
 // Both throw Error.
 void read_info(cistern_provider &provider);
 void read_groups(cistern_provider &provider);

@@ -127,6 +127,6 @@ constexpr cistern_plugin plugin{sizeof plugin, CISTERN_PLUGIN_ABI_VERSION, "faul
 
 }  // namespace
 
-extern "C" [[gnu::visibility("default")]] const cistern_plugin *cistern_plugin_faulty() {
+CISTERN_PLUGIN_EXPORT const cistern_plugin *cistern_plugin_faulty() {
     return &plugin;
 }

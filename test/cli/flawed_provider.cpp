@@ -145,6 +145,6 @@ constexpr cistern_plugin plugin{sizeof plugin, CISTERN_PLUGIN_ABI_VERSION, "flaw
 
 }  // namespace
 
-extern "C" [[gnu::visibility("default")]] const cistern_plugin *cistern_plugin_flawed() {
+CISTERN_PLUGIN_EXPORT const cistern_plugin *cistern_plugin_flawed() {
     return &plugin;
 }

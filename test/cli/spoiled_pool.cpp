@@ -98,7 +98,7 @@ cistern_pool_ops spoiled_ops() {
 
 }  // namespace
 
-extern "C" [[gnu::visibility("default")]] const cistern_plugin *cistern_plugin_spoiled() {
+CISTERN_PLUGIN_EXPORT const cistern_plugin *cistern_plugin_spoiled() {
     static const cistern_pool_ops ops = spoiled_ops();
     static const cistern_plugin plugin{sizeof plugin, CISTERN_PLUGIN_ABI_VERSION, "spoiled",
                                        nullptr, &ops};

@@ -35,6 +35,26 @@ cistern_plugin *plain_named(const char *name, size_t size = sizeof(cistern_plugi
     return plugin;
 }
 
+cistern_option key(const char *name, cistern_option_type type, const char *choices = nullptr) {
+    return {sizeof(cistern_option), name, type, choices, nullptr};
+}
+
+// The plain plugin, with the same one or two keys for its provider and its pool.
+void register_with_keys(const char *name, const std::vector<cistern_option> &keys) {
+    cistern_option *options = against_guard_page(keys.front(), 2 * sizeof(cistern_option));
+    std::copy(keys.begin(), keys.end(), options);
+    cistern_provider_ops *provider = against_guard_page(*plain().provider);
+    cistern_pool_ops *pool = against_guard_page(*plain().pool);
+    provider->options = pool->options = options;
+    provider->option_count = pool->option_count = keys.size();
+    cistern_plugin *plugin = plain_named(name);
+    plugin->provider = provider;
+    plugin->pool = pool;
+    // A repeat of the test finds the first registration.
+    const cistern_status status = cistern_plugin_register(plugin);
+    if (status != CISTERN_BUSY) require(status);
+}
+
 void expect_pool_works(const std::string &spec) {
     SCOPED_TRACE(spec);
     OpenPool pool(spec);
@@ -142,6 +162,47 @@ TEST_F(Plugin, WithANameThatNoSpecCouldReachIsRefused) {
         EXPECT_INVALID(cistern_plugin_register(plain_named(name)), {"name"});
     }
     EXPECT_NE(cistern_plugin_register(plain_named("auto")), CISTERN_OK);
+}
+
+TEST_F(Plugin, WithAKeyThatCannotWorkIsBlamedForIt) {
+    constexpr auto text = CISTERN_OPTION_TEXT;
+    register_with_keys("shouting", {key("Path", text)});
+    EXPECT_INVALID(try_open("shouting"), {"\"shouting\" is faulty", "\"Path\"", "lower-case"});
+    register_with_keys("repeating", {key("path", text), key("path", text)});
+    EXPECT_INVALID(try_open("os,pool=repeating"), {"\"repeating\" is faulty", "twice"});
+    register_with_keys("undecided", {key("mode", CISTERN_OPTION_CHOICE)});
+    EXPECT_INVALID(try_open("undecided"), {"\"mode\" lacks its choices"});
+    register_with_keys("early", {key("ratio", static_cast<cistern_option_type>(1000))});
+    EXPECT_FAILS(try_open("early"), CISTERN_VERSION_MISMATCH, {"later Cistern", "\"ratio\""});
+}
+
+TEST_F(Plugin, CannotGiveAnotherMeaningToAKeyOfTheCores) {
+    register_with_keys("sized", {key("memory", CISTERN_OPTION_SIZE)});
+    register_with_keys("tiered", {key("memory", CISTERN_OPTION_CHOICE, "host|flash")});
+    for (const char *spec : {"sized", "tiered"})
+        EXPECT_INVALID(try_open(spec), {"\"memory\" must be a choice among host"});
+    register_with_keys("flowing", {key("upstream", CISTERN_OPTION_BOOLEAN)});
+    EXPECT_INVALID(try_open("flowing"), {"\"upstream\" must be text"});
+    register_with_keys("limiting", {key("limit", CISTERN_OPTION_INTEGER)});
+    EXPECT_INVALID(try_open("os,pool=limiting"), {"\"limit\" is one that every pool has"});
+    EXPECT_INVALID(try_open("limiting,limit=4096"), {"both provider \"limiting\"", "\"limit\""});
+}
+
+TEST_F(Plugin, KeyThatAProviderAndItsPoolShareIsGivenToEachApart) {
+    register_with_keys("twin", {key("node", CISTERN_OPTION_INTEGER)});
+    EXPECT_OK(try_open("twin,pool=twin"));
+    EXPECT_INVALID(try_open("twin,pool=twin,node=1"), {"both provider", "cistern_pool_create"});
+    const OpenPool first{"twin,node=1"};
+    EXPECT_OK(OpenPool(cistern_pool_provider(first.get()), "pool=twin,node=2").close());
+}
+
+TEST_F(Plugin, IntegerKeyTakesOnlyAWholeNumber) {
+    register_with_keys("counting", {key("node", CISTERN_OPTION_INTEGER)});
+    const OpenPool pool{"counting,node=7,name=counted"};
+    EXPECT_EQ(OpenPool{"counting,node= 007 ,name=counted"}.get(), pool.get());
+    EXPECT_INVALID(try_open("counting,node=18446744073709551615,name=counted"), {"conflicts"});
+    for (const std::string text : {"-1", "+1", "1K", "1.0", "0x10", "18446744073709551616"})
+        EXPECT_INVALID(try_open("counting,node=" + text), {"\"node\"", "whole number"});
 }
 
 TEST_F(Plugin, MayBeRegisteredTwiceButCannotTakeAnothersName) {

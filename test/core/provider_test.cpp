@@ -89,6 +89,32 @@ TEST(Provider, ThatDescribesNonsenseIsRefused) {
     EXPECT_NE(try_open("mock"), CISTERN_OK);
 }
 
+TEST(Provider, ThatBreaksItsAlignmentGetsTheMemoryBackAndTheBlame) {
+    Mock mock;
+    for (const char *spec : {"mock", "mock,pool=direct"}) {
+        const OpenPool pool{spec};
+        void *ptr = nullptr;
+        mock.shift_bytes = 8;
+        EXPECT_FAILS(cistern_alloc(pool.get(), mib, 0, &ptr), CISTERN_DRIVER_ERROR,
+                     {"not aligned to the 4096"});
+        EXPECT_EQ(mock.given_bytes, 0U);
+        EXPECT_EQ(pool.stats().peak_held_bytes, 0U);
+        mock.shift_bytes = 0;
+        EXPECT_TRUE(holds(pool.alloc_painted(mib, 1), mib, 1));
+    }
+}
+
+TEST(Provider, IsNeverAskedForASizeOffItsAlignment) {
+    const Mock mock;
+    const OpenPool pool{"mock"};
+    for (const size_t size : {size_t{0}, 6 * kib}) {
+        void *ptr = nullptr;
+        EXPECT_INVALID(mock.services->segment_alloc(pool.get(), size, CISTERN_SOURCE_ANY, &ptr),
+                       {"alignment of 4096"});
+    }
+    EXPECT_EQ(mock.memory_calls, 0U);
+}
+
 TEST(Provider, SeesAsMuchOfTheSetupAsTheCallerKnows) {
     Mock mock;
     auto setup = sized<cistern_provider_setup>();

@@ -21,6 +21,7 @@ public:
     size_t total_bytes = 10 * gib;
     size_t granularity_bytes = 64 * kib;
     size_t alignment_bytes = 4 * kib;
+    size_t shift_bytes = 0;  // by which its allocations miss that alignment
     size_t capacity_bytes = SIZE_MAX;
     bool has_virtual_memory = false;
     cistern_status create_status = CISTERN_OK;
@@ -122,12 +123,14 @@ private:
                      ? cistern_alloc(mock.source, bytes, mock.alignment_bytes, ptr)
                      : mock.map_at(nullptr, bytes, mock.protection(), ptr);
         if (status != CISTERN_OK) mock.given_bytes -= bytes;
+        if (status == CISTERN_OK) *ptr = static_cast<char *>(*ptr) + mock.shift_bytes;
         return status;
     }
 
     static cistern_status free(void *provider, void *ptr, size_t bytes) {
         Mock &mock = called(provider);
         mock.given_bytes -= bytes;
+        ptr = static_cast<char *>(ptr) - mock.shift_bytes;
         if (mock.source != nullptr) {
             EXPECT_OK(cistern_free(ptr));
         } else {

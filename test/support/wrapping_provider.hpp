@@ -15,6 +15,7 @@ class Wrapper {
 public:
     static inline std::atomic<int> instances{0};
     static inline std::atomic<size_t> passed_bytes{0};  // summed over the levels of a stack
+    static inline std::atomic<const cistern_upstream *> newest_upstream{nullptr};
 
     static void register_plugins() {
         constexpr size_t size = sizeof(cistern_option);
@@ -62,14 +63,16 @@ private:
             new State{core, *args->upstream, core.option_number(args->options, "as_host") != 0,
                       core.option_number(args->options, "without")};
         ++instances;
+        newest_upstream = args->upstream;
         return CISTERN_OK;
     }
 
     // The upstream must still work here.
     static void destroy(void *provider) {
         const cistern_upstream &upstream = from(provider).upstream;
-        auto info = *upstream.info;
-        EXPECT_OK(upstream.ops->describe(upstream.provider, &info));
+        size_t bytes = 0;
+        const cistern_status status = upstream.ops->available(upstream.provider, &bytes);
+        EXPECT_TRUE(status == CISTERN_OK || status == CISTERN_UNSUPPORTED) << status;
         delete &from(provider);
         --instances;
     }

@@ -12,13 +12,18 @@ typedef enum cistern_option_type {
     CISTERN_OPTION_BOOLEAN = 2,    /* its number is 0 or 1 */
     CISTERN_OPTION_SIZE = 3,       /* its number is in bytes */
     CISTERN_OPTION_PERCENTAGE = 4, /* up to 100%; its number is in millionths */
+    CISTERN_OPTION_INTEGER = 5,    /* a whole number from 0 */
     CISTERN_OPTION_FORCE_32_BITS = 0x7fffffff
 } cistern_option_type;
 
-/* A plugin declares its keys; the core parses them, and refuses a bad spec before create runs. */
+/* A plugin declares its keys; the core parses them, and refuses a bad spec before create runs.
+ * Two keys of a provider are the core's business too, if it declares them:
+ *     memory    a choice among host, pinned, device and managed, which the core sets to get the
+ *               same provider with that kind of memory
+ *     upstream  text: the spec of the provider to wrap, which the core creates */
 typedef struct cistern_option {
     size_t struct_size;
-    const char *key; /* lower case */
+    const char *key; /* lower-case letters, digits and underscores */
     cistern_option_type type;
     const char *choices;       /* lower case, as "device|pinned|managed"; NULL for other types */
     const char *default_value; /* as a user would write it, or NULL for none */

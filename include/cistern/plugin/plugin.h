@@ -11,8 +11,14 @@ CISTERN_BEGIN_DECLARATIONS
 /* Changes only with a break. Structs grow at their end without one, and tell it by their size. */
 #define CISTERN_PLUGIN_ABI_VERSION 1
 
-/* A shared plugin NAME is the file libcistern_NAME.so, which exports
- *     const cistern_plugin *cistern_plugin_NAME(void);
+#ifdef __cplusplus
+#define CISTERN_PLUGIN_EXPORT extern "C" __attribute__((visibility("default")))
+#else
+#define CISTERN_PLUGIN_EXPORT __attribute__((visibility("default")))
+#endif
+
+/* A shared plugin NAME is the file libcistern_NAME.so, which defines
+ *     CISTERN_PLUGIN_EXPORT const cistern_plugin *cistern_plugin_NAME(void)
  * It has a provider, a pool or both, known in specs by its name. */
 struct cistern_plugin {
     size_t struct_size;

@@ -9,6 +9,9 @@ CISTERN_BEGIN_DECLARATIONS
 /* The core checks arguments first: size is neither 0 nor above SIZE_MAX / 4, alignment is a power
  * of two from the kind's default to SIZE_MAX / 4, and an address lies inside the range beside it.
  *
+ * Every op may be called from any thread, and from several at once, but for create and destroy,
+ * which have their instance to themselves.
+ *
  * An op that fails sets the message through services->fail and changes nothing, except that
  * CISTERN_UNKNOWN_POINTER needs no message.
  *
@@ -84,7 +87,8 @@ typedef struct cistern_pool_ops {
     size_t option_count;
 
     cistern_status (*create)(const cistern_pool_args *args, void **pool);
-    /* No block is live and no query is running. It gives all memory back. */
+    /* No block is live and no query is running. It gives all memory back, and removes all its
+     * ranges, even those whose memory the provider would not take. */
     void (*destroy)(void *pool);
     cistern_status (*alloc)(void *pool, void *thread, size_t size, size_t alignment, void **ptr);
     cistern_status (*free)(void *pool, void *thread, const cistern_range *range, void *ptr);

@@ -8,9 +8,10 @@
 
 CISTERN_BEGIN_DECLARATIONS
 
-/* Every op may be called from any thread, and from several at once. One that fails sets the message
- * through services->fail and changes nothing. Every op of a group is required; any that a later
- * release adds will be optional. */
+/* Every op may be called from any thread, and from several at once, but for create, describe and
+ * destroy, which have their instance to themselves. An op that fails sets the message through
+ * services->fail and changes nothing. Every op of a group is required; any that a later release
+ * adds will be optional. */
 
 /* CISTERN_FEATURE_VIRTUAL_MEMORY. Sizes and addresses are multiples of granularity_bytes. */
 typedef struct cistern_virtual_memory_ops {
@@ -87,7 +88,7 @@ typedef struct cistern_transfer_ops {
 typedef struct cistern_classification_ops {
     size_t struct_size;
     /* What the driver says of an address: CISTERN_MEMORY_UNKNOWN if it is not the driver's. It
-     * creates no context. CISTERN_UNAVAILABLE or CISTERN_UNSUPPORTED if it can no longer ask. */
+     * keeps no context. CISTERN_UNAVAILABLE or CISTERN_UNSUPPORTED if it can no longer ask. */
     cistern_status (*classify)(void *provider, const void *ptr, cistern_memory_kind *kind,
                                int32_t *device);
     /* Any address, never NULL, that is the same for all providers that would give the same answers
@@ -137,13 +138,16 @@ typedef struct cistern_capture_ops {
     cistern_status (*watch)(void *provider, void *stream, void (*gone)(void *data), void *data);
 } cistern_capture_ops;
 
-/* The provider that a stacked one wraps: upstream->ops->alloc(upstream->provider, size, &ptr). */
+/* The provider that a stacked one wraps: upstream->ops->alloc(upstream->provider, size, &ptr).
+ *
+ * ops has alloc, free, get_group and available, and nothing else. They serve what the upstream
+ * inherits too, so get_group gives a whole table or fails. The first argument of every op in such a
+ * table is provider, and copy_peer's src_provider is that of the source's upstream. */
 typedef struct cistern_upstream {
     size_t struct_size;
     void *provider;
-    const struct cistern_provider_ops *ops; /* never call its create or destroy */
+    const struct cistern_provider_ops *ops;
     const cistern_provider_info *info;
-    const struct cistern_upstream *next; /* NULL, except in stacks that the core builds */
 } cistern_upstream;
 
 /* Valid during create alone, except for services and upstream, which last until destroy returns. */
@@ -171,9 +175,12 @@ typedef struct cistern_provider_ops {
     cistern_status (*create)(const cistern_provider_args *args, void **provider);
     void (*destroy)(void *provider);
     /* Called once. info is zeroed, or else a copy of the upstream's, and at least as long as in the
-     * first release; kind is required. The core sets name. */
+     * first release; kind is required. The core sets name. Left at 0, alignment_bytes is that of
+     * max_align_t, granularity_bytes is alignment_bytes, and the strings are empty. With
+     * device_count 0 and no device in the spec, a device of 0 becomes -1. */
     cistern_status (*describe)(void *provider, cistern_provider_info *info);
-    /* size is a multiple of alignment_bytes, and so must the address be. */
+    /* size is a multiple of alignment_bytes, and so must the address be: the core gives any other
+     * back and fails. free gets the same address and size. */
     cistern_status (*alloc)(void *provider, size_t size, void **ptr);
     cistern_status (*free)(void *provider, void *ptr, size_t size);
 

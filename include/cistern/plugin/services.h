@@ -8,7 +8,10 @@
 
 CISTERN_BEGIN_DECLARATIONS
 
-/* Addresses that a pool has put in the address map. It never changes. */
+/* Addresses that a pool has put in the address map. It never changes. It can be read until
+ * range_remove, and by a query that was given it until that returns. Nothing keeps it for the other
+ * ops: two frees of one block that race are the caller's fault, and the later may read a removed
+ * range, which the core leaves alone until 64 more have been removed. */
 typedef struct cistern_range {
     size_t struct_size;
     void *base;
@@ -60,7 +63,8 @@ typedef struct cistern_services {
     /* The rest is for pools. */
 
     /* The provider's alloc, free, create_page and release_page, counted in the pool's held bytes.
-     * A request that would pass the limit is CISTERN_OUT_OF_MEMORY. */
+     * A segment's size is a positive multiple of the provider's alignment_bytes, and a page's of
+     * its granularity_bytes. A request that would pass the limit is CISTERN_OUT_OF_MEMORY. */
     cistern_status (*segment_alloc)(cistern_pool *owner, size_t size, cistern_source source,
                                     void **ptr);
     cistern_status (*segment_free)(cistern_pool *owner, void *ptr, size_t size);

@@ -11,7 +11,7 @@ inline constexpr const char *resident_key = "resident";
 inline constexpr const char *free_policy_key = "free_policy";
 
 inline constexpr auto all_options = with_common_options(
-    cistern_option{sizeof(cistern_option), ordinal_key, CISTERN_OPTION_SIZE, nullptr, "0"},
+    cistern_option{sizeof(cistern_option), ordinal_key, CISTERN_OPTION_INTEGER, nullptr, "0"},
     cistern_option{sizeof(cistern_option), resident_key, CISTERN_OPTION_BOOLEAN, nullptr, nullptr},
     cistern_option{sizeof(cistern_option), free_policy_key, CISTERN_OPTION_CHOICE,
                    "immediate|blocking|deferred", "immediate"});

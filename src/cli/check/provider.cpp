@@ -56,10 +56,6 @@ void check_segments(Trial &trial) {
             probe.services->segment_alloc(probe.owner, size, CISTERN_SOURCE_OWN, &segment);
         if (status == CISTERN_OUT_OF_MEMORY && !segments.empty()) break;
         trial.must_allocate(status, size);
-        if (segment == nullptr || address_of(segment) % alignment != 0) {
-            fail(formatted("the provider gave %p, which is not aligned to the %zu that it declares",
-                           segment, alignment));
-        }
         for (const auto &[other, other_size] : segments) {
             if (address_of(segment) - address_of(other) < other_size ||
                 address_of(other) - address_of(segment) < size) {

@@ -1,5 +1,5 @@
 cistern_add_test(hip_test LIBRARIES ${with_plugin} SOURCES provider_test.cpp runtime_test.cpp)
-add_dependencies(hip_test simulated_libamdhip5 simulated_libamdhip7)
+add_dependencies(hip_test cistern_level_zero simulated_libamdhip5 simulated_libamdhip7)
 
 find_path(CISTERN_HIP_INCLUDE_DIR hip/hip_runtime_api.h
   HINTS ENV ROCM_PATH PATHS /opt/rocm PATH_SUFFIXES include

@@ -41,6 +41,20 @@ TEST(HipSearch, ClassifiesByTheLoadedRuntimesOwnAbiWithNoPoolOpen) {
     }
 }
 
+TEST(HipSearch, AutoGivesEachVendorItsOwnKeysAndChecksTheOthers) {
+    const std::string spec = "auto,load_driver=off,virtual_memory=on,resident=off";
+    expect_in_fresh_process([&] {
+        EXPECT_STREQ(OpenPool{spec}.provider_info().name, "os");
+        const Api loaded{simulated_library_path("rocm7/libamdhip64.so.7")};
+        const OpenPool pool{spec};
+        EXPECT_STREQ(pool.provider_info().name, "hip:0");
+        EXPECT_OK(cistern_provider_supports(cistern_pool_provider(pool.get()),
+                                            CISTERN_FEATURE_VIRTUAL_MEMORY));
+        EXPECT_INVALID(try_open(spec + ",free_policy=never"), {"never", "deferred"});
+        EXPECT_INVALID(try_open(spec + ",residnet=on"), {"unknown key \"residnet\""});
+    });
+}
+
 class RealHipRuntime : public testing::Test {
 protected:
     void SetUp() override {

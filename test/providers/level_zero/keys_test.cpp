@@ -36,7 +36,7 @@ TEST_F(LevelZero, AllocatesFromTheChosenMemory) {
     EXPECT_FAILS(cistern_provider_supports(provider.get(), CISTERN_FEATURE_VIRTUAL_MEMORY),
                  CISTERN_UNSUPPORTED, {"memory_ordinal"});
     EXPECT_INVALID(try_open(gpu->spec("memory_ordinal=2")), {"no memory_ordinal 2", "lists 2"});
-    EXPECT_INVALID(try_open(gpu->spec("memory_ordinal=first")), {"memory_ordinal"});
+    EXPECT_INVALID(try_open(gpu->spec("memory_ordinal=1B")), {"memory_ordinal", "whole number"});
 }
 
 TEST_F(LevelZero, MakesDeviceMemoryResidentUnlessToldOtherwise) {
