@@ -63,9 +63,10 @@ void Model::allocate() {
     const size_t form = below(10);
     void *stream = any_stream();
     void *ptr = nullptr;
-    if (!granted(form == 0  ? cistern_alloc_zeroed(pool_.get(), size, alignment, &ptr)
-                 : form < 4 ? cistern_alloc(pool_.get(), size, alignment, &ptr)
-                            : cistern_alloc_async(pool_.get(), size, alignment, stream, &ptr))) {
+    if (!granted(size, form == 0 ? cistern_alloc_zeroed(pool_.get(), size, alignment, &ptr)
+                       : form < 4
+                           ? cistern_alloc(pool_.get(), size, alignment, &ptr)
+                           : cistern_alloc_async(pool_.get(), size, alignment, stream, &ptr))) {
         return;
     }
     Block &block = admit(ptr, size, alignment);
@@ -83,7 +84,7 @@ void Model::reallocate() {
     const Block before = old_block;
     const size_t size = any_size();
     void *ptr = old_ptr;
-    if (!granted(cistern_realloc(pool_.get(), size, 0, &ptr))) return;
+    if (!granted(size, cistern_realloc(pool_.get(), size, 0, &ptr))) return;
     forget(old_ptr);
     admit(ptr, size, 0);
     if (before.tag) {
@@ -191,8 +192,9 @@ void Model::check_stats() {
     peak_held_bytes_ = stats.peak_held_bytes;
 }
 
-bool Model::granted(cistern_status status) {
-    const bool may_refuse = pool_.stats().limit_bytes != SIZE_MAX && !blocks_.empty();
+bool Model::granted(size_t size, cistern_status status) {
+    const size_t limit_bytes = pool_.stats().limit_bytes;
+    const bool may_refuse = size > limit_bytes || (limit_bytes != SIZE_MAX && !blocks_.empty());
     if (status == CISTERN_OUT_OF_MEMORY && may_refuse) return false;
     require(status);
     return true;

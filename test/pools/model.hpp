@@ -58,7 +58,7 @@ private:
     void check_data();
     void check_stats();
 
-    bool granted(cistern_status status);
+    bool granted(size_t size, cistern_status status);
     Block &admit(void *ptr, size_t size, size_t alignment);
     void forget(char *ptr);
     void free_block(Entry &entry);

@@ -17,14 +17,17 @@ void run_seeds(const std::function<void(uint64_t)> &run) {
     }
 }
 
-void run_model(Gpu *gpu, const std::string &keys, uint64_t seed, size_t least_moves = 0) {
+// Returns how many pages were moved.
+size_t run_model(Gpu *gpu, const std::string &keys, uint64_t seed) {
     Model model(gpu, keys, seed);
     for (int step = 0; step < 2000; ++step) {
         model.step();
-        ASSERT_FALSE(testing::Test::HasFailure()) << "at step " << step;
+        if (!testing::Test::HasFailure()) continue;
+        ADD_FAILURE() << "at step " << step;
+        return 0;
     }
-    EXPECT_GE(model.moved_pages(), least_moves);
     model.finish();
+    return model.moved_pages();
 }
 
 class HeapOnTheHost : public testing::TestWithParam<const char *> {};
@@ -62,16 +65,18 @@ INSTANTIATE_TEST_SUITE_P(, HeapOnTheSimulatedGpu,
 class WindowsOnTheSimulatedGpu : public testing::TestWithParam<std::string> {};
 
 TEST_P(WindowsOnTheSimulatedGpu, AgreeWithTheModel) {
-    run_seeds([](uint64_t seed) {
+    size_t moved_pages = 0;
+    run_seeds([&](uint64_t seed) {
         simulated::Profile profile;
-        profile.granularity_bytes = 16 * kib;
+        profile.granularity_bytes = 8 * kib;
         profile.stream_ids = profile.context_events = seed % 3 != 0;
         profile.order = seed % 2 == 0 ? simulated::Order::random : simulated::Order::late;
         profile.seed = seed;
         const auto gpu = open_gpu(Backend::simulated_cuda, profile);
-        run_model(gpu.get(), GetParam() + ",limit=4MiB", seed, 20);
+        moved_pages += run_model(gpu.get(), GetParam() + ",limit=2MiB", seed);
         expect_driver_left_clean(*gpu);
     });
+    EXPECT_GE(moved_pages, 100U);
 }
 
 INSTANTIATE_TEST_SUITE_P(, WindowsOnTheSimulatedGpu,

@@ -255,6 +255,8 @@ TEST_P(Window, APlainAllocationTakesNoPageWithWorkPending) {
         queue_mark(hole, hole_bytes, old_value, stream);
         require(cistern_free_async(hole, stream));
     }
+    // An owner that vouches for its own work cannot vouch for the work before.
+    require(cistern_free(pool->alloc_on(stream, large_bytes)));
     char *large = pool->alloc(large_bytes);
     queue_mark(large, large_bytes, new_value, other);
     gpu->synchronize(other);
@@ -305,6 +307,22 @@ TEST_P(Window, ServesAgainWithNoMoreMoves) {
     EXPECT_EQ(pool->stats().peak_held_bytes, warm.peak_held_bytes);
 }
 
+TEST_P(Window, NeverGivesABlockTheSameBytesTwice) {
+    // Pages are of 2 MiB. The second block is in the middle of one, and a window for all the holes
+    // starts after it in that page and ends before it.
+    limit_to(16 * mib);
+    std::vector<char *> blocks;
+    for (const size_t quarters : {11U, 2U, 11U, 8U, 24U, 8U})
+        blocks.push_back(pool->alloc(quarters * mib / 4));
+    free_all({blocks[0], blocks[2], blocks[4]});
+    require(cistern_free(pool->alloc(11 * mib + mib / 2)));
+    EXPECT_GT(moved_pages(), 0U);
+    require(cistern_free(blocks[1]));
+    void *ptr = nullptr;
+    EXPECT_FAILS(cistern_alloc(pool->get(), 13 * mib, 0, &ptr), CISTERN_OUT_OF_MEMORY);
+    EXPECT_OK(cistern_alloc(pool->get(), 12 * mib, 0, &ptr));
+}
+
 TEST_P(Window, OneCopyCrossesItsSeams) {
     constexpr size_t size = least_moved_bytes;
     fragment("slack=0%");
@@ -347,6 +365,15 @@ protected:
         EXPECT_EQ(pool->held_after_trim(), 0U);
         EXPECT_EQ(driver().resources().mappings, 0U);
         EXPECT_EQ(gpu->violations(), std::vector<std::string>{});
+    }
+
+    // Leaves one idle window, with work pending on only a part of it.
+    void use_part_of_a_window(void *stream) {
+        fragment();
+        require(cistern_free(pool->alloc(large_bytes)));
+        char *part = pool->alloc_on(stream, least_moved_bytes);
+        queue_mark(part, least_moved_bytes, old_value, stream);
+        require(cistern_free_async(part, stream));
     }
 
     bool was_hit = false;
@@ -415,13 +442,34 @@ TEST_P(SimulatedWindow, OldOnesGoButNotUnderPendingWork) {
     fragment("limit=" + std::to_string(fragmented_bytes));
     void *stream = new_stream();
     for (size_t size = 2 * hole_bytes; size < 7 * hole_bytes; size += 2 * mib) {
-        if (size % (16 * mib) == 0) gpu->synchronize(stream);
+        if (size == 6 * hole_bytes) gpu->synchronize(stream);
         char *block = pool->alloc_on(stream, size);
         gpu->queue_write(block, old_value, 1, stream);
         require(cistern_free_async(block, stream));
     }
     EXPECT_LT(driver().resources().mappings, moved_pages());
     expect_all_comes_back();
+}
+
+TEST_P(SimulatedWindow, OutlastsPendingWorkOnAPartThatItsNextBlockDoesNotUse) {
+    void *first = new_stream();
+    void *second = new_stream();
+    use_part_of_a_window(first);
+    for (size_t taken = 0; taken < least_moved_bytes; taken += mib) pool->alloc_on(first, mib);
+    const size_t moved_before = moved_pages();
+    require(cistern_free_async(pool->alloc_on(second, least_moved_bytes), second));
+    EXPECT_EQ(moved_pages(), moved_before);
+    gpu->synchronize(second);
+    require(cistern_pool_trim(pool->get(), 0));
+    expect_all_comes_back();
+}
+
+TEST_P(SimulatedWindow, NoPageCountsAsGivenBackWhileItIsMappedInOne) {
+    const size_t free_bytes = gpu->free_bytes();
+    use_part_of_a_window(new_stream());
+    const size_t held_bytes = pool->held_after_trim(large_bytes);
+    EXPECT_LE(held_bytes, large_bytes);
+    EXPECT_EQ(gpu->free_bytes(), free_bytes - held_bytes);
 }
 
 TEST_P(SimulatedWindow, APeerReachesItWhetherAllowedBeforeOrAfter) {
