@@ -45,7 +45,7 @@ bool BlockIndex::query(uintptr_t address, uintptr_t &base, size_t &size) const {
                (start_before(cell) && covers(cell, address, base, size));
     }
     const uintptr_t slab_base = slab->base.load(std::memory_order_acquire);
-    const uint32_t slot = slab->slot_at(address - slab_base);
+    const size_t slot = slab->slot_at(address - slab_base);
     if (slot >= slab->slot_count || slab->state(slot) == SlotState::idle) return false;
     size = slab->block_bytes;
     base = slab_base + slot * size;

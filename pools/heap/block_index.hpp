@@ -64,7 +64,7 @@ public:
     [[nodiscard]] Slot slot_at(uintptr_t address) const {
         Slab *slab = slab_in(cells_[cell_of(address)].word.load(std::memory_order_acquire));
         if (slab == nullptr) return {};
-        uint32_t index = 0;
+        size_t index = 0;
         if (!slab->starts_at(address - slab->base.load(std::memory_order_relaxed), index))
             return {};
         return {slab, index};

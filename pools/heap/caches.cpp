@@ -117,7 +117,7 @@ void Caches::make_room_and_put(ThreadCache &thread, LaneCache &cache, Slot slot)
             for (Bin &full : other->bins) flush(thread, full, (full.size() + 3) / 4);
         }
     }
-    if (thread.put(bin, reinterpret_cast<void *>(slab.address_of(slot.index)), slot)) return;
+    if (thread.put(cache, reinterpret_cast<void *>(slab.address_of(slot.index)), slot)) return;
     slab.set_state(slot.index, SlotState::idle);
     slabs_.give_back(slot);
 }

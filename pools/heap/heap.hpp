@@ -1,11 +1,12 @@
 // The heap pool. docs/architecture.md explains how its parts fit together.
 //
-//   fast_paths.cpp   the common cases of allocating and freeing
-//   heap.cpp      all the others
-//   streams.cpp   from a caller's stream to its lane
-//   supply.cpp    what a request tries, in order, when its own lane has nothing
-//   growth.cpp    whether the pool grows for it, or moves idle pages
-//   upkeep.cpp    trim, reset, statistics and closing
+//   cached.hpp       the calls that a thread's cache serves alone
+//   fast_paths.cpp   the other common cases of allocating and freeing
+//   heap.cpp         all the rest
+//   streams.cpp      from a caller's stream to its lane
+//   supply.cpp       what a request tries, in order, when its own lane has nothing
+//   growth.cpp       whether the pool grows for it, or moves idle pages
+//   upkeep.cpp       trim, reset, statistics and closing
 #pragma once
 
 #include <mutex>
@@ -42,6 +43,7 @@ public:
     void resume();
 
     [[nodiscard]] bool has_streams() const { return environment_.streams != nullptr; }
+    [[nodiscard]] bool has_brackets() const { return captures_.has_brackets(); }
 
 private:
     // No cache has it, so the call takes the slow path.
@@ -71,13 +73,6 @@ private:
     };
 
     // fast_paths.cpp
-    cistern_status alloc_kept(ThreadCache *thread, size_t size, size_t alignment, void **ptr);
-    cistern_status keep_and_leave(ThreadCache &thread, const cistern_range *range, void *ptr);
-    cistern_status alloc_plain(void *thread, size_t size, size_t alignment, void **ptr);
-    cistern_status alloc_ordered(void *thread, size_t size, size_t alignment, void *stream,
-                                 void **ptr);
-    cistern_status free_plain(void *thread, const cistern_range *range, void *ptr);
-    cistern_status free_ordered(void *thread, const cistern_range *range, void *ptr, void *stream);
     cistern_status alloc_for(Caller caller, size_t size, size_t alignment, void **ptr);
     cistern_status free_for(Caller caller, const cistern_range *range, void *ptr);
 

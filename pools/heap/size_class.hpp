@@ -29,15 +29,15 @@ constexpr size_t size_of(SizeClass size_class) {
 inline constexpr SizeClass class_count = class_of(largest_small_bytes) + 1;
 
 inline constexpr auto classes_by_size = [] {
-    std::array<uint8_t, largest_small_bytes / 16 + 1> classes{};
-    for (size_t step = 1; step < classes.size(); ++step)
-        classes[step] = static_cast<uint8_t>(class_of(step * 16));
+    std::array<uint8_t, largest_small_bytes / 16> classes{};
+    for (size_t step = 0; step < classes.size(); ++step)
+        classes[step] = static_cast<uint8_t>(class_of(step * 16 + 1));
     return classes;
 }();
 
-// class_of in one load, for a multiple of 16.
-inline SizeClass class_of_rounded(size_t size) {
-    return classes_by_size[size / 16];
+// class_of(last + 1) in one load, for a small block.
+inline size_t class_of_last(size_t last) {
+    return classes_by_size[last / 16];
 }
 
 }  // namespace cistern::heap

@@ -13,15 +13,14 @@ enum class SlotState : uint8_t { idle, live, live_with_recorded_streams };
 // of the free slots. Queries read it without a lock, so it is reused only for the same class and
 // size.
 struct alignas(64) Slab {
-    static constexpr unsigned reciprocal_shift = 40;
+    __extension__ using Product = unsigned __int128;
 
     std::atomic<uintptr_t> base{0};
     // Its free slots are behind this lane, and only this lane's caches hold its blocks.
     std::atomic<Lane *> lane{nullptr};
-    uint64_t reciprocal = 0;  // divides by block_bytes
+    uint64_t reciprocal = 0;  // 2^64 / block_bytes, rounded up
     uint32_t block_bytes = 0;
     uint32_t slot_count = 0;
-    uint32_t used_bytes = 0;  // by all its slots
     SizeClass size_class = 0;
 
     // Guarded by the heap's lock, and apart from what the fast path reads.
@@ -33,28 +32,28 @@ struct alignas(64) Slab {
     bool is_claimed = false;  // one cache refills from it, so no other shares its states' lines
 
     // slot_count or more for an address outside its blocks.
-    [[nodiscard]] uint32_t slot_at(uintptr_t offset) const {
-        if (offset >= used_bytes) return slot_count;
-        return static_cast<uint32_t>(offset * reciprocal >> reciprocal_shift);
+    [[nodiscard]] size_t slot_at(uintptr_t offset) const {
+        return static_cast<size_t>(Product{offset} * reciprocal >> 64);
     }
 
-    // Whether a block starts at the offset, and which.
-    bool starts_at(uintptr_t offset, uint32_t &slot) const {
-        slot = static_cast<uint32_t>(offset * reciprocal >> reciprocal_shift);
-        return offset < used_bytes && slot * block_bytes == static_cast<uint32_t>(offset);
+    // Whether a block starts at the offset, and which. The product's low half is the fraction.
+    bool starts_at(uintptr_t offset, size_t &slot) const {
+        const Product product = Product{offset} * reciprocal;
+        slot = static_cast<size_t>(product >> 64);
+        return slot < slot_count && static_cast<uint64_t>(product) < reciprocal;
     }
 
-    [[nodiscard]] uintptr_t address_of(uint32_t slot) const {
-        return base.load(std::memory_order_relaxed) + size_t{slot} * block_bytes;
+    [[nodiscard]] uintptr_t address_of(size_t slot) const {
+        return base.load(std::memory_order_relaxed) + slot * block_bytes;
     }
 
-    SlotState state(uint32_t slot) { return states()[slot].load(std::memory_order_acquire); }
+    SlotState state(size_t slot) { return states()[slot].load(std::memory_order_acquire); }
 
-    void set_state(uint32_t slot, SlotState state) {
+    void set_state(size_t slot, SlotState state) {
         states()[slot].store(state, std::memory_order_release);
     }
 
-    std::atomic<SlotState> &state_of(uint32_t slot) { return states()[slot]; }
+    std::atomic<SlotState> &state_of(size_t slot) { return states()[slot]; }
     uint32_t index_of(const std::atomic<SlotState> *state) {
         return static_cast<uint32_t>(state - states());
     }
@@ -84,7 +83,7 @@ private:
 
 struct Slot {
     Slab *slab = nullptr;
-    uint32_t index = 0;
+    size_t index = 0;
 };
 
 }  // namespace cistern::heap

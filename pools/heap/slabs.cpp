@@ -35,10 +35,9 @@ cistern_status Slabs::create(Span *span, SizeClass size_class, Lane &lane) {
             return CISTERN_OUT_OF_MEMORY;
         }
         slab = new (memory) Slab;
-        slab->reciprocal = (uint64_t{1} << Slab::reciprocal_shift) / block_bytes + 1;
+        slab->reciprocal = UINT64_MAX / block_bytes + 1;
         slab->block_bytes = static_cast<uint32_t>(block_bytes);
         slab->slot_count = static_cast<uint32_t>(slot_count);
-        slab->used_bytes = static_cast<uint32_t>(slot_count * block_bytes);
         slab->size_class = size_class;
     }
     slab->base.store(span->base, std::memory_order_release);

@@ -55,6 +55,10 @@ struct LaneCache {
     LaneCache *next = nullptr;
     std::array<Bin, class_count> bins{};
     std::array<Slab *, class_count> claimed{};
+
+    [[nodiscard]] bool is_for(Slot slot) const {
+        return slot.slab != nullptr && slot.slab->lane.load(std::memory_order_relaxed) == lane;
+    }
 };
 
 class alignas(64) ThreadCache {
@@ -63,6 +67,7 @@ public:
         : open_gate_{environment.services.fence_threads != nullptr ? Gate::open
                                                                    : Gate::open_with_fence},
           gate_{open_gate_},
+          cell_bytes{environment.cell_bytes()},
           room_bytes{environment.cache_bytes},
           by_key{environment.services} {
         host.lane = &host_lane;
@@ -111,8 +116,11 @@ public:
         return true;
     }
 
-    // False if there is no room.
-    bool put(Bin &bin, void *address, Slot slot) {
+    // False if there is no room, or the slot is not of the cache's lane.
+    bool put(LaneCache &cache, void *address, Slot slot) {
+        if (!cache.is_for(slot)) [[unlikely]]
+            return false;
+        Bin &bin = cache.bins[slot.slab->size_class];
         Cached *top = bin.top.load(std::memory_order_relaxed);
         if (top == bin.limit || bin.block_bytes > room_bytes) [[unlikely]]
             return false;
@@ -170,6 +178,7 @@ private:
     std::atomic<bool> is_busy_{false};
 
 public:
+    const size_t cell_bytes;
     size_t room_bytes;
     LaneCache *latest = &host;
     LaneCache host;

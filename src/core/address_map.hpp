@@ -20,6 +20,9 @@ struct MappedRange {
 
     [[nodiscard]] uintptr_t begin() const { return reinterpret_cast<uintptr_t>(range.base); }
     [[nodiscard]] uintptr_t end() const { return begin() + range.size; }
+    [[nodiscard]] bool contains(const void *ptr) const {
+        return reinterpret_cast<uintptr_t>(ptr) - begin() < range.size;
+    }
 };
 
 namespace address_map {
@@ -56,9 +59,8 @@ inline uintptr_t descend(const Slot *node, uintptr_t address) {
 
 }  // namespace address_map
 
-// The innermost range around ptr, or null. Unless ptr is in a live block, the caller needs a
-// QueryScope to keep the answer from being freed.
-inline const MappedRange *find_range(const void *ptr) {
+// The only range that can be the answer of find_range, or null.
+inline const MappedRange *nearest_range(const void *ptr) {
     using namespace address_map;
     const auto address = reinterpret_cast<uintptr_t>(ptr);
     uintptr_t word = 0;
@@ -67,8 +69,14 @@ inline const MappedRange *find_range(const void *ptr) {
     } else {
         word = descend<0>(high_root.data(), address);
     }
-    const auto *found = reinterpret_cast<const MappedRange *>(word);
-    return found != nullptr && address - found->begin() < found->range.size ? found : nullptr;
+    return reinterpret_cast<const MappedRange *>(word);
+}
+
+// The innermost range around ptr, or null. Unless ptr is in a live block, the caller needs a
+// QueryScope to keep the answer from being freed.
+inline const MappedRange *find_range(const void *ptr) {
+    const MappedRange *found = nearest_range(ptr);
+    return found != nullptr && found->contains(ptr) ? found : nullptr;
 }
 
 cistern_status range_insert(cistern_pool *owner, cistern_memory_kind kind, void *base, size_t size,

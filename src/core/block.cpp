@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "pools/heap/cached.hpp"
 #include "src/core/abi.hpp"
 #include "src/core/pressure.hpp"
 
@@ -50,6 +51,47 @@ inline cistern_status free_in(const MappedRange &found, void *thread, void *ptr)
     const MappedRange *found = find_range(ptr);
     return found == nullptr ? refuse_pointer(ptr, "cistern_free")
                             : free_in(*found, thread_in(pool), ptr);
+}
+
+[[gnu::noinline]] cistern_status alloc_by_ops(cistern_pool *pool, size_t size, size_t alignment,
+                                              void **ptr) {
+    void *thread = thread_if_usual(pool, size, alignment, ptr);
+    if (thread == nullptr) [[unlikely]]
+        return alloc_unusual(pool, size, alignment, ptr);
+    return alloc_in(*pool, thread, size, alignment, ptr);
+}
+
+[[gnu::noinline]] cistern_status free_by_ops(void *ptr) {
+    const MappedRange *found = find_range(ptr);
+    void *thread = found == nullptr ? nullptr : usual_thread_in(*found->owner);
+    if (thread == nullptr) [[unlikely]]
+        return free_unusual(ptr);
+    return free_in(*found, thread, ptr);
+}
+
+[[gnu::noinline, gnu::flatten]] cistern_status alloc_in_heap(cistern_pool *pool, size_t size,
+                                                             size_t alignment, void **ptr,
+                                                             void *thread) {
+    return heap::alloc_large_cached(thread, size, alignment, *ptr)
+               ? CISTERN_OK
+               : alloc_by_ops(pool, size, alignment, ptr);
+}
+
+[[gnu::noinline, gnu::flatten]] cistern_status free_in_heap(void *ptr, const MappedRange &nearest,
+                                                            void *thread) {
+    return heap::free_large_cached(thread, nearest.range.cookie, ptr) ? CISTERN_OK
+                                                                      : free_by_ops(ptr);
+}
+
+cistern_status refuse_query() {
+    return fail_with(CISTERN_UNKNOWN_POINTER, "cistern_query: the address is in no live block");
+}
+
+[[gnu::noinline]] cistern_status query_unusual(const void *ptr, cistern_block_info *info) {
+    if (info == nullptr) return fail_null("cistern_query", "info");
+    cistern_block_info block{};
+    return locate(ptr, block) == Place::live ? write_struct(info, block, "cistern_query")
+                                             : refuse_query();
 }
 
 // Frees a block that the caller never saw, and keeps the message of the failure that led here.
@@ -105,26 +147,34 @@ cistern_status refuse_pointer(const void *ptr, const char *function) {
 
 using namespace cistern::core;
 
-cistern_status cistern_alloc(cistern_pool *pool, size_t size, size_t alignment, void **ptr) {
-    void *thread = thread_if_usual(pool, size, alignment, ptr);
+[[gnu::flatten]] cistern_status cistern_alloc(cistern_pool *pool, size_t size, size_t alignment,
+                                              void **ptr) {
+    size_t last = 0;
+    void *thread = thread_for_cache(pool, size, alignment, ptr, last);
     if (thread == nullptr) [[unlikely]]
-        return alloc_unusual(pool, size, alignment, ptr);
-    return alloc_in(*pool, thread, size, alignment, ptr);
+        return alloc_by_ops(pool, size, alignment, ptr);
+    if (cistern::heap::alloc_small_cached(thread, last, *ptr)) [[likely]]
+        return CISTERN_OK;
+    return alloc_in_heap(pool, size, alignment, ptr, thread);
 }
 
-cistern_status cistern_free(void *ptr) {
-    const MappedRange *found = find_range(ptr);
-    void *thread = found == nullptr ? nullptr : usual_thread_in(*found->owner);
+[[gnu::flatten]] cistern_status cistern_free(void *ptr) {
+    const MappedRange *nearest = nearest_range(ptr);
+    void *thread = nearest == nullptr ? nullptr : thread_in_heap(*nearest->owner);
     if (thread == nullptr) [[unlikely]]
-        return free_unusual(ptr);
-    return free_in(*found, thread, ptr);
+        return free_by_ops(ptr);
+    if (cistern::heap::free_small_cached(thread, nearest->range.cookie, ptr)) [[likely]]
+        return CISTERN_OK;
+    return free_in_heap(ptr, *nearest, thread);
 }
 
-cistern_status cistern_query(const void *ptr, cistern_block_info *info) {
-    if (info == nullptr) return fail_null(__func__, "info");
-    cistern_block_info block{};
-    if (locate(ptr, block) == Place::live) return write_struct(info, block, __func__);
-    return fail_with(CISTERN_UNKNOWN_POINTER, "cistern_query: the address is in no live block");
+[[gnu::flatten]] cistern_status cistern_query(const void *ptr, cistern_block_info *info) {
+    if (info == nullptr || info->struct_size < sizeof *info) [[unlikely]]
+        return query_unusual(ptr, info);
+    if (locate(ptr, *info) != Place::live) [[unlikely]]
+        return refuse_query();
+    info->struct_size = sizeof *info;
+    return CISTERN_OK;
 }
 
 cistern_status cistern_alloc_zeroed(cistern_pool *pool, size_t size, size_t alignment, void **ptr) {

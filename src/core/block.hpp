@@ -24,6 +24,19 @@ inline void *thread_if_usual(const cistern_pool *pool, size_t size, size_t align
     return is_valid ? usual_thread_in(*pool) : nullptr;
 }
 
+// The thread's state for the calls of pools/heap/cached.hpp, or null. Size 0 makes last too large.
+inline void *thread_for_cache(const cistern_pool *pool, size_t size, size_t alignment, void **ptr,
+                              size_t &last) {
+    if (pool == nullptr || ptr == nullptr) [[unlikely]]
+        return nullptr;
+    last = (size - 1) | (pool->least_alignment - 1);
+    if (alignment != 0) [[unlikely]] {
+        if (!is_power_of_two_or_zero(alignment)) return nullptr;
+        last |= alignment - 1;
+    }
+    return thread_in_heap(*pool);
+}
+
 // Sets *ptr to null. CISTERN_OK for a request that the pool may see, and for size 0.
 cistern_status check_request(const cistern_pool *pool, size_t size, size_t alignment, void **ptr,
                              const char *function);
@@ -36,10 +49,14 @@ inline Place locate(const void *ptr, cistern_block_info &info) {
     const MappedRange *found = find_range(ptr);
     if (found == nullptr) return Place::foreign;
     cistern_pool &pool = *found->owner;
+    void *base = nullptr;
+    size_t size = 0;
     if (pool.mode.load(std::memory_order_acquire) == PoolMode::closed ||
-        pool.ops.query(pool.state, &found->range, ptr, &info.base, &info.size) != CISTERN_OK) {
+        pool.ops.query(pool.state, &found->range, ptr, &base, &size) != CISTERN_OK) {
         return Place::idle;
     }
+    info.base = base;
+    info.size = size;
     info.pool = &pool;
     info.kind = found->kind;
     info.device = found->kind > CISTERN_MEMORY_PINNED ? pool.device : -1;

@@ -70,7 +70,7 @@ cistern_status check_empty(cistern_pool &pool) {
 }
 
 void withdraw(cistern_pool &pool) {
-    pool.mode = PoolMode::closed;
+    set_mode(pool, PoolMode::closed);
     for (ThreadState *thread = first_thread(); thread != nullptr; thread = thread->next) {
         detach(pool, *thread);
     }
@@ -106,7 +106,7 @@ cistern_pool *publish(BlankPool pool) {
     pool->references = 1;
     pool->serial = ++last_serial;
     pool->next = std::exchange(open_pools, unless_published.release());
-    pool->mode = PoolMode::open;
+    set_mode(*pool, PoolMode::open);
     return pool.release();
 }
 
@@ -151,7 +151,7 @@ void resume_pools() {
 void mark_inherited_pools() {
     for (cistern_pool *pool = open_pools; pool != nullptr; pool = pool->next) {
         pool->visitors = 0;
-        if (pool->provider->inherited) pool->mode = PoolMode::inherited;
+        if (pool->provider->inherited) set_mode(*pool, PoolMode::inherited);
     }
 }
 

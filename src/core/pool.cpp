@@ -1,6 +1,7 @@
 // What can be done to an open pool as a whole.
 #include "src/core/pool.hpp"
 
+#include "pools/heap/plugin.hpp"
 #include "src/core/abi.hpp"
 
 namespace cistern::core {
@@ -14,6 +15,13 @@ cistern_status check_open(const cistern_pool *pool, const char *function) {
 cistern_status check_usable(const cistern_pool *pool, const char *function) {
     const cistern_status status = check_open(pool, function);
     return status == CISTERN_OK ? check_usable(*pool->provider) : status;
+}
+
+void set_mode(cistern_pool &pool, PoolMode mode) {
+    const bool is_open_heap =
+        mode == PoolMode::open && pool.ops.create == heap::plugin.pool->create;
+    pool.heap_slot = is_open_heap ? pool.thread_slot : 0;
+    pool.mode = mode;
 }
 
 void *attach_thread(cistern_pool &pool) {

@@ -22,6 +22,7 @@ enum class PoolMode : uint8_t {
 struct cistern_pool {
     std::atomic<cistern::core::PoolMode> mode{cistern::core::PoolMode::closed};
     uint32_t thread_slot = 0;
+    std::atomic<uint32_t> heap_slot{0};  // the same while it is an open heap, else 0
     size_t least_alignment = 0;
     void *state = nullptr;
     cistern_pool_ops ops{};
@@ -56,6 +57,8 @@ struct cistern_pool {
 
 namespace cistern::core {
 
+void set_mode(cistern_pool &pool, PoolMode mode);
+
 // CISTERN_OK unless the pool is null or closed.
 cistern_status check_open(const cistern_pool *pool, const char *function);
 
@@ -71,6 +74,13 @@ inline void *usual_thread_in(const cistern_pool &pool) {
     const bool is_usual =
         find_shortcut(thread) && pool.mode.load(std::memory_order_relaxed) == PoolMode::open;
     return is_usual ? thread->slots[pool.thread_slot] : nullptr;
+}
+
+// The same, and the pool is a heap: see pools/heap/cached.hpp.
+inline void *thread_in_heap(const cistern_pool &pool) {
+    ThreadState *thread = nullptr;
+    return find_shortcut(thread) ? thread->slots[pool.heap_slot.load(std::memory_order_relaxed)]
+                                 : nullptr;
 }
 
 // The `thread` argument of the pool's ops.

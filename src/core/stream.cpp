@@ -1,5 +1,6 @@
 #include <cistern/stream.h>
 
+#include "pools/heap/cached.hpp"
 #include "src/core/block.hpp"
 #include "src/core/pressure.hpp"
 
@@ -69,13 +70,8 @@ inline cistern_status free_in(const MappedRange &found, void *thread, void *ptr,
     return free_in(*found, thread_in(pool), ptr, stream);
 }
 
-}  // namespace
-}  // namespace cistern::core
-
-using namespace cistern::core;
-
-cistern_status cistern_alloc_async(cistern_pool *pool, size_t size, size_t alignment, void *stream,
-                                   void **ptr) {
+[[gnu::noinline]] cistern_status alloc_by_ops(cistern_pool *pool, size_t size, size_t alignment,
+                                              void *stream, void **ptr) {
     void *thread = thread_if_usual(pool, size, alignment, ptr);
     if (thread == nullptr) [[unlikely]]
         return alloc_unusual(pool, size, alignment, stream, ptr);
@@ -83,14 +79,38 @@ cistern_status cistern_alloc_async(cistern_pool *pool, size_t size, size_t align
     return alloc_in(*pool, thread, size, alignment, stream, ptr);
 }
 
-cistern_status cistern_free_async(void *ptr, void *stream) {
-    const MappedRange *found = find_range(ptr);
-    void *thread = found == nullptr ? nullptr : usual_thread_in(*found->owner);
+[[gnu::noinline]] cistern_status free_by_ops(void *ptr, void *stream, const MappedRange *nearest) {
+    void *thread =
+        nearest != nullptr && nearest->contains(ptr) ? usual_thread_in(*nearest->owner) : nullptr;
     if (thread == nullptr) [[unlikely]]
         return free_unusual(ptr, stream);
-    const cistern_pool &pool = *found->owner;
+    const cistern_pool &pool = *nearest->owner;
     if (!is_present(pool.streams)) return free_without_order(*pool.provider, ptr, stream);
-    return free_in(*found, thread, ptr, stream);
+    return free_in(*nearest, thread, ptr, stream);
+}
+
+}  // namespace
+}  // namespace cistern::core
+
+using namespace cistern::core;
+
+[[gnu::flatten]] cistern_status cistern_alloc_async(cistern_pool *pool, size_t size,
+                                                    size_t alignment, void *stream, void **ptr) {
+    size_t last = 0;
+    void *thread = thread_for_cache(pool, size, alignment, ptr, last);
+    if (thread != nullptr &&
+        cistern::heap::alloc_cached_on(pool->state, thread, last, stream, *ptr))
+        return CISTERN_OK;
+    return alloc_by_ops(pool, size, alignment, stream, ptr);
+}
+
+[[gnu::flatten]] cistern_status cistern_free_async(void *ptr, void *stream) {
+    const MappedRange *nearest = nearest_range(ptr);
+    void *thread = nearest == nullptr ? nullptr : thread_in_heap(*nearest->owner);
+    if (thread != nullptr && cistern::heap::free_cached_on(nearest->owner->state, thread,
+                                                           nearest->range.cookie, ptr, stream))
+        return CISTERN_OK;
+    return free_by_ops(ptr, stream, nearest);
 }
 
 cistern_status cistern_record_stream(void *ptr, void *stream) {
@@ -106,7 +126,7 @@ cistern_status cistern_record_stream(void *ptr, void *stream) {
         return status == CISTERN_UNKNOWN_POINTER ? refuse_pointer(ptr, __func__) : status;
     }
     if (!is_present(pool.provider->streams)) return CISTERN_OK;
-    pool.mode = PoolMode::watched;
+    set_mode(pool, PoolMode::watched);
     return pool.recorded.add(*pool.provider, block.base, stream);
 }
 

@@ -24,7 +24,7 @@ void release(ThreadState &thread) {
 void on_thread_exit(void *thread) {
     stateless = true;
     uintptr_t key = platform::thread_key();
-    shortcut_for(key).key.compare_exchange_strong(key, 0);
+    shortcuts.keys[Shortcuts::place_of(key)].compare_exchange_strong(key, 0);
     current_thread = nullptr;
     release(*static_cast<ThreadState *>(thread));
 }
@@ -32,11 +32,11 @@ void on_thread_exit(void *thread) {
 // A signal handler must not find the key before the state.
 void add_shortcut(ThreadState &thread) {
     constexpr uintptr_t being_filled = 1;
-    Shortcut &shortcut = shortcut_for(platform::thread_key());
+    const size_t place = Shortcuts::place_of(platform::thread_key());
     uintptr_t none = 0;
-    if (!shortcut.key.compare_exchange_strong(none, being_filled)) return;
-    shortcut.state = &thread;
-    shortcut.key = platform::thread_key();
+    if (!shortcuts.keys[place].compare_exchange_strong(none, being_filled)) return;
+    shortcuts.states[place] = &thread;
+    shortcuts.keys[place] = platform::thread_key();
 }
 
 ThreadState *unused_state() {
@@ -81,8 +81,8 @@ ThreadState *first_thread() {
 
 void forget_other_threads() {
     stateless_queries = 0;
-    for (Shortcut &shortcut : shortcuts) {
-        if (shortcut.key != 0 && shortcut.key != platform::thread_key()) shortcut.key = 0;
+    for (std::atomic<uintptr_t> &key : shortcuts.keys) {
+        if (key != 0 && key != platform::thread_key()) key = 0;
     }
     for (ThreadState *thread = threads; thread != nullptr; thread = thread->next) {
         if (thread == current_thread || !thread->in_use) continue;

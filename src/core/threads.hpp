@@ -24,25 +24,26 @@ inline constinit thread_local ThreadState *current_thread = nullptr;
 
 // A library that can be opened at run time pays a call for each look at thread-local storage. So a
 // thread also puts its state here, unless another that hashes alike was first.
-struct Shortcut {
-    std::atomic<uintptr_t> key;  // its owner's; 0 if it is free
-    std::atomic<ThreadState *> state;
+struct Shortcuts {
+    static constexpr unsigned bits = 11;
+
+    static size_t place_of(uintptr_t key) {
+        constexpr uint32_t golden_ratio = 0x9e3779b1;
+        return static_cast<uint32_t>(key) * golden_ratio >> (32 - bits);
+    }
+
+    std::array<std::atomic<uintptr_t>, size_t{1} << bits> keys;  // the owner's; 0 if it is free
+    std::array<std::atomic<ThreadState *>, size_t{1} << bits> states;
 };
 
-inline constexpr unsigned shortcut_bits = 11;
-inline constinit std::array<Shortcut, size_t{1} << shortcut_bits> shortcuts{};
-
-inline Shortcut &shortcut_for(uintptr_t key) {
-    constexpr uint32_t golden_ratio = 0x9e3779b1;
-    return shortcuts[static_cast<uint32_t>(key >> 12) * golden_ratio >> (32 - shortcut_bits)];
-}
+inline constinit Shortcuts shortcuts{};
 
 // False if this thread has no shortcut.
 inline bool find_shortcut(ThreadState *&thread) {
     const uintptr_t key = platform::thread_key();
-    const Shortcut &shortcut = shortcut_for(key);
-    thread = shortcut.state.load(std::memory_order_relaxed);
-    return shortcut.key.load(std::memory_order_relaxed) == key;
+    const size_t place = Shortcuts::place_of(key);
+    thread = shortcuts.states[place].load(std::memory_order_relaxed);
+    return shortcuts.keys[place].load(std::memory_order_relaxed) == key;
 }
 
 // Whether platform::fence_threads works. Set before any thread has a state.

@@ -1,0 +1,86 @@
+// The calls that a thread's cache serves alone, with no lock and no word with the provider.
+//
+// They are so short that a call through the ops table would double their cost, so the core tries
+// them first, inline. Each returns false, having changed nothing, when the pool's op is needed.
+// `thread` is what Heap::attach made, and `cookie` is that of any of the same heap's ranges.
+#pragma once
+
+#include "pools/heap/heap.hpp"
+
+namespace cistern::heap {
+
+// The slot that starts at ptr, if it is live and needs nothing but a cache. The caller has entered
+// its own, which keeps the range's tables from being freed.
+inline Slot plain_slot(const void *cookie, const void *ptr) {
+    const Range &range = *static_cast<const Range *>(cookie);
+    const auto address = reinterpret_cast<uintptr_t>(ptr);
+    const Slot slot = range.contains(address) ? range.index.slot_at(address) : Slot{};
+    return slot.slab != nullptr && slot.slab->state(slot.index) == SlotState::live ? slot : Slot{};
+}
+
+// last is the offset of the block's last byte, once its size is rounded to its alignment.
+inline bool alloc_small_cached(void *thread, size_t last, void *&block) {
+    auto &own = *static_cast<ThreadCache *>(thread);
+    if (last >= own.cell_bytes || !own.enter_quickly()) return false;
+    const bool is_done = own.take(own.host.bins[class_of_last(last)], block);
+    own.leave();
+    return is_done;
+}
+
+inline bool free_small_cached(void *thread, const void *cookie, void *ptr) {
+    auto &own = *static_cast<ThreadCache *>(thread);
+    if (!own.enter_quickly()) return false;
+    const bool is_done = own.put(own.host, ptr, plain_slot(cookie, ptr));
+    own.leave();
+    return is_done;
+}
+
+inline bool alloc_large_cached(void *thread, size_t size, size_t alignment, void *&block) {
+    auto &own = *static_cast<ThreadCache *>(thread);
+    if (size - 1 >= largest_kept_bytes || alignment > unit_bytes || !own.enter_quickly())
+        return false;
+    const bool is_done = own.take_kept(kit::align_up(size, unit_bytes), block);
+    own.leave();
+    return is_done;
+}
+
+inline bool free_large_cached(void *thread, const void *cookie, void *ptr) {
+    auto &own = *static_cast<ThreadCache *>(thread);
+    if (!own.enter_quickly()) return false;
+    const Range &range = *static_cast<const Range *>(cookie);
+    const auto address = reinterpret_cast<uintptr_t>(ptr);
+    BlockIndex::Entry entry{};
+    Span *span = range.contains(address) ? range.index.span_at(address, entry) : nullptr;
+    const bool is_done = span != nullptr && !span->needs_parking && span->lane == own.host.lane &&
+                         own.keep(span, entry);
+    own.leave();
+    return is_done;
+}
+
+// These two serve the stream that the thread used last, if it is trusted.
+
+inline bool alloc_cached_on(const void *heap, void *thread, size_t last, void *stream,
+                            void *&block) {
+    auto &own = *static_cast<ThreadCache *>(thread);
+    if (last >= own.cell_bytes || static_cast<const Heap *>(heap)->has_brackets() ||
+        !own.enter_quickly())
+        return false;
+    LaneCache &cache = *own.latest;
+    const bool is_done =
+        cache.trusted_stream == stream && own.take(cache.bins[class_of_last(last)], block);
+    own.leave();
+    return is_done;
+}
+
+inline bool free_cached_on(const void *heap, void *thread, const void *cookie, void *ptr,
+                           void *stream) {
+    auto &own = *static_cast<ThreadCache *>(thread);
+    if (static_cast<const Heap *>(heap)->has_brackets() || !own.enter_quickly()) return false;
+    LaneCache &cache = *own.latest;
+    const bool is_done =
+        cache.trusted_stream == stream && own.put(cache, ptr, plain_slot(cookie, ptr));
+    own.leave();
+    return is_done;
+}
+
+}  // namespace cistern::heap
