@@ -9,15 +9,6 @@ bool is_capturing(const cistern_stream_info &info) {
     return (info.flags & CISTERN_STREAM_CAPTURING) != 0;
 }
 
-std::thread::id thread_of(const cistern_stream_info &info) {
-    return (info.flags & CISTERN_STREAM_PER_THREAD) != 0 ? std::this_thread::get_id()
-                                                         : std::thread::id{};
-}
-
-bool is_for(const Lane &lane, void *stream, const cistern_stream_info &info) {
-    return lane.captured_stream == stream && lane.captured_thread == thread_of(info);
-}
-
 }  // namespace
 
 void Capture::Watch::let_go(void *watch) {
@@ -31,39 +22,34 @@ cistern_status Captures::begin(void *stream, const cistern_stream_info &info, Ca
         return services.fail(CISTERN_INVALID_ARGUMENT, "%s: the default stream cannot be captured",
                              environment_.info.name);
     }
-    for (const Capture *other : captures_) {
-        if (!other->is_open || !is_for(*other->origin, stream, info)) continue;
+    const StreamName name = StreamName::of(stream, info);
+    if (find_open(name) != nullptr) {
         return services.fail(CISTERN_BUSY, "%s: a capture is open on that stream; end it first",
                              environment_.info.name);
     }
-    // Until the capture starts, the stream can still be asked what it has finished with.
-    Lane *ordinary = lanes_.find_lazy(stream);
-    if (ordinary != nullptr) {
-        ordinary->timeline.tag_of_frees();
-        CISTERN_TRY(ordinary->timeline.poll());
-    }
-    CISTERN_TRY(create(stream, info, 0, capture));
+    // Until the capture starts, the streams can still be asked what they have finished with.
+    CISTERN_TRY(lanes_.poll());
+    CISTERN_TRY(create(name, 0, capture));
     capture->is_bracketed = capture->is_open = capture->origin->reuses_memory = true;
-    capture->held_off = ordinary;
-    if (ordinary != nullptr) ordinary->timeline.hold_off(true);
     ++open_brackets_;
+    lanes_.hold_off(true);
     return CISTERN_OK;
 }
 
 void Captures::end(Capture &capture) {
-    if (capture.held_off != nullptr) capture.held_off->timeline.hold_off(false);
     capture.is_open = false;
-    --open_brackets_;
+    if (--open_brackets_ == 0) lanes_.hold_off(false);
 }
 
 void Captures::release(Capture *capture) {
-    if (capture->origin != nullptr) note_outside(capture->origin->captured_stream);
     for (Lane *lane : lanes_.all()) {
         if (lane->capture != capture) continue;
         lane->capture = nullptr;
         lane->reuses_memory = true;
+        lane->may_be_capturing = false;
         lane->timeline.release_captured();
     }
+    choose_running_stream();
     if (capture->watch != nullptr) Capture::Watch::let_go(capture->watch);
     captures_.remove(capture);
     kit::destroy(environment_.services, capture);
@@ -71,37 +57,73 @@ void Captures::release(Capture *capture) {
 
 cistern_status Captures::find_lane(void *stream, const cistern_stream_info &info, Lane *&lane) {
     lane = nullptr;
-    if (!is_capturing(info) && !has_brackets()) return CISTERN_OK;
+    const StreamName name = StreamName::of(stream, info);
     uint64_t id = 0;
-    if (is_capturing(info)) CISTERN_TRY(ask_id(stream, id));
-    for (Capture *capture : captures_) {
-        if (!capture->is_open || !is_for(*capture->origin, stream, info)) continue;
-        if (id != 0) capture->id = id;
-        lane = capture->origin;
+    if (is_capturing(info)) {
+        CISTERN_TRY(ask_id(stream, id));
+    } else if (running_stream_ != nullptr) {
+        note_outside(name);
+    }
+    if (Capture *open = has_brackets() ? find_open(name) : nullptr) {
+        if (id != 0) open->id = id;
+        lane = open->origin;
         return CISTERN_OK;
     }
     if (!is_capturing(info)) return CISTERN_OK;
-
-    // A spoiled capture has no id any more. What is freed in it belongs with what went before.
-    const bool is_spoiled = id == 0 && environment_.captures != nullptr;
-    for (const Capture *capture = captures_.first(); is_spoiled && capture != nullptr;
-         capture = capture->next) {
-        if ((lane = lane_in(*capture, stream, info)) != nullptr) return CISTERN_OK;
+    if (id == 0 && environment_.captures != nullptr) {
+        lane = &lanes_.host();
+        return CISTERN_OK;
     }
     Capture *capture = find_by_id(id);
     if (capture == nullptr) {
-        CISTERN_TRY(create(stream, info, id, capture));
+        CISTERN_TRY(create(name, id, capture));
         watch(*capture, stream);
     }
-    if (!capture->is_bracketed && is_for(*capture->origin, stream, info)) latest_stream_ = stream;
-    lane = lane_in(*capture, stream, info);
-    return lane != nullptr ? CISTERN_OK : add_lane(*capture, stream, info, lane);
+    if ((lane = lane_in(*capture, name)) == nullptr) CISTERN_TRY(add_lane(*capture, name, lane));
+    if (!capture->is_open) {
+        lane->may_be_capturing = true;
+        running_stream_ = stream;
+    }
+    return CISTERN_OK;
 }
 
-Lane *Captures::lane_in(const Capture &capture, void *stream,
-                        const cistern_stream_info &info) const {
+bool Captures::may_be_running_on(const StreamName &name) const {
+    if (running_stream_ == nullptr) return false;
+    for (const Lane *lane : lanes_.all()) {
+        if (lane->may_be_capturing && lane->name == name) return true;
+    }
+    return false;
+}
+
+// A stream leaves a capture only when that ends, for all its streams.
+void Captures::note_outside(const StreamName &name) {
     for (Lane *lane : lanes_.all()) {
-        if (lane->capture == &capture && is_for(*lane, stream, info)) return lane;
+        if (!lane->may_be_capturing || lane->name != name) continue;
+        lane->may_be_capturing = false;
+        if (lane->capture->id == 0) continue;
+        for (Lane *joined : lanes_.all()) {
+            if (joined->capture == lane->capture) joined->may_be_capturing = false;
+        }
+    }
+    choose_running_stream();
+}
+
+void Captures::choose_running_stream() {
+    const Lane *lane = lanes_.all().first();
+    while (lane != nullptr && !lane->may_be_capturing) lane = lane->next;
+    running_stream_ = lane == nullptr ? nullptr : lane->name.handle;
+}
+
+Capture *Captures::find_open(const StreamName &name) const {
+    for (Capture *capture : captures_) {
+        if (capture->is_open && capture->origin->name == name) return capture;
+    }
+    return nullptr;
+}
+
+Lane *Captures::lane_in(const Capture &capture, const StreamName &name) const {
+    for (Lane *lane : lanes_.all()) {
+        if (lane->capture == &capture && lane->name == name) return lane;
     }
     return nullptr;
 }
@@ -115,32 +137,33 @@ cistern_status Captures::ask_id(void *stream, uint64_t &id) const {
 Capture *Captures::find_by_id(uint64_t id) {
     for (Capture *capture : captures_) {
         // A bracket may have begun before its capture, which another stream has joined since.
-        if (id != 0 && capture->is_open && capture->id == 0 &&
-            capture->origin->captured_thread == std::thread::id{})
-            ask_id(capture->origin->captured_stream, capture->id);
+        if (id != 0 && capture->is_open && capture->id != id &&
+            capture->origin->name.thread == std::thread::id{}) {
+            uint64_t current = 0;
+            if (ask_id(capture->origin->name.handle, current) == CISTERN_OK && current != 0)
+                capture->id = current;
+        }
         if (capture->id == id && (id != 0 || !capture->is_bracketed)) return capture;
     }
     return nullptr;
 }
 
-cistern_status Captures::create(void *stream, const cistern_stream_info &info, uint64_t id,
-                                Capture *&capture) {
+cistern_status Captures::create(const StreamName &name, uint64_t id, Capture *&capture) {
     capture = kit::create<Capture>(environment_.services, id);
     if (capture == nullptr) return CISTERN_OUT_OF_MEMORY;
     captures_.push(capture);
-    const cistern_status status = add_lane(*capture, stream, info, capture->origin);
+    const cistern_status status = add_lane(*capture, name, capture->origin);
     if (status != CISTERN_OK) release(std::exchange(capture, nullptr));
     return status;
 }
 
-cistern_status Captures::add_lane(Capture &capture, void *stream, const cistern_stream_info &info,
-                                  Lane *&lane) {
-    CISTERN_TRY(lanes_.find_spare(lane));
+// An old slab's live blocks would pass for the capture's own, and so be reused in it.
+cistern_status Captures::add_lane(Capture &capture, const StreamName &name, Lane *&lane) {
+    CISTERN_TRY(lanes_.find_spare(true, lane));
     lane->timeline.open_captured();
     lane->capture = &capture;
-    lane->captured_stream = stream;
-    lane->captured_thread = thread_of(info);
-    lane->is_permanent = lane->has_reused_id = false;
+    lane->name = name;
+    lane->is_permanent = lane->is_exclusive = lane->has_reused_id = false;
     lane->reuses_memory = capture.id != 0;
     return CISTERN_OK;
 }

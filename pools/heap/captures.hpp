@@ -18,14 +18,13 @@ struct Capture {
     uint64_t id = 0;  // the driver's; 0 if it is not known
     bool is_bracketed = false;
     bool is_open = false;
-    Lane *origin = nullptr;    // of the stream that it was first seen on
-    Lane *held_off = nullptr;  // that stream's ordinary lane
+    Lane *origin = nullptr;  // of the stream that it was first seen on
     Watch *watch = nullptr;
     Capture *previous = nullptr;
     Capture *next = nullptr;
 };
 
-// All but has_brackets and note_outside needs the heap's lock.
+// All but has_brackets and looks_out_for needs the heap's lock.
 class Captures {
 public:
     Captures(const Environment &environment, Lanes &lanes)
@@ -37,7 +36,8 @@ public:
     void end(Capture &capture);
     void release(Capture *capture);
 
-    // The lane for a call on the stream; null if it is in no capture.
+    // The lane for a call on the stream; null if it is in no capture. For a spoiled one, whose work
+    // will never run, it is the host lane.
     cistern_status find_lane(void *stream, const cistern_stream_info &info, Lane *&lane);
 
     // Releases those whose graphs the driver has reported gone.
@@ -52,29 +52,31 @@ public:
 
     // A capture with no bracket counts as running until its stream is seen outside it.
     [[nodiscard]] bool may_be_running() const {
-        return has_brackets() || latest_stream_ != nullptr;
+        return has_brackets() || running_stream_ != nullptr;
     }
-    void note_outside(void *stream) {
-        if (stream != nullptr && latest_stream_.load(std::memory_order_relaxed) == stream)
-            [[unlikely]]
-            latest_stream_ = nullptr;
+    [[nodiscard]] bool may_be_running_on(const StreamName &name) const;
+
+    // Whether find_lane must hear of a call on the stream that is outside any capture.
+    [[nodiscard]] bool looks_out_for(void *stream) const {
+        return running_stream_.load(std::memory_order_relaxed) == stream && stream != nullptr;
     }
 
 private:
-    Lane *lane_in(const Capture &capture, void *stream, const cistern_stream_info &info) const;
+    [[nodiscard]] Capture *find_open(const StreamName &name) const;
+    [[nodiscard]] Lane *lane_in(const Capture &capture, const StreamName &name) const;
+    void note_outside(const StreamName &name);
+    void choose_running_stream();
     cistern_status ask_id(void *stream, uint64_t &id) const;
     Capture *find_by_id(uint64_t id);
-    cistern_status create(void *stream, const cistern_stream_info &info, uint64_t id,
-                          Capture *&capture);
-    cistern_status add_lane(Capture &capture, void *stream, const cistern_stream_info &info,
-                            Lane *&lane);
+    cistern_status create(const StreamName &name, uint64_t id, Capture *&capture);
+    cistern_status add_lane(Capture &capture, const StreamName &name, Lane *&lane);
     void watch(Capture &capture, void *stream);
 
     const Environment &environment_;
     Lanes &lanes_;
     pools::List<Capture> captures_;
     std::atomic<size_t> open_brackets_{0};
-    std::atomic<void *> latest_stream_{nullptr};
+    std::atomic<void *> running_stream_{nullptr};  // of any one lane that may be capturing
 };
 
 }  // namespace cistern::heap

@@ -12,7 +12,7 @@ namespace cistern::heap {
     CISTERN_TRY(find_lane(caller));
     cistern_status status = try_alloc(caller, size, alignment, ptr);
     if (status == CISTERN_OUT_OF_MEMORY) status = wait_and_retry(caller, size, alignment, ptr);
-    if (status == CISTERN_OUT_OF_MEMORY) status = alloc_spilled(size, alignment, ptr);
+    if (status == CISTERN_OUT_OF_MEMORY) status = alloc_spilled(caller, size, alignment, ptr);
     return status == CISTERN_OK ? status : explain(status, size);
 }
 
@@ -35,15 +35,18 @@ Request Heap::block_request(size_t size, size_t alignment) const {
             std::max(alignment, unit_bytes)};
 }
 
-cistern_status Heap::alloc_spilled(size_t size, size_t alignment, void **ptr) {
+cistern_status Heap::alloc_spilled(const Caller &caller, size_t size, size_t alignment,
+                                   void **ptr) {
     Span *span = nullptr;
     cistern_status status = backing_.spill(block_request(size, alignment), span);
     if (status == CISTERN_OUT_OF_MEMORY) {
         CISTERN_TRY(backing_.free_segments(backing_.spill_lane(), 0, lock_));
         status = backing_.spill(block_request(size, alignment), span);
     }
-    if (status == CISTERN_OK) *ptr = large_.hand_out(span);
-    return status == CISTERN_UNSUPPORTED ? CISTERN_OUT_OF_MEMORY : status;
+    if (status != CISTERN_OK) return status == CISTERN_UNSUPPORTED ? CISTERN_OUT_OF_MEMORY : status;
+    keep_for_graph(*span, *caller.lane);
+    *ptr = large_.hand_out(span);
+    return CISTERN_OK;
 }
 
 cistern_status Heap::alloc_small(const Caller &caller, SizeClass size_class, void **ptr) {
@@ -79,8 +82,7 @@ cistern_status Heap::take_span(const Caller &caller, const Request &request, Spa
         CISTERN_TRY(spans_.prepare());
         span = spans_.carve({fit, kit::align_up(fit->base, request.alignment)}, request.size);
     }
-    // Wherever it is freed, it stays the graph's.
-    if (caller.lane->capture != nullptr) span->tag = caller.lane->timeline.tag_of_frees();
+    keep_for_graph(*span, *caller.lane);
     return CISTERN_OK;
 }
 
@@ -90,9 +92,13 @@ cistern_status Heap::take_span(const Caller &caller, const Request &request, Spa
     const Block block = block_at(range, ptr);
     if (!block.exists()) return CISTERN_UNKNOWN_POINTER;
     CISTERN_TRY(find_lane(caller));
+    if (caller.is_captured || captures_.has_brackets())
+        CISTERN_TRY(prepare_free_in_capture(caller, block));
     Timeline &timeline = caller.lane->timeline;
     if (timeline.kind() == Timeline::Kind::eager) CISTERN_TRY(timeline.record(caller.stream));
     CISTERN_TRY(free_block(caller, block));
+    // If this fails, the memory just stays pending until the capture ends.
+    if (timeline.is_held_off() && timeline.owes_record()) timeline.record(caller.stream);
     check_idle_limit(caller.thread);
     return CISTERN_OK;
 }

@@ -59,11 +59,10 @@ private:
         // Set by find_lane, and good until the lock is released.
         Lane *lane = nullptr;
         LaneCache *cache = nullptr;
+        bool is_captured = false;
 
         // A graph cannot wait for work outside it.
-        [[nodiscard]] Taker taker() const {
-            return {*lane, stream, has_stream && lane->capture == nullptr};
-        }
+        [[nodiscard]] Taker taker() const { return {*lane, stream, has_stream && !is_captured}; }
     };
 
     struct Usage {
@@ -81,7 +80,7 @@ private:
     cistern_status free_slowly(Caller caller, const cistern_range *range, void *ptr);
     cistern_status try_alloc(const Caller &caller, size_t size, size_t alignment, void **ptr);
     cistern_status alloc_small(const Caller &caller, SizeClass size_class, void **ptr);
-    cistern_status alloc_spilled(size_t size, size_t alignment, void **ptr);
+    cistern_status alloc_spilled(const Caller &caller, size_t size, size_t alignment, void **ptr);
     [[nodiscard]] Request block_request(size_t size, size_t alignment) const;
     cistern_status take_span(const Caller &caller, const Request &request, Span *&span);
     cistern_status free_block(const Caller &caller, const Block &block);
@@ -92,6 +91,9 @@ private:
     cistern_status describe(void *stream, cistern_stream_info &info) const;
     cistern_status look_up_lane(Caller &caller);
     cistern_status find_lane(Caller &caller);
+    cistern_status record_before_capture(const Caller &caller, const Block &block);
+    cistern_status prepare_free_in_capture(Caller &caller, const Block &block);
+    cistern_status disown_reused_ids(const ThreadCache *self);
     void sweep_lanes(const ThreadCache *self);
     [[nodiscard]] bool is_fence_due() const;
 
@@ -177,10 +179,9 @@ inline cistern_status Heap::identify(Caller &caller) {
     }
     cistern_stream_info info;
     const cistern_status status = describe(caller.stream, info);
-    if ((info.flags & CISTERN_STREAM_CAPTURING) == 0) [[likely]] {
+    if ((info.flags & CISTERN_STREAM_CAPTURING) == 0 && !captures_.looks_out_for(caller.stream))
+        [[likely]]
         caller.key = info.id;
-        captures_.note_outside(caller.stream);
-    }
     return status;
 }
 

@@ -10,6 +10,18 @@ namespace cistern::heap {
 
 struct Capture;
 
+struct StreamName {
+    void *handle = nullptr;
+    std::thread::id thread{};  // if the handle means another stream on each
+
+    static StreamName of(void *stream, const cistern_stream_info &info) {
+        const bool is_per_thread = (info.flags & CISTERN_STREAM_PER_THREAD) != 0;
+        return {stream, is_per_thread ? std::this_thread::get_id() : std::thread::id{}};
+    }
+
+    bool operator==(const StreamName &) const = default;
+};
+
 // The idle memory that one stream can reuse with no event. The heap's host lane has no stream: what
 // is in it is ready for anyone. Spans and slabs point to lanes, so a lane is reused for another
 // stream, once all its tags have passed, but not freed while the heap is open.
@@ -22,14 +34,18 @@ struct Lane {
 
     uint64_t stream_id = 0;
     bool is_permanent = false;
+    bool is_exclusive = false;
     bool has_reused_id = false;
     size_t recorded_uses = 0;  // live blocks on which its stream is recorded
+    size_t slab_count = 0;
+
+    // All that is known of a stream while it is captured. The handle is only ever compared.
+    StreamName name;
 
     // For the lane of a captured stream.
     Capture *capture = nullptr;
-    void *captured_stream = nullptr;
-    std::thread::id captured_thread;  // if the handle means another stream on each
-    bool reuses_memory = true;        // not if it may stand for several graphs
+    bool reuses_memory = true;      // not if it may stand for several graphs
+    bool may_be_capturing = false;  // with no bracket: until its stream is seen outside the capture
 
     // What tells a sweep that the stream is still in use.
     bool was_looked_up = false;
@@ -40,6 +56,13 @@ struct Lane {
 
     [[nodiscard]] bool has_stream() const { return timeline.kind() != Timeline::Kind::closed; }
 };
+
+// Wherever a span that was taken in a capture is freed, it stays the graph's.
+inline void keep_for_graph(Span &span, Lane &lane) {
+    if (lane.capture == nullptr) return;
+    span.lane = &lane;
+    span.tag = lane.timeline.tag_of_frees();
+}
 
 // A graph reads what it was given at every launch, so only its own blocks may serve it again.
 inline bool can_rejoin(const Span &span, const Lane &lane) {

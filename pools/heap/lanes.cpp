@@ -16,18 +16,11 @@ Lanes::~Lanes() {
     }
 }
 
-Lane *Lanes::find_lazy(void *stream) const {
-    for (Lane *lane : all_) {
-        if (lane->timeline.is_lazy_on(stream)) return lane;
-    }
-    return nullptr;
-}
-
-cistern_status Lanes::find_spare(Lane *&spare) {
+cistern_status Lanes::find_spare(bool without_slabs, Lane *&spare) {
     for (Lane *lane : all_) {
         Timeline &timeline = lane->timeline;
         if (lane == &host_ || lane->has_stream() || lane->recorded_uses != 0 ||
-            timeline.has_waiters())
+            timeline.has_waiters() || (without_slabs && lane->slab_count != 0))
             continue;
         // Its live small blocks may be behind any of its frees.
         timeline.tag_of_frees();
@@ -45,8 +38,9 @@ cistern_status Lanes::find_spare(Lane *&spare) {
 
 cistern_status Lanes::open(const cistern_stream_info &info, void *stream, Lane *&lane) {
     CISTERN_TRY(by_id_.prepare());
-    CISTERN_TRY(find_spare(lane));
+    CISTERN_TRY(find_spare(false, lane));
     lane->is_permanent = (info.flags & CISTERN_STREAM_PERMANENT) != 0;
+    lane->is_exclusive = (info.flags & CISTERN_STREAM_EXCLUSIVE) != 0;
     const bool is_declared =
         !environment_.checks_streams &&
         (info.flags & (CISTERN_STREAM_PER_THREAD | CISTERN_STREAM_EXCLUSIVE)) == 0;
@@ -55,7 +49,44 @@ cistern_status Lanes::open(const cistern_stream_info &info, void *stream, Lane *
         lane->is_permanent || is_declared ? Timeline::Kind::lazy : Timeline::Kind::eager, stream));
     lane->stream_id = info.id;
     by_id_.set(info.id, lane);
+    lane->timeline.hold_off(is_holding_off_);
+    const StreamName name = StreamName::of(stream, info);
+    for (Lane *other : all_) {
+        if (other->capture == nullptr && other->name == name) other->name = {};
+    }
+    lane->name = name;
     return CISTERN_OK;
+}
+
+cistern_status Lanes::find_before_capture(const StreamName &name, Lane *&lane) {
+    for (Lane *known : all_) {
+        if (known->name != name || known->capture != nullptr || !known->has_stream() ||
+            known->has_reused_id)
+            continue;
+        lane = known;
+        return CISTERN_OK;
+    }
+    CISTERN_TRY(by_id_.prepare());
+    CISTERN_TRY(find_spare(false, lane));
+    CISTERN_TRY(lane->timeline.open(Timeline::Kind::eager, name.handle));
+    lane->is_permanent = lane->is_exclusive = lane->has_reused_id = false;
+    lane->name = name;
+    by_id_.set(lane->stream_id = --unowned_id_, lane);
+    return CISTERN_OK;
+}
+
+cistern_status Lanes::disown(Lane &lane) {
+    CISTERN_TRY(by_id_.prepare());
+    by_id_.erase(lane.stream_id);
+    by_id_.set(lane.stream_id = --unowned_id_, &lane);
+    lane.has_reused_id = false;
+    lane.name = {};
+    return CISTERN_OK;
+}
+
+void Lanes::hold_off(bool is_held) {
+    is_holding_off_ = is_held;
+    for (Lane *lane : all_) lane->timeline.hold_off(is_held);
 }
 
 void Lanes::close(Lane &lane) {

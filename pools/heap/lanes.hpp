@@ -20,14 +20,21 @@ public:
 
     [[nodiscard]] Lane *find(uint64_t stream_id) const { return by_id_.find(stream_id); }
 
-    // The lane that keeps this handle, or null.
-    [[nodiscard]] Lane *find_lazy(void *stream) const;
-
     // One with no stream and nothing pending.
-    cistern_status find_spare(Lane *&spare);
+    cistern_status find_spare(bool without_slabs, Lane *&spare);
 
     // A lane for a stream that has none.
     cistern_status open(const cistern_stream_info &info, void *stream, Lane *&lane);
+
+    // A lane that stands for the work which a captured stream had before its capture. If the
+    // stream's own is not known for sure, it is one that only a fence over the context can pay.
+    cistern_status find_before_capture(const StreamName &name, Lane *&lane);
+
+    // Makes a lane one of those. No cache may be left on it. Its stream just gets a new one.
+    cistern_status disown(Lane &lane);
+
+    // See Timeline::hold_off. It also holds for lanes that are opened later.
+    void hold_off(bool is_held);
 
     // Parts a lane from its stream. No cache may be left on it, and it may owe no record.
     void close(Lane &lane);
@@ -56,6 +63,8 @@ private:
     Lane host_;
     pools::List<Lane> all_;
     HashMap<Lane> by_id_;
+    uint64_t unowned_id_ = UINT64_MAX;  // counts down, far from any stream's
+    bool is_holding_off_ = false;
     size_t next_sweep_count_ = least_sweep_step;
 };
 

@@ -31,6 +31,12 @@ cistern_status Parking::record(const Block &block, Lane &lane) {
     return CISTERN_OK;
 }
 
+bool Parking::has_recorded_reused_id(const Block &block) const {
+    const Dependency *use = recorded_.find(block.address());
+    while (use != nullptr && !use->lane->has_reused_id) use = use->next;
+    return use != nullptr;
+}
+
 // A list has each lane once.
 cistern_status Parking::depend(Dependency *&list, Lane &lane, Tag tag) {
     if (lane.timeline.has_passed(tag)) return CISTERN_OK;

@@ -50,6 +50,7 @@ cistern_status Slabs::create(Span *span, SizeClass size_class, Lane &lane) {
             static_cast<uint16_t>(slab->slot_count - 1 - slab->free_count);
     }
     span->state = SpanState::slab;
+    ++lane.slab_count;
     bytes_ += span->size;
     class_bytes_[size_class] += span->size;
     span->range->index.set_slab(span, slab);
@@ -88,6 +89,7 @@ void Slabs::finish_giving_back(Slab *slab, uint32_t count) {
 }
 
 void Slabs::dissolve(Slab *slab) {
+    --slab->lane.load()->slab_count;
     bytes_ -= slab->span->size;
     class_bytes_[slab->size_class] -= slab->span->size;
     slab->span->range->index.set_slab(slab->span, nullptr);

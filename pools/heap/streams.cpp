@@ -29,8 +29,8 @@ cistern_status Heap::look_up_lane(Caller &caller) {
     cistern_stream_info info;
     CISTERN_TRY(describe(caller.stream, info));
     CISTERN_TRY(captures_.find_lane(caller.stream, info, caller.lane));
-    if (caller.lane != nullptr) return CISTERN_OK;
-    captures_.note_outside(caller.stream);
+    caller.is_captured = caller.lane != nullptr;
+    if (caller.is_captured) return CISTERN_OK;
 
     caller.lane = lanes_.find(info.id);
     if (caller.lane == nullptr) {
@@ -85,7 +85,46 @@ cistern_status Heap::record_stream(const cistern_range *range, void *ptr, void *
     if (!block.exists()) return CISTERN_UNKNOWN_POINTER;
     CISTERN_TRY(find_lane(caller));
     CISTERN_TRY(caller.taker().pay_owed_record());
+    CISTERN_TRY(record_before_capture(caller, block));
     return parking_.record(block, *caller.lane);
+}
+
+// A graph may be destroyed before its stream has done the work that came before the capture. Only
+// the release of a bracket vouches for that.
+cistern_status Heap::record_before_capture(const Caller &caller, const Block &block) {
+    const Capture *capture = caller.lane->capture;
+    if (!caller.is_captured || (capture != nullptr && capture->is_bracketed)) return CISTERN_OK;
+    cistern_stream_info info;
+    CISTERN_TRY(describe(caller.stream, info));
+    Lane *before = nullptr;
+    CISTERN_TRY(lanes_.find_before_capture(StreamName::of(caller.stream, info), before));
+    return parking_.record(block, *before);
+}
+
+// The free is on a captured stream, or comes while a bracket is open.
+cistern_status Heap::prepare_free_in_capture(Caller &caller, const Block &block) {
+    const Lane &home = block.span != nullptr ? *block.span->lane : *block.slot.slab->lane.load();
+    const bool is_own = home.capture != nullptr && home.capture == caller.lane->capture &&
+                        (block.span == nullptr || !home.timeline.has_passed(block.span->tag));
+    if (parking_.has_recorded_reused_id(block)) {
+        CISTERN_TRY(disown_reused_ids(caller.thread));
+        CISTERN_TRY(find_lane(caller));
+    }
+    return is_own ? CISTERN_OK : record_before_capture(caller, block);
+}
+
+// Freeing a block that is recorded on a stream with no id of its own fences the whole context at
+// once. This puts that off, as for a stream that has vanished.
+cistern_status Heap::disown_reused_ids(const ThreadCache *self) {
+    const StoppedCaches stopped{caches_, self};
+    for (Lane *lane : lanes_.all()) {
+        if (!lane->has_reused_id || lane->is_exclusive || !lane->has_stream() ||
+            lane->recorded_uses == 0)
+            continue;
+        caches_.remove_lane(*lane);
+        CISTERN_TRY(lanes_.disown(*lane));
+    }
+    return CISTERN_OK;
 }
 
 cistern_status Heap::release_stream(void *stream) {

@@ -92,6 +92,8 @@ cistern_status Heap::adopt_slab(const Caller &caller, SizeClass size_class) {
         CISTERN_TRY(lane->timeline.poll());
         if (!lane->timeline.has_all_passed()) continue;
         Slab *slab = lane->partial_slabs[size_class].pop();
+        --lane->slab_count;
+        ++caller.lane->slab_count;
         slab->lane = caller.lane;
         slab->tag = 0;
         caller.lane->partial_slabs[size_class].push(slab);
@@ -117,8 +119,12 @@ cistern_status Heap::wait_and_retry(Caller &caller, size_t size, size_t alignmen
         }
         return status;
     };
-    // Only a capture that is known to be running is worth more than this request.
-    const bool may_fence = caller.lane->capture == nullptr && !captures_.has_brackets();
+    // Only a capture that is known to be running is worth more than this request. What a stream
+    // owes that may be in one is most likely the graph's anyway.
+    const auto may_fence = [&](const Lane &lane) {
+        return !caller.is_captured && !captures_.has_brackets() &&
+               !captures_.may_be_running_on(lane.name);
+    };
     cistern_status status = retry_with_fewer_segments();
     // Waiting frees blocks whose slabs must then wait too, and other threads go on freeing.
     constexpr int rounds = 3;
@@ -126,7 +132,7 @@ cistern_status Heap::wait_and_retry(Caller &caller, size_t size, size_t alignmen
         for (Lane *lane : lanes_.all()) {
             if (status != CISTERN_OUT_OF_MEMORY) return status;
             if (lane->timeline.has_all_passed() || lane->capture != nullptr) continue;
-            const cistern_status waited = lane->timeline.wait(lock_, may_fence);
+            const cistern_status waited = lane->timeline.wait(lock_, may_fence(*lane));
             if (waited != CISTERN_UNSUPPORTED) CISTERN_TRY(waited);
             status = retry();
             if (status == CISTERN_OUT_OF_MEMORY) status = retry_with_fewer_segments();

@@ -15,7 +15,6 @@ cistern_status Timeline::open(Kind kind, void *stream) {
                                                        &fence(0).event));
     }
     kind_ = kind;
-    is_held_off_ = false;
     stream_ = kind == Kind::lazy ? stream : nullptr;
     return CISTERN_OK;
 }

@@ -34,11 +34,10 @@ public:
     void open_captured();
     void release_captured();
 
-    // While a lazy stream is in a capture, it is left alone.
+    // While a capture is open, any stream may join it at any moment, and asking first would be a
+    // race. So a lazy one is then touched only by the calls that are made on it.
     void hold_off(bool is_held) { is_held_off_ = is_held; }
-    [[nodiscard]] bool is_lazy_on(void *stream) const {
-        return kind_ == Kind::lazy && stream_ == stream;
-    }
+    [[nodiscard]] bool is_held_off() const { return kind_ == Kind::lazy && is_held_off_; }
 
     // No further work on the stream will matter. Nothing may be owed.
     void close() { kind_ = Kind::closed; }

@@ -10,14 +10,25 @@ using enum Action::Kind;
 cistern_status identify(void *provider, void *stream, uint64_t *id) noexcept {
     Provider &self = Provider::from(provider);
     *id = 0;
+    void *graph = nullptr;
     return self.run_on_stream({joins_captures, "identify a capture"}, stream,
-                              [&] { return self.driver().capture_id(stream, *id); });
+                              [&] { return self.driver().describe_capture(stream, *id, graph); });
 }
 
+// The graph holds a user object, and so do its copies and each launch that is in flight.
 cistern_status watch(void *provider, void *stream, void (*gone)(void *), void *data) noexcept {
     Provider &self = Provider::from(provider);
-    return self.run_on_stream({joins_captures, "watch a graph"}, stream,
-                              [&] { return self.driver().watch_graph(stream, gone, data); });
+    Driver &driver = self.driver();
+    uint64_t id = 0;
+    void *graph = nullptr;
+    void *object = nullptr;
+    return self.run_on_stream({joins_captures, "watch a graph"}, stream, [&] {
+        return driver.describe_capture(stream, id, graph)
+            .then([&] { return driver.create_user_object(gone, data, object); })
+            .then([&] { return driver.share_user_object(object, graph); })
+            // After a failure this reference is kept, since letting go would report the graph gone.
+            .then([&] { return driver.release_user_object(object); });
+    });
 }
 
 }  // namespace

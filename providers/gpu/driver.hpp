@@ -11,6 +11,9 @@
 
 namespace cistern::gpu {
 
+inline constexpr Result no_user_objects{Outcome::unsupported, 0,
+                                        "a way to tell when a graph is gone"};
+
 struct DeviceFacts {
     std::array<char, 256> name{};
     size_t total_bytes = 0;
@@ -110,12 +113,21 @@ public:
     virtual Result stream_context(void *stream, void *&context) noexcept = 0;
     // Outcome::capturing if work on the stream would land in a graph or spoil one. Asking does not.
     virtual Result check_capture(void *stream) noexcept = 0;
-    // id stays 0 outside a capture. See cistern_capture_ops.
-    virtual Result capture_id(void * /*stream*/, uint64_t & /*id*/) noexcept { return {}; }
-    virtual Result watch_graph(void * /*stream*/, void (* /*gone*/)(void *),
-                               void * /*data*/) noexcept {
-        return {Outcome::unsupported, 0, "a way to tell when a graph is gone"};
+    // id is 0 outside a capture, and in a spoiled one. See cistern_capture_ops.
+    virtual Result describe_capture(void * /*stream*/, uint64_t & /*id*/,
+                                    void *& /*graph*/) noexcept {
+        return {Outcome::unsupported};
     }
+    // A user object calls gone(data) when its last reference goes; the caller has the first. It is
+    // Outcome::unsupported unless a graph's executables and launches hold what the graph does.
+    virtual Result create_user_object(void (* /*gone*/)(void *), void * /*data*/,
+                                      void *& /*object*/) noexcept {
+        return no_user_objects;
+    }
+    virtual Result share_user_object(void * /*object*/, void * /*graph*/) noexcept {
+        return no_user_objects;
+    }
+    virtual Result release_user_object(void * /*object*/) noexcept { return no_user_objects; }
     // Whether asking about an event last recorded on the stream, which may be gone, would now spoil
     // a capture.
     virtual bool hides_events(void * /*stream*/) noexcept { return false; }

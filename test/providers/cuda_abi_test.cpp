@@ -16,6 +16,7 @@ SAME_TYPE(Context, CUcontext);
 SAME_TYPE(Stream, CUstream);
 SAME_TYPE(Event, CUevent);
 SAME_TYPE(Graph, CUgraph);
+SAME_TYPE(Executable, CUgraphExec);
 SAME_TYPE(GraphNode, CUgraphNode);
 SAME_TYPE(UserObject, CUuserObject);
 SAME_TYPE(Module, CUmodule);

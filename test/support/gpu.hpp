@@ -66,6 +66,14 @@ public:
     [[nodiscard]] virtual bool released() const = 0;
 };
 
+// What a capture made. It must not outlive its Gpu, but its launches may outlive it.
+class CapturedGraph {
+public:
+    virtual ~CapturedGraph() = default;
+    // The first makes an executable, and destroys the driver's graph.
+    virtual void launch(void *stream) = 0;
+};
+
 class Gpu {
 public:
     virtual ~Gpu() = default;
@@ -122,9 +130,13 @@ public:
     // This thread's.
     [[nodiscard]] virtual CaptureMode capture_mode() { return CaptureMode::global; }
     virtual void set_capture_mode(CaptureMode /*mode*/) {}
-    // In the global mode. The same thread ends it, and learns whether it stayed intact.
-    virtual void begin_capture(void * /*stream*/) {}
-    [[nodiscard]] virtual bool end_capture(void * /*stream*/) { return false; }
+    // The same thread ends it, and gets null if it was spoiled.
+    virtual void begin_capture(void * /*stream*/, CaptureMode /*mode*/ = CaptureMode::global) {}
+    [[nodiscard]] virtual std::unique_ptr<CapturedGraph> end_graph(void * /*stream*/) { return {}; }
+    // Whether it stayed intact.
+    [[nodiscard]] bool end_capture(void *stream) { return end_graph(stream) != nullptr; }
+    // Puts the waiter behind the stream's work so far, and so in its capture, through an event.
+    virtual void follow(void * /*waiter*/, void * /*stream*/) {}
 };
 
 // Hides this thread's calls from the counts of a simulated GPU, if there is one.

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <map>
 #include <stdexcept>
+#include <utility>
 
 #include "test/support/gpu_stall.hpp"
 
@@ -183,22 +184,56 @@ public:
 
     void set_capture_mode(test::CaptureMode mode) override { exchange_capture_mode(mode); }
 
-    void begin_capture(void *stream) override {
-        check(
-            on(stream)->cuStreamBeginCapture_v2(as_stream(stream), gpu::cuda::CaptureMode::global));
+    void begin_capture(void *stream, test::CaptureMode mode) override {
+        check(on(stream)->cuStreamBeginCapture_v2(as_stream(stream),
+                                                  static_cast<gpu::cuda::CaptureMode>(mode)));
     }
 
-    bool end_capture(void *stream) override {
+    std::unique_ptr<CapturedGraph> end_graph(void *stream) override {
         const Scope api = on(stream);
         Graph graph = nullptr;
         const Status status = api->cuStreamEndCapture(as_stream(stream), &graph);
-        if (status == Status::capture_invalidated) return false;
+        if (status == Status::capture_invalidated) return nullptr;
         check(status);
-        check(api->cuGraphDestroy(graph));
-        return true;
+        return std::make_unique<OwnedGraph>(*this, graph);
+    }
+
+    void follow(void *waiter, void *stream) override {
+        const Scope api = on(stream);
+        Event event = nullptr;
+        check(api->cuEventCreate(&event, event_disable_timing));
+        check(api->cuEventRecord(event, as_stream(stream)));
+        check(api->cuStreamWaitEvent(as_stream(waiter), event, 0));
+        check(api->cuEventDestroy_v2(event));
     }
 
 private:
+    class OwnedGraph final : public CapturedGraph {
+    public:
+        OwnedGraph(CudaGpu &gpu, Graph graph) : gpu_(gpu), graph_(graph) {}
+        OwnedGraph(const OwnedGraph &) = delete;
+
+        ~OwnedGraph() override {
+            const Scope api = gpu_.on(nullptr);
+            if (graph_ != nullptr) api->cuGraphDestroy(graph_);
+            if (executable_ != nullptr) api->cuGraphExecDestroy(executable_);
+        }
+
+        void launch(void *stream) override {
+            const Scope api = gpu_.on(stream);
+            if (executable_ == nullptr) {
+                check(api->cuGraphInstantiateWithFlags(&executable_, graph_, 0));
+                check(api->cuGraphDestroy(std::exchange(graph_, nullptr)));
+            }
+            check(api->cuGraphLaunch(executable_, as_stream(stream)));
+        }
+
+    private:
+        CudaGpu &gpu_;
+        Graph graph_;
+        Executable executable_ = nullptr;
+    };
+
     struct DeviceState {
         Context context = nullptr;
         Stream reader = nullptr;

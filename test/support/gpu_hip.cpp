@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <map>
 #include <stdexcept>
+#include <utility>
 
 #include "test/support/gpu_cuda.hpp"
 #include "test/support/gpu_stall.hpp"
@@ -43,7 +44,8 @@ constexpr size_t most_stalls = 16384;
 
 void check(Status status, const char *caller = __builtin_FUNCTION()) {
     if (status == Status::success) return;
-    throw std::runtime_error("HIP error " + std::to_string(static_cast<unsigned>(status)) + " in " + caller);
+    throw std::runtime_error("HIP error " + std::to_string(static_cast<unsigned>(status)) + " in " +
+                             caller);
 }
 
 Stream as_stream(void *handle) {
@@ -115,7 +117,9 @@ public:
         return stream;
     }
 
-    void destroy_stream(void *stream) override { check(on(stream)->hipStreamDestroy(as_stream(stream))); }
+    void destroy_stream(void *stream) override {
+        check(on(stream)->hipStreamDestroy(as_stream(stream)));
+    }
 
     [[nodiscard]] void *per_thread_stream() const override {
         return reinterpret_cast<void *>(gpu::hip::per_thread_stream);
@@ -126,7 +130,8 @@ public:
         if (index >= most_stalls) throw std::runtime_error("too many stalls in one test");
         uint32_t *word = device().words + index;
         *word = 0;
-        check(on(stream)->hipStreamWaitValue32(as_stream(stream), word, 1, wait_value_at_least, UINT32_MAX));
+        check(on(stream)->hipStreamWaitValue32(as_stream(stream), word, 1, wait_value_at_least,
+                                               UINT32_MAX));
         return std::make_unique<WordStall>(word, timeout);
     }
 
@@ -144,7 +149,9 @@ public:
         return status == Status::success;
     }
 
-    void synchronize(void *stream) override { check(on(stream)->hipStreamSynchronize(as_stream(stream))); }
+    void synchronize(void *stream) override {
+        check(on(stream)->hipStreamSynchronize(as_stream(stream)));
+    }
     void synchronize_device() override { check(on(nullptr)->hipDeviceSynchronize()); }
 
     std::vector<uint8_t> read(const void *src, size_t size) override {
@@ -158,7 +165,8 @@ public:
     void *driver_alloc(cistern_memory_kind kind, size_t size) override {
         const Scope api = on(nullptr);
         void *ptr = nullptr;
-        check(kind == CISTERN_MEMORY_PINNED    ? api->hipHostMalloc(&ptr, size, host_alloc_portable | host_alloc_mapped)
+        check(kind == CISTERN_MEMORY_PINNED
+                  ? api->hipHostMalloc(&ptr, size, host_alloc_portable | host_alloc_mapped)
               : kind == CISTERN_MEMORY_MANAGED ? api->hipMallocManaged(&ptr, size, attach_global)
                                                : api->hipMalloc(&ptr, size));
         return ptr;
@@ -177,24 +185,59 @@ public:
 
     void set_capture_mode(test::CaptureMode mode) override { exchange_capture_mode(mode); }
 
-    void begin_capture(void *stream) override {
-        check(on(stream)->hipStreamBeginCapture(as_stream(stream), gpu::hip::CaptureMode::global));
+    void begin_capture(void *stream, test::CaptureMode mode) override {
+        check(on(stream)->hipStreamBeginCapture(as_stream(stream),
+                                                static_cast<gpu::hip::CaptureMode>(mode)));
     }
 
-    bool end_capture(void *stream) override {
+    std::unique_ptr<CapturedGraph> end_graph(void *stream) override {
         const Scope api = on(stream);
         Graph graph = nullptr;
         const Status status = api->hipStreamEndCapture(as_stream(stream), &graph);
         if (status == Status::capture_invalidated) {
             api->hipGetLastError();
-            return false;
+            return nullptr;
         }
         check(status);
-        check(api->hipGraphDestroy(graph));
-        return true;
+        return std::make_unique<OwnedGraph>(*this, graph);
+    }
+
+    void follow(void *waiter, void *stream) override {
+        const Scope api = on(stream);
+        Event event = nullptr;
+        check(api->hipEventCreateWithFlags(&event, event_disable_timing));
+        check(api->hipEventRecord(event, as_stream(stream)));
+        check(api->hipStreamWaitEvent(as_stream(waiter), event, 0));
+        check(api->hipEventDestroy(event));
     }
 
 private:
+    class OwnedGraph final : public CapturedGraph {
+    public:
+        OwnedGraph(HipGpu &gpu, Graph graph) : gpu_(gpu), graph_(graph) {}
+        OwnedGraph(const OwnedGraph &) = delete;
+
+        ~OwnedGraph() override {
+            const Scope api = gpu_.on(nullptr);
+            if (graph_ != nullptr) api->hipGraphDestroy(graph_);
+            if (executable_ != nullptr) api->hipGraphExecDestroy(executable_);
+        }
+
+        void launch(void *stream) override {
+            const Scope api = gpu_.on(stream);
+            if (executable_ == nullptr) {
+                check(api->hipGraphInstantiateWithFlags(&executable_, graph_, 0));
+                check(api->hipGraphDestroy(std::exchange(graph_, nullptr)));
+            }
+            check(api->hipGraphLaunch(executable_, as_stream(stream)));
+        }
+
+    private:
+        HipGpu &gpu_;
+        Graph graph_;
+        Executable executable_ = nullptr;
+    };
+
     struct DeviceState {
         Stream reader = nullptr;
         uint32_t *words = nullptr;  // one for each stall
@@ -204,7 +247,8 @@ private:
         const std::scoped_lock lock{mutex_};
         DeviceState &state = devices_[selected_];
         if (state.reader != nullptr) return state;
-        state.words = static_cast<uint32_t *>(driver_alloc(CISTERN_MEMORY_PINNED, most_stalls * sizeof(uint32_t)));
+        state.words = static_cast<uint32_t *>(
+            driver_alloc(CISTERN_MEMORY_PINNED, most_stalls * sizeof(uint32_t)));
         check(on(nullptr)->hipStreamCreateWithFlags(&state.reader, stream_non_blocking));
         return state;
     }
@@ -231,7 +275,8 @@ std::unique_ptr<Gpu> open_hip_gpu(Backend backend, const simulated::Profile &pro
     const BackendInfo &info = info_of(backend);
     // Streams that share a hardware queue stall together.
     if (backend == Backend::real_hip) setenv("GPU_MAX_HW_QUEUES", "16", 0);
-    if (backend == Backend::hip_over_cuda && open_gpu(Backend::real_cuda) == nullptr) return nullptr;
+    if (backend == Backend::hip_over_cuda && open_gpu(Backend::real_cuda) == nullptr)
+        return nullptr;
     Api api = info.driver == nullptr ? real_runtime() : Api{simulated_library_path(info.driver)};
     if (backend == Backend::hip_over_simulated_cuda)
         api.simulation = gpu::cuda::Api{simulated_library_path()}.simulation;
@@ -241,7 +286,8 @@ std::unique_ptr<Gpu> open_hip_gpu(Backend backend, const simulated::Profile &pro
         const Unobserved unobserved{api.simulation};
         if (profile.device_count != 0) check(api.hipInit(0));
         api.hipGetLastError();
-    } else if (api.hipInit == nullptr || api.simulation != nullptr || api.hipInit(0) != Status::success) {
+    } else if (api.hipInit == nullptr || api.simulation != nullptr ||
+               api.hipInit(0) != Status::success) {
         return nullptr;
     }
     return std::make_unique<HipGpu>(api, backend);

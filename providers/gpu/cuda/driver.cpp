@@ -205,24 +205,31 @@ public:
         const Result result = cuStreamIsCapturing(as_stream(stream), &status);
         return result && status != CaptureStatus::none ? Result{Outcome::capturing} : result;
     }
-    Result capture_id(void *stream, uint64_t &id) noexcept override {
-        Graph graph = nullptr;
-        return describe_capture(stream, id, graph);
+    Result describe_capture(void *stream, uint64_t &id, void *&graph) noexcept override {
+        CaptureStatus status = CaptureStatus::none;
+        const Result result = fetch<Graph>(graph, [&](Graph *out) {
+            return cuStreamGetCaptureInfo_v3.is_present()
+                       ? cuStreamGetCaptureInfo_v3(as_stream(stream), &status, &id, out, nullptr,
+                                                   nullptr, nullptr)
+                       : cuStreamGetCaptureInfo_v2(as_stream(stream), &status, &id, out, nullptr,
+                                                   nullptr);
+        });
+        if (status != CaptureStatus::active) id = 0;
+        return result;
     }
-    // The graph holds a user object, and so do its copies and each launch that is in flight.
-    Result watch_graph(void *stream, void (*gone)(void *), void *data) noexcept override {
+    Result create_user_object(void (*gone)(void *), void *data, void *&object) noexcept override {
         if (!cuUserObjectRelease.is_present() || !cuGraphRetainUserObject.is_present())
-            return Driver::watch_graph(stream, gone, data);
-        uint64_t id = 0;
-        Graph graph = nullptr;
-        UserObject object = nullptr;
-        return describe_capture(stream, id, graph)
-            .then([&] {
-                return cuUserObjectCreate(&object, data, gone, 1, user_object_no_destructor_sync);
-            })
-            .then([&] { return cuGraphRetainUserObject(graph, object, 1, 0); })
-            // After a failure this reference is kept, since letting go would report the graph gone.
-            .then([&] { return cuUserObjectRelease(object, 1); });
+            return no_user_objects;
+        return fetch<UserObject>(object, [&](UserObject *out) {
+            return cuUserObjectCreate(out, data, gone, 1, user_object_no_destructor_sync);
+        });
+    }
+    Result share_user_object(void *object, void *graph) noexcept override {
+        return cuGraphRetainUserObject(static_cast<Graph>(graph), static_cast<UserObject>(object),
+                                       1, 0);
+    }
+    Result release_user_object(void *object) noexcept override {
+        return cuUserObjectRelease(static_cast<UserObject>(object), 1);
     }
     Result stream_id(void *stream, uint64_t &id) noexcept override {
         return fetch<unsigned long long>(
@@ -276,17 +283,6 @@ public:
     }
 
 private:
-    Result describe_capture(void *stream, uint64_t &id, Graph &graph) const noexcept {
-        CaptureStatus status = CaptureStatus::none;
-        const Result result = cuStreamGetCaptureInfo_v3.is_present()
-                                  ? cuStreamGetCaptureInfo_v3(as_stream(stream), &status, &id,
-                                                              &graph, nullptr, nullptr, nullptr)
-                                  : cuStreamGetCaptureInfo_v2(as_stream(stream), &status, &id,
-                                                              &graph, nullptr, nullptr);
-        if (status != CaptureStatus::active) id = 0;
-        return result;
-    }
-
     // A driver calls an attribute invalid that is newer than itself.
     Result has(DeviceAttribute attribute, bool &present) const noexcept {
         int value = 0;

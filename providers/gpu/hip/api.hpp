@@ -11,6 +11,10 @@ namespace cistern::gpu::hip {
 using Stream = struct OpaqueStream *;
 using Event = struct OpaqueEvent *;
 using Page = struct OpaquePage *;
+using Graph = struct OpaqueGraph *;
+using GraphNode = struct OpaqueGraphNode *;
+using UserObject = struct OpaqueUserObject *;
+using HostFunction = void (*)(void *);
 
 // As hipRuntimeGetVersion gives it, without the patch number.
 constexpr int release(int major, int minor = 0) noexcept {
@@ -61,6 +65,7 @@ inline constexpr unsigned stream_non_blocking = 1;
 inline constexpr unsigned event_disable_timing = 2;
 inline constexpr unsigned host_alloc_portable = 1;
 inline constexpr unsigned host_alloc_mapped = 2;
+inline constexpr unsigned user_object_no_destructor_sync = 1;
 inline constexpr unsigned attach_global = 1;
 inline constexpr unsigned host_register_portable = 1;
 inline constexpr unsigned location_device = 1;
@@ -158,6 +163,8 @@ struct PageProperties {
     X(registration, hipHostUnregister, (void *))                                                   \
     X(peers, hipDeviceCanAccessPeer, (int *, int, int))                                            \
     X(peers, hipDeviceEnablePeerAccess, (int, unsigned))                                           \
+    X(captures, hipStreamGetCaptureInfo_v2,                                                        \
+      (Stream, CaptureStatus *, unsigned long long *, Graph *, const GraphNode **, size_t *))      \
     X(nothing, hipInit, (unsigned))                                                                \
     X(nothing, hipPeekAtLastError, ())                                                             \
     X(nothing, hipDeviceGetName, (char *, int, int))                                               \
@@ -167,9 +174,12 @@ struct PageProperties {
     X(nothing, hipFreeHost, (void *))                                                              \
     X(nothing, hipMemsetAsync, (void *, int, size_t, Stream))
 
-// Those that 5.2 lacks. The second came during HIP 7.
+// Those that 5.2 lacks. The last came during HIP 7.
 #define CISTERN_HIP_NEWER_FUNCTIONS(X)                                                             \
     X(streams, hipStreamGetDevice, (Stream, int *))                                                \
+    X(nothing, hipUserObjectCreate, (UserObject *, void *, HostFunction, unsigned, unsigned))      \
+    X(nothing, hipUserObjectRelease, (UserObject, unsigned))                                       \
+    X(nothing, hipGraphRetainUserObject, (Graph, UserObject, unsigned, unsigned))                  \
     X(nothing, hipStreamGetId, (Stream, unsigned long long *))
 
 // X(result, exported name, parameter): those that return no Status.

@@ -238,6 +238,36 @@ public:
         const Result result = call(hipStreamIsCapturing, as_stream(stream), &status);
         return result && status != CaptureStatus::none ? Result{Outcome::capturing} : result;
     }
+    [[nodiscard]] const char *obstacle_to(cistern_feature feature) const noexcept override {
+        if (feature != CISTERN_FEATURE_CAPTURES || version() >= release(5, 6)) return nullptr;
+        return "before HIP 5.6, the streams of one capture may not share its id";
+    }
+    Result describe_capture(void *stream, uint64_t &id, void *&graph) noexcept override {
+        CaptureStatus status = CaptureStatus::none;
+        unsigned long long found = 0;
+        const Result result = fetch<Graph>(graph, [&](Graph *out) {
+            return call(hipStreamGetCaptureInfo_v2, as_stream(stream), &status, &found, out,
+                        nullptr, nullptr);
+        });
+        id = status == CaptureStatus::active ? found : 0;
+        return result;
+    }
+    // In HIP 6.2 a launch that is in flight does not hold its executable's user objects.
+    Result create_user_object(void (*gone)(void *), void *data, void *&object) noexcept override {
+        if (version() < release(7) || !hipUserObjectRelease.is_present() ||
+            !hipGraphRetainUserObject.is_present())
+            return no_user_objects;
+        return fetch<UserObject>(object, [&](UserObject *out) {
+            return call(hipUserObjectCreate, out, data, gone, 1U, user_object_no_destructor_sync);
+        });
+    }
+    Result share_user_object(void *object, void *graph) noexcept override {
+        return call(hipGraphRetainUserObject, static_cast<Graph>(graph),
+                    static_cast<UserObject>(object), 1U, 0U);
+    }
+    Result release_user_object(void *object) noexcept override {
+        return call(hipUserObjectRelease, static_cast<UserObject>(object), 1U);
+    }
     // From 5.7, HIP takes an event for part of a capture that began after its record. Before 7 it
     // is safe to ask about a destroyed stream.
     bool hides_events(void *stream) noexcept override {

@@ -5,6 +5,7 @@
 
 namespace cistern::gpu::cuda {
 
+using Executable = struct OpaqueExecutable *;
 using Module = struct OpaqueModule *;
 using Kernel = struct OpaqueKernel *;
 
@@ -29,6 +30,9 @@ inline constexpr Device device_invalid = -2;
     X(always, cuStreamWaitValue32_v2, (Stream, Address, uint32_t, unsigned))                       \
     X(always, cuStreamBeginCapture_v2, (Stream, CaptureMode))                                      \
     X(always, cuStreamEndCapture, (Stream, Graph *))                                               \
+    X(always, cuGraphInstantiateWithFlags, (Executable *, Graph, unsigned long long))              \
+    X(always, cuGraphLaunch, (Executable, Stream))                                                 \
+    X(always, cuGraphExecDestroy, (Executable))                                                    \
     X(always, cuGraphDestroy, (Graph))
 
 // The simulated GPU lacks these: it runs no kernels, and its Control tells the hints.

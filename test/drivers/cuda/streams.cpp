@@ -1,4 +1,4 @@
-// The CUDA face: streams, events and capture.
+// The CUDA face: streams and events.
 #include "test/drivers/cuda/face.hpp"
 
 namespace cistern::gpu::cuda {
@@ -95,36 +95,6 @@ Status cuCtxRecordEvent(Context context, Event event) {
 Status cuCtxSynchronize() {
     return Face::simulate([&](Machine &machine) {
         machine.scheduler.wait(machine.streams.context_points(machine.contexts.current()));
-    });
-}
-
-Status cuThreadExchangeStreamCaptureMode(CaptureMode *mode) {
-    return Face::simulate([&](Machine &machine) {
-        const auto wanted = static_cast<simulated::CaptureMode>(*mode);
-        *mode = static_cast<CaptureMode>(machine.captures.exchange_mode(wanted));
-    });
-}
-
-Status cuStreamBeginCapture_v2(Stream stream, CaptureMode mode) {
-    return Face::simulate([&](Machine &machine) {
-        if (handle(stream) == legacy_stream) throw Refusal{Error::capture_forbids};
-        machine.captures.begin(*machine.streams.queue(handle(stream)),
-                               static_cast<simulated::CaptureMode>(mode));
-    });
-}
-
-// The graph is only a token: nothing is kept for replay.
-Status cuStreamEndCapture(Stream stream, Graph *graph) {
-    *graph = nullptr;
-    return Face::simulate([&](Machine &machine) {
-        machine.captures.end(*machine.streams.queue(handle(stream)));
-        store(graph, handle(stream));
-    });
-}
-
-Status cuGraphDestroy(Graph graph) {
-    return Face::simulate([&](Machine &machine) {
-        machine.violations.require(graph != nullptr, Error::invalid_value, "no graph");
     });
 }
 

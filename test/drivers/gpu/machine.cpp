@@ -116,4 +116,10 @@ void Machine::stall(Handle stream, uintptr_t word, uint32_t value) {
     streams.submit(stream, {.gate = gate});
 }
 
+void Machine::launch(Handle executable, Handle stream) {
+    const Graph &graph = graphs.find(executable);
+    for (const Work &node : graph.nodes) streams.submit(stream, node);
+    streams.submit(stream, {.gate = [held = graph.objects] { return true; }});
+}
+
 }  // namespace cistern::simulated

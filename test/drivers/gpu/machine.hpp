@@ -31,6 +31,8 @@ struct Machine {
     void fill(uintptr_t dst, std::span<const uint8_t> pattern, size_t count, Handle stream);
     // Holds the stream back until the word in pinned memory is at least value.
     void stall(Handle stream, uintptr_t word, uint32_t value);
+    // The launch holds the executable's user objects until it has run.
+    void launch(Handle executable, Handle stream);
 
     // The span lies in one managed allocation, and the device may be `host`. All but coarse-grain
     // advice are refused as an invalid value where the profile lacks concurrent managed access.
@@ -50,7 +52,8 @@ struct Machine {
     Violations violations;
     Scheduler scheduler;
     Contexts contexts{profile, violations};
-    Captures captures{violations};
+    Graphs graphs{violations};
+    Captures captures{violations, graphs};
     Memory memory{profile, violations, scheduler};
     Streams streams{profile, violations, contexts, scheduler, captures};
     size_t abandoned = 0;

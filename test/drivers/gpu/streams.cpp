@@ -71,9 +71,11 @@ Points Streams::begin_use(Handle stream) {
 
 void Streams::submit(Handle stream, Work work) {
     for (Point &point : begin_use(stream)) work.after.push_back(std::move(point));
-    const CaptureState state = captures_.state(*queue(stream));
-    if (state == CaptureState::spoiled) throw Refusal{Error::capture_spoiled};
-    if (state == CaptureState::none) scheduler_.submit(queue(stream), std::move(work));
+    if (captures_.state(*queue(stream)) == CaptureState::none) {
+        scheduler_.submit(queue(stream), std::move(work));
+    } else {
+        captures_.add(*queue(stream), std::move(work));
+    }
 }
 
 Points Streams::stream_points(Handle stream) {
@@ -86,11 +88,7 @@ Points Streams::stream_points(Handle stream) {
 
 Points Streams::event_points(Handle event) {
     const Event &state = find_event(event);
-    if (state.captured_on != nullptr) {
-        captures_.check_not_captured(*state.captured_on, Error::captured_event);
-    }
-    violations_.require(state.captured_on == nullptr, Error::captured_event,
-                        "the event was last recorded in a capture");
+    captures_.check_outside_captures(state.captured);
     captures_.check_unsafe_call();
     return state.points;
 }
@@ -127,25 +125,26 @@ void Streams::record(Handle event, Handle stream) {
     Event &state = event_in(event, own->context);
     state.points = begin_use(stream);
     state.points.push_back(tail(own));
-    state.captured_on = captures_.state(*own) == CaptureState::none ? nullptr : own;
+    state.captured = captures_.point(*own);
 }
 
 void Streams::record_context(Handle event, Handle context) {
     if (!profile_.context_events) throw Refusal{Error::unsupported};
     Event &state = event_in(event, context);
     state.points = context_points(context);
-    state.captured_on = nullptr;
+    state.captured = {};
 }
 
-// A capture that spreads to a second stream through an event is not simulated.
 void Streams::wait(Handle stream, Handle event) {
     const Event &state = find_event(event);
-    if (state.captured_on != queue(stream)) {
+    if (state.captured.id == 0) {
         captures_.check_not_captured(*queue(stream), Error::capture_isolated);
-        violations_.require(state.captured_on == nullptr, Error::capture_isolated,
-                            "the event was last recorded in a capture");
+        submit(stream, {.after = state.points});
+    } else if (stream == legacy_stream) {
+        captures_.check_outside_captures(state.captured);
+    } else {
+        captures_.join(*queue(stream), state.captured);
     }
-    submit(stream, {.after = state.points});
 }
 
 size_t Streams::abandon(Handle context) {

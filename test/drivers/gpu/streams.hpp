@@ -26,6 +26,15 @@ public:
     const std::shared_ptr<Queue> &queue(Handle stream) { return find(stream).queue; }
     uint64_t id(Handle stream);
     CaptureState capture_state(Handle stream);
+    // Also its id and its graph, which are stored only for an active one.
+    template <typename Id, typename Opaque>
+    CaptureState describe_capture(Handle stream, Id *id, Opaque **graph) {
+        const CaptureState state = capture_state(stream);
+        if (state != CaptureState::active) return state;
+        *id = captures_.point(*queue(stream)).id;
+        *graph = reinterpret_cast<Opaque *>(captures_.graph(*queue(stream)));
+        return state;
+    }
 
     void submit(Handle stream, Work work);
     // What a query or a synchronisation waits for, once the capture rules have allowed one.
@@ -35,6 +44,7 @@ public:
 
     Handle create_event();
     void destroy_event(Handle event);
+    bool is_captured(Handle event) { return find_event(event).captured.id != 0; }
     void record(Handle event, Handle stream);
     void record_context(Handle event, Handle context);
     void wait(Handle stream, Handle event);
@@ -53,7 +63,7 @@ private:
     struct Event {
         Owner owner;
         Points points{};
-        std::shared_ptr<Queue> captured_on{};
+        CapturePoint captured{};
     };
 
     Stream make(Handle context, bool blocking);

@@ -5,7 +5,7 @@
 
 namespace cistern::gpu::hip {
 
-using Graph = struct OpaqueGraph *;
+using Executable = struct OpaqueExecutable *;
 
 inline constexpr unsigned wait_value_at_least = 0;
 inline constexpr int device_invalid = -2;
@@ -17,5 +17,8 @@ inline constexpr int device_invalid = -2;
     X(always, hipStreamWaitValue32, (Stream, void *, uint32_t, unsigned, uint32_t))                \
     X(always, hipStreamBeginCapture, (Stream, CaptureMode))                                        \
     X(always, hipStreamEndCapture, (Stream, Graph *))                                              \
+    X(always, hipGraphInstantiateWithFlags, (Executable *, Graph, unsigned long long))             \
+    X(always, hipGraphLaunch, (Executable, Stream))                                                \
+    X(always, hipGraphExecDestroy, (Executable))                                                   \
     X(always, hipGraphDestroy, (Graph))
 // clang-format on

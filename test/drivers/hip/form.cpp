@@ -9,6 +9,25 @@ const int major_version = CISTERN_HIP_MAJOR;
 Status hipStreamGetDevice(Stream stream, int *device) {
     return simulate([&](Machine &machine) { *device = device_of(machine, stream); });
 }
+
+Status hipUserObjectCreate(UserObject *object, void *data, HostFunction destructor,
+                           unsigned references, unsigned flags) {
+    return simulate([&](Machine &machine) {
+        store(object, machine.graphs.create_object(data, destructor, references, flags));
+    });
+}
+
+Status hipGraphRetainUserObject(Graph graph, UserObject object, unsigned references,
+                                unsigned flags) {
+    return simulate([&](Machine &machine) {
+        machine.graphs.share_object(handle(graph), handle(object), references, flags);
+    });
+}
+
+Status hipUserObjectRelease(UserObject object, unsigned references) {
+    return simulate(
+        [&](Machine &machine) { machine.graphs.release_object(handle(object), references); });
+}
 #endif
 
 #if CISTERN_HIP_MAJOR >= 7

@@ -47,7 +47,8 @@ Status forward(Function *function, Arguments... arguments) {
     if (function == nullptr) return keep(cuda::Status::not_supported);
     cuda::Context current = nullptr;
     cuda::Status status = cu().cuCtxGetCurrent(&current);
-    if (status == cuda::Status::success && current == nullptr) status = cu().cuCtxSetCurrent(contexts[0]);
+    if (status == cuda::Status::success && current == nullptr)
+        status = cu().cuCtxSetCurrent(contexts[0]);
     return keep(status == cuda::Status::success ? function(arguments...) : status);
 }
 
@@ -95,7 +96,8 @@ Status hipInit(unsigned flags) {
         cuda::Context &context = contexts.at(static_cast<size_t>(device));
         int is_alive = 0;
         status = cu().cuDevicePrimaryCtxGetState(device, &flags, &is_alive);
-        if (context == nullptr || is_alive == 0) status = cu().cuDevicePrimaryCtxRetain(&context, device);
+        if (context == nullptr || is_alive == 0)
+            status = cu().cuDevicePrimaryCtxRetain(&context, device);
     }
     return keep(status);
 }
@@ -129,17 +131,20 @@ Status hipPointerGetAttributes(PointerAttributes *found, const void *ptr) {
     std::array names{cuda::PointerAttribute::memory_type, cuda::PointerAttribute::is_managed,
                      cuda::PointerAttribute::device_ordinal};
     std::array<void *, 3> values{&found->type, &found->is_managed, &found->device};
-    const Status status = forward(cu().cuPointerGetAttributes, 3U, names.data(), values.data(), to_address(ptr));
+    const Status status =
+        forward(cu().cuPointerGetAttributes, 3U, names.data(), values.data(), to_address(ptr));
     if (found->is_managed != 0) found->type = 3;
     return status;
 }
 
-Status hipMemGetAllocationGranularity(size_t *bytes, const PageProperties *properties, Granularity /*which*/) {
+Status hipMemGetAllocationGranularity(size_t *bytes, const PageProperties *properties,
+                                      Granularity /*which*/) {
     const cuda::PageProperties theirs = translate(*properties);
     return forward(cu().cuMemGetAllocationGranularity, bytes, &theirs, cuda::Granularity::minimum);
 }
 
-Status hipMemCreate(Page *page, size_t size, const PageProperties *properties, unsigned long long flags) {
+Status hipMemCreate(Page *page, size_t size, const PageProperties *properties,
+                    unsigned long long flags) {
     const cuda::PageProperties theirs = translate(*properties);
     return forward(cu().cuMemCreate, as<cuda::PageHandle>(page), size, &theirs, flags);
 }
@@ -147,11 +152,14 @@ Status hipMemCreate(Page *page, size_t size, const PageProperties *properties, u
 // CUDA has no coarse grain, which makes it a device that refuses the advice.
 Status hipMemAdvise(const void *ptr, size_t size, Advice advice, int device) {
     if (advice == Advice::coarse_grain) return keep(cuda::Status::invalid_value);
-    return forward(cu().cuMemAdvise, to_address(ptr), size, static_cast<cuda::Advice>(advice), device);
+    return forward(cu().cuMemAdvise, to_address(ptr), size, static_cast<cuda::Advice>(advice),
+                   device);
 }
 
-#define FORWARD(name, parameters, target, ...) \
-    Status name parameters { return forward(cu().target, __VA_ARGS__); }
+#define FORWARD(name, parameters, target, ...)    \
+    Status name parameters {                      \
+        return forward(cu().target, __VA_ARGS__); \
+    }
 
 // clang-format off
 FORWARD(hipGetDeviceCount, (int *count), cuDeviceGetCount, count)
@@ -229,6 +237,26 @@ FORWARD(hipStreamBeginCapture, (Stream stream, CaptureMode mode),
         cuStreamBeginCapture_v2, as_stream(stream), static_cast<cuda::CaptureMode>(mode))
 FORWARD(hipStreamEndCapture, (Stream stream, Graph *graph),
         cuStreamEndCapture, as_stream(stream), as<cuda::Graph>(graph))
+FORWARD(hipStreamGetCaptureInfo_v2,
+        (Stream stream, CaptureStatus *status, unsigned long long *id, Graph *graph,
+         const GraphNode **, size_t *),
+        cuStreamGetCaptureInfo_v2, as_stream(stream), as<cuda::CaptureStatus>(status),
+        as<uint64_t>(id), as<cuda::Graph>(graph), nullptr, nullptr)
+FORWARD(hipUserObjectCreate,
+        (UserObject *object, void *data, HostFunction gone, unsigned count, unsigned flags),
+        cuUserObjectCreate, as<cuda::UserObject>(object), data, gone, count, flags)
+FORWARD(hipUserObjectRelease, (UserObject object, unsigned count),
+        cuUserObjectRelease, reinterpret_cast<cuda::UserObject>(object), count)
+FORWARD(hipGraphRetainUserObject, (Graph graph, UserObject object, unsigned count, unsigned flags),
+        cuGraphRetainUserObject, reinterpret_cast<cuda::Graph>(graph),
+        reinterpret_cast<cuda::UserObject>(object), count, flags)
+FORWARD(hipGraphInstantiateWithFlags, (Executable *made, Graph graph, unsigned long long flags),
+        cuGraphInstantiateWithFlags, as<cuda::Executable>(made),
+        reinterpret_cast<cuda::Graph>(graph), flags)
+FORWARD(hipGraphLaunch, (Executable executable, Stream stream),
+        cuGraphLaunch, reinterpret_cast<cuda::Executable>(executable), as_stream(stream))
+FORWARD(hipGraphExecDestroy, (Executable executable),
+        cuGraphExecDestroy, reinterpret_cast<cuda::Executable>(executable))
 FORWARD(hipGraphDestroy, (Graph graph), cuGraphDestroy, reinterpret_cast<cuda::Graph>(graph))
 // clang-format on
 

@@ -1,4 +1,4 @@
-// The HIP face: streams, events and capture.
+// The HIP face: streams and events.
 #include "test/drivers/hip/face.hpp"
 
 namespace cistern::gpu::hip {
@@ -6,7 +6,8 @@ namespace {
 
 // Before HIP 7, asking about a destroyed stream is safe.
 void check_exists(Stream stream) {
-    if (major_version < 7 && handle(stream) > per_thread_stream && !runtime().streams.contains(stream))
+    if (major_version < 7 && handle(stream) > per_thread_stream &&
+        !runtime().streams.contains(stream))
         throw Refusal{Error::invalid_context};
 }
 
@@ -54,12 +55,14 @@ int hipGetStreamDeviceId(Stream stream) {
 Status hipStreamIsCapturing(Stream stream, CaptureStatus *status) {
     return simulate([&](Machine &machine) {
         check_exists(stream);
-        *status = static_cast<CaptureStatus>(machine.streams.capture_state(resolve(machine, stream)));
+        *status =
+            static_cast<CaptureStatus>(machine.streams.capture_state(resolve(machine, stream)));
     });
 }
 
 Status hipStreamQuery(Stream stream) {
-    return query([&](Machine &machine) { return machine.scheduler.passed(points_of(machine, stream)); });
+    return query(
+        [&](Machine &machine) { return machine.scheduler.passed(points_of(machine, stream)); });
 }
 
 Status hipStreamSynchronize(Stream stream) {
@@ -69,13 +72,15 @@ Status hipStreamSynchronize(Stream stream) {
 Status hipStreamWaitEvent(Stream stream, Event event, unsigned /*flags*/) {
     return simulate([&](Machine &machine) {
         const auto queue = runtime().recorded_on[event].lock();
-        if (major_version == 6 && queue != nullptr && machine.captures.state(*queue) != simulated::CaptureState::none)
+        if (major_version == 6 && queue != nullptr && !machine.streams.is_captured(handle(event)) &&
+            machine.captures.state(*queue) != simulated::CaptureState::none)
             throw Refusal{Error::capture_isolated};
         machine.streams.wait(resolve(machine, stream), handle(event));
     });
 }
 
-Status hipStreamWaitValue32(Stream stream, void *word, uint32_t value, unsigned flags, uint32_t mask) {
+Status hipStreamWaitValue32(Stream stream, void *word, uint32_t value, unsigned flags,
+                            uint32_t mask) {
     return simulate([&](Machine &machine) {
         if (flags != wait_value_at_least || mask != UINT32_MAX) throw Refusal{Error::unsupported};
         machine.stall(resolve(machine, stream), handle(word), value);
@@ -104,7 +109,8 @@ Status hipEventRecord(Event event, Stream stream) {
 }
 
 Status hipEventQuery(Event event) {
-    return query([&](Machine &machine) { return machine.scheduler.passed(points_of(machine, event)); });
+    return query(
+        [&](Machine &machine) { return machine.scheduler.passed(points_of(machine, event)); });
 }
 
 Status hipEventSynchronize(Event event) {
@@ -114,35 +120,6 @@ Status hipEventSynchronize(Event event) {
 Status hipDeviceSynchronize() {
     return simulate([&](Machine &machine) {
         machine.scheduler.wait(machine.streams.context_points(machine.contexts.current()));
-    });
-}
-
-Status hipThreadExchangeStreamCaptureMode(CaptureMode *mode) {
-    return simulate([&](Machine &machine) {
-        const auto wanted = static_cast<simulated::CaptureMode>(*mode);
-        *mode = static_cast<CaptureMode>(machine.captures.exchange_mode(wanted));
-    });
-}
-
-Status hipStreamBeginCapture(Stream stream, CaptureMode mode) {
-    return simulate([&](Machine &machine) {
-        if (stream == nullptr) throw Refusal{Error::capture_forbids};
-        machine.captures.begin(*machine.streams.queue(handle(stream)), static_cast<simulated::CaptureMode>(mode));
-    });
-}
-
-// The graph is only a token: nothing is kept for replay.
-Status hipStreamEndCapture(Stream stream, Graph *graph) {
-    *graph = nullptr;
-    return simulate([&](Machine &machine) {
-        machine.captures.end(*machine.streams.queue(resolve(machine, stream)));
-        store(graph, handle(stream));
-    });
-}
-
-Status hipGraphDestroy(Graph graph) {
-    return simulate([&](Machine &machine) {
-        machine.violations.require(graph != nullptr, Error::invalid_value, "no graph");
     });
 }
 

@@ -18,6 +18,9 @@ SAME_TYPE(Stream, hipStream_t);
 SAME_TYPE(Event, hipEvent_t);
 SAME_TYPE(Page, hipMemGenericAllocationHandle_t);
 SAME_TYPE(Graph, hipGraph_t);
+SAME_TYPE(GraphNode, hipGraphNode_t);
+SAME_TYPE(Executable, hipGraphExec_t);
+SAME_TYPE(UserObject, struct hipUserObject *);
 SAME_TYPE(Status, hipError_t);
 SAME_TYPE(DeviceAttribute, hipDeviceAttribute_t);
 SAME_TYPE(CaptureMode, hipStreamCaptureMode);
@@ -109,13 +112,18 @@ SAME_FIELD(PageProperties, flags, allocFlags);
 
 #if HIP_VERSION >= 50700000
 SAME_FIELD(PointerAttributes, type, type);
+SAME_VALUE(user_object_no_destructor_sync, hipUserObjectNoDestructorSync);
 SAME_VALUE(memory_types(HIP_VERSION).managed, hipMemoryTypeManaged);
 SAME_VALUE(DeviceAttribute::virtual_memory, hipDeviceAttributeVirtualMemoryManagementSupported);
 #endif
 
-// Older headers do not declare these two. Where one does, a mismatch with it does not compile.
+// Older headers do not declare these. Where one does, a mismatch with it does not compile.
 extern "C" hipError_t hipStreamGetDevice(hipStream_t, hipDevice_t *);
 extern "C" hipError_t hipStreamGetId(hipStream_t, unsigned long long *);
+extern "C" hipError_t hipUserObjectCreate(hipUserObject **, void *, hipHostFn_t, unsigned,
+                                          unsigned);
+extern "C" hipError_t hipUserObjectRelease(hipUserObject *, unsigned);
+extern "C" hipError_t hipGraphRetainUserObject(hipGraph_t, hipUserObject *, unsigned, unsigned);
 
 namespace cistern::gpu::hip {
 

@@ -1,0 +1,534 @@
+// Graph capture: whose a graph's memory is and for how long, and that nothing spoils a capture.
+#include "test/pools/capture_fixture.hpp"
+
+namespace cistern::test {
+namespace {
+
+bool overlap(const char *one, const char *other, size_t size) {
+    return one < other + size && other < one + size;
+}
+
+// A graph's memory
+
+TEST_P(Capture, KeepsItsTemporariesFromEveryoneElseUntilItIsReleased) {
+    for (const char *keys : {"", "backing=native", "memory=pinned", "idle_limit=0"}) {
+        for (const size_t size : sizes) {
+            SCOPED_TRACE(testing::Message() << keys << " " << size);
+            open(keys);
+            Graph &graph = begin(stream);
+            char *result = pool->alloc_on(stream, size);
+            fill_through_temporary(result, 7, size, stream);
+            graph.end();
+            EXPECT_EQ(pool->stats().live_blocks, 1U);
+            expect_to_run_apart(graph, size);
+            EXPECT_TRUE(holds(result, size, 7));
+
+            EXPECT_OK(cistern_free(result));
+            graph.release();
+            expect_all_memory_back();
+        }
+    }
+}
+
+TEST_P(Capture, ReusesItsOwnTemporaries) {
+    if (!is_bracketed() && !has_capture_ids()) GTEST_SKIP() << "captures cannot be told apart";
+    for (const size_t size : sizes) {
+        char *result = pool->alloc(size);
+        Graph &graph = begin(stream);
+        const char *first = fill_through_temporary(result, 1, size, stream);
+        for (uint8_t value = 2; value <= 5; ++value)
+            EXPECT_EQ(fill_through_temporary(result, value, size, stream), first);
+        graph.end();
+        graph.run();
+        EXPECT_TRUE(holds(result, size, 5));
+    }
+}
+
+TEST_P(Capture, KeepsABlockOfItsOwnThatIsFreedAfterItsEnd) {
+    for (const size_t size : sizes) {
+        Graph &graph = begin(stream);
+        const std::array blocks{pool->alloc_on(stream, size), pool->alloc_on(stream, size)};
+        for (char *block : blocks) gpu->queue_write(block, 1, size, stream);
+        graph.end();
+        EXPECT_OK(cistern_free(blocks[0]));
+        EXPECT_OK(cistern_free_async(blocks[1], stream));
+        EXPECT_FAILS(cistern_free(blocks[1]), CISTERN_UNKNOWN_POINTER);
+        expect_to_run_apart(graph, size);
+        graph.release();
+        expect_all_memory_back();
+    }
+}
+
+// The input comes from the host, from the stream, or from a graph that has been released.
+TEST_P(Capture, NeverReusesAnInputThatIsFreedInIt) {
+    for (int source = 0; source < 3; ++source) {
+        for (const size_t size : sizes) {
+            SCOPED_TRACE(testing::Message() << source << " " << size);
+            open("");
+            Graph *maker = source == 2 ? &begin(stream) : nullptr;
+            char *input = source == 0 ? pool->alloc(size) : pool->alloc_on(stream, size);
+            if (maker != nullptr) {
+                maker->end();
+                maker->release();
+            }
+            EXPECT_OK(cistern_pool_trim(pool->get(), 0));
+            paint(input, size, 3);
+            const std::array results{pool->alloc(size), pool->alloc(size)};
+
+            Graph &graph = begin(stream);
+            gpu->queue_copy(results[0], input, size, stream);
+            EXPECT_OK(cistern_free_async(input, stream));
+            fill_through_temporary(results[1], 4, size, stream);
+            graph.end();
+            graph.run();
+            expect_to_run_apart(graph, size);
+            EXPECT_TRUE(holds(results[0], size, 3));
+            EXPECT_TRUE(holds(results[1], size, 4));
+        }
+    }
+}
+
+TEST_P(Capture, KeepsABlockThatIsRecordedOnItsStream) {
+    for (const size_t size : sizes) {
+        char *block = pool->alloc(size);
+        Graph &graph = begin(stream);
+        gpu->queue_write(block, 1, size, stream);
+        EXPECT_OK(cistern_record_stream(block, stream));
+        graph.end();
+        EXPECT_OK(cistern_free(block));
+        expect_to_run_apart(graph, size);
+        graph.release();
+        expect_all_memory_back();
+    }
+}
+
+TEST_P(Capture, TakesNoMemoryThatEarlierWorkStillUses) {
+    for (const size_t size : sizes) {
+        char *earlier = pool->alloc_on(stream, size);
+        const auto stall = gpu->stall(stream);
+        gpu->queue_write(earlier, 1, size, stream);
+        EXPECT_OK(cistern_free_async(earlier, stream));
+        Graph &graph = begin(stream);
+        EXPECT_FALSE(overlap(pool->alloc_on(stream, size), earlier, size));
+        graph.end();
+        EXPECT_FALSE(stall->released());
+    }
+}
+
+TEST_P(Capture, TakesIdleMemoryBeforeThePoolGrows) {
+    EXPECT_OK(cistern_free_async(pool->alloc_on(stream, 8 * mib), stream));
+    gpu->synchronize(stream);
+    const size_t held_bytes = pool->stats().held_bytes;
+    if (!is_bracketed() && GetParam().backend == Backend::simulated_hip6)
+        GTEST_SKIP() << "the stream's earlier events cannot be asked about";
+    Graph &graph = begin(stream);
+    (void)pool->alloc_on(stream, 8 * mib);
+    graph.end();
+    EXPECT_EQ(pool->stats().held_bytes, held_bytes);
+}
+
+TEST_P(Capture, CanHaveABlockMadeOfMovedPagesWhichThenStayPut) {
+    if ((pool->provider_info().flags & CISTERN_PROVIDER_ALIASES_PAGES) == 0)
+        GTEST_SKIP() << "no page can be mapped twice";
+    constexpr size_t part = 32 * mib;
+    constexpr size_t size = 3 * part;
+    char *result = pool->alloc(kib);
+    const std::vector<char *> parts = pool->alloc_many(8, part);
+    for (size_t index = 0; index < parts.size(); index += 2) EXPECT_OK(cistern_free(parts[index]));
+    const auto touch = [&](char *block, size_t bytes, uint8_t value) {
+        for (size_t at = 0; at < bytes; at += mib) gpu->queue_write(block + at, value, kib, stream);
+    };
+
+    Graph &graph = begin(stream);
+    char *temporary = pool->alloc_on(stream, size);
+    touch(temporary, size, 7);
+    gpu->queue_copy(result, temporary + size - mib, kib, stream);
+    EXPECT_OK(cistern_free_async(temporary, stream));
+    graph.end();
+    EXPECT_GT(pool->stats().moved_pages, 0U);
+
+    for (size_t index = 1; index < parts.size(); index += 2) EXPECT_OK(cistern_free(parts[index]));
+    char *other = pool->alloc_on(stream, 2 * size);
+    touch(other, 2 * size, 9);
+    EXPECT_OK(cistern_pool_trim(pool->get(), 0));
+    graph.run();
+    EXPECT_TRUE(holds(result, kib, 7));
+    for (size_t at = 0; at < 2 * size; at += mib) ASSERT_TRUE(holds(other + at, kib, 9)) << at;
+    free_all({result, other});
+    graph.release();
+    expect_all_memory_back();
+}
+
+TEST_P(Capture, KeepsMemoryThatItFellBackOn) {
+    if (gpu->simulation() == nullptr) GTEST_SKIP() << "it would fill the device";
+    become({.capacity_bytes = 16 * mib}, "fallback=managed");
+    constexpr size_t size = 8 * mib;
+    char *filler = pool->alloc(12 * mib);
+    Graph &graph = begin(stream);
+    char *block = pool->alloc_on(stream, size);
+    gpu->queue_write(block, 1, kib, stream);
+    graph.end();
+    EXPECT_OK(cistern_free(block));
+    char *other = pool->alloc(size);
+    paint(other, kib, 2);
+    graph.run();
+    EXPECT_TRUE(holds(other, kib, 2));
+    free_all({other, filler});
+    graph.release();
+    expect_all_memory_back();
+}
+
+TEST_P(Capture, IncludesAStreamThatJoinsIt) {
+    for (const size_t size : sizes) {
+        void *side = new_stream();
+        EXPECT_OK(cistern_free_async(pool->alloc_on(side, size), side));
+        const std::array results{pool->alloc(size), pool->alloc(size)};
+        Graph &graph = begin(stream);
+        gpu->follow(side, stream);
+        // The two branches may run at once.
+        const char *on_side = fill_through_temporary(results[0], 1, size, side);
+        EXPECT_FALSE(overlap(fill_through_temporary(results[1], 2, size, stream), on_side, size));
+        gpu->follow(stream, side);
+        graph.end();
+        expect_to_run_apart(graph, size);
+        EXPECT_TRUE(holds(results[0], size, 1));
+        EXPECT_TRUE(holds(results[1], size, 2));
+
+        free_all({results[0], results[1]});
+        graph.release();
+        if (!has_capture_ids()) require(cistern_pool_reset(pool->get()));
+        expect_all_memory_back();
+    }
+}
+
+TEST_P(Capture, SharesNothingWithAnotherAndIsReleasedAlone) {
+    for (const size_t size : sizes) {
+        void *second_stream = new_stream();
+        const std::array results{pool->alloc(size), pool->alloc(size), pool->alloc(size)};
+        Graph &first = begin(stream, CaptureMode::relaxed);
+        Graph &second = begin(second_stream, CaptureMode::relaxed);
+        const char *one = fill_through_temporary(results[0], 1, size, stream);
+        const char *two = fill_through_temporary(results[1], 2, size, second_stream);
+        first.end();
+        second.end();
+        Graph &third = begin(stream);
+        const char *three = fill_through_temporary(results[2], 3, size, stream);
+        third.end();
+        EXPECT_FALSE(overlap(one, two, size) || overlap(one, three, size) ||
+                     overlap(two, three, size));
+        first.release();
+        expect_to_run_apart(second, size);
+        expect_to_run_apart(third, size);
+        EXPECT_TRUE(holds(results[1], size, 2));
+        EXPECT_TRUE(holds(results[2], size, 3));
+    }
+}
+
+TEST_P(Capture, WorksOnThePerThreadStream) {
+    void *own = gpu->per_thread_stream();
+    char *result = pool->alloc(mib);
+    Graph &graph = begin(own);
+    const char *temporary = fill_through_temporary(result, 7, mib, own);
+    on_another_thread([&] {
+        char *block = pool->alloc_on(own, mib);
+        EXPECT_FALSE(overlap(block, temporary, mib));
+        EXPECT_OK(cistern_free_async(block, own));
+    });
+    graph.end();
+    expect_to_run_apart(graph, mib);
+    EXPECT_TRUE(holds(result, mib, 7));
+}
+
+TEST_P(Capture, CanBeMadeAgainAndAgainWithoutThePoolGrowing) {
+    if (!is_bracketed() && (may_be_old_hip() || gpu->simulation() == nullptr))
+        GTEST_SKIP() << "the pool does not learn at once that a graph is gone";
+    char *result = pool->alloc(mib);
+    size_t held_bytes = 0;
+    for (int round = 0; round < 50; ++round) {
+        Graph &graph = begin(stream);
+        for (const size_t size : {kib, mib}) fill_through_temporary(result, 1, size, stream);
+        graph.end();
+        graph.release();
+        if (round == 0) held_bytes = pool->stats().held_bytes;
+    }
+    EXPECT_EQ(pool->stats().held_bytes, held_bytes);
+}
+
+// With no bracket, nobody vouches that the work is done.
+
+TEST_P(Capture, OutlastsItsGraphWhileALaunchIsPending) {
+    if (is_bracketed()) GTEST_SKIP() << "the caller vouches for that";
+    char *result = pool->alloc(mib);
+    Graph &graph = begin(stream);
+    const char *temporary = fill_through_temporary(result, 7, mib, stream);
+    graph.end();
+    graph.run();
+    const auto stall = gpu->stall(stream, std::chrono::seconds(2));
+    graph.launch();
+    graph.release();
+    for (const char *block : pool->alloc_many(4, mib))
+        EXPECT_TRUE(!overlap(block, temporary, mib) || stall->released());
+    stall->release();
+    gpu->synchronize(stream);
+}
+
+TEST_P(Capture, LeavesAnInputBehindTheWorkThatCameBeforeIt) {
+    if (is_bracketed()) GTEST_SKIP() << "the caller vouches for that";
+    for (const bool is_known_stream : {false, true}) {
+        open("");
+        char *input = is_known_stream ? pool->alloc_on(stream, mib) : pool->alloc(mib);
+        const auto stall = gpu->stall(stream);
+        gpu->queue_write(input, 1, mib, stream);
+        Graph &graph = begin(stream);
+        EXPECT_OK(cistern_free_async(input, stream));
+        graph.end();
+        graph.release();
+        const std::vector<char *> blocks = pool->alloc_many(4, mib);
+        for (const char *block : blocks) EXPECT_FALSE(overlap(block, input, mib));
+        stall->release();
+        free_all(blocks);
+        expect_all_memory_back();
+    }
+}
+
+TEST_P(Capture, ThatIsSpoiledStillServesAndTakesNothingFromAnEarlierGraph) {
+    if (gpu->provider_name() == "hip" && gpu->simulation() == nullptr)
+        GTEST_SKIP() << "what spoils a capture depends on the release";
+    char *result = pool->alloc(mib);
+    Graph &earlier = begin(stream);
+    const char *temporary = fill_through_temporary(result, 7, mib, stream);
+    earlier.end();
+
+    Graph &spoiled = begin(stream);
+    EXPECT_ANY_THROW(gpu->synchronize(stream));
+    char *block = pool->alloc_on(stream, mib);
+    EXPECT_FALSE(overlap(block, temporary, mib));
+    EXPECT_OK(cistern_free_async(block, stream));
+    EXPECT_OK(cistern_free_async(result, stream));
+    EXPECT_FALSE(spoiled.try_end());
+    spoiled.release();
+    earlier.release();
+    expect_all_memory_back();
+    if (gpu->simulation() == nullptr) return;
+    // The one is this test's own.
+    EXPECT_EQ(gpu->violations().size(), 1U);
+    close();
+    gpu.reset();
+}
+
+// Spoiling
+
+TEST_P(Capture, SurvivesAllThatAnotherThreadDoesWithPools) {
+    for (const char *keys : {"limit=16M", "limit=16M,backing=native", "limit=16M,idle_limit=1M"}) {
+        SCOPED_TRACE(keys);
+        open(keys);
+        void *other = new_stream();
+        char *result = pool->alloc(kib);
+        char *input = pool->alloc(mib);
+        EXPECT_OK(cistern_free_async(pool->alloc_on(stream, mib), stream));
+        const auto use_pools = [&] {
+            for (const size_t size : sizes) {
+                EXPECT_OK(cistern_free(pool->alloc_painted(size, 1)));
+                for (void *on : {other, static_cast<void *>(nullptr)})
+                    EXPECT_OK(cistern_free_async(pool->alloc_on(on, size), on));
+            }
+            free_all(pool->exhaust(mib));
+            EXPECT_OK(cistern_pool_trim(pool->get(), 0));
+            const OpenPool passing{spec(keys)};
+            EXPECT_OK(cistern_free_async(passing.alloc_on(other, mib), other));
+        };
+        Graph &graph = begin(stream);
+        fill_through_temporary(result, 7, kib, stream);
+        EXPECT_OK(cistern_free_async(input, stream));
+        on_another_thread(use_pools);
+        use_pools();
+        graph.end();
+        graph.run();
+        EXPECT_TRUE(holds(result, kib, 7));
+    }
+}
+
+TEST_P(Capture, SurvivesRunningOutOfMemory) {
+    open("limit=16M");
+    char *result = pool->alloc(kib);
+    Graph &graph = begin(stream);
+    EXPECT_OK(cistern_free_async(pool->alloc_on(stream, 9 * mib), stream));
+    void *block = nullptr;
+    EXPECT_FAILS(cistern_alloc(pool->get(), 9 * mib, 0, &block), CISTERN_OUT_OF_MEMORY);
+    EXPECT_FAILS(cistern_alloc_async(pool->get(), 16 * mib, 0, stream, &block),
+                 CISTERN_OUT_OF_MEMORY);
+    fill_through_temporary(result, 7, kib, stream);
+    graph.end();
+    graph.run();
+    EXPECT_TRUE(holds(result, kib, 7));
+}
+
+// Outside a capture, such a block is what makes the pool fence the whole context.
+TEST_P(Capture, SurvivesTheFreeOfABlockThatIsRecordedOnAnotherStream) {
+    if (!is_bracketed() && may_be_old_hip())
+        GTEST_SKIP() << "with no stream ids it takes a bracket";
+    open("limit=16M");
+    void *other = new_stream();
+    void *brief = new_stream();
+    char *block = pool->alloc(9 * mib);
+    gpu->queue_write(block, 1, kib, other);
+    EXPECT_OK(cistern_record_stream(block, other));
+    const auto capture_on = [&](void *on) -> Graph & {
+        Graph &graph = begin(on, CaptureMode::relaxed);
+        EXPECT_OK(cistern_free_async(pool->alloc_on(on, kib), on));
+        return graph;
+    };
+    // Neither the end of an earlier capture nor that of a later one says anything about this one.
+    Graph &earlier = capture_on(stream);
+    earlier.end();
+    Graph &graph = capture_on(stream);
+    earlier.release();
+    capture_on(brief).end();
+    EXPECT_OK(cistern_free_async(pool->alloc_on(brief, kib), brief));
+
+    on_another_thread([&] {
+        EXPECT_OK(cistern_free(block));
+        EXPECT_OK(cistern_pool_trim(pool->get(), 0));
+        if (is_bracketed()) free_all(pool->exhaust(mib));
+    });
+    graph.end();
+    EXPECT_OK(cistern_free_async(pool->alloc_on(stream, kib), stream));
+    EXPECT_OK(cistern_free(pool->alloc(9 * mib)));
+}
+
+TEST_P(Capture, OfABlockingStreamSurvivesMemoryThatWasFreedOnTheDefaultOne) {
+    open("limit=16M");
+    void *blocking = new_stream(true);
+    EXPECT_OK(cistern_free_async(pool->alloc_on(nullptr, 9 * mib), nullptr));
+    Graph &graph = begin(blocking);
+    EXPECT_OK(cistern_free_async(pool->alloc_on(blocking, mib), blocking));
+    on_another_thread([&] {
+        free_all(pool->exhaust(mib));
+        EXPECT_OK(cistern_pool_trim(pool->get(), 0));
+    });
+    graph.end();
+    EXPECT_OK(cistern_free(pool->alloc(9 * mib)));
+}
+
+// A stream may join at any moment, so asking first whether it has is no protection.
+TEST_P(Capture, HasThePoolLeaveOtherStreamsAloneYetReuseWhatTheyFree) {
+    if (!is_bracketed()) GTEST_SKIP() << "it takes a bracket";
+    open("limit=16M");
+    void *other = new_stream();
+    EXPECT_OK(cistern_free_async(pool->alloc_on(other, 9 * mib), other));
+    const auto stream_queries = [&] {
+        simulated::Control *simulation = gpu->simulation();
+        return simulation == nullptr
+                   ? 0
+                   : simulation->calls("cuStreamQuery") + simulation->calls("hipStreamQuery");
+    };
+    Graph &graph = begin(stream);
+    const size_t before = stream_queries();
+    EXPECT_OK(cistern_free_async(pool->alloc(9 * mib), other));
+    EXPECT_OK(cistern_free(pool->alloc(9 * mib)));
+    EXPECT_EQ(stream_queries(), before);
+    graph.end();
+}
+
+TEST_P(Capture, SurvivesAThreadThatNeverStopsUsingThePool) {
+    void *other = new_stream();
+    void *side = new_stream();
+    char *result = pool->alloc(mib);
+    const Background busy{[&] {
+        for (const size_t size : sizes) {
+            char *block = pool->alloc_on(other, size);
+            gpu->queue_write(block, 9, kib, other);
+            require(cistern_free_async(block, other));
+        }
+        require(cistern_pool_trim(pool->get(), 0));
+    }};
+    for (uint8_t round = 0; round < 8; ++round) {
+        // HIP 6 forbids asking about these events later, and a capture may begin while one asks.
+        if (!may_be_old_hip()) {
+            for (void *on : {stream, side})
+                EXPECT_OK(cistern_free_async(pool->alloc_on(on, mib), on));
+        }
+        Graph &graph = begin(stream);
+        gpu->follow(side, stream);
+        fill_through_temporary(result, round, kib, side);
+        gpu->follow(stream, side);
+        graph.end();
+        graph.run();
+        EXPECT_TRUE(holds(result, kib, round));
+        graph.release();
+    }
+}
+
+// Misuse
+
+TEST_P(Capture, RefusesBracketsThatMakeNoSense) {
+    cistern_capture *capture = nullptr;
+    EXPECT_INVALID(cistern_capture_begin(nullptr, stream, &capture), {"pool"});
+    EXPECT_INVALID(cistern_capture_begin(pool->get(), stream, nullptr), {"capture"});
+    EXPECT_INVALID(cistern_capture_begin(pool->get(), nullptr, &capture), {"default stream"});
+    EXPECT_INVALID(cistern_capture_end(nullptr), {"capture"});
+    cistern_capture_release(nullptr);
+
+    ASSERT_OK(cistern_capture_begin(pool->get(), stream, &capture));
+    cistern_capture *second = capture;
+    EXPECT_FAILS(cistern_capture_begin(pool->get(), stream, &second), CISTERN_BUSY, {"end it"});
+    EXPECT_EQ(second, nullptr);
+    EXPECT_FAILS(cistern_stream_release(pool->get(), stream), CISTERN_UNSUPPORTED, {"captured"});
+    EXPECT_OK(cistern_capture_end(capture));
+    EXPECT_INVALID(cistern_capture_end(capture), {"ended already"});
+    EXPECT_FAILS(pool->close(), CISTERN_BUSY, {"1 capture", "release"});
+    cistern_capture_release(capture);
+    EXPECT_OK(pool->close());
+}
+
+TEST_P(Capture, CanBeBracketedLateAndReleasedWithNoEnd) {
+    gpu->begin_capture(stream);
+    cistern_capture *capture = nullptr;
+    EXPECT_OK(cistern_capture_begin(pool->get(), stream, &capture));
+    char *kept = pool->alloc_on(stream, kib);
+    fill_through_temporary(kept, 7, kib, stream);
+    EXPECT_TRUE(gpu->end_capture(stream));
+    cistern_capture_release(capture);
+    EXPECT_TRUE(is_live(kept));
+    EXPECT_OK(cistern_free_async(kept, stream));
+    EXPECT_EQ(pool->held_after_trim(), 0U);
+}
+
+TEST_P(Capture, KeepsItsMemoryThroughAResetAndItsGraphMayOutliveThePool) {
+    Graph &graph = begin(stream);
+    gpu->queue_write(pool->alloc_on(stream, mib), 1, mib, stream);
+    graph.end();
+    if (is_bracketed() || !may_be_old_hip()) {
+        EXPECT_OK(cistern_pool_reset(pool->get()));
+        expect_to_run_apart(graph, mib);
+    }
+    EXPECT_OK(cistern_pool_reset(pool->get()));
+    EXPECT_EQ(pool->close(), is_bracketed() ? CISTERN_BUSY : CISTERN_OK);
+    graph.release();
+}
+
+TEST_P(Capture, IsRefusedByThePoolWithNoStreamOrder) {
+    const OpenPool direct{gpu->spec("pool=direct")};
+    cistern_capture *capture = nullptr;
+    EXPECT_FAILS(cistern_capture_begin(direct.get(), stream, &capture), CISTERN_UNSUPPORTED,
+                 {"pool=heap"});
+}
+
+INSTANTIATE_TEST_SUITE_P(, Capture, testing::ValuesIn(capture_cases()),
+                         testing::PrintToStringParamName());
+
+TEST(HostCapture, DoesNothingButKeepThePoolOpen) {
+    for (const char *spec : {"os", "os,pool=direct"}) {
+        OpenPool pool{spec};
+        cistern_capture *capture = nullptr;
+        ASSERT_OK(cistern_capture_begin(pool.get(), nullptr, &capture));
+        EXPECT_OK(cistern_free_async(pool.alloc_on(nullptr, mib), nullptr));
+        EXPECT_OK(cistern_capture_end(capture));
+        EXPECT_EQ(pool.held_after_trim(), 0U);
+        EXPECT_FAILS(pool.close(), CISTERN_BUSY, {"1 capture"});
+        cistern_capture_release(capture);
+    }
+}
+
+}  // namespace
+}  // namespace cistern::test
