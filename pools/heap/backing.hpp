@@ -28,9 +28,10 @@ public:
     // The place, among spans that are vacant or that the taker can take, that lacks the least.
     cistern_status plan(const Request &request, const Taker &taker, Plan &plan);
 
-    // Adds what is missing. Unless exact, it may add more, to save calls later. After a failure
-    // some new memory may be left idle.
-    cistern_status grow(const Request &request, Lane &lane, bool exact, Plan &plan);
+    // Adds what is missing. Unless exact, it may add more, to save calls later: a step, or what
+    // fills a page within spare_bytes in all. After a failure some new memory may be left idle.
+    cistern_status grow(const Request &request, Lane &lane, bool exact, size_t spare_bytes,
+                        Plan &plan);
 
     // Adds only this much of what is missing, in pages.
     cistern_status grow_by(size_t bytes, const Request &request, Lane &lane, Plan plan);
@@ -60,7 +61,7 @@ private:
     [[nodiscard]] Plan cheapest_plan(const Request &request, const Taker &taker) const;
     [[nodiscard]] cistern_status check_room(size_t bytes) const;
     cistern_status back(Place &place, size_t size, size_t most_bytes, size_t rounding_bytes,
-                        Lane &lane);
+                        size_t extra_bytes, Lane &lane);
     cistern_status map_page(Span *&span, uintptr_t address, size_t size, Lane &lane);
     cistern_status add_segment(const Request &request, Lane &lane, bool exact, Place &place);
     cistern_status add_range(void *base, size_t size, Range::Kind kind, Span *&span);

@@ -22,18 +22,22 @@ cistern_status Backing::plan(const Request &request, const Taker &taker, Plan &p
     return CISTERN_OK;
 }
 
-cistern_status Backing::grow(const Request &request, Lane &lane, bool exact, Plan &plan) {
+cistern_status Backing::grow(const Request &request, Lane &lane, bool exact, size_t spare_bytes,
+                             Plan &plan) {
     CISTERN_TRY(release_orphan());
     if (plan.place.first == nullptr) return add_segment(request, lane, exact, plan.place);
     CISTERN_TRY(check_room(plan.missing_bytes));
+    // A pool that holds little may never need more.
+    const size_t extra_bytes = std::min(spare_bytes - std::min(spare_bytes, plan.missing_bytes),
+                                        environment_.held_bytes() / 8);
     return back(plan.place, request.size, SIZE_MAX,
-                exact ? environment_.granule_bytes : environment_.step_bytes, lane);
+                exact ? environment_.granule_bytes : environment_.step_bytes, extra_bytes, lane);
 }
 
 cistern_status Backing::grow_by(size_t bytes, const Request &request, Lane &lane, Plan plan) {
     CISTERN_TRY(release_orphan());
     CISTERN_TRY(check_room(bytes));
-    return back(plan.place, request.size, bytes, environment_.granule_bytes, lane);
+    return back(plan.place, request.size, bytes, environment_.granule_bytes, 0, lane);
 }
 
 cistern_status Backing::spill(const Request &request, Span *&span) {
@@ -116,17 +120,19 @@ cistern_status Backing::reserve(size_t least_bytes, Range::Kind kind, Lane &vaca
     return CISTERN_OK;
 }
 
-// It stops once it has added most_bytes.
+// It stops once it has added most_bytes. Its last page may reach extra_bytes past the block.
 cistern_status Backing::back(Place &place, size_t size, size_t most_bytes, size_t rounding_bytes,
-                             Lane &lane) {
+                             size_t extra_bytes, Lane &lane) {
     const uintptr_t end = place.start + size;
     Span *span = place.first;
     for (uintptr_t address = place.start; address < end && most_bytes != 0; address = span->end()) {
         span = place_at(span, address).first;
         if (span->state != SpanState::vacant) continue;
         address = kit::align_down(address, environment_.granule_bytes);
+        const size_t needed_bytes =
+            kit::align_up(std::min(end - address, most_bytes), rounding_bytes);
         const size_t page_bytes =
-            std::min({kit::align_up(std::min(end - address, most_bytes), rounding_bytes),
+            std::min({needed_bytes + kit::align_down(extra_bytes, rounding_bytes),
                       span->end() - address, environment_.largest_page_for(size)});
         CISTERN_TRY(map_page(span, address, page_bytes, lane));
         most_bytes -= std::min(most_bytes, page_bytes);

@@ -65,10 +65,11 @@ size_t Environment::budget_for(size_t peak_used_bytes) const {
 // one at either end. So they grow with the pool, and with the request. The kernel's are cheap.
 size_t Environment::largest_page_for(size_t request_bytes) const {
     if (info.kind == CISTERN_MEMORY_HOST) return step_bytes;
+    const size_t held = held_bytes();
+    const size_t share = std::min(request_bytes / 4, (held + request_bytes) / 36);
     // With no windows, not even one of those parts can be used.
-    const size_t wanted = moves_pages && !has_windows
-                              ? std::max(8 * mebibyte, held_bytes() / 1024)
-                              : std::max({16 * mebibyte, held_bytes() / 160, request_bytes / 16});
+    const size_t wanted = moves_pages && !has_windows ? std::max(8 * mebibyte, held / 1024)
+                                                      : std::max({12 * mebibyte, held / 128, share});
     return std::min(kit::align_up(wanted, granule_bytes),
                     share_of(limit_bytes, 64, granule_bytes, 256 * mebibyte));
 }

@@ -38,7 +38,7 @@ cistern_status Heap::grow(const Request &request, const Taker &taker, bool is_pr
         }
         CISTERN_TRY(backing_.plan(request, taker, plan));
     }
-    CISTERN_TRY(backing_.grow(request, taker.lane, is_pressed, plan));
+    CISTERN_TRY(backing_.grow(request, taker.lane, is_pressed, spare_bytes, plan));
     return take(spans_, plan.place, request.size, taker, span);
 }
 
