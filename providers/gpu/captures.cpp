@@ -11,8 +11,10 @@ cistern_status identify(void *provider, void *stream, uint64_t *id) noexcept {
     Provider &self = Provider::from(provider);
     *id = 0;
     void *graph = nullptr;
-    return self.run_on_stream({joins_captures, "identify a capture"}, stream,
-                              [&] { return self.driver().describe_capture(stream, *id, graph); });
+    return self.run_on_stream({joins_captures, "identify a capture"}, stream, [&] {
+        const Result result = self.driver().describe_capture(stream, *id, graph);
+        return result.outcome == Outcome::capturing ? Result{} : result;  // it is spoiled
+    });
 }
 
 // The graph holds a user object, and so do its copies and each launch that is in flight.

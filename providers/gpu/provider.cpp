@@ -206,7 +206,10 @@ void Provider::describe(cistern_provider_info &info) const noexcept {
 Result Provider::context_of(void *stream, void *&context) noexcept {
     if (is_legacy(stream) || is_per_thread(stream))
         return vendor_.has_default_streams ? own_context(context) : no_default_stream;
-    return in_context_if_asked([&] { return driver_.stream_context(stream, context); });
+    const Result asked =
+        in_context_if_asked([&] { return driver_.stream_context(stream, context); });
+    // A stream whose capture is spoiled does not say.
+    return asked.outcome == Outcome::capturing ? own_context(context) : asked;
 }
 
 // Threads that race here each take a reference, and all but one give it back. A lock could be

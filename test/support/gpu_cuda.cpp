@@ -259,7 +259,10 @@ private:
     Scope on(void *stream) {
         Context context = device().context;
         if (to_address(stream) > gpu::cuda::per_thread_stream) {
-            check(Scope { api_, context } -> cuStreamGetCtx(as_stream(stream), &context));
+            const Status status = Scope {
+                api_, context
+                } -> cuStreamGetCtx(as_stream(stream), &context);
+            if (status != Status::capture_invalidated) check(status);
         }
         return Scope{api_, context};
     }

@@ -23,6 +23,7 @@ constexpr Outcome outcome_of(Status status) noexcept {
         case Status::not_supported:
             return Outcome::unsupported;
         case Status::capture_unsupported:
+        case Status::capture_invalidated:
         case Status::capture_implicit:
             return Outcome::capturing;
         case Status::peer_access_enabled:

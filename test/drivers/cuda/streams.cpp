@@ -17,6 +17,7 @@ Status cuStreamDestroy_v2(Stream stream) {
 Status cuStreamGetCtx(Stream stream, Context *context) {
     return Face::simulate([&](Machine &machine) {
         machine.prefer_context();
+        if (machine.streams.is_spoiled(handle(stream))) throw Refusal{Error::capture_spoiled};
         store(context, machine.streams.queue(handle(stream))->context);
     });
 }

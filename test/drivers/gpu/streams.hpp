@@ -26,6 +26,9 @@ public:
     const std::shared_ptr<Queue> &queue(Handle stream) { return find(stream).queue; }
     uint64_t id(Handle stream);
     CaptureState capture_state(Handle stream);
+    bool is_spoiled(Handle stream) {
+        return captures_.state(*queue(stream)) == CaptureState::spoiled;
+    }
     // Also its id and its graph, which are stored only for an active one.
     template <typename Id, typename Opaque>
     CaptureState describe_capture(Handle stream, Id *id, Opaque **graph) {

@@ -121,6 +121,9 @@ Status hipPeekAtLastError() {
 
 Status hipStreamGetDevice(Stream stream, int *device) {
     cuda::Context context = nullptr;
+    // Unlike CUDA, HIP answers for a stream whose capture is spoiled.
+    if (cu().cuStreamGetCtx(as_stream(stream), &context) == cuda::Status::capture_invalidated)
+        return hipGetDevice(device);
     const Status status = forward(cu().cuStreamGetCtx, as_stream(stream), &context);
     *device = static_cast<int>(std::ranges::find(contexts, context) - contexts.begin());
     return status;
