@@ -14,7 +14,7 @@ namespace cistern::benchmark {
 namespace {
 
 constexpr size_t mib = size_t{1} << 20;
-constexpr uint32_t rounds = 9;
+constexpr uint32_t rounds = 5;
 constexpr unsigned block_threads = 256;
 
 // One thread adds 1 to each word. The driver compiles it, so the build needs no toolkit.
@@ -96,6 +96,7 @@ public:
             std::printf(" %.2f (%.2f to %.2f) |", times[rounds / 2], times.front(), times.back());
         }
         std::printf("\n");
+        (void)std::fflush(stdout);
     }
 
 private:
@@ -143,7 +144,7 @@ int main(int argc, char ** /*argv*/) {
     try {
         Experiment experiment;
         experiment.print_heading();
-        for (const size_t bytes : {16 * mib, 256 * mib, 1024 * mib}) experiment.print_row(bytes);
+        for (const size_t bytes : {4 * mib, 32 * mib, 256 * mib}) experiment.print_row(bytes);
         return 0;
     } catch (const std::exception &error) {
         std::fprintf(stderr, "prefetch_benchmark: %s\n", error.what());

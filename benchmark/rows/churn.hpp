@@ -39,7 +39,12 @@ void replace(Allocator &allocator, LiveBlocks<Allocator> &live,
              std::span<const Replacement> replacements) {
     auto *const blocks = live.data();
     void *const *const streams = live.streams();
-    for (const auto [slot, size] : replacements) {
+    // With many live blocks, this loop's own list would otherwise be what misses the cache.
+    constexpr size_t ahead = 16;
+    for (size_t index = 0; index < replacements.size(); ++index) {
+        __builtin_prefetch(blocks +
+                           replacements[std::min(index + ahead, replacements.size() - 1)].slot);
+        const auto [slot, size] = replacements[index];
         auto &block = blocks[slot];
         void *stream = streams[block.stream];
         release(allocator, block.start, block.size, stream);
