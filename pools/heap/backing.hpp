@@ -60,8 +60,8 @@ public:
 private:
     [[nodiscard]] Plan cheapest_plan(const Request &request, const Taker &taker) const;
     [[nodiscard]] cistern_status check_room(size_t bytes) const;
-    cistern_status back(Place &place, size_t size, size_t most_bytes, size_t rounding_bytes,
-                        size_t extra_bytes, Lane &lane);
+    cistern_status back(Place &place, const Request &request, size_t most_bytes,
+                        size_t rounding_bytes, size_t extra_bytes, Lane &lane);
     cistern_status map_page(Span *&span, uintptr_t address, size_t size, Lane &lane);
     cistern_status add_segment(const Request &request, Lane &lane, bool exact, Place &place);
     cistern_status add_range(void *base, size_t size, Range::Kind kind, Span *&span);

@@ -30,14 +30,14 @@ cistern_status Backing::grow(const Request &request, Lane &lane, bool exact, siz
     // A pool that holds little may never need more.
     const size_t extra_bytes = std::min(spare_bytes - std::min(spare_bytes, plan.missing_bytes),
                                         environment_.held_bytes() / 8);
-    return back(plan.place, request.size, SIZE_MAX,
+    return back(plan.place, request, SIZE_MAX,
                 exact ? environment_.granule_bytes : environment_.step_bytes, extra_bytes, lane);
 }
 
 cistern_status Backing::grow_by(size_t bytes, const Request &request, Lane &lane, Plan plan) {
     CISTERN_TRY(release_orphan());
     CISTERN_TRY(check_room(bytes));
-    return back(plan.place, request.size, bytes, environment_.granule_bytes, 0, lane);
+    return back(plan.place, request, bytes, environment_.granule_bytes, 0, lane);
 }
 
 cistern_status Backing::spill(const Request &request, Span *&span) {
@@ -121,9 +121,9 @@ cistern_status Backing::reserve(size_t least_bytes, Range::Kind kind, Lane &vaca
 }
 
 // It stops once it has added most_bytes. Its last page may reach extra_bytes past the block.
-cistern_status Backing::back(Place &place, size_t size, size_t most_bytes, size_t rounding_bytes,
-                             size_t extra_bytes, Lane &lane) {
-    const uintptr_t end = place.start + size;
+cistern_status Backing::back(Place &place, const Request &request, size_t most_bytes,
+                             size_t rounding_bytes, size_t extra_bytes, Lane &lane) {
+    const uintptr_t end = place.start + request.size;
     Span *span = place.first;
     for (uintptr_t address = place.start; address < end && most_bytes != 0; address = span->end()) {
         span = place_at(span, address).first;
@@ -131,9 +131,9 @@ cistern_status Backing::back(Place &place, size_t size, size_t most_bytes, size_
         address = kit::align_down(address, environment_.granule_bytes);
         const size_t needed_bytes =
             kit::align_up(std::min(end - address, most_bytes), rounding_bytes);
-        const size_t page_bytes =
-            std::min({needed_bytes + kit::align_down(extra_bytes, rounding_bytes),
-                      span->end() - address, environment_.largest_page_for(size)});
+        const size_t page_bytes = std::min(
+            {needed_bytes + kit::align_down(extra_bytes, rounding_bytes), span->end() - address,
+             environment_.largest_page_for(request.size, request.is_for_slab)});
         CISTERN_TRY(map_page(span, address, page_bytes, lane));
         most_bytes -= std::min(most_bytes, page_bytes);
     }

@@ -18,10 +18,12 @@ cistern_status BlockIndex::open(const Environment &environment, uintptr_t base, 
     origin_ = kit::align_down(base, environment.cell_bytes());
     const size_t cell_count = cell_of(base + size - 1) + 1;
     const size_t start_words = cell_count / 64 + 1;
-    table_bytes_ = cell_count * sizeof(Cell) + (start_words + start_words / 64 + 1) * sizeof(Word);
-    cells_ = static_cast<Cell *>(environment.services.bookkeeping_alloc(table_bytes_));
+    table_bytes_ = cell_count * sizeof(void *) +
+                   (cell_count + start_words + start_words / 64 + 1) * sizeof(Word);
+    cells_ = static_cast<Word *>(environment.services.bookkeeping_alloc(table_bytes_));
     if (cells_ == nullptr) return CISTERN_OUT_OF_MEMORY;
-    starts_ = reinterpret_cast<Word *>(cells_ + cell_count);
+    spans_ = reinterpret_cast<Span **>(cells_ + cell_count);
+    starts_ = reinterpret_cast<Word *>(spans_ + cell_count);
     summary_ = starts_ + start_words;
     return CISTERN_OK;
 }
@@ -32,13 +34,13 @@ void BlockIndex::close(const Environment &environment) {
 
 void BlockIndex::set_slab(const Span *span, Slab *slab) {
     for (size_t cell = cell_of(span->base); cell <= cell_of(span->end() - 1); ++cell) {
-        cells_[cell].word.store(reinterpret_cast<uint64_t>(slab), std::memory_order_release);
+        cells_[cell].store(reinterpret_cast<uint64_t>(slab), std::memory_order_release);
     }
 }
 
 bool BlockIndex::query(uintptr_t address, uintptr_t &base, size_t &size) const {
     size_t cell = cell_of(address);
-    const uint64_t word = cells_[cell].word.load(std::memory_order_acquire);
+    const uint64_t word = cells_[cell].load(std::memory_order_acquire);
     Slab *slab = slab_in(word);
     if (slab == nullptr) {
         return covers(cell, address, base, size) ||
@@ -54,7 +56,7 @@ bool BlockIndex::query(uintptr_t address, uintptr_t &base, size_t &size) const {
 }
 
 bool BlockIndex::covers(size_t cell, uintptr_t address, uintptr_t &base, size_t &size) const {
-    const uint64_t word = cells_[cell].word.load(std::memory_order_acquire);
+    const uint64_t word = cells_[cell].load(std::memory_order_acquire);
     if ((word & block_bit) == 0) return false;
     base = origin_ + (cell << cell_shift_) + (bits_below(word, size_shift) - block_bit);
     size = word >> size_shift;

@@ -41,14 +41,14 @@ public:
 
     void add_block(Span *span) {
         const size_t cell = cell_of(span->base);
-        cells_[cell].span = span;
-        cells_[cell].word.store(block_word(span->base, span->size), std::memory_order_release);
+        spans_[cell] = span;
+        cells_[cell].store(block_word(span->base, span->size), std::memory_order_release);
         if (set_bit(starts_, cell) == 0) set_bit(summary_, cell / 64);
     }
 
     void remove_block(const Span *span) {
         const size_t cell = cell_of(span->base);
-        cells_[cell].word.store(0, std::memory_order_relaxed);
+        cells_[cell].store(0, std::memory_order_relaxed);
         if (clear_bit(starts_, cell) == 0) clear_bit(summary_, cell / 64);
     }
 
@@ -57,12 +57,12 @@ public:
 
     // The slab whose span starts at address.
     [[nodiscard]] Slab *slab_at(uintptr_t address) const {
-        return slab_in(cells_[cell_of(address)].word);
+        return slab_in(cells_[cell_of(address)]);
     }
 
     // The slot that starts at address, live or not; no slab if there is none.
     [[nodiscard]] Slot slot_at(uintptr_t address) const {
-        Slab *slab = slab_in(cells_[cell_of(address)].word.load(std::memory_order_acquire));
+        Slab *slab = slab_in(cells_[cell_of(address)].load(std::memory_order_acquire));
         if (slab == nullptr) return {};
         size_t index = 0;
         if (!slab->starts_at(address - slab->base.load(std::memory_order_relaxed), index))
@@ -72,18 +72,18 @@ public:
 
     // The live large block that starts at address, or null. It needs no lock.
     [[nodiscard]] Span *span_at(uintptr_t address, Entry &entry) const {
-        Cell &cell = cells_[cell_of(address)];
-        entry = {&cell.word, cell.word.load(std::memory_order_acquire)};
+        const size_t cell = cell_of(address);
+        entry = {&cells_[cell], cells_[cell].load(std::memory_order_acquire)};
         const bool starts_here =
             entry.value % (uint64_t{1} << size_shift) == block_word(address, 0) && address % 2 == 0;
-        return starts_here ? cell.span : nullptr;
+        return starts_here ? spans_[cell] : nullptr;
     }
 
     // The live block that starts at address. The caller holds the heap's lock.
     [[nodiscard]] Block block_at(uintptr_t address) const {
-        const Cell &cell = cells_[cell_of(address)];
-        if ((cell.word.load(std::memory_order_relaxed) & block_bit) != 0) {
-            return {{}, cell.span->base == address ? cell.span : nullptr};
+        const size_t cell = cell_of(address);
+        if ((cells_[cell].load(std::memory_order_relaxed) & block_bit) != 0) {
+            return {{}, spans_[cell]->base == address ? spans_[cell] : nullptr};
         }
         const Slot slot = slot_at(address);
         const bool live = slot.slab != nullptr && slot.slab->state(slot.index) != SlotState::idle;
@@ -95,11 +95,6 @@ public:
 
 private:
     using Word = std::atomic<uint64_t>;
-
-    struct Cell {
-        Word word;
-        Span *span;
-    };
 
     // A large block's word is its size in the high bits, then its offset in its cell.
     static constexpr uint64_t block_bit = 1;
@@ -138,7 +133,8 @@ private:
 
     uintptr_t origin_ = 0;
     unsigned cell_shift_ = 0;
-    Cell *cells_ = nullptr;
+    Word *cells_ = nullptr;
+    Span **spans_ = nullptr;   // apart, since slabs never touch it
     Word *starts_ = nullptr;   // a bit for each cell
     Word *summary_ = nullptr;  // a bit for each word of starts_
     size_t table_bytes_ = 0;

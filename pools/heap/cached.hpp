@@ -57,7 +57,7 @@ inline bool free_large_cached(void *thread, const void *cookie, void *ptr) {
     return is_done;
 }
 
-// These two serve the stream that the thread used last, if it is trusted.
+// These two serve a trusted stream that the thread has used lately.
 
 inline bool alloc_cached_on(const void *heap, void *thread, size_t last, void *stream,
                             void *&block) {
@@ -65,7 +65,7 @@ inline bool alloc_cached_on(const void *heap, void *thread, size_t last, void *s
     if (last >= own.cell_bytes || static_cast<const Heap *>(heap)->has_brackets() ||
         !own.enter_quickly())
         return false;
-    LaneCache &cache = *own.latest;
+    LaneCache &cache = *own.recent_for(stream);
     const bool is_done =
         cache.trusted_stream == stream && own.take(cache.bins[class_of_last(last)], block);
     own.leave();
@@ -76,7 +76,7 @@ inline bool free_cached_on(const void *heap, void *thread, const void *cookie, v
                            void *stream) {
     auto &own = *static_cast<ThreadCache *>(thread);
     if (static_cast<const Heap *>(heap)->has_brackets() || !own.enter_quickly()) return false;
-    LaneCache &cache = *own.latest;
+    LaneCache &cache = *own.recent_for(stream);
     const bool is_done =
         cache.trusted_stream == stream && own.put(cache, ptr, plain_slot(cookie, ptr));
     own.leave();

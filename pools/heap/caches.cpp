@@ -46,7 +46,7 @@ void Caches::remove(ThreadCache &thread, LaneCache *cache) {
     thread.lanes.remove(cache);
     if (cache == &thread.host) return;
     thread.by_key.erase(cache->key);
-    thread.latest = &thread.host;
+    std::ranges::replace(thread.recent, cache, &thread.host);
     kit::destroy(environment_.services, cache);
 }
 
@@ -77,9 +77,21 @@ bool Caches::enlarge(Bin &bin, SizeClass size_class) {
     return true;
 }
 
+// A thread that comes back for blocks after it had to give some up is allowed more, until a drain.
+// Each of its streams needs bins of its own.
+void Caches::allow_more(ThreadCache &thread) const {
+    const size_t most_bytes = std::min(environment_.largest_cache_bytes,
+                                       environment_.cache_bytes / 2 * (8 + thread.by_key.size()));
+    const size_t more_bytes =
+        std::min(thread.allowed_bytes / 4, most_bytes - std::min(most_bytes, thread.allowed_bytes));
+    thread.allowed_bytes += more_bytes;
+    thread.room_bytes += more_bytes;
+}
+
 void *Caches::refill_and_take(ThreadCache &thread, LaneCache &cache, SizeClass size_class) {
     Bin &bin = cache.bins[size_class];
     if (void *cached = nullptr; thread.take(bin, cached)) return cached;
+    if (std::exchange(thread.has_overflowed, false)) allow_more(thread);
     Slab *&slab = cache.claimed[size_class];
     if (slab != nullptr && slab->free_count == 0) slabs_.unclaim(std::exchange(slab, nullptr));
     if (slab == nullptr) slab = Slabs::claim(*cache.lane, size_class);
@@ -113,6 +125,7 @@ void Caches::make_room_and_put(ThreadCache &thread, LaneCache &cache, Slot slot)
         evict(thread, kept);
     }
     if (thread.room_bytes < slab.block_bytes) {
+        thread.has_overflowed = true;
         for (LaneCache *other : thread.lanes) {
             for (Bin &full : other->bins) flush(thread, full, (full.size() + 3) / 4);
         }
@@ -160,6 +173,7 @@ void Caches::drain(ThreadCache &thread, LaneCache &cache) {
 void Caches::drain() {
     for (ThreadCache *thread : threads_) {
         for (LaneCache *cache : thread->lanes) drain(*thread, *cache);
+        thread->room_bytes = thread->allowed_bytes = environment_.cache_bytes;
     }
 }
 

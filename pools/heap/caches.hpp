@@ -46,6 +46,7 @@ public:
 
 private:
     bool enlarge(Bin &bin, SizeClass size_class);
+    void allow_more(ThreadCache &thread) const;
     void flush(ThreadCache &thread, Bin &bin, size_t count);
     void evict(ThreadCache &thread, Kept &kept);
     void drain(ThreadCache &thread, LaneCache &cache);

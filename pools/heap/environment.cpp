@@ -40,7 +40,9 @@ Environment::Environment(const cistern_pool_args &args)
     slack_millionths = services.option_number(args.options, "slack");
     largest_slot_bytes = share_of(limit_bytes, 128, kibibyte, largest_small_bytes);
     cell_shift = static_cast<unsigned>(std::countr_zero(largest_slot_bytes));
-    cache_bytes = share_of(std::min(limit_bytes, idle_limit_bytes), 16, unit_bytes, 4 * mebibyte);
+    largest_cache_bytes =
+        share_of(std::min(limit_bytes, idle_limit_bytes), 16, unit_bytes, 256 * mebibyte);
+    cache_bytes = std::min(largest_cache_bytes, 4 * mebibyte);
 
     granule_bytes = std::max({info.granularity_bytes, info.alignment_bytes, unit_bytes});
     step_bytes = share_of(limit_bytes, 64, granule_bytes, 2 * mebibyte);
@@ -63,13 +65,16 @@ size_t Environment::budget_for(size_t peak_used_bytes) const {
 
 // A driver takes about as long over a large page as over a small one, but each hole strands part of
 // one at either end. So they grow with the pool, and with the request. The kernel's are cheap.
-size_t Environment::largest_page_for(size_t request_bytes) const {
+size_t Environment::largest_page_for(size_t request_bytes, bool is_for_slab) const {
     if (info.kind == CISTERN_MEMORY_HOST) return step_bytes;
     const size_t held = held_bytes();
-    const size_t share = std::min(request_bytes / 4, (held + request_bytes) / 36);
+    // Slabs are short, but fill any hole.
+    const size_t share =
+        is_for_slab ? held / 64 : std::min(request_bytes / 4, (held + request_bytes) / 36);
     // With no windows, not even one of those parts can be used.
-    const size_t wanted = moves_pages && !has_windows ? std::max(8 * mebibyte, held / 1024)
-                                                      : std::max({12 * mebibyte, held / 128, share});
+    const size_t wanted = moves_pages && !has_windows
+                              ? std::max(8 * mebibyte, held / 1024)
+                              : std::max({12 * mebibyte, held / 128, share});
     return std::min(kit::align_up(wanted, granule_bytes),
                     share_of(limit_bytes, 64, granule_bytes, 256 * mebibyte));
 }

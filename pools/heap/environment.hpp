@@ -18,14 +18,15 @@ struct Environment {
     [[nodiscard]] size_t held_bytes() const { return services.held_bytes(owner); }
 
     [[nodiscard]] size_t budget_for(size_t peak_used_bytes) const;
-    [[nodiscard]] size_t largest_page_for(size_t request_bytes) const;
+    [[nodiscard]] size_t largest_page_for(size_t request_bytes, bool is_for_slab) const;
 
     // Blocks up to a cell are small. A larger one, or a slab, is at least a cell long, so at most
     // one starts in each cell of the address range.
     unsigned cell_shift;
     size_t largest_slot_bytes;
     bool checks_streams;
-    size_t cache_bytes;  // the most that one thread keeps to itself
+    size_t cache_bytes;  // what one thread may keep to itself at first
+    size_t largest_cache_bytes;
 
     // Whether idle pages are put to use elsewhere once held bytes pass budget_for the peak in use,
     // and whether that is by a second mapping, or else by giving them back.

@@ -6,9 +6,9 @@ namespace cistern::heap {
 namespace {
 
 // The thread's cache for the call, if it has one that needs nothing else done first.
-LaneCache *ready_cache(ThreadCache &thread, bool has_stream, uint64_t key) {
+LaneCache *ready_cache(ThreadCache &thread, bool has_stream, uint64_t key, void *stream) {
     if (!has_stream) return &thread.host;
-    LaneCache *cache = thread.find(key);
+    LaneCache *cache = thread.find(key, stream);
     return cache == nullptr || cache->has_reused_id ? nullptr : cache;
 }
 
@@ -22,7 +22,7 @@ inline cistern_status Heap::alloc_for(Caller caller, size_t size, size_t alignme
         // It has no cache.
     } else if (rounded <= environment_.cell_bytes()) {
         if (thread->enter()) {
-            LaneCache *cache = ready_cache(*thread, caller.has_stream, caller.key);
+            LaneCache *cache = ready_cache(*thread, caller.has_stream, caller.key, caller.stream);
             const bool is_done =
                 cache != nullptr && thread->take(cache->bins[class_of_last(rounded - 1)], *ptr);
             thread->leave();
@@ -32,7 +32,7 @@ inline cistern_status Heap::alloc_for(Caller caller, size_t size, size_t alignme
         const size_t span_bytes = kit::align_up(size, unit_bytes);
         const std::lock_guard lock{lock_};
         if (!caller.has_stream) caches_.evict_for(*thread, span_bytes);
-        const LaneCache *cache = ready_cache(*thread, caller.has_stream, caller.key);
+        const LaneCache *cache = ready_cache(*thread, caller.has_stream, caller.key, caller.stream);
         Span *fit = cache == nullptr ? nullptr : cache->lane->bins.find(span_bytes);
         if (fit != nullptr && spans_.prepare() == CISTERN_OK) [[likely]] {
             *ptr = large_.hand_out(spans_.carve_front(fit, span_bytes));
@@ -53,7 +53,7 @@ inline cistern_status Heap::free_for(Caller caller, const cistern_range *range, 
     if (thread == nullptr || !thread->enter()) [[unlikely]] {
         // It has no cache to use.
     } else if (const Slot slot = plain_slot(range->cookie, ptr); slot.slab != nullptr) {
-        LaneCache *cache = ready_cache(*thread, caller.has_stream, caller.key);
+        LaneCache *cache = ready_cache(*thread, caller.has_stream, caller.key, caller.stream);
         const bool may_put = cache != nullptr && cache->is_for(slot);
         const cistern_status status = may_put ? record_if_eager(*cache) : CISTERN_OK;
         const bool is_done = status != CISTERN_OK || (may_put && thread->put(*cache, ptr, slot));
@@ -63,7 +63,7 @@ inline cistern_status Heap::free_for(Caller caller, const cistern_range *range, 
         thread->leave();
         const std::lock_guard lock{lock_};
         Span *span = block_at(range, ptr).span;
-        const LaneCache *cache = ready_cache(*thread, caller.has_stream, caller.key);
+        const LaneCache *cache = ready_cache(*thread, caller.has_stream, caller.key, caller.stream);
         if (span != nullptr && cache != nullptr && belongs_in(*span, *cache->lane)) [[likely]] {
             CISTERN_TRY(record_if_eager(*cache));
             large_.take_back(span, *cache->lane);

@@ -63,8 +63,9 @@ cistern_status Heap::alloc_small(const Caller &caller, SizeClass size_class, voi
     if ((*ptr = take_slot()) != nullptr) return CISTERN_OK;
 
     Span *span = nullptr;
-    cistern_status status =
-        take_span(caller, {slabs_.span_bytes(size_class), environment_.cell_bytes(), true}, span);
+    cistern_status status = take_span(
+        caller, {slabs_.span_bytes(*caller.lane, size_class), environment_.cell_bytes(), true},
+        span);
     if (status == CISTERN_OK) status = slabs_.create(span, size_class, *caller.lane);
     if (status == CISTERN_OUT_OF_MEMORY) CISTERN_TRY(adopt_slab(caller, size_class));
     return (*ptr = take_slot()) != nullptr ? CISTERN_OK : status;

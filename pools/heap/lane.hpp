@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <thread>
 
 #include "pools/heap/free_bins.hpp"
@@ -37,7 +38,7 @@ struct Lane {
     bool is_exclusive = false;
     bool has_reused_id = false;
     size_t recorded_uses = 0;  // live blocks on which its stream is recorded
-    size_t slab_count = 0;
+    std::array<size_t, class_count> slab_bytes{};
 
     // All that is known of a stream while it is captured. The handle is only ever compared.
     StreamName name;
@@ -54,6 +55,9 @@ struct Lane {
     Lane *previous = nullptr;
     Lane *next = nullptr;
 
+    [[nodiscard]] bool has_slabs() const {
+        return std::ranges::any_of(slab_bytes, [](size_t bytes) { return bytes != 0; });
+    }
     [[nodiscard]] bool has_stream() const { return timeline.kind() != Timeline::Kind::closed; }
 };
 

@@ -20,7 +20,7 @@ cistern_status Lanes::find_spare(bool without_slabs, Lane *&spare) {
     for (Lane *lane : all_) {
         Timeline &timeline = lane->timeline;
         if (lane == &host_ || lane->has_stream() || lane->recorded_uses != 0 ||
-            timeline.has_waiters() || (without_slabs && lane->slab_count != 0))
+            timeline.has_waiters() || (without_slabs && lane->has_slabs()))
             continue;
         // Its live small blocks may be behind any of its frees.
         timeline.tag_of_frees();

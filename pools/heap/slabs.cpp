@@ -10,12 +10,12 @@ size_t Slabs::bytes_for(SizeClass size_class, size_t least_slots) const {
     return bytes;
 }
 
-// Short slabs strand little memory. Long ones need little bookkeeping, so a class that is in heavy
-// use gets those. Segments grow with the pool, and must first have room for several.
-size_t Slabs::span_bytes(SizeClass size_class) const {
+// Short slabs strand little memory. Long ones need little bookkeeping, so a class that the lane
+// uses heavily gets those. Segments grow with the pool, and must first have room for several.
+size_t Slabs::span_bytes(const Lane &lane, SizeClass size_class) const {
     const size_t long_bytes = bytes_for(size_class, long_slab_slots);
     const size_t least_slabs = environment_.virtual_memory != nullptr ? 8 : 64;
-    return class_bytes_[size_class] >= least_slabs * long_bytes
+    return lane.slab_bytes[size_class] >= least_slabs * long_bytes
                ? long_bytes
                : bytes_for(size_class, short_slab_slots);
 }
@@ -50,9 +50,8 @@ cistern_status Slabs::create(Span *span, SizeClass size_class, Lane &lane) {
             static_cast<uint16_t>(slab->slot_count - 1 - slab->free_count);
     }
     span->state = SpanState::slab;
-    ++lane.slab_count;
     bytes_ += span->size;
-    class_bytes_[size_class] += span->size;
+    lane.slab_bytes[size_class] += span->size;
     span->range->index.set_slab(span, slab);
     lane.partial_slabs[size_class].push(slab);
     return CISTERN_OK;
@@ -89,9 +88,8 @@ void Slabs::finish_giving_back(Slab *slab, uint32_t count) {
 }
 
 void Slabs::dissolve(Slab *slab) {
-    --slab->lane.load()->slab_count;
     bytes_ -= slab->span->size;
-    class_bytes_[slab->size_class] -= slab->span->size;
+    slab->lane.load()->slab_bytes[slab->size_class] -= slab->span->size;
     slab->span->range->index.set_slab(slab->span, nullptr);
     spans_.release(slab->span, SpanState::free, *slab->lane.load(), slab->tag);
     spare_for(slab->size_class, slab->slot_count).push(slab);

@@ -14,7 +14,7 @@ public:
     Slabs(const Slabs &) = delete;
     Slabs &operator=(const Slabs &) = delete;
 
-    [[nodiscard]] size_t span_bytes(SizeClass size_class) const;
+    [[nodiscard]] size_t span_bytes(const Lane &lane, SizeClass size_class) const;
 
     // Makes a span that was just carved for a lane one of its partial slabs. If that fails, the
     // span is free again.
@@ -54,7 +54,7 @@ public:
 
 private:
     static constexpr size_t short_slab_slots = 4;
-    static constexpr size_t long_slab_slots = 32;
+    static constexpr size_t long_slab_slots = 64;
 
     [[nodiscard]] size_t bytes_for(SizeClass size_class, size_t least_slots) const;
     pools::List<Slab> &spare_for(SizeClass size_class, size_t slot_count);
@@ -63,7 +63,6 @@ private:
     const Environment &environment_;
     Spans &spans_;
     std::array<pools::List<Slab>, size_t{2} * class_count> spare_{};
-    std::array<size_t, class_count> class_bytes_{};
     size_t taken_blocks_ = 0;
     size_t taken_bytes_ = 0;
     size_t bytes_ = 0;

@@ -9,7 +9,8 @@ cistern_status Heap::find_lane(Caller &caller) {
         caller.cache = caller.thread == nullptr ? nullptr : &caller.thread->host;
         return CISTERN_OK;
     }
-    caller.cache = caller.thread == nullptr ? nullptr : caller.thread->find(caller.key);
+    caller.cache =
+        caller.thread == nullptr ? nullptr : caller.thread->find(caller.key, caller.stream);
     if (caller.cache == nullptr) {
         CISTERN_TRY(look_up_lane(caller));
     } else {
@@ -39,7 +40,7 @@ cistern_status Heap::look_up_lane(Caller &caller) {
     }
     if (caller.thread == nullptr) return CISTERN_OK;
     caller.key = environment_.checks_streams ? info.id : reinterpret_cast<uintptr_t>(caller.stream);
-    caller.cache = caller.thread->find(caller.key);
+    caller.cache = caller.thread->find(caller.key, caller.stream);
     if (caller.cache == nullptr)
         caller.cache = caches_.add_lane(*caller.thread, caller.key, caller.stream, *caller.lane);
     return CISTERN_OK;

@@ -92,8 +92,8 @@ cistern_status Heap::adopt_slab(const Caller &caller, SizeClass size_class) {
         CISTERN_TRY(lane->timeline.poll());
         if (!lane->timeline.has_all_passed()) continue;
         Slab *slab = lane->partial_slabs[size_class].pop();
-        --lane->slab_count;
-        ++caller.lane->slab_count;
+        lane->slab_bytes[size_class] -= slab->span->size;
+        caller.lane->slab_bytes[size_class] += slab->span->size;
         slab->lane = caller.lane;
         slab->tag = 0;
         caller.lane->partial_slabs[size_class].push(slab);

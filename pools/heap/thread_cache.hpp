@@ -69,7 +69,9 @@ public:
           gate_{open_gate_},
           cell_bytes{environment.cell_bytes()},
           room_bytes{environment.cache_bytes},
+          allowed_bytes{environment.cache_bytes},
           by_key{environment.services} {
+        recent.fill(&host);
         host.lane = &host_lane;
         lanes.push(&host);
     }
@@ -96,11 +98,18 @@ public:
     }
     void restart() { gate_.store(open_gate_, std::memory_order_release); }
 
-    LaneCache *find(uint64_t key) {
-        if (latest->key == key && latest != &host) [[likely]]
-            return latest;
+    // The cache that was last found for this stream or one that hashes alike; at first the host's.
+    LaneCache *&recent_for(const void *stream) {
+        constexpr uint64_t golden_ratio = 0x9e3779b97f4a7c15;
+        return recent[reinterpret_cast<uintptr_t>(stream) * golden_ratio >> (64 - recent_bits)];
+    }
+
+    LaneCache *find(uint64_t key, const void *stream) {
+        LaneCache *&guess = recent_for(stream);
+        if (guess->key == key && guess != &host) [[likely]]
+            return guess;
         LaneCache *found = by_key.find(key);
-        if (found != nullptr) latest = found;
+        if (found != nullptr) guess = found;
         return found;
     }
 
@@ -164,6 +173,8 @@ public:
     }
 
 private:
+    static constexpr unsigned recent_bits = 9;
+
     enum class Gate : uint8_t { open, open_with_fence, stopped };
 
     [[gnu::noinline]] bool enter_with_fence() {
@@ -180,8 +191,10 @@ private:
 public:
     const size_t cell_bytes;
     size_t room_bytes;
-    LaneCache *latest = &host;
+    size_t allowed_bytes;         // what it has, and its room
+    bool has_overflowed = false;  // since its last refill
     LaneCache host;
+    std::array<LaneCache *, size_t{1} << recent_bits> recent{};
     std::array<Kept, class_of(largest_kept_bytes) + 1> kept{};
     HashMap<LaneCache> by_key;
     pools::List<LaneCache> lanes;  // host too

@@ -154,6 +154,25 @@ TEST_P(HeapCost, ShortLivedThreadsLeaveEventsAndMemoryBounded) {
     });
 }
 
+TEST_P(HeapCost, GrowingInSmallStepsTakesFewAllocationsAndLittleExtra) {
+    constexpr size_t total_bytes = 512 * mib;
+    (void)pool.alloc_many(total_bytes / (256 * kib), 256 * kib);
+    const simulated::Resources taken = driver.resources();
+    EXPECT_LE(taken.pages + taken.allocations, total_bytes / (6 * mib));
+    EXPECT_LE(taken.bytes, total_bytes + total_bytes / 16);
+}
+
+TEST_P(HeapCost, EachOfManyStreamsWithOneSmallBlockHoldsLittle) {
+    constexpr size_t streams = 200;
+    for (size_t count = 0; count < streams; ++count) {
+        void *stream = gpu->create_stream();
+        pool.alloc_on(stream, 4 * kib);
+        require(cistern_stream_release(pool.get(), stream));
+        gpu->destroy_stream(stream);
+    }
+    EXPECT_LE(pool.stats().held_bytes, streams * 80 * kib);
+}
+
 TEST_P(HeapCost, AFailureSaysWhereTheMemoryIs) {
     const OpenPool limited(gpu->spec(GetParam() + ",limit=8MiB"));
     const std::vector blocks = limited.exhaust(mib);
