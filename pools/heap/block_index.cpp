@@ -40,19 +40,10 @@ void BlockIndex::set_slab(const Span *span, Slab *slab) {
 
 bool BlockIndex::query(uintptr_t address, uintptr_t &base, size_t &size) const {
     size_t cell = cell_of(address);
-    const uint64_t word = cells_[cell].load(std::memory_order_acquire);
-    Slab *slab = slab_in(word);
-    if (slab == nullptr) {
-        return covers(cell, address, base, size) ||
-               (start_before(cell) && covers(cell, address, base, size));
-    }
-    const uintptr_t slab_base = slab->base.load(std::memory_order_acquire);
-    const size_t slot = slab->slot_at(address - slab_base);
-    if (slot >= slab->slot_count || slab->state(slot) == SlotState::idle) return false;
-    size = slab->block_bytes;
-    base = slab_base + slot * size;
-    // The slab may have been freed and set up elsewhere meanwhile.
-    return slab->base.load(std::memory_order_relaxed) == slab_base;
+    if (slab_in(cells_[cell].load(std::memory_order_acquire)) != nullptr)
+        return query_slot(address, base, size);
+    return covers(cell, address, base, size) ||
+           (start_before(cell) && covers(cell, address, base, size));
 }
 
 bool BlockIndex::covers(size_t cell, uintptr_t address, uintptr_t &base, size_t &size) const {

@@ -93,6 +93,19 @@ public:
     // The live block around address.
     bool query(uintptr_t address, uintptr_t &base, size_t &size) const;
 
+    // The same, but it finds only small blocks.
+    bool query_slot(uintptr_t address, uintptr_t &base, size_t &size) const {
+        Slab *slab = slab_in(cells_[cell_of(address)].load(std::memory_order_acquire));
+        if (slab == nullptr) return false;
+        const uintptr_t slab_base = slab->base.load(std::memory_order_acquire);
+        const size_t slot = slab->slot_at(address - slab_base);
+        if (slot >= slab->slot_count || slab->state(slot) == SlotState::idle) return false;
+        size = slab->block_bytes;
+        base = slab_base + slot * size;
+        // The slab may have been freed and set up elsewhere meanwhile.
+        return slab->base.load(std::memory_order_relaxed) == slab_base;
+    }
+
 private:
     using Word = std::atomic<uint64_t>;
 

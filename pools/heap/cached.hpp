@@ -18,6 +18,13 @@ inline Slot plain_slot(const void *cookie, const void *ptr) {
     return slot.slab != nullptr && slot.slab->state(slot.index) == SlotState::live ? slot : Slot{};
 }
 
+// The live small block around ptr. The caller is in a query's scope.
+inline bool query_small(const void *cookie, const void *ptr, uintptr_t &base, size_t &size) {
+    const Range &range = *static_cast<const Range *>(cookie);
+    const auto address = reinterpret_cast<uintptr_t>(ptr);
+    return range.contains(address) && range.index.query_slot(address, base, size);
+}
+
 // last is the offset of the block's last byte, once its size is rounded to its alignment.
 inline bool alloc_small_cached(void *thread, size_t last, void *&block) {
     auto &own = *static_cast<ThreadCache *>(thread);

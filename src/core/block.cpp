@@ -83,15 +83,25 @@ inline cistern_status free_in(const MappedRange &found, void *thread, void *ptr)
                                                                       : free_by_ops(ptr);
 }
 
-cistern_status refuse_query() {
+[[gnu::noinline, gnu::flatten]] cistern_status query_by_ops(const void *ptr,
+                                                            cistern_block_info *info) {
+    if (info == nullptr) return fail_null("cistern_query", "info");
+    cistern_block_info block{};
+    if (locate(ptr, block) == Place::live) return write_struct(info, block, "cistern_query");
     return fail_with(CISTERN_UNKNOWN_POINTER, "cistern_query: the address is in no live block");
 }
 
-[[gnu::noinline]] cistern_status query_unusual(const void *ptr, cistern_block_info *info) {
-    if (info == nullptr) return fail_null("cistern_query", "info");
-    cistern_block_info block{};
-    return locate(ptr, block) == Place::live ? write_struct(info, block, "cistern_query")
-                                             : refuse_query();
+inline bool query_small_in_heap(ThreadState &thread, const void *ptr, cistern_block_info &info) {
+    const uint64_t entered = enter_query(thread);
+    const MappedRange *nearest = nearest_range(ptr);
+    uintptr_t base = 0;
+    size_t size = 0;
+    const bool found = nearest != nullptr &&
+                       nearest->owner->heap_slot.load(std::memory_order_acquire) != 0 &&
+                       heap::query_small(nearest->range.cookie, ptr, base, size);
+    if (found) describe_block(*nearest, reinterpret_cast<void *>(base), size, info);
+    leave_query(thread, entered);
+    return found;
 }
 
 // Frees a block that the caller never saw, and keeps the message of the failure that led here.
@@ -169,12 +179,11 @@ using namespace cistern::core;
 }
 
 [[gnu::flatten]] cistern_status cistern_query(const void *ptr, cistern_block_info *info) {
-    if (info == nullptr || info->struct_size < sizeof *info) [[unlikely]]
-        return query_unusual(ptr, info);
-    if (locate(ptr, *info) != Place::live) [[unlikely]]
-        return refuse_query();
-    info->struct_size = sizeof *info;
-    return CISTERN_OK;
+    ThreadState *thread = nullptr;
+    if (info != nullptr && info->struct_size == sizeof *info && find_shortcut(thread) &&
+        query_small_in_heap(*thread, ptr, *info))
+        return CISTERN_OK;
+    return query_by_ops(ptr, info);
 }
 
 cistern_status cistern_alloc_zeroed(cistern_pool *pool, size_t size, size_t alignment, void **ptr) {

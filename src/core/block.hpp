@@ -43,6 +43,15 @@ cistern_status check_request(const cistern_pool *pool, size_t size, size_t align
 
 enum class Place : uint8_t { foreign, idle, live };
 
+inline void describe_block(const MappedRange &found, void *base, size_t size,
+                           cistern_block_info &info) {
+    info.base = base;
+    info.size = size;
+    info.pool = found.owner;
+    info.kind = found.kind;
+    info.device = found.kind > CISTERN_MEMORY_PINNED ? found.owner->device : -1;
+}
+
 // Fills info if the address is in a live block.
 inline Place locate(const void *ptr, cistern_block_info &info) {
     const QueryScope scope;
@@ -55,11 +64,7 @@ inline Place locate(const void *ptr, cistern_block_info &info) {
         pool.ops.query(pool.state, &found->range, ptr, &base, &size) != CISTERN_OK) {
         return Place::idle;
     }
-    info.base = base;
-    info.size = size;
-    info.pool = &pool;
-    info.kind = found->kind;
-    info.device = found->kind > CISTERN_MEMORY_PINNED ? pool.device : -1;
+    describe_block(*found, base, size, info);
     return Place::live;
 }
 

@@ -62,22 +62,31 @@ void forget_other_threads();
 
 void wait_for_queries();
 
-// Bookkeeping that is reached inside this scope is not freed until it ends.
+// Bookkeeping that is reached between these two is not freed until the second.
+inline uint64_t enter_query(ThreadState &thread) {
+    // A signal handler may query inside a query, and must then leave the count odd.
+    const uint64_t before = thread.queries.load(std::memory_order_relaxed);
+    if (can_fence_threads) [[likely]] {
+        thread.queries.store(before | 1, std::memory_order_release);
+        std::atomic_signal_fence(std::memory_order_seq_cst);
+    } else {
+        thread.queries.exchange(before | 1);
+    }
+    return before % 2 == 0 ? before + 2 : before;
+}
+
+inline void leave_query(ThreadState &thread, uint64_t entered) {
+    thread.queries.store(entered, std::memory_order_release);
+}
+
+// The same on any thread, whether it has a state or not.
 class QueryScope {
 public:
     QueryScope() {
         if (!find_shortcut(thread_) && (thread_ = claim_thread()) == nullptr) [[unlikely]] {
             count_stateless(1);
-            return;
-        }
-        // A signal handler may query inside a query, and must then leave the count odd.
-        const uint64_t before = thread_->queries.load(std::memory_order_relaxed);
-        after_ = before % 2 == 0 ? before + 2 : before;
-        if (can_fence_threads) [[likely]] {
-            thread_->queries.store(before | 1, std::memory_order_release);
-            std::atomic_signal_fence(std::memory_order_seq_cst);
         } else {
-            thread_->queries.exchange(before | 1);
+            entered_ = enter_query(*thread_);
         }
     }
 
@@ -85,7 +94,7 @@ public:
         if (thread_ == nullptr) [[unlikely]] {
             count_stateless(-1);
         } else {
-            thread_->queries.store(after_, std::memory_order_release);
+            leave_query(*thread_, entered_);
         }
     }
 
@@ -96,7 +105,7 @@ private:
     static void count_stateless(int change);
 
     ThreadState *thread_ = nullptr;
-    uint64_t after_ = 0;
+    uint64_t entered_ = 0;
 };
 
 }  // namespace cistern::core
