@@ -39,7 +39,7 @@ LaneCache *Caches::add_lane(ThreadCache &thread, uint64_t key, void *stream, Lan
 }
 
 void Caches::remove(ThreadCache &thread, LaneCache *cache) {
-    drain(thread, *cache);
+    drain(thread, *cache, Claims::dropped);
     for (const Bin &bin : cache->bins) {
         environment_.services.bookkeeping_free(bin.bottom, bin.capacity() * sizeof(Cached));
     }
@@ -160,19 +160,20 @@ void Caches::evict(ThreadCache &thread, Kept &kept) {
     large_.take_back(kept.span, *thread.host.lane);
 }
 
-void Caches::drain(ThreadCache &thread, LaneCache &cache) {
+void Caches::drain(ThreadCache &thread, LaneCache &cache, Claims claims) {
     if (&cache == &thread.host) {
         for (Kept &kept : thread.kept) evict(thread, kept);
     }
     for (Bin &bin : cache.bins) flush(thread, bin, bin.size());
     for (Slab *&slab : cache.claimed) {
-        if (slab != nullptr) slabs_.unclaim(std::exchange(slab, nullptr));
+        if (slab != nullptr && (claims == Claims::dropped || slab->free_count == slab->slot_count))
+            slabs_.unclaim(std::exchange(slab, nullptr));
     }
 }
 
-void Caches::drain() {
+void Caches::drain(Claims claims) {
     for (ThreadCache *thread : threads_) {
-        for (LaneCache *cache : thread->lanes) drain(*thread, *cache);
+        for (LaneCache *cache : thread->lanes) drain(*thread, *cache, claims);
         thread->room_bytes = thread->allowed_bytes = environment_.cache_bytes;
     }
 }

@@ -37,8 +37,12 @@ public:
     void stop(const ThreadCache *self);
     void restart();
 
+    // A slab that changes threads with blocks live has both writing to its states' lines for good.
+    // Only one that is wholly free can stand in for growth, so a drain for that spares the others.
+    enum class Claims : uint8_t { dropped, spared };
+
     // These need the caches stopped.
-    void drain();
+    void drain(Claims claims = Claims::dropped);
     void remove_lane(const Lane &lane);
     void destroy_all();
 
@@ -49,7 +53,7 @@ private:
     void allow_more(ThreadCache &thread) const;
     void flush(ThreadCache &thread, Bin &bin, size_t count);
     void evict(ThreadCache &thread, Kept &kept);
-    void drain(ThreadCache &thread, LaneCache &cache);
+    void drain(ThreadCache &thread, LaneCache &cache, Claims claims);
     void remove(ThreadCache &thread, LaneCache *cache);
 
     const Environment &environment_;

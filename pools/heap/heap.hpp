@@ -121,7 +121,7 @@ private:
     cistern_status shed_pages(size_t keep_bytes, uintptr_t spared, size_t spared_bytes);
 
     // upkeep.cpp
-    void drain_caches(const ThreadCache *self);
+    void drain_caches(const ThreadCache *self, Caches::Claims claims = Caches::Claims::dropped);
     cistern_status collect();
     cistern_status give_back_idle(const ThreadCache *self, size_t keep_bytes);
     void check_idle_limit(const ThreadCache *self);

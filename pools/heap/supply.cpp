@@ -25,7 +25,7 @@ cistern_status Heap::supply_to(const Taker &taker, const ThreadCache *self, cons
         // often.
         asked_since_drain_bytes_ += request.size;
         if (asked_since_drain_bytes_ >= environment_.held_bytes() / 64) {
-            drain_caches(self);
+            drain_caches(self, Caches::Claims::spared);
             CISTERN_TRY(find_idle(request, taker, true, place));
         }
     }

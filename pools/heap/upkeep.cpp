@@ -3,9 +3,9 @@
 
 namespace cistern::heap {
 
-void Heap::drain_caches(const ThreadCache *self) {
+void Heap::drain_caches(const ThreadCache *self, Caches::Claims claims) {
     const StoppedCaches stopped{caches_, self};
-    caches_.drain();
+    caches_.drain(claims);
     asked_since_drain_bytes_ = 0;
 }
 

@@ -233,6 +233,16 @@ TEST_P(DeclaredHeapCost, StreamsThatEachKeepToTheirOwnBlocksCallNoDriver) {
               0U);
 }
 
+// Threads that shared a slab would write to the same lines of its bookkeeping at every call.
+TEST(HeapThreads, KeepTheirOwnSlabsWhileThePoolGrows) {
+    constexpr size_t slab_bytes = 64 * kib;
+    const OpenPool pool{"os"};
+    char *theirs = nullptr;
+    const Background other{[&] { theirs = pool.alloc(64); }, Background::Then::sleep};
+    pool.alloc(16 * mib);
+    EXPECT_NE(address_of(pool.alloc(64)) / slab_bytes, address_of(theirs) / slab_bytes);
+}
+
 INSTANTIATE_TEST_SUITE_P(, DeclaredHeapCost,
                          testing::Values("streams=declared", "streams=declared,backing=native",
                                          "streams=declared,memory=pinned"));
