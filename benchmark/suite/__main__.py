@@ -61,7 +61,7 @@ def measure(given: argparse.Namespace) -> int:
     )
     results = run(plan)
     if not results.rows and not results.absent:
-        raise ValueError("no row and contender match; docs/performance.md lists them")
+        raise ValueError("no row and contender match; docs/benchmarks.md lists them")
     print(Tables(results).all())
     results.save(given.results or given.build / f"{plan.place}.json")
     return 1 if results.failed else 0
