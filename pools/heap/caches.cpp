@@ -11,7 +11,9 @@ constexpr size_t largest_batch_count = 256;
 
 ThreadCache *Caches::create(Lane &host_lane) {
     auto *thread = kit::create<ThreadCache>(environment_.services, environment_, host_lane);
-    if (thread != nullptr) threads_.push(thread);
+    if (thread == nullptr) return nullptr;
+    thread->room_bytes = thread->allowed_bytes = first_room_bytes();
+    threads_.push(thread);
     return thread;
 }
 
@@ -88,9 +90,20 @@ void Caches::allow_more(ThreadCache &thread) const {
     thread.room_bytes += more_bytes;
 }
 
+void Caches::withhold_room(ThreadCache *self) {
+    is_withholding_ = true;
+    if (self != nullptr) self->allowed_bytes -= std::exchange(self->room_bytes, 0);
+}
+
+void Caches::stop_withholding(ThreadCache *self) {
+    is_withholding_ = false;
+    if (self != nullptr) restore_room(*self);
+}
+
 void *Caches::refill_and_take(ThreadCache &thread, LaneCache &cache, SizeClass size_class) {
     Bin &bin = cache.bins[size_class];
     if (void *cached = nullptr; thread.take(bin, cached)) return cached;
+    restore_room(thread);
     if (std::exchange(thread.has_overflowed, false)) allow_more(thread);
     Slab *&slab = cache.claimed[size_class];
     if (slab != nullptr && slab->free_count == 0) slabs_.unclaim(std::exchange(slab, nullptr));
@@ -115,8 +128,7 @@ void *Caches::refill_and_take(ThreadCache &thread, LaneCache &cache, SizeClass s
     return reinterpret_cast<void *>(slab->address_of(first));
 }
 
-void Caches::make_room_and_put(ThreadCache &thread, LaneCache &cache, Slot slot) {
-    Slab &slab = *slot.slab;
+void Caches::make_room(ThreadCache &thread, LaneCache &cache, const Slab &slab) {
     Bin &bin = cache.bins[slab.size_class];
     if (bin.size() == bin.capacity() && !enlarge(bin, slab.size_class))
         flush(thread, bin, std::min(largest_batch_count, (bin.size() + 1) / 2));
@@ -130,6 +142,11 @@ void Caches::make_room_and_put(ThreadCache &thread, LaneCache &cache, Slot slot)
             for (Bin &full : other->bins) flush(thread, full, (full.size() + 3) / 4);
         }
     }
+}
+
+void Caches::make_room_and_put(ThreadCache &thread, LaneCache &cache, Slot slot) {
+    Slab &slab = *slot.slab;
+    if (thread.allowed_bytes != 0) make_room(thread, cache, slab);
     if (thread.put(cache, reinterpret_cast<void *>(slab.address_of(slot.index)), slot)) return;
     slab.set_state(slot.index, SlotState::idle);
     slabs_.give_back(slot);
@@ -174,7 +191,7 @@ void Caches::drain(ThreadCache &thread, LaneCache &cache, Claims claims) {
 void Caches::drain(Claims claims) {
     for (ThreadCache *thread : threads_) {
         for (LaneCache *cache : thread->lanes) drain(*thread, *cache, claims);
-        thread->room_bytes = thread->allowed_bytes = environment_.cache_bytes;
+        thread->room_bytes = thread->allowed_bytes = first_room_bytes();
     }
 }
 

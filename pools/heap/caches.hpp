@@ -30,8 +30,16 @@ public:
 
     // Frees the large block that the thread keeps where one of this size would go.
     void evict_for(ThreadCache &thread, size_t size) {
-        if (size <= largest_kept_bytes) evict(thread, thread.kept_for(size));
+        if (size > largest_kept_bytes) return;
+        evict(thread, thread.kept_for(size));
+        restore_room(thread);
     }
+
+    // Each cached block may keep a whole page from going back. So while the pool has too much idle
+    // memory, a thread gets room only by allocating: the caller loses its own now, and the others
+    // at the next drain.
+    void withhold_room(ThreadCache *self);
+    void stop_withholding(ThreadCache *self);
 
     // Keeps the other threads out of their caches. self is the caller's, if it is at hand.
     void stop(const ThreadCache *self);
@@ -50,7 +58,16 @@ public:
 
 private:
     bool enlarge(Bin &bin, SizeClass size_class);
+    [[nodiscard]] size_t first_room_bytes() const {
+        return is_withholding_ ? 0 : environment_.cache_bytes;
+    }
+    void restore_room(ThreadCache &thread) const {
+        if (thread.allowed_bytes >= environment_.cache_bytes) return;
+        thread.room_bytes += environment_.cache_bytes - thread.allowed_bytes;
+        thread.allowed_bytes = environment_.cache_bytes;
+    }
     void allow_more(ThreadCache &thread) const;
+    void make_room(ThreadCache &thread, LaneCache &cache, const Slab &slab);
     void flush(ThreadCache &thread, Bin &bin, size_t count);
     void evict(ThreadCache &thread, Kept &kept);
     void drain(ThreadCache &thread, LaneCache &cache, Claims claims);
@@ -60,6 +77,7 @@ private:
     Slabs &slabs_;
     LargeBlocks &large_;
     pools::List<ThreadCache> threads_;
+    bool is_withholding_ = false;
 };
 
 class StoppedCaches {

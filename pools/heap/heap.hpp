@@ -124,8 +124,8 @@ private:
     void drain_caches(const ThreadCache *self, Caches::Claims claims = Caches::Claims::dropped);
     cistern_status collect();
     cistern_status give_back_idle(const ThreadCache *self, size_t keep_bytes);
-    void check_idle_limit(const ThreadCache *self);
-    void shrink_to_idle_limit(const ThreadCache *self);
+    void check_idle_limit(ThreadCache *self);
+    void shrink_to_idle_limit(ThreadCache *self);
     cistern_status shrink_and_wait(size_t keep_bytes);
     cistern_status free_every_block();
     void free_spare_bookkeeping(const ThreadCache *self);
@@ -186,7 +186,7 @@ inline cistern_status Heap::identify(Caller &caller) {
 }
 
 // It may release the lock.
-inline void Heap::check_idle_limit(const ThreadCache *self) {
+inline void Heap::check_idle_limit(ThreadCache *self) {
     if (environment_.idle_limit_bytes != SIZE_MAX) [[unlikely]]
         shrink_to_idle_limit(self);
 }

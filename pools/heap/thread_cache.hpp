@@ -68,8 +68,6 @@ public:
                                                                    : Gate::open_with_fence},
           gate_{open_gate_},
           cell_bytes{environment.cell_bytes()},
-          room_bytes{environment.cache_bytes},
-          allowed_bytes{environment.cache_bytes},
           by_key{environment.services} {
         recent.fill(&host);
         host.lane = &host_lane;
@@ -190,8 +188,8 @@ private:
 
 public:
     const size_t cell_bytes;
-    size_t room_bytes;
-    size_t allowed_bytes;         // what it has, and its room
+    size_t room_bytes = 0;
+    size_t allowed_bytes = 0;     // what it has, and its room
     bool has_overflowed = false;  // since its last refill
     LaneCache host;
     std::array<LaneCache *, size_t{1} << recent_bits> recent{};

@@ -36,17 +36,20 @@ void Heap::free_spare_bookkeeping(const ThreadCache *self) {
 }
 
 // A failure is nobody's to hear of: the memory stays, for a later free or a trim.
-void Heap::shrink_to_idle_limit(const ThreadCache *self) {
+void Heap::shrink_to_idle_limit(ThreadCache *self) {
     const size_t limit_bytes = environment_.idle_limit_bytes;
-    const size_t used_bytes = large_.bytes() + slabs_.bytes();
     const auto is_within = [&] {
+        const size_t taken_bytes = large_.bytes() + slabs_.taken_bytes();
         const size_t held_bytes = environment_.held_bytes();
-        return held_bytes - std::min(held_bytes, used_bytes) <= limit_bytes;
+        return held_bytes - std::min(held_bytes, taken_bytes) <= limit_bytes;
     };
     if (is_within()) {
         idle_retry_used_bytes_ = SIZE_MAX;
+        caches_.stop_withholding(self);
         return;
     }
+    caches_.withhold_room(self);
+    const size_t used_bytes = large_.bytes() + slabs_.bytes();
     // What is left may be pending, or in pages that are partly live.
     if (used_bytes > idle_retry_used_bytes_ &&
         environment_.held_bytes() <= idle_retry_held_bytes_ && frees_until_idle_retry_-- != 0)

@@ -1,4 +1,7 @@
 // What makes a pool, its siblings and other libraries give memory up.
+#include <algorithm>
+#include <random>
+
 #include "test/conformance/fixture.hpp"
 #include "test/support/child.hpp"
 
@@ -287,6 +290,26 @@ TEST_P(IdleLimit, HoldsOnceSmallBlocksAreFreed) {
     free_all(pool->alloc_many(2000, 64 * kib));
     // A thread's cache has a small share of its own.
     EXPECT_LE(idle_bytes(), idle_limit_bytes + idle_limit_bytes / 8);
+}
+
+// The last blocks to be freed lie all over the pool, and each would keep a page from going back.
+TEST_P(IdleLimit, HoldsOnceBlocksAreFreedInNoOrder) {
+    constexpr size_t last_count = 24;
+    for (const size_t size : {4 * kib, 64 * kib, 100 * kib}) {
+        for (const bool ends_on_another_thread : {false, true}) {
+            SCOPED_TRACE(testing::Message() << size << " " << ends_on_another_thread);
+            std::vector<char *> blocks = pool->alloc_many(8 * idle_limit_bytes / size, size);
+            std::shuffle(blocks.begin(), blocks.end(), std::mt19937_64{size});
+            const std::vector<char *> last(blocks.end() - last_count, blocks.end());
+            blocks.resize(blocks.size() - last_count);
+            free_all(blocks);
+            const auto finish_freeing = [&] {
+                free_all(last);
+                EXPECT_LE(idle_bytes(), idle_limit_bytes + idle_limit_bytes / 8);
+            };
+            ends_on_another_thread ? on_another_thread(finish_freeing) : finish_freeing();
+        }
+    }
 }
 
 TEST_P(IdleLimit, HoldsAfterAReset) {
