@@ -20,13 +20,24 @@ cistern_status Heap::grow(const Request &request, const Taker &taker, bool is_pr
                           Span *&span) {
     Backing::Plan plan;
     CISTERN_TRY(backing_.plan(request, taker, plan));
-    const size_t budget_bytes = environment_.budget_for(
-        std::max(large_.peak_bytes(), large_.bytes() + request.size) + slabs_.bytes());
+    const size_t peak_bytes =
+        std::max(large_.peak_bytes(), large_.bytes() + request.size) + slabs_.bytes();
+    const size_t budget_bytes = environment_.budget_for(peak_bytes);
     const size_t held_bytes = environment_.held_bytes();
     const size_t spare_bytes = is_pressed ? 0 : budget_bytes - std::min(budget_bytes, held_bytes);
 
-    if (environment_.moves_pages && plan.place.first != nullptr &&
-        plan.missing_bytes > spare_bytes) {
+    bool moves =
+        environment_.moves_pages && plan.place.first != nullptr && plan.missing_bytes > spare_bytes;
+    // Blocks that grow in turn each just miss the hole that the one before has left. Moving its
+    // pages would only leave the next block in the same spot. One block more lets the holes merge.
+    const size_t slack_bytes = budget_bytes - std::min(budget_bytes, peak_bytes);
+    if (moves && !is_pressed && !request.is_for_slab &&
+        held_bytes + plan.missing_bytes <=
+            std::min(environment_.limit_bytes, peak_bytes + slack_bytes * 5 / 2)) {
+        CISTERN_TRY(holes_.survey(lanes_, taker));
+        moves = holes_.largest_bytes() < request.size - request.size / 64;
+    }
+    if (moves) {
         if (can_use_window(request)) {
             const cistern_status status = stitch(request, taker, spare_bytes, span);
             // With no addresses for a window, there may still be room for plain growth.

@@ -46,6 +46,12 @@ cistern_status Holes::survey(const Lanes &lanes, const Taker &taker) {
     return CISTERN_OK;
 }
 
+size_t Holes::largest_bytes() const {
+    size_t bytes = 0;
+    for (const Hole &hole : holes_) bytes = std::max(bytes, hole.end - hole.begin);
+    return bytes;
+}
+
 const Hole *Holes::best_head(size_t alignment) const {
     if (holes_.empty() || alignment > unit_bytes) return nullptr;
     return std::max_element(holes_.begin(), holes_.end(), [](const Hole &one, const Hole &other) {

@@ -44,6 +44,8 @@ public:
     }
     [[nodiscard]] const Hole *end() const { return holes_.end(); }
 
+    [[nodiscard]] size_t largest_bytes() const;
+
     // The largest block that could be stitched together from them.
     [[nodiscard]] size_t stitchable_bytes(size_t alignment) const;
 

@@ -109,6 +109,21 @@ TEST_P(FragmentedHeap, MoreSlackTradesFootprintForMoves) {
     EXPECT_EQ(roomy.moved_pages, 0U);
 }
 
+// As in a cache of keys and values, each block is replaced by a slightly larger one.
+TEST_P(FragmentedHeap, BlocksThatGrowInTurnMoveNoPages) {
+    constexpr size_t step_bytes = 256 * kib;
+    pool.emplace(spec("slack=2%"));
+    size_t size = 64 * mib;
+    std::vector<char *> blocks = pool->alloc_many(32, size);
+    for (int step = 0; step < 8; ++step) {
+        size += step_bytes;
+        for (char *&block : blocks) require(cistern_free(std::exchange(block, pool->alloc(size))));
+    }
+    const size_t peak_bytes = (blocks.size() + 1) * size;
+    EXPECT_EQ(moved_pages(), 0U);
+    EXPECT_LE(pool->stats().peak_held_bytes, peak_bytes + peak_bytes / 20);
+}
+
 TEST_P(FragmentedHeap, GrowsInsteadUnlessItsBackingIsMoving) {
     for (const char *keys : {"backing=stable,slack=0%", "backing=native,slack=0%"}) {
         SCOPED_TRACE(keys);
