@@ -59,7 +59,7 @@ cistern_status Heap::stitch(const Request &request, const Taker &taker, size_t s
                             Span *&span) {
     CISTERN_TRY(reuse_window(request, taker, span));
     if (span != nullptr) return CISTERN_OK;
-    if (windows_.is_crowded()) CISTERN_TRY(collect());
+    if (windows_.is_crowded()) CISTERN_TRY(collect(Timeline::Wanted::tags_only));
     // New pages may swallow the part of a page that was counted on, hence the loop.
     for (size_t extra_bytes = kit::align_down(spare_bytes, environment_.granule_bytes);;
          extra_bytes = 0) {

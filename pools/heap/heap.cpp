@@ -129,7 +129,7 @@ cistern_status Heap::free_block(const Caller &caller, const Block &block) {
 }
 
 cistern_status Heap::park(const Caller &caller, const Block &block) {
-    if (parking_.is_collect_due()) CISTERN_TRY(collect());
+    if (parking_.is_collect_due()) CISTERN_TRY(collect(Timeline::Wanted::tags_only));
     return parking_.free(block, caller.taker());
 }
 

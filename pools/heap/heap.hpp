@@ -122,7 +122,7 @@ private:
 
     // upkeep.cpp
     void drain_caches(const ThreadCache *self, Caches::Claims claims = Caches::Claims::dropped);
-    cistern_status collect();
+    cistern_status collect(Timeline::Wanted wanted = Timeline::Wanted::free_spans);
     cistern_status give_back_idle(const ThreadCache *self, size_t keep_bytes);
     void check_idle_limit(ThreadCache *self);
     void shrink_to_idle_limit(ThreadCache *self);

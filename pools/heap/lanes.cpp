@@ -120,8 +120,8 @@ cistern_status Lanes::forget_released(kit::Lock &heap_lock) {
     return CISTERN_OK;
 }
 
-cistern_status Lanes::poll() {
-    for (Lane *lane : all_) CISTERN_TRY(lane->timeline.poll());
+cistern_status Lanes::poll(Timeline::Wanted wanted) {
+    for (Lane *lane : all_) CISTERN_TRY(lane->timeline.poll(wanted));
     return CISTERN_OK;
 }
 

@@ -49,7 +49,7 @@ public:
     // to go. The heap's lock is released over each wait.
     cistern_status forget_released(kit::Lock &heap_lock);
 
-    cistern_status poll();
+    cistern_status poll(Timeline::Wanted wanted = Timeline::Wanted::free_spans);
     // But for graphs, which no poll can help.
     [[nodiscard]] bool has_all_passed() const;
 

@@ -42,7 +42,8 @@ cistern_status Heap::find_idle(const Request &request, const Taker &taker, bool 
     const bool may_poll_help =
         parking_.bytes() != 0 || (!taker.can_wait && !lanes_.has_all_passed());
     if (place.first != nullptr || !may_poll_help) return CISTERN_OK;
-    CISTERN_TRY(collect());
+    CISTERN_TRY(
+        collect(taker.can_wait ? Timeline::Wanted::tags_only : Timeline::Wanted::free_spans));
     place = search_.best_run(lanes_, request, taker, true);
     if (place.first != nullptr || !taker.can_wait) return CISTERN_OK;
     return adopt_parked(request, taker, request.size + request.alignment - unit_bytes, place);

@@ -117,9 +117,9 @@ void Timeline::mark_passed(Tag tag) {
     for (; count_ != 0 && fence(0).tag <= passed_; --count_) first_ = (first_ + 1) % fences_.size();
 }
 
-cistern_status Timeline::poll() {
+cistern_status Timeline::poll(Wanted wanted) {
     if (has_all_passed() || kind_ == Kind::captured) return CISTERN_OK;
-    first_unpolled_ = latest_ + 1;
+    if (wanted == Wanted::free_spans) first_unpolled_ = latest_ + 1;
     const cistern_stream_ops &ops = *environment_.streams;
     if (can_record() && owes_record()) {
         // An event takes a moment to pass even on an idle stream, so ask the stream first.

@@ -84,8 +84,12 @@ public:
     // Makes another stream wait for the tag, which can be fenced.
     cistern_status order_before(Tag tag, void *stream);
 
+    // Whether the free spans are wanted once they have passed. If so, they stop merging with later
+    // frees, which fragments the lane.
+    enum class Wanted : uint8_t { free_spans, tags_only };
+
     // Learns what has passed. It never waits.
-    cistern_status poll();
+    cistern_status poll(Wanted wanted = Wanted::free_spans);
 
     // Waits on the host for every tag given out so far, with the heap's lock released. It is
     // CISTERN_UNSUPPORTED if a capture keeps it from some: then it has waited for the others.

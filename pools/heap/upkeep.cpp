@@ -9,9 +9,9 @@ void Heap::drain_caches(const ThreadCache *self, Caches::Claims claims) {
     asked_since_drain_bytes_ = 0;
 }
 
-cistern_status Heap::collect() {
+cistern_status Heap::collect(Timeline::Wanted wanted) {
     captures_.release_finished();
-    CISTERN_TRY(lanes_.poll());
+    CISTERN_TRY(lanes_.poll(wanted));
     parking_.collect();
     return CISTERN_OK;
 }

@@ -261,6 +261,28 @@ TEST_P(Window, KeepsItsPagesForARecordedStream) {
     expect_safe_behind(*stall, large_bytes, next);
 }
 
+// A lane whose holes have stopped merging scatters its blocks, and the pool grows.
+TEST_P(Window, AParkedBlockDoesNotKeepHolesFromMerging) {
+    void *user = new_stream();
+    pool.emplace(spec("backing=stable"));
+    // The blocks are a hole's two halves, one that fences it off, and a smaller hole.
+    char *lower = pool->alloc_on(nullptr, 20 * mib);
+    char *upper = pool->alloc_on(nullptr, 20 * mib);
+    pool->alloc_on(nullptr, kept_bytes);
+    char *smaller = pool->alloc_on(nullptr, 30 * mib);
+    char *parked = pool->alloc_on(nullptr, kept_bytes);
+    const auto stall = long_stall(user);
+    require(cistern_record_stream(parked, user));
+    require(cistern_free_async(parked, nullptr));
+
+    require(cistern_free_async(lower, nullptr));
+    // It fits nowhere, so the pool asks after the parked block.
+    pool->alloc_on(nullptr, large_bytes + 8 * hole_bytes);
+    require(cistern_free_async(upper, nullptr));
+    require(cistern_free_async(smaller, nullptr));
+    EXPECT_EQ(pool->alloc_on(nullptr, 18 * mib), smaller);
+}
+
 TEST_P(Window, APlainAllocationTakesNoPageWithWorkPending) {
     void *stream = new_stream();
     void *other = new_stream();
