@@ -34,7 +34,7 @@ inline cistern_status Heap::alloc_for(Caller caller, size_t size, size_t alignme
         if (!caller.has_stream) caches_.evict_for(*thread, span_bytes);
         const LaneCache *cache = ready_cache(*thread, caller.has_stream, caller.key, caller.stream);
         Span *fit = cache == nullptr ? nullptr : cache->lane->bins.find(span_bytes);
-        if (fit != nullptr && spans_.prepare() == CISTERN_OK) [[likely]] {
+        if (fit != nullptr && !is_part_of_hole(*fit) && spans_.prepare() == CISTERN_OK) [[likely]] {
             *ptr = large_.hand_out(spans_.carve_front(fit, span_bytes));
             return CISTERN_OK;
         }

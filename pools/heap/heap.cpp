@@ -79,6 +79,8 @@ cistern_status Heap::take_span(const Caller &caller, const Request &request, Spa
     }
     if (fit == nullptr) {
         CISTERN_TRY(supply(caller, request, span));
+    } else if (is_part_of_hole(*fit) && caller.lane->capture == nullptr) {
+        CISTERN_TRY(take(spans_, best_hole_from(fit, request), request.size, caller.taker(), span));
     } else {
         CISTERN_TRY(spans_.prepare());
         span = spans_.carve({fit, kit::align_up(fit->base, request.alignment)}, request.size);

@@ -4,6 +4,28 @@
 
 namespace cistern::heap {
 
+Place best_hole_from(Span *fit, const Request &request) {
+    constexpr int spans_tried = 16;
+    Place best;
+    size_t best_bytes = SIZE_MAX;
+    Span *first = nullptr;
+    const Span *last = nullptr;
+    for (int tried = 0; fit != nullptr && fit->size < best_bytes && tried < spans_tried; ++tried) {
+        if (first == nullptr || fit->base < first->base || fit->base > last->base) {
+            last = first = fit;
+            while (is_one_hole(*first, first->before)) first = first->before;
+            while (is_one_hole(*last, last->after)) last = last->after;
+        }
+        const uintptr_t start = kit::align_up(first->base, request.alignment);
+        if (start + request.size <= last->end() && last->end() - first->base < best_bytes) {
+            best = place_at(first, start);
+            best_bytes = last->end() - first->base;
+        }
+        fit = fit->lane->bins.find(fit->size + unit_bytes);
+    }
+    return best;
+}
+
 Place Search::best_run(const Lanes &lanes, const Request &request, const Taker &taker,
                        bool thorough) {
     constexpr size_t spans_tried_per_lane = 16;

@@ -7,6 +7,20 @@
 
 namespace cistern::heap {
 
+// Whether both are free in one lane. Such neighbours have been kept from merging by a poll.
+inline bool is_one_hole(const Span &span, const Span *neighbour) {
+    return neighbour != nullptr && neighbour->state == SpanState::free &&
+           neighbour->lane == span.lane;
+}
+
+inline bool is_part_of_hole(const Span &span) {
+    return is_one_hole(span, span.before) || is_one_hole(span, span.after);
+}
+
+// The start of the smallest hole that is found from fit up, which is a free span with room for the
+// request. A block that took the best fitting part of a hole would split it for good.
+Place best_hole_from(Span *fit, const Request &request);
+
 class Search {
 public:
     // The smallest run of spans that the taker can take and that holds the request; no span if

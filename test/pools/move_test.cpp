@@ -283,6 +283,21 @@ TEST_P(Window, AParkedBlockDoesNotKeepHolesFromMerging) {
     EXPECT_EQ(pool->alloc_on(nullptr, 18 * mib), smaller);
 }
 
+TEST_P(Window, AHoleIsFilledFromItsStartThoughAPlainAllocationAskedAfterAPart) {
+    pool.emplace(spec("backing=stable"));
+    char *lower = pool->alloc_on(nullptr, 30 * mib);
+    char *middle = pool->alloc_on(nullptr, 20 * mib);
+    char *upper = pool->alloc_on(nullptr, 30 * mib);
+    pool->alloc_on(nullptr, kept_bytes);
+    require(cistern_free_async(middle, nullptr));
+    pool->alloc(large_bytes);
+    for (char *block : {lower, upper}) require(cistern_free_async(block, nullptr));
+    const size_t held_bytes = pool->stats().held_bytes;
+    EXPECT_EQ(pool->alloc_on(nullptr, 18 * mib), lower);
+    pool->alloc_on(nullptr, 60 * mib);
+    EXPECT_EQ(pool->stats().held_bytes, held_bytes);
+}
+
 TEST_P(Window, APlainAllocationTakesNoPageWithWorkPending) {
     void *stream = new_stream();
     void *other = new_stream();
