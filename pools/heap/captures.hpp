@@ -46,6 +46,7 @@ public:
     void release_unwatched();
     void release_all();
 
+    [[nodiscard]] bool empty() const { return captures_.empty(); }
     [[nodiscard]] bool has_brackets() const {
         return open_brackets_.load(std::memory_order_relaxed) != 0;
     }

@@ -15,13 +15,27 @@ cistern_status Heap::reuse_window(const Request &request, const Taker &taker, Sp
     return windows_.reuse(holes_, request, taker, span);
 }
 
+// What was freed but is still some graph's, and so in use as far as the lane is concerned.
+size_t Heap::graph_bytes(const Lane &lane) const {
+    if (captures_.empty()) return 0;
+    size_t bytes = parking_.large_graph_bytes();
+    for (const Lane *other : lanes_.all()) {
+        if (other->capture == nullptr || other == &lane) continue;
+        other->bins.visit_largest_first([&](const Span *span) {
+            if (!other->timeline.has_passed(span->tag)) bytes += span->size;
+            return true;
+        });
+    }
+    return bytes;
+}
+
 // is_pressed: the provider has refused more, so the pool takes as little as it can.
 cistern_status Heap::grow(const Request &request, const Taker &taker, bool is_pressed,
                           Span *&span) {
     Backing::Plan plan;
     CISTERN_TRY(backing_.plan(request, taker, plan));
-    const size_t peak_bytes =
-        std::max(large_.peak_bytes(), large_.bytes() + request.size) + slabs_.bytes();
+    const size_t used_bytes = large_.bytes() + request.size + graph_bytes(taker.lane);
+    const size_t peak_bytes = std::max(large_.peak_bytes(), used_bytes) + slabs_.bytes();
     const size_t budget_bytes = environment_.budget_for(peak_bytes);
     const size_t held_bytes = environment_.held_bytes();
     const size_t spare_bytes = is_pressed ? 0 : budget_bytes - std::min(budget_bytes, held_bytes);

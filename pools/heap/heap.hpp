@@ -115,6 +115,7 @@ private:
     // growth.cpp
     [[nodiscard]] bool can_use_window(const Request &request) const;
     cistern_status reuse_window(const Request &request, const Taker &taker, Span *&span);
+    [[nodiscard]] size_t graph_bytes(const Lane &lane) const;
     cistern_status grow(const Request &request, const Taker &taker, bool is_pressed, Span *&span);
     cistern_status stitch(const Request &request, const Taker &taker, size_t spare_bytes,
                           Span *&span);

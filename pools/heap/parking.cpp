@@ -162,6 +162,18 @@ cistern_status Parking::adopt(const Taker &taker, size_t least_bytes, bool &adop
     return CISTERN_OK;
 }
 
+size_t Parking::large_graph_bytes() const {
+    size_t bytes = 0;
+    for (const Parked *parked : parked_) {
+        const Dependency *next = parked->dependencies;
+        while (next != nullptr &&
+               (next->lane->capture == nullptr || next->lane->timeline.has_passed(next->tag)))
+            next = next->next;
+        if (next != nullptr && parked->block.span != nullptr) bytes += parked->block.size();
+    }
+    return bytes;
+}
+
 void Parking::drop_passed(Dependency *&list) {
     for (Dependency **link = &list; *link != nullptr;) {
         if ((*link)->lane->timeline.has_passed((*link)->tag)) {

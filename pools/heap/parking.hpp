@@ -44,6 +44,9 @@ public:
     // Frees every parked block whatever it waits for, as the heap closes.
     void abandon();
 
+    // Of the large blocks that wait for a graph's release.
+    [[nodiscard]] size_t large_graph_bytes() const;
+
     [[nodiscard]] size_t bytes() const { return bytes_; }
     [[nodiscard]] size_t small_blocks() const { return small_blocks_; }
     [[nodiscard]] size_t small_bytes() const { return small_bytes_; }

@@ -159,6 +159,21 @@ TEST_P(Capture, CanHaveABlockMadeOfMovedPagesWhichThenStayPut) {
     expect_all_memory_back();
 }
 
+TEST_P(Capture, DoesNotUseUpTheSlackOfOtherWork) {
+    for (const bool is_freed_in_it : {true, false}) {
+        open("slack=50%");
+        Graph &graph = begin(stream);
+        char *own = pool->alloc_on(stream, 128 * mib);
+        if (is_freed_in_it) require(cistern_free_async(own, stream));
+        graph.end();
+        if (!is_freed_in_it) require(cistern_free(own));
+        const std::vector<char *> parts = pool->alloc_many(4, 32 * mib);
+        free_all({parts[0], parts[2]});
+        pool->alloc(64 * mib);
+        EXPECT_EQ(pool->stats().moved_pages, 0U);
+    }
+}
+
 TEST_P(Capture, KeepsMemoryThatItFellBackOn) {
     if (gpu->simulation() == nullptr) GTEST_SKIP() << "it would fill the device";
     become({.capacity_bytes = 16 * mib}, "fallback=managed");
