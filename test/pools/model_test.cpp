@@ -37,7 +37,8 @@ TEST_P(HeapOnTheHost, AgreesWithTheModel) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, HeapOnTheHost,
-                         testing::Values("pool=heap", "limit=6MiB", "backing=native,limit=6MiB"));
+                         testing::Values("pool=heap", "limit=6MiB", "backing=native,limit=6MiB",
+                                         "idle_limit=1MiB"));
 
 // The streams key, the limit key, and whether the driver is old: no virtual memory, no stream ids.
 class HeapOnTheSimulatedGpu
@@ -59,7 +60,8 @@ TEST_P(HeapOnTheSimulatedGpu, AgreesWithTheModel) {
 
 INSTANTIATE_TEST_SUITE_P(, HeapOnTheSimulatedGpu,
                          testing::Combine(testing::Values("streams=checked", "streams=declared"),
-                                          testing::Values("", ",limit=6MiB"), testing::Bool()));
+                                          testing::Values("", ",limit=6MiB", ",idle_limit=1MiB"),
+                                          testing::Bool()));
 
 // The streams key. Fine pages under a tight limit put many of the model's blocks in windows.
 class WindowsOnTheSimulatedGpu : public testing::TestWithParam<std::string> {};
