@@ -95,7 +95,7 @@ cistern_status Heap::take_span(const Caller &caller, const Request &request, Spa
     const Block block = block_at(range, ptr);
     if (!block.exists()) return CISTERN_UNKNOWN_POINTER;
     CISTERN_TRY(find_lane(caller));
-    if (caller.is_captured || captures_.has_brackets())
+    if (caller.is_captured || captures_.may_be_running())
         CISTERN_TRY(prepare_free_in_capture(caller, block));
     Timeline &timeline = caller.lane->timeline;
     if (timeline.kind() == Timeline::Kind::eager) CISTERN_TRY(timeline.record(caller.stream));

@@ -102,7 +102,7 @@ cistern_status Heap::record_before_capture(const Caller &caller, const Block &bl
     return parking_.record(block, *before);
 }
 
-// The free is on a captured stream, or comes while a bracket is open.
+// The free is on a captured stream, or comes while a capture may be running.
 cistern_status Heap::prepare_free_in_capture(Caller &caller, const Block &block) {
     const Lane &home = block.span != nullptr ? *block.span->lane : *block.slot.slab->lane.load();
     const bool is_own = home.capture != nullptr && home.capture == caller.lane->capture &&

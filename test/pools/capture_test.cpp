@@ -380,8 +380,6 @@ TEST_P(Capture, SurvivesRunningOutOfMemory) {
 
 // Outside a capture, such a block is what makes the pool fence the whole context.
 TEST_P(Capture, SurvivesTheFreeOfABlockThatIsRecordedOnAnotherStream) {
-    if (!is_bracketed() && may_be_old_hip())
-        GTEST_SKIP() << "with no stream ids it takes a bracket";
     open("limit=16M");
     void *other = new_stream();
     void *brief = new_stream();
