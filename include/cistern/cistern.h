@@ -5,11 +5,13 @@
 #include <cistern/block.h>
 #include <cistern/capture.h>
 #include <cistern/foreign.h>
+#include <cistern/ipc.h>
 #include <cistern/log.h>
 #include <cistern/managed.h>
 #include <cistern/pool.h>
 #include <cistern/pressure.h>
 #include <cistern/provider.h>
+#include <cistern/region.h>
 #include <cistern/registry.h>
 #include <cistern/status.h>
 #include <cistern/stream.h>

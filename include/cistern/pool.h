@@ -35,16 +35,17 @@ typedef struct cistern_stats {
  * managed memory. On failure *pool is NULL. */
 CISTERN_API cistern_status cistern_pool_open(const char *spec, cistern_pool **pool);
 
-/* Closing the last reference is CISTERN_BUSY, and the pool stays open, while it has live blocks or
- * captures to release. Closing any other always succeeds. The last close waits for the work that
- * freed blocks are still behind. NULL is fine. */
+/* Closing the last reference is CISTERN_BUSY, and the pool stays open, while it has live blocks,
+ * captures to release, pins or open imports. Closing any other always succeeds. The last close
+ * waits for the work that freed blocks are still behind. NULL is fine. */
 CISTERN_API cistern_status cistern_pool_close(cistern_pool *pool);
 
 /* Frees every block at once, as cistern_free would. */
 CISTERN_API cistern_status cistern_pool_reset(cistern_pool *pool);
 
 /* Gives idle memory back, from every thread's cache too, until held_bytes is down to keep_bytes.
- * If that takes memory which was freed on a stream, it waits for the work before that free. */
+ * If that takes memory which was freed on a stream, it waits for the work before that free. It
+ * also unmaps the pool's imports that are cached and not open. */
 CISTERN_API cistern_status cistern_pool_trim(cistern_pool *pool, size_t keep_bytes);
 
 /* Lets kernels on another device of the pool's provider use the pool's blocks, those already live

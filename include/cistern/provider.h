@@ -69,6 +69,8 @@ typedef struct cistern_provider_info {
 #define CISTERN_PROVIDER_MANAGED_MIGRATES UINT64_C(4)
 /* A page may be mapped at several addresses at once, and keeps its contents when it is unmapped. */
 #define CISTERN_PROVIDER_ALIASES_PAGES UINT64_C(8)
+/* It was made with the key shareable, so all its memory can be exported. The core sets this. */
+#define CISTERN_PROVIDER_SHAREABLE UINT64_C(16)
 
 /* What a provider may offer beyond plain allocation. */
 typedef enum cistern_feature {
@@ -79,13 +81,16 @@ typedef enum cistern_feature {
     CISTERN_FEATURE_HINTS = 5,        /* prefetch and advice */
     CISTERN_FEATURE_REGISTRATION = 6, /* pinning the caller's memory */
     CISTERN_FEATURE_PEERS = 7,
-    CISTERN_FEATURE_FALLBACK = 8, /* a second kind of memory, for when its own runs out */
-    CISTERN_FEATURE_CAPTURES = 9, /* telling graph captures apart, and when a graph is gone */
+    CISTERN_FEATURE_FALLBACK = 8,      /* a second kind of memory, for when its own runs out */
+    CISTERN_FEATURE_CAPTURES = 9,      /* telling graph captures apart, and when a graph is gone */
+    CISTERN_FEATURE_SHARING = 10,      /* plain allocations, between processes */
+    CISTERN_FEATURE_PAGE_SHARING = 11, /* the same for pages of virtual memory */
+    CISTERN_FEATURE_DMA_BUF = 12,
     CISTERN_FEATURE_FORCE_32_BITS = 0x7fffffff
 } cistern_feature;
 
-/* spec has the provider's own keys only; the pool's go to cistern_pool_create. setup may be NULL.
- * On failure *provider is NULL. */
+/* spec has the provider's own keys, and may have shareable; the pool's go to cistern_pool_create.
+ * setup may be NULL. On failure *provider is NULL. */
 CISTERN_API cistern_status cistern_provider_create(const char *spec,
                                                    const cistern_provider_setup *setup,
                                                    cistern_provider **provider);

@@ -54,7 +54,6 @@ public:
     cistern_status free_segments(Lane &lane, size_t keep_bytes, kit::Lock &heap_lock);
 
     // Frees the tables of the segments that were given back. No thread may be reading them.
-
     void free_retired();
 
 private:
@@ -66,6 +65,8 @@ private:
     cistern_status add_segment(const Request &request, Lane &lane, bool exact, Place &place);
     cistern_status add_range(void *base, size_t size, Range::Kind kind, Span *&span);
 
+    // The last page wholly in [from, to) that is neither in a window nor pinned, or null.
+    [[nodiscard]] Page *last_loose_page(const Range &range, uintptr_t from, uintptr_t to) const;
     cistern_status unmap_pages(Span *span, size_t keep_bytes, bool is_move);
     cistern_status release_page(const Page &page);
     cistern_status remove_segment(Range *range, kit::Lock &heap_lock);

@@ -66,7 +66,7 @@ cistern_status Backing::shed(Lane &host_lane, size_t keep_bytes, uintptr_t from,
         Span *smallest = nullptr;
         host_lane.bins.visit_largest_first([&](Span *span) {
             const bool is_spared = span->base < to && from < span->end();
-            if (!is_spared && span->range->pages.last_within(span->base, span->end()) != nullptr)
+            if (!is_spared && last_loose_page(*span->range, span->base, span->end()) != nullptr)
                 smallest = span;
             return span->size >= environment_.step_bytes;
         });
@@ -76,16 +76,23 @@ cistern_status Backing::shed(Lane &host_lane, size_t keep_bytes, uintptr_t from,
     return CISTERN_OK;
 }
 
+Page *Backing::last_loose_page(const Range &range, uintptr_t from, uintptr_t to) const {
+    Page *page = range.pages.last_within(from, to);
+    while (page != nullptr &&
+           (page->aliases != 0 || environment_.is_pinned(page->address, page->size)))
+        page = range.pages.last_within(from, page->address);
+    return page;
+}
+
 // From the top down, so that what is left of the span is still `span`.
 cistern_status Backing::unmap_pages(Span *span, size_t keep_bytes, bool is_move) {
     PageTable &pages = span->range->pages;
     const uintptr_t base = span->base;
     for (uintptr_t end = span->end(); environment_.held_bytes() > keep_bytes;) {
-        Page *entry = pages.last_within(base, end);
+        Page *entry = last_loose_page(*span->range, base, end);
         if (entry == nullptr) break;
         const Page page = *entry;
         end = page.address;
-        if (page.aliases != 0) continue;
         CISTERN_TRY(spans_.prepare());
         CISTERN_TRY(environment_.virtual_memory->unmap(environment_.page_provider,
                                                        reinterpret_cast<void *>(page.address),
@@ -114,7 +121,8 @@ cistern_status Backing::free_segments(Lane &lane, size_t keep_bytes, kit::Lock &
     while (environment_.held_bytes() > keep_bytes) {
         Range *idle = nullptr;
         lane.bins.visit_largest_first([&](const Span *span) {
-            if (span->range->is_segment() && span->before == nullptr && span->after == nullptr)
+            if (span->range->is_segment() && span->before == nullptr && span->after == nullptr &&
+                !environment_.is_pinned(span->base, span->size))
                 idle = span->range;
             return idle == nullptr;
         });

@@ -64,10 +64,16 @@ size_t Environment::budget_for(size_t peak_used_bytes) const {
 }
 
 // A driver takes about as long over a large page as over a small one, but each hole strands part of
-// one at either end. So they grow with the pool, and with the request. The kernel's are cheap.
+// one at either end. So they grow with the pool, and with the request. The kernel's are cheap,
+// unless they can be shared: each then takes a descriptor.
 size_t Environment::largest_page_for(size_t request_bytes, bool is_for_slab) const {
-    if (info.kind == CISTERN_MEMORY_HOST) return step_bytes;
     const size_t held = held_bytes();
+    if (info.kind == CISTERN_MEMORY_HOST) {
+        if ((info.flags & CISTERN_PROVIDER_SHAREABLE) == 0) return step_bytes;
+        return std::min(
+            kit::align_up(std::max(32 * mebibyte, (held + request_bytes) / 32), step_bytes),
+            share_of(limit_bytes, 16, step_bytes, 4 * gibibyte));
+    }
     // Slabs are short, but fill any hole.
     const size_t share =
         is_for_slab ? held / 64 : std::min(request_bytes / 4, (held + request_bytes) / 36);

@@ -16,6 +16,9 @@ struct Environment {
 
     [[nodiscard]] size_t cell_bytes() const { return largest_slot_bytes; }
     [[nodiscard]] size_t held_bytes() const { return services.held_bytes(owner); }
+    [[nodiscard]] bool is_pinned(uintptr_t base, size_t size) const {
+        return services.is_pinned(owner, reinterpret_cast<void *>(base), size) != 0;
+    }
 
     [[nodiscard]] size_t budget_for(size_t peak_used_bytes) const;
     [[nodiscard]] size_t largest_page_for(size_t request_bytes, bool is_for_slab) const;

@@ -70,6 +70,8 @@ private:
     cistern_status open(Window &window);
     cistern_status map_strip(Range &range, uintptr_t address, const Strip &strip);
     cistern_status unmap_between(Window &window, uintptr_t from, uintptr_t to);
+    // Whether no earlier work and no pin needs its mappings. Its own block may.
+    [[nodiscard]] bool is_unused(const Window &window) const;
     cistern_status evict_oldest();
     cistern_status drop(Window *window);
     void forget(Window *window);

@@ -76,12 +76,17 @@ bool Windows::is_crowded() const {
            mapped_bytes_ / 8 > environment_.held_bytes();
 }
 
+bool Windows::is_unused(const Window &window) const {
+    const Span *extent = window.extent;
+    return window.lane->timeline.has_passed(window.tag) &&
+           (extent == nullptr || !environment_.is_pinned(extent->base, extent->size));
+}
+
 cistern_status Windows::evict_oldest() {
     while (is_crowded()) {
         Window *oldest = nullptr;
         for (Window *window : windows_) {
-            if (window->lent != nullptr || !window->lane->timeline.has_passed(window->tag))
-                continue;
+            if (window->lent != nullptr || !is_unused(*window)) continue;
             if (oldest == nullptr || window->last_use < oldest->last_use) oldest = window;
         }
         if (oldest == nullptr) break;
@@ -93,7 +98,7 @@ cistern_status Windows::evict_oldest() {
 cistern_status Windows::unmap_unused() {
     for (Window **next = windows_.end(); next != windows_.begin();) {
         Window &window = **--next;
-        if (!window.lane->timeline.has_passed(window.tag)) continue;
+        if (!is_unused(window)) continue;
         if (window.lent == nullptr) {
             CISTERN_TRY(drop(&window));
             continue;

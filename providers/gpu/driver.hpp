@@ -23,8 +23,12 @@ struct DeviceFacts {
     bool managed_migrates = false;
     bool virtual_memory = false;
     const char *no_virtual_memory = nullptr;  // why, if it is not for lack of it
-    bool aliases_pages = false;               // see CISTERN_PROVIDER_ALIASES_PAGES
+    bool shares_pages = false;
+    bool dma_buf = false;
+    bool aliases_pages = false;  // see CISTERN_PROVIDER_ALIASES_PAGES
 };
+
+using Uuid = std::array<unsigned char, 16>;
 
 // One side of a copy between devices.
 struct Site {
@@ -58,8 +62,9 @@ public:
     // Every later call is about this device.
     virtual Result select_device(int device, DeviceFacts &facts) noexcept = 0;
     virtual Result page_granularity(size_t &bytes) noexcept = 0;
-    virtual Result can_reach(int peer,
-                             bool &reaches) noexcept = 0;  // the peer, this device's memory
+    // Whether one device can reach the memory of another.
+    virtual Result can_reach(int accessor, int owner, bool &reaches) noexcept = 0;
+    virtual Result device_uuid(int device, Uuid &uuid) noexcept = 0;
 
     // Why a feature is off, where neither the table nor the facts show it; else null.
     [[nodiscard]] virtual const char *obstacle_to(cistern_feature /*feature*/) const noexcept {
@@ -100,6 +105,23 @@ public:
     // For plain allocations, present and future. What it holds, release_peer lets go of.
     virtual Result enable_peer(int peer, void *own_context) noexcept = 0;
     virtual Result release_peer(int peer) noexcept = 0;
+
+    // Before any memory is taken: all device memory is to be exportable.
+    virtual void make_shareable() noexcept {}
+    // Tickets are as in cistern_sharing_ops. Allocations are plain ones of device memory.
+    virtual Result find_allocation(void *ptr, void *&base, size_t &size) noexcept = 0;
+    virtual Result export_allocation(void *base, cistern_ticket &ticket) noexcept = 0;
+    virtual Result open_allocation(const cistern_ticket &ticket, void *&base) noexcept = 0;
+    virtual Result close_allocation(void *base) noexcept = 0;
+    // Only with shares_pages.
+    virtual Result export_page(cistern_page /*page*/, int & /*descriptor*/) noexcept {
+        return {Outcome::unsupported};
+    }
+    virtual Result import_page(int /*descriptor*/, cistern_page & /*page*/) noexcept {
+        return {Outcome::unsupported};
+    }
+    // Only with dma_buf.
+    virtual Result export_dma_buf(void *ptr, size_t size, cistern_ticket &ticket) noexcept = 0;
 
     // device may be CISTERN_DEVICE_HOST.
     virtual Result prefetch(const void *ptr, size_t size, int device, void *stream) noexcept = 0;
@@ -176,6 +198,8 @@ struct Vendor {
 
     size_t driver_bytes;
     Driver *(*construct_driver)(void *memory);
+
+    cistern_sharing_info sharing;
 
     std::span<const cistern_option> options = gpu::options;  // see with_common_options
     bool has_device_handles = false;  // and sub-devices; a context then names no device

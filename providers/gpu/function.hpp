@@ -22,6 +22,9 @@ enum class Need {
     registration,
     peers,
     captures,
+    sharing,
+    page_sharing,
+    dma_buf,
     nothing,  // there is a slower way
 };
 

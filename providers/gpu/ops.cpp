@@ -62,6 +62,9 @@ cistern_status get_group(void *provider, cistern_feature feature, const void **o
     if (feature == CISTERN_FEATURE_REGISTRATION) *ops = &registration_ops;
     if (feature == CISTERN_FEATURE_PEERS) *ops = &peer_ops;
     if (feature == CISTERN_FEATURE_CAPTURES) *ops = &capture_ops;
+    if (feature == CISTERN_FEATURE_SHARING) *ops = &sharing_ops;
+    if (feature == CISTERN_FEATURE_PAGE_SHARING) *ops = &page_sharing_ops;
+    if (feature == CISTERN_FEATURE_DMA_BUF) *ops = &dma_buf_ops;
     return CISTERN_OK;
 }
 

@@ -14,6 +14,12 @@ extern const cistern_hint_ops hint_ops;
 extern const cistern_registration_ops registration_ops;
 extern const cistern_peer_ops peer_ops;
 extern const cistern_capture_ops capture_ops;
+extern const cistern_sharing_ops sharing_ops;
+extern const cistern_page_sharing_ops page_sharing_ops;
+extern const cistern_dma_buf_ops dma_buf_ops;
+
+cistern_status reserve(void *provider, size_t size, void **base) noexcept;
+cistern_status unreserve(void *provider, void *base, size_t size) noexcept;
 
 cistern_status create(const Vendor &vendor, const cistern_provider_args &args,
                       void **provider) noexcept;

@@ -126,12 +126,25 @@ cistern_status Provider::require(Need need, const char *what) const noexcept {
 }
 
 cistern_status Provider::choose_kind(const cistern_provider_args &args) noexcept {
-    if (services_.option_text(args.options, memory_key) == nullptr) return choose_default_kind();
     kind_ = memory_kinds[services_.option_number(args.options, memory_key)];
+    if ((args.flags & CISTERN_CREATE_SHAREABLE) != 0) return choose_shareable_kind();
+    if (services_.option_text(args.options, memory_key) == nullptr) return choose_default_kind();
     if (kind_ == CISTERN_MEMORY_PINNED) return require(Need::pinned_memory, "pinned memory");
     if (kind_ == CISTERN_MEMORY_DEVICE || check_managed_memory() == CISTERN_OK) return CISTERN_OK;
     return services_.fail(CISTERN_UNSUPPORTED, "%s; use memory=device or memory=pinned",
                           services_.last_error());
+}
+
+// CISTERN_UNIFIED_MEMORY does not apply: it would break every runtime that shares its blocks.
+cistern_status Provider::choose_shareable_kind() noexcept {
+    if (kind_ != CISTERN_MEMORY_DEVICE) {
+        return services_.fail(
+            CISTERN_UNSUPPORTED,
+            "%s cannot export %s memory; leave out shareable, or use memory=device", vendor_.title,
+            kind_ == CISTERN_MEMORY_PINNED ? "pinned" : "managed");
+    }
+    driver_.make_shareable();
+    return CISTERN_OK;
 }
 
 cistern_status Provider::check_managed_memory() const noexcept {
@@ -177,6 +190,23 @@ cistern_status Provider::supports(cistern_feature feature) const noexcept {
             return require(Need::peers, "peer access");
         case CISTERN_FEATURE_CAPTURES:
             return require(Need::captures, "ids for captures");
+        case CISTERN_FEATURE_SHARING:
+            return require(Need::sharing, "sharing");
+        case CISTERN_FEATURE_PAGE_SHARING:
+            if (!facts_.shares_pages) {
+                return services_.fail(CISTERN_UNSUPPORTED,
+                                      "%s shares only plain allocations with this driver",
+                                      facts_.name.data());
+            }
+            if (require(Need::virtual_memory, "sharing of pages") != CISTERN_OK)
+                return CISTERN_UNSUPPORTED;
+            return require(Need::page_sharing, "sharing of pages");
+        case CISTERN_FEATURE_DMA_BUF:
+            if (facts_.dma_buf && kind_ == CISTERN_MEMORY_DEVICE)
+                return require(Need::dma_buf, "dma-buf");
+            return services_.fail(CISTERN_UNSUPPORTED,
+                                  "%s has no dma-buf for this memory with this driver",
+                                  facts_.name.data());
         case CISTERN_FEATURE_FALLBACK:
             return services_.fail(CISTERN_UNSUPPORTED, "the pool was opened with no fallback key");
         default:

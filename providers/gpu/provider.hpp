@@ -49,6 +49,7 @@ public:
     [[nodiscard]] cistern_memory_kind kind() const noexcept { return kind_; }
 
     [[nodiscard]] int device() const noexcept { return device_; }
+    [[nodiscard]] int device_count() const noexcept { return device_count_; }
     [[nodiscard]] Mappings &mappings() noexcept { return mappings_; }
 
     // Whether it is the host's capacity that bounds this kind of memory.
@@ -164,6 +165,7 @@ private:
     cistern_status start_driver() noexcept;
     cistern_status choose_device(const cistern_provider_args &args) noexcept;
     cistern_status choose_kind(const cistern_provider_args &args) noexcept;
+    cistern_status choose_shareable_kind() noexcept;
     cistern_status choose_default_kind() noexcept;
     cistern_status try_managed_memory() noexcept;
     cistern_status check_managed_memory() const noexcept;

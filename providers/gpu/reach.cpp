@@ -91,7 +91,7 @@ cistern_status allow_peer(void *provider, int32_t peer) noexcept {
     if (self.kind() != CISTERN_MEMORY_DEVICE) return CISTERN_OK;
     bool can_reach = false;
     const cistern_status status = self.run({needs_driver, "ask about peer access"}, [&] {
-        return self.driver().can_reach(peer, can_reach);
+        return self.driver().can_reach(peer, self.device(), can_reach);
     });
     if (status != CISTERN_OK) return status;
     if (!can_reach || static_cast<size_t>(peer) >= Mappings::most_devices) {

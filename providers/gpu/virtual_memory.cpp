@@ -16,18 +16,6 @@ cistern_status run_on_addresses(Provider &self, const Action &action, Body body)
                     [&] { return self.relaxed([&] { return self.in_context_if_asked(body); }); });
 }
 
-cistern_status reserve(void *provider, size_t size, void **base) noexcept {
-    Provider &self = Provider::from(provider);
-    return run_on_addresses(self, {takes_addresses, "reserve an address range of", size},
-                            [&] { return self.driver().reserve(size, *base); });
-}
-
-cistern_status unreserve(void *provider, void *base, size_t size) noexcept {
-    Provider &self = Provider::from(provider);
-    return run_on_addresses(self, {can_lapse, "give back an address range of", size},
-                            [&] { return self.driver().unreserve(base, size); });
-}
-
 cistern_status create_page(void *provider, size_t size, cistern_page *page) noexcept {
     Provider &self = Provider::from(provider);
     return self.run_on_device({takes_memory, "create a page of", size},
@@ -79,6 +67,18 @@ cistern_status unmap(void *provider, void *address, cistern_page /*page*/, size_
 }
 
 }  // namespace
+
+cistern_status reserve(void *provider, size_t size, void **base) noexcept {
+    Provider &self = Provider::from(provider);
+    return run_on_addresses(self, {takes_addresses, "reserve an address range of", size},
+                            [&] { return self.driver().reserve(size, *base); });
+}
+
+cistern_status unreserve(void *provider, void *base, size_t size) noexcept {
+    Provider &self = Provider::from(provider);
+    return run_on_addresses(self, {can_lapse, "give back an address range of", size},
+                            [&] { return self.driver().unreserve(base, size); });
+}
 
 constinit const cistern_virtual_memory_ops virtual_memory_ops{
     sizeof virtual_memory_ops, reserve, unreserve, create_page, release_page, map, unmap,

@@ -4,8 +4,9 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <cistern/plugin/kit.hpp>
 #include <cstring>
+
+#include "providers/os/state.hpp"
 
 namespace cistern::os {
 namespace {
@@ -15,29 +16,31 @@ constexpr int private_memory = MAP_PRIVATE | MAP_ANONYMOUS;
 // Reservations start on this boundary, so that the kernel can give them transparent huge pages.
 constexpr size_t huge_page_bytes = size_t{2} << 20;
 
-// The provider has no state but its services.
 const cistern_services &services_of(void *provider) {
-    return *static_cast<const cistern_services *>(provider);
+    return State::from(provider).services;
 }
+
+}  // namespace
 
 cistern_status outcome(void *provider, bool succeeded, const char *action, size_t size) {
     if (succeeded) return CISTERN_OK;
     const int error = errno;
+    const bool lacks_descriptors = error == EMFILE || error == ENFILE;
     std::array<char, 128> buffer{};
     return services_of(provider).fail(
-        error == ENOMEM ? CISTERN_OUT_OF_MEMORY : CISTERN_DRIVER_ERROR,
-        "the kernel refused to %s %s: %s", action, kit::SizeText{size}.c_str(),
-        strerror_r(error, buffer.data(), buffer.size()));
+        error == ENOMEM || lacks_descriptors ? CISTERN_OUT_OF_MEMORY : CISTERN_DRIVER_ERROR,
+        "the kernel refused to %s %s: %s%s", action, kit::SizeText{size}.c_str(),
+        strerror_r(error, buffer.data(), buffer.size()),
+        lacks_descriptors ? "; raise ulimit -n" : "");
 }
 
-cistern_status alloc(void *provider, size_t size, void **ptr) {
-    void *mapped = mmap(nullptr, size, PROT_READ | PROT_WRITE, private_memory, -1, 0);
-    if (mapped != MAP_FAILED) *ptr = mapped;
-    return outcome(provider, mapped != MAP_FAILED, "map", size);
+cistern_status unreserve(void *provider, void *base, size_t size) {
+    return outcome(provider, munmap(base, size) == 0, "unmap", size);
 }
 
-cistern_status free(void *provider, void *ptr, size_t size) {
-    return outcome(provider, munmap(ptr, size) == 0, "unmap", size);
+cistern_status discard(void *provider, void *address, size_t size) {
+    const void *mapped = mmap(address, size, PROT_NONE, private_memory | MAP_FIXED, -1, 0);
+    return outcome(provider, mapped != MAP_FAILED, "discard", size);
 }
 
 cistern_status reserve(void *provider, size_t size, void **base) {
@@ -50,6 +53,20 @@ cistern_status reserve(void *provider, size_t size, void **base) {
     munmap(start + lead + size, huge_page_bytes - lead);
     *base = start + lead;
     return CISTERN_OK;
+}
+
+namespace {
+
+cistern_status alloc(void *provider, size_t size, void **ptr) {
+    if (State::from(provider).is_shareable) return alloc_shared(provider, size, ptr);
+    void *mapped = mmap(nullptr, size, PROT_READ | PROT_WRITE, private_memory, -1, 0);
+    if (mapped != MAP_FAILED) *ptr = mapped;
+    return outcome(provider, mapped != MAP_FAILED, "map", size);
+}
+
+cistern_status free(void *provider, void *ptr, size_t size) {
+    return State::from(provider).is_shareable ? free_shared(provider, ptr, size)
+                                              : unreserve(provider, ptr, size);
 }
 
 // Private memory has no existence apart from its address: a page is made by mapping it.
@@ -67,14 +84,13 @@ cistern_status map(void *provider, void *address, cistern_page, size_t size) {
 }
 
 cistern_status unmap(void *provider, void *address, cistern_page, size_t size) {
-    const void *mapped = mmap(address, size, PROT_NONE, private_memory | MAP_FIXED, -1, 0);
-    return outcome(provider, mapped != MAP_FAILED, "discard", size);
+    return discard(provider, address, size);
 }
 
 constexpr cistern_virtual_memory_ops virtual_memory{
     .struct_size = sizeof(cistern_virtual_memory_ops),
     .reserve = reserve,
-    .unreserve = free,
+    .unreserve = unreserve,
     .create_page = create_page,
     .release_page = release_page,
     .map = map,
@@ -93,8 +109,9 @@ cistern_status create(const cistern_provider_args *args, void **provider) {
         return services.fail(CISTERN_INVALID_ARGUMENT,
                              "os takes no context, device, ops table or upstream");
     }
-    *provider = const_cast<cistern_services *>(&services);
-    return CISTERN_OK;
+    *provider =
+        kit::create<State>(services, services, (args->flags & CISTERN_CREATE_SHAREABLE) != 0);
+    return *provider == nullptr ? CISTERN_OUT_OF_MEMORY : CISTERN_OK;
 }
 
 cistern_status describe(void *provider, cistern_provider_info *info) {
@@ -103,16 +120,23 @@ cistern_status describe(void *provider, cistern_provider_info *info) {
     info->device_name = "host";
     info->kind = CISTERN_MEMORY_HOST;
     info->device = -1;
+    if (State::from(provider).is_shareable)
+        info->flags = CISTERN_PROVIDER_SHARED_MAPPING | CISTERN_PROVIDER_ALIASES_PAGES;
     info->granularity_bytes = info->alignment_bytes = static_cast<size_t>(sysconf(_SC_PAGESIZE));
     return CISTERN_OK;
 }
 
 cistern_status get_group(void *provider, cistern_feature feature, const void **ops) {
-    if (feature != CISTERN_FEATURE_VIRTUAL_MEMORY) {
+    if (feature == CISTERN_FEATURE_VIRTUAL_MEMORY) {
+        *ops = State::from(provider).is_shareable ? &shared_virtual_memory : &virtual_memory;
+    } else if (feature == CISTERN_FEATURE_SHARING) {
+        *ops = &sharing_ops;
+    } else if (feature == CISTERN_FEATURE_PAGE_SHARING) {
+        *ops = &page_sharing_ops;
+    } else {
         return services_of(provider).fail(
             CISTERN_UNSUPPORTED, "os is plain host memory, which needs no driver or streams");
     }
-    *ops = &virtual_memory;
     return CISTERN_OK;
 }
 
@@ -130,7 +154,7 @@ constexpr cistern_provider_ops provider_ops{
     .options = &memory_option,
     .option_count = 1,
     .create = create,
-    .destroy = [](void *) {},
+    .destroy = [](void *provider) { kit::destroy(services_of(provider), &State::from(provider)); },
     .describe = describe,
     .alloc = alloc,
     .free = free,

@@ -25,7 +25,10 @@ constexpr Named<cistern_feature> features[] = {{CISTERN_FEATURE_VIRTUAL_MEMORY, 
                                                {CISTERN_FEATURE_HINTS, "hints"},
                                                {CISTERN_FEATURE_REGISTRATION, "registration"},
                                                {CISTERN_FEATURE_PEERS, "peers"},
-                                               {CISTERN_FEATURE_CAPTURES, "captures"}};
+                                               {CISTERN_FEATURE_CAPTURES, "captures"},
+                                               {CISTERN_FEATURE_SHARING, "sharing"},
+                                               {CISTERN_FEATURE_PAGE_SHARING, "page_sharing"},
+                                               {CISTERN_FEATURE_DMA_BUF, "dma_buf"}};
 
 // Cistern's own plugins are listed even when their files are absent, so that the user learns why.
 constexpr const char *shipped_plugins[] = {"cuda", "hip", "level_zero"};

@@ -1,16 +1,19 @@
 # libcistern: the core, with the providers and pools that need no other library.
 set(exporting
   block.cpp capture.cpp classify.cpp error.cpp log.cpp managed.cpp open_pools.cpp pool.cpp pool_open.cpp
-  pressure.cpp provider.cpp provider_features.cpp registration.cpp registry.cpp stream.cpp transfer.cpp
-  upstream.cpp)
+  pressure.cpp provider.cpp provider_features.cpp region.cpp registration.cpp registry.cpp
+  stream.cpp transfer.cpp upstream.cpp ../sharing/ipc.cpp)
 set(core
-  address_map.cpp advised_blocks.cpp bookkeeping.cpp held.cpp operand.cpp options.cpp
-  plugin_files.cpp recorded_streams.cpp runtime.cpp services.cpp size.cpp spec.cpp text.cpp
-  threads.cpp)
+  address_map.cpp advised_blocks.cpp bookkeeping.cpp guest.cpp held.cpp operand.cpp options.cpp
+  plugin_files.cpp recorded_streams.cpp regions.cpp runtime.cpp services.cpp size.cpp spec.cpp
+  text.cpp threads.cpp)
+set(sharing
+  client.cpp exporter.cpp exports.cpp generations.cpp handle.cpp imports.cpp mapping.cpp server.cpp
+  wire.cpp)
 set(platform
-  capacity.cpp library.cpp memory.cpp process.cpp)
+  capacity.cpp identity.cpp library.cpp memory.cpp process.cpp shared_memory.cpp socket.cpp)
 set(providers
-  os/os.cpp stacked/fallback.cpp)
+  os/os.cpp os/sharing.cpp stacked/fallback.cpp)
 set(pools
   direct/direct.cpp)
 set(heap
@@ -18,11 +21,12 @@ set(heap
   fast_paths.cpp growth.cpp
   heap.cpp holes.cpp lanes.cpp parking.cpp plugin.cpp search.cpp slabs.cpp streams.cpp supply.cpp
   timeline.cpp upkeep.cpp windows_lend.cpp windows_map.cpp)
+list(TRANSFORM sharing PREPEND ${PROJECT_SOURCE_DIR}/src/sharing/)
 list(TRANSFORM platform PREPEND ${PROJECT_SOURCE_DIR}/src/platform/)
 list(TRANSFORM providers PREPEND ${PROJECT_SOURCE_DIR}/providers/)
 list(TRANSFORM pools PREPEND ${PROJECT_SOURCE_DIR}/pools/)
 list(TRANSFORM heap PREPEND ${PROJECT_SOURCE_DIR}/pools/heap/)
 
-cistern_add_objects(cistern_inner ${core} ${platform} ${providers} ${pools} ${heap})
+cistern_add_objects(cistern_inner ${core} ${sharing} ${platform} ${providers} ${pools} ${heap})
 cistern_add_library(cistern ALIAS cistern VERSION_SCRIPT libcistern.map
   SOURCES ${exporting} $<TARGET_OBJECTS:cistern_inner>)

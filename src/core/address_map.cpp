@@ -136,7 +136,8 @@ void range_remove(const cistern_range *range) {
         }
         // An outer pool may be reset under an inner one, which then must not point back to it.
         for (MappedRange *inner = range_in(slot); inner != nullptr; inner = inner->outer) {
-            if (inner->outer == mapped) inner->outer = mapped->outer;
+            if (inner->outer == mapped)
+                __atomic_store_n(&inner->outer, mapped->outer, __ATOMIC_RELEASE);
         }
         return true;
     });

@@ -15,7 +15,7 @@ namespace cistern::core {
 struct MappedRange {
     cistern_range range;  // first, so that a pointer to it is a pointer to this
     cistern_pool *owner;
-    MappedRange *outer;  // the range that this one hides a part of
+    MappedRange *outer;  // the range that this one hides a part of; see find_guest
     cistern_memory_kind kind;
 
     [[nodiscard]] uintptr_t begin() const { return reinterpret_cast<uintptr_t>(range.base); }

@@ -23,6 +23,7 @@ inline cistern_status alloc_in(cistern_pool &pool, void *thread, size_t size, si
 
 inline cistern_status free_in(const MappedRange &found, void *thread, void *ptr) {
     const cistern_pool &pool = *found.owner;
+    announce_free(pool, ptr);
     const cistern_status status = pool.ops.free(pool.state, thread, &found.range, ptr);
     return status == CISTERN_UNKNOWN_POINTER ? refuse_pointer(ptr, "cistern_free") : status;
 }
@@ -87,7 +88,7 @@ inline cistern_status free_in(const MappedRange &found, void *thread, void *ptr)
                                                             cistern_block_info *info) {
     if (info == nullptr) return fail_null("cistern_query", "info");
     cistern_block_info block{};
-    if (locate(ptr, block) == Place::live) return write_struct(info, block, "cistern_query");
+    if (locate(ptr, block) >= Place::live) return write_struct(info, block, "cistern_query");
     return fail_with(CISTERN_UNKNOWN_POINTER, "cistern_query: the address is in no live block");
 }
 
@@ -106,10 +107,9 @@ inline bool query_small_in_heap(ThreadState &thread, const void *ptr, cistern_bl
 
 // Frees a block that the caller never saw, and keeps the message of the failure that led here.
 cistern_status abandon(void *block, cistern_status status) {
-    std::array<char, 1024> message{};
-    std::strncpy(message.data(), cistern_last_error(), message.size() - 1);
+    const KeptMessage kept;
     cistern_free(block);
-    return fail(status, "%s", message.data());
+    return status;
 }
 
 // A block is kept unless that would waste most of it.
@@ -139,9 +139,27 @@ cistern_status check_request(const cistern_pool *pool, size_t size, size_t align
                 pool->provider->name.c_str(), size, alignment);
 }
 
+cistern_block_info own_block_around(const void *ptr, const char *function) {
+    cistern_block_info block{};
+    const Place place = locate(ptr, block);
+    if (place == Place::imported) {
+        check(fail(CISTERN_UNSUPPORTED, "%s: %p is imported, and only its exporter can do that",
+                   function, ptr));
+    }
+    if (place != Place::live) check(refuse_pointer(ptr, function));
+    if (block.pool->mode == PoolMode::inherited) check(check_usable(block.pool, function));
+    return block;
+}
+
 cistern_status refuse_pointer(const void *ptr, const char *function) {
     cistern_block_info block{};
     const Place place = locate(ptr, block);
+    if (place == Place::imported) {
+        return fail(
+            CISTERN_UNKNOWN_POINTER,
+            "%s: %p is imported, and so is its exporter's; end its use with cistern_ipc_close",
+            function, ptr);
+    }
     if (place == Place::live && block.base != ptr) {
         return fail(CISTERN_UNKNOWN_POINTER,
                     "%s: %p is %td bytes inside the block at %p; pass the block's start", function,
@@ -150,7 +168,7 @@ cistern_status refuse_pointer(const void *ptr, const char *function) {
     }
     return fail(CISTERN_UNKNOWN_POINTER, "%s: %p is in no live block: %s", function, ptr,
                 place == Place::foreign ? "it was freed already, or came from another allocator"
-                                        : "it was freed already, or never allocated");
+                                        : "it was freed or closed already, or never allocated");
 }
 
 }  // namespace cistern::core
@@ -170,7 +188,7 @@ using namespace cistern::core;
 
 [[gnu::flatten]] cistern_status cistern_free(void *ptr) {
     const MappedRange *nearest = nearest_range(ptr);
-    void *thread = nearest == nullptr ? nullptr : thread_in_heap(*nearest->owner);
+    void *thread = nearest == nullptr ? nullptr : thread_in_heap(nearest->owner->free_slot);
     if (thread == nullptr) [[unlikely]]
         return free_by_ops(ptr);
     if (cistern::heap::free_small_cached(thread, nearest->range.cookie, ptr)) [[likely]]

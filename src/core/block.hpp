@@ -34,14 +34,16 @@ inline void *thread_for_cache(const cistern_pool *pool, size_t size, size_t alig
         if (!is_power_of_two_or_zero(alignment)) return nullptr;
         last |= alignment - 1;
     }
-    return thread_in_heap(*pool);
+    return thread_in_heap(pool->heap_slot);
 }
 
 // Sets *ptr to null. CISTERN_OK for a request that the pool may see, and for size 0.
 cistern_status check_request(const cistern_pool *pool, size_t size, size_t alignment, void **ptr,
                              const char *function);
 
-enum class Place : uint8_t { foreign, idle, live };
+enum class Place : uint8_t { foreign, idle, live, imported };
+
+Place locate_guest(const MappedRange &found, const void *ptr, cistern_block_info &info);
 
 inline void describe_block(const MappedRange &found, void *base, size_t size,
                            cistern_block_info &info) {
@@ -52,7 +54,7 @@ inline void describe_block(const MappedRange &found, void *base, size_t size,
     info.device = found.kind > CISTERN_MEMORY_PINNED ? found.owner->device : -1;
 }
 
-// Fills info if the address is in a live block.
+// Fills info if the address is in a live block, or an imported one.
 inline Place locate(const void *ptr, cistern_block_info &info) {
     const QueryScope scope;
     const MappedRange *found = find_range(ptr);
@@ -60,13 +62,19 @@ inline Place locate(const void *ptr, cistern_block_info &info) {
     cistern_pool &pool = *found->owner;
     void *base = nullptr;
     size_t size = 0;
-    if (pool.mode.load(std::memory_order_acquire) == PoolMode::closed ||
+    const PoolMode mode = pool.mode.load(std::memory_order_acquire);
+    if (mode == PoolMode::guests) [[unlikely]]
+        return locate_guest(*found, ptr, info);
+    if (mode == PoolMode::closed ||
         pool.ops.query(pool.state, &found->range, ptr, &base, &size) != CISTERN_OK) {
         return Place::idle;
     }
     describe_block(*found, base, size, info);
     return Place::live;
 }
+
+// The live block around ptr, in a pool that this process can use. Throws Error.
+cistern_block_info own_block_around(const void *ptr, const char *function);
 
 // CISTERN_UNKNOWN_POINTER, with a message that says what ptr is instead of a block's start.
 [[gnu::cold]] cistern_status refuse_pointer(const void *ptr, const char *function);

@@ -125,7 +125,7 @@ cistern_pointer_info describe(const void *ptr, const char *function) {
         if (const ProviderReference registrar = find_registered(ptr, 1).registrar)
             return {0, CISTERN_MEMORY_PINNED, -1, lowest(*registrar).plugin_name, block.pool};
     }
-    if (place == Place::live)
+    if (place != Place::foreign)
         return {0, block.kind, block.device, lowest(*block.pool->provider).plugin_name, block.pool};
     const Classification found = classify_foreign(ptr);
     return {0, found.kind, found.device, found.plugin_name, nullptr};

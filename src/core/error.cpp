@@ -33,6 +33,14 @@ cistern_status fail_null(const char *function, const char *argument) {
     return fail(CISTERN_INVALID_ARGUMENT, "%s: %s is NULL", function, argument);
 }
 
+KeptMessage::KeptMessage() {
+    std::string_view{cistern_last_error()}.copy(text_.data(), text_.size() - 1);
+}
+
+KeptMessage::~KeptMessage() {
+    fail(CISTERN_OK, "%s", text_.data());
+}
+
 void check(cistern_status status) {
     if (status != CISTERN_OK) throw Error{status, last_error};
 }

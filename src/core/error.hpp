@@ -2,6 +2,7 @@
 
 #include <cistern/status.h>
 
+#include <array>
 #include <exception>
 #include <new>
 #include <string>
@@ -16,6 +17,18 @@ namespace cistern::core {
 cistern_status fail_with(cistern_status status, const char *literal);
 
 [[gnu::cold]] cistern_status fail_null(const char *function, const char *argument);
+
+// Puts this thread's message back at the end of a scope whose calls may overwrite it.
+class KeptMessage {
+public:
+    KeptMessage();
+    ~KeptMessage();
+    KeptMessage(const KeptMessage &) = delete;
+    KeptMessage &operator=(const KeptMessage &) = delete;
+
+private:
+    std::array<char, 1024> text_{};
+};
 
 // Slow paths report failure by throwing this. It never crosses the ABI: see guarded.
 struct Error {

@@ -51,7 +51,48 @@ cistern_status check_segment(const cistern_provider &provider, void *segment, si
                 alignment);
 }
 
+cistern_pool &from(void *owner) {
+    return *static_cast<cistern_pool *>(owner);
+}
+
+cistern_status reserve(void *owner, size_t size, void **base) {
+    const auto &ops = from(owner).provider->virtual_memory;
+    return ops.reserve(ops.state, size, base);
+}
+
+cistern_status unreserve(void *owner, void *base, size_t size) {
+    const auto &ops = from(owner).provider->virtual_memory;
+    return ops.unreserve(ops.state, base, size);
+}
+
+cistern_status map(void *owner, void *address, cistern_page page, size_t size) {
+    const auto &ops = from(owner).provider->virtual_memory;
+    cistern_status status = ops.map(ops.state, address, page, size);
+    if (status != CISTERN_OK) return status;
+    status = from(owner).regions.add({reinterpret_cast<uintptr_t>(address), size, page});
+    if (status != CISTERN_OK) ops.unmap(ops.state, address, page, size);
+    return status;
+}
+
+cistern_status unmap(void *owner, void *address, cistern_page page, size_t size) {
+    const auto &ops = from(owner).provider->virtual_memory;
+    return from(owner).regions.remove(address,
+                                      [&] { return ops.unmap(ops.state, address, page, size); });
+}
+
 }  // namespace
+
+constinit const cistern_virtual_memory_ops recorded_virtual_memory{
+    .struct_size = sizeof recorded_virtual_memory,
+    .reserve = reserve,
+    .unreserve = unreserve,
+    .create_page = [](void *owner, size_t size,
+                      cistern_page *page) { return page_create(&from(owner), size, page); },
+    .release_page = [](void *owner, cistern_page page,
+                       size_t size) { return page_release(&from(owner), page, size); },
+    .map = map,
+    .unmap = unmap,
+};
 
 cistern_status segment_alloc(cistern_pool *owner, size_t size, cistern_source source, void **ptr) {
     if (const size_t unit = owner->provider->info.alignment_bytes; size == 0 || size % unit != 0) {
@@ -70,13 +111,18 @@ cistern_status segment_alloc(cistern_pool *owner, size_t size, cistern_source so
         const bool falls_back =
             status == CISTERN_OUT_OF_MEMORY && source != CISTERN_SOURCE_OWN && has_fallback;
         if (falls_back) status = fallback.alloc(fallback.state, size, ptr);
-        return status == CISTERN_OK ? check_segment(provider, *ptr, size) : status;
+        if (status == CISTERN_OK) status = check_segment(provider, *ptr, size);
+        if (status != CISTERN_OK) return status;
+        status = owner->regions.add({reinterpret_cast<uintptr_t>(*ptr), size, std::nullopt});
+        if (status != CISTERN_OK) provider.ops.free(provider.state, *ptr, size);
+        return status;
     });
 }
 
 cistern_status segment_free(cistern_pool *owner, void *ptr, size_t size) {
     const cistern_provider &provider = *owner->provider;
-    return count_release(*owner, size, provider.ops.free(provider.state, ptr, size));
+    const auto release = [&] { return provider.ops.free(provider.state, ptr, size); };
+    return count_release(*owner, size, owner->regions.remove(ptr, release));
 }
 
 cistern_status page_create(cistern_pool *owner, size_t size, cistern_page *page) {

@@ -8,7 +8,10 @@
 // `pools` and before the rest. A fork takes them all.
 namespace cistern::core::locks {
 
-inline constinit kit::Lock pools;   // the open pools, and each thread's state in them
+inline constinit kit::Lock pools;  // the open pools, and each thread's state in them
+inline constinit kit::Lock exports;
+inline constinit kit::Lock imports;
+inline constinit kit::Lock regions;
 inline constinit kit::Lock tables;  // plugins, providers and recorded streams; held for no call out
 inline constinit kit::Lock loader;  // over a walk of the loaded libraries
 inline constinit kit::Lock log;

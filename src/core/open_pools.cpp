@@ -60,6 +60,13 @@ cistern_status check_empty(cistern_pool &pool) {
             pool.provider->name.c_str(), captures, captures == 1 ? "" : "s",
             captures == 1 ? "it" : "them");
     }
+    if (pool.regions.has_pins()) {
+        return fail(CISTERN_BUSY,
+                    "%s: cannot close the pool: some of its memory is pinned; unpin it first",
+                    pool.provider->name.c_str());
+    }
+    if (const cistern_status status = pool.companions.check_idle(); status != CISTERN_OK)
+        return status;
     size_t blocks = 0;
     size_t bytes = 0;
     pool.ops.count(pool.state, &blocks, &bytes);
@@ -90,6 +97,7 @@ BlankPool blank_pool() {
 }
 
 void RecyclePool::operator()(cistern_pool *pool) const {
+    pool->regions.clear();
     pool->provider.reset();
     const std::lock_guard lock{locks::pools};
     pool->next = nullptr;
@@ -151,6 +159,7 @@ void resume_pools() {
 void mark_inherited_pools() {
     for (cistern_pool *pool = open_pools; pool != nullptr; pool = pool->next) {
         pool->visitors = 0;
+        pool->companions.tell(&Companion::forked);
         if (pool->provider->inherited) set_mode(*pool, PoolMode::inherited);
     }
 }
@@ -179,6 +188,7 @@ cistern_status cistern_pool_close(cistern_pool *pool) {
     if (inherited) return CISTERN_OK;
     cistern::kit::wait_until([pool] { return pool->visitors == 0; });
     wait_for_queries();
+    pool->companions.destroy();
     pool->ops.destroy(pool->state);
     if (pool->held_bytes != 0) {
         log(CISTERN_LOG_WARNING, "%s: the closed pool could not give back %s",

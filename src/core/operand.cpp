@@ -75,17 +75,17 @@ Operand inspect(const void *ptr, size_t size, const char *function, const char *
     cistern_block_info block{};
     const Place place = locate(ptr, block);
     if (place == Place::idle) check(refuse_pointer(ptr, function));
-    const size_t room = place == Place::live
-                            ? reinterpret_cast<uintptr_t>(block.base) + block.size - address
-                            : UINTPTR_MAX - address;
+    const bool is_in_block = place != Place::foreign;
+    const size_t room = is_in_block ? reinterpret_cast<uintptr_t>(block.base) + block.size - address
+                                    : UINTPTR_MAX - address;
     if (size > room) {
         check(fail(CISTERN_INVALID_ARGUMENT, "%s: %zu bytes at %s (%p) run %zu past the end of %s",
                    function, size, argument, ptr, size - room,
-                   place == Place::live ? "its block" : "the address space"));
+                   is_in_block ? "its block" : "the address space"));
     }
     if (place == Place::foreign || block.kind == CISTERN_MEMORY_HOST) {
         auto [registrar, uniform_bytes] = find_registered(ptr, size);
-        if (registrar == nullptr) return place == Place::live ? Operand{} : inspect_foreign(ptr);
+        if (registrar == nullptr) return is_in_block ? Operand{} : inspect_foreign(ptr);
         Operand operand = held_by(CISTERN_MEMORY_PINNED, std::move(registrar));
         if (uniform_bytes < size) operand.uniform_bytes = uniform_bytes;
         return operand;

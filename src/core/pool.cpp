@@ -21,6 +21,7 @@ void set_mode(cistern_pool &pool, PoolMode mode) {
     const bool is_open_heap =
         mode == PoolMode::open && pool.ops.create == heap::plugin.pool->create;
     pool.heap_slot = is_open_heap ? pool.thread_slot : 0;
+    pool.free_slot = is_open_heap && !pool.sharing.is_shareable ? pool.thread_slot : 0;
     pool.mode = mode;
 }
 
@@ -43,6 +44,7 @@ cistern_status cistern_pool_reset(cistern_pool *pool) {
     if (status == CISTERN_OK) status = pool->recorded.wait_for_all(*pool->provider);
     if (status != CISTERN_OK) return status;
     pool->advised.undo_all(*pool->provider);
+    pool->companions.tell(&Companion::freeing_all);
     return pool->ops.reset(pool->state);
 }
 
@@ -63,8 +65,9 @@ cistern_status cistern_pool_allow_peer(cistern_pool *pool, int32_t device) {
 
 cistern_status cistern_pool_trim(cistern_pool *pool, size_t keep_bytes) {
     const cistern_status status = check_usable(pool, __func__);
-    if (status != CISTERN_OK || pool->ops.trim == nullptr) return status;
-    return pool->ops.trim(pool->state, keep_bytes);
+    if (status != CISTERN_OK) return status;
+    pool->companions.trim();
+    return pool->ops.trim == nullptr ? CISTERN_OK : pool->ops.trim(pool->state, keep_bytes);
 }
 
 cistern_status cistern_pool_stats(cistern_pool *pool, cistern_stats *stats) {

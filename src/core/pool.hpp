@@ -3,8 +3,10 @@
 #include <cistern/plugin/plugin.h>
 
 #include "src/core/advised_blocks.hpp"
+#include "src/core/companions.hpp"
 #include "src/core/provider.hpp"
 #include "src/core/recorded_streams.hpp"
+#include "src/core/regions.hpp"
 #include "src/core/threads.hpp"
 
 namespace cistern::core {
@@ -14,6 +16,16 @@ enum class PoolMode : uint8_t {
     open,
     watched,    // open, and frees must look for advice, and for streams that the core has recorded
     inherited,  // see cistern_provider::inherited
+    guests,     // no pool, but the owner of every range that is a Guest
+};
+
+// The keys that say how a pool shares.
+struct SharingSettings {
+    bool is_shareable = false;
+    bool moves_pages = false;  // then no importer may cache a page that has no exported block
+    size_t cache_bytes = 0;
+    size_t cache_pages = 0;
+    uint64_t timeout_ms = 0;
 };
 
 }  // namespace cistern::core
@@ -23,10 +35,13 @@ struct cistern_pool {
     std::atomic<cistern::core::PoolMode> mode{cistern::core::PoolMode::closed};
     uint32_t thread_slot = 0;
     std::atomic<uint32_t> heap_slot{0};  // the same while it is an open heap, else 0
+    std::atomic<uint32_t> free_slot{0};  // the same as heap_slot, but 0 if frees must be announced
     size_t least_alignment = 0;
     void *state = nullptr;
     cistern_pool_ops ops{};
     int32_t device = -1;
+    cistern::core::SharingSettings sharing;
+    cistern::core::Companions companions;
 
     // A group that is absent is all zero.
     cistern_pool_stream_ops streams{};
@@ -39,6 +54,7 @@ struct cistern_pool {
     std::string canonical_spec;
     cistern::core::RecordedStreams recorded;
     cistern::core::AdvisedBlocks advised;
+    cistern::core::Regions regions{*this};
 
     size_t limit_bytes = SIZE_MAX;
     std::atomic<size_t> promised_bytes{0};  // held, or being asked of the provider
@@ -77,10 +93,16 @@ inline void *usual_thread_in(const cistern_pool &pool) {
 }
 
 // The same, and the pool is a heap: see pools/heap/cached.hpp.
-inline void *thread_in_heap(const cistern_pool &pool) {
+// slot is its heap_slot or its free_slot.
+inline void *thread_in_heap(const std::atomic<uint32_t> &slot) {
     ThreadState *thread = nullptr;
-    return find_shortcut(thread) ? thread->slots[pool.heap_slot.load(std::memory_order_relaxed)]
-                                 : nullptr;
+    return find_shortcut(thread) ? thread->slots[slot.load(std::memory_order_relaxed)] : nullptr;
+}
+
+inline void announce_free(const cistern_pool &pool, const void *ptr) {
+    if (!pool.sharing.is_shareable) [[likely]]
+        return;
+    if (Companion *exports = pool.companions.get(Role::exports)) exports->freeing(ptr);
 }
 
 // The `thread` argument of the pool's ops.

@@ -1,5 +1,6 @@
 // From a spec to an open pool.
 #include "src/core/abi.hpp"
+#include "src/core/held.hpp"
 #include "src/core/locks.hpp"
 #include "src/core/log.hpp"
 #include "src/core/open_pools.hpp"
@@ -12,13 +13,17 @@
 namespace cistern::core {
 namespace {
 
-constexpr std::array<cistern_option, 6> core_keys{{
+constexpr std::array<cistern_option, 10> core_keys{{
     {sizeof(cistern_option), "pool", CISTERN_OPTION_TEXT, nullptr, "heap"},
     {sizeof(cistern_option), "limit", CISTERN_OPTION_SIZE, nullptr, nullptr},
     {sizeof(cistern_option), "name", CISTERN_OPTION_TEXT, nullptr, nullptr},
     {sizeof(cistern_option), "backing", CISTERN_OPTION_CHOICE, "moving|stable|native", "moving"},
     {sizeof(cistern_option), "streams", CISTERN_OPTION_CHOICE, "checked|declared", "checked"},
     {sizeof(cistern_option), "fallback", CISTERN_OPTION_CHOICE, "none|managed|pinned", "none"},
+    shareable_key,
+    {sizeof(cistern_option), "ipc_cache_bytes", CISTERN_OPTION_SIZE, nullptr, nullptr},
+    {sizeof(cistern_option), "ipc_cache_pages", CISTERN_OPTION_INTEGER, nullptr, "256"},
+    {sizeof(cistern_option), "ipc_timeout_ms", CISTERN_OPTION_INTEGER, nullptr, "2000"},
 }};
 
 // The kind of pool that settings ask for.
@@ -49,6 +54,27 @@ size_t read_limit(const cistern_options &options, const cistern_provider_info &i
                     kit::SizeText{info.granularity_bytes}.c_str() + "; raise it"};
 }
 
+SharingSettings read_sharing(const cistern_options &options, const cistern_provider_info &info) {
+    const size_t usual_cache_bytes = info.total_bytes != 0 ? info.total_bytes / 4 : size_t{4} << 30;
+    const SharingSettings settings{
+        .is_shareable = option_number(&options, shareable_key.key) != 0,
+        .moves_pages = std::string_view{option_text(&options, "backing")} == "moving",
+        .cache_bytes = option_text(&options, "ipc_cache_bytes") == nullptr
+                           ? usual_cache_bytes
+                           : option_number(&options, "ipc_cache_bytes"),
+        .cache_pages = option_number(&options, "ipc_cache_pages"),
+        .timeout_ms = option_number(&options, "ipc_timeout_ms")};
+    if (settings.timeout_ms == 0)
+        throw Error{CISTERN_INVALID_ARGUMENT, "ipc_timeout_ms must be at least 1"};
+    if (settings.is_shareable && info.kind != CISTERN_MEMORY_HOST &&
+        std::string_view{option_text(&options, "fallback")} != "none") {
+        throw Error{
+            CISTERN_UNSUPPORTED,
+            "managed and pinned memory cannot be exported; leave out shareable or fallback"};
+    }
+    return settings;
+}
+
 template <typename Group>
 void read_group(const cistern_pool &pool, cistern_pool_group id, Group &group) {
     const void *ops = pool.ops.get_group == nullptr ? nullptr : pool.ops.get_group(pool.state, id);
@@ -61,7 +87,11 @@ void read_group(const cistern_pool &pool, cistern_pool_group id, Group &group) {
 
 void create_state(cistern_pool &pool, const cistern_options &options) {
     const cistern_provider &provider = *pool.provider;
+    // A page means something only to the level of a stack that made it.
+    const bool exports_pages = is_present(provider.page_sharing) &&
+                               provider.page_sharing.state == provider.virtual_memory.state;
     const bool paged = is_present(provider.virtual_memory) &&
+                       (exports_pages || !pool.sharing.is_shareable) &&
                        std::string_view{option_text(&options, "backing")} != "native";
     const cistern_pool_args args{sizeof args,
                                  &services(),
@@ -69,8 +99,8 @@ void create_state(cistern_pool &pool, const cistern_options &options) {
                                  &pool,
                                  pool.limit_bytes,
                                  &provider.info,
-                                 paged ? &provider.virtual_memory : nullptr,
-                                 provider.virtual_memory.state,
+                                 paged ? &recorded_virtual_memory : nullptr,
+                                 &pool,
                                  is_present(provider.streams) ? &provider.streams : nullptr,
                                  provider.streams.state,
                                  is_present(provider.captures) ? &provider.captures : nullptr,
@@ -92,12 +122,15 @@ ProviderReference with_fallback(cistern_provider &provider, const std::string &m
     return create_fallback(provider, memory);
 }
 
-cistern_pool *create_pool(cistern_provider &provider, const PoolChoice &choice,
-                          const Settings &settings) {
-    check(check_usable(provider));
-    const cistern_provider_info &info = provider.info;
-    cistern_options options = resolve_options(settings, choice.keys, info.total_bytes);
+cistern_pool *create_pool(cistern_provider &given, const PoolChoice &choice, Settings settings) {
+    check(check_usable(given));
+    settings.try_emplace(shareable_key.key, is_shareable(given) ? "on" : "off");
+    cistern_options options = resolve_options(settings, choice.keys, given.info.total_bytes);
     options.values["pool"].text = choice.name;
+    const SharingSettings sharing = read_sharing(options, given.info);
+    const ProviderReference chosen = sharing.is_shareable ? as_shareable(given) : retain(given);
+    cistern_provider &provider = *chosen;
+    const cistern_provider_info &info = provider.info;
     const std::string name = settings.contains("name") ? settings.at("name") : "";
     const std::string canonical_spec = provider.canonical_spec + canonical_text(options);
     if (cistern_pool *shared = find_named(name, canonical_spec)) return shared;
@@ -110,6 +143,7 @@ cistern_pool *create_pool(cistern_provider &provider, const PoolChoice &choice,
     pool->limit_bytes = read_limit(options, info);
     pool->least_alignment = info.kind == CISTERN_MEMORY_HOST ? 16 : 256;
     pool->device = info.device;
+    pool->sharing = sharing;
     create_state(*pool, options);
     log(CISTERN_LOG_INFO, "opened %s", canonical_spec.c_str());
     return publish(std::move(pool));

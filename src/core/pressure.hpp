@@ -1,11 +1,16 @@
 // What the core does for an allocation that its pool could not meet.
 #pragma once
 
+#include <cistern/pressure.h>
+
 #include <optional>
 
+#include "src/core/callbacks.hpp"
 #include "src/core/pool.hpp"
 
 namespace cistern::core {
+
+using PressureCallbacks = Callbacks<cistern_pressure_callback>;
 
 // The request as the pool was given it. The result is that of the last try.
 [[gnu::cold]] cistern_status alloc_under_pressure(cistern_pool &pool, size_t size, size_t alignment,
@@ -23,8 +28,5 @@ public:
     ProviderCall(const ProviderCall &) = delete;
     ProviderCall &operator=(const ProviderCall &) = delete;
 };
-
-// In a forked child: the callbacks that other threads were in will never return.
-void forget_running_callbacks();
 
 }  // namespace cistern::core

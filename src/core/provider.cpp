@@ -29,13 +29,15 @@ bool lists_kinds(const cistern_option &key) {
     });
 }
 
-// The core reads and sets these two keys.
+// The core reads and sets these keys.
 void check_meaning(const std::string &plugin, const cistern_option &key) {
     const std::string_view name = key.key;
     if (name == "memory" && !lists_kinds(key))
         refuse_key(plugin, name, "must be a choice among host, pinned, device and managed");
     if (name == "upstream" && key.type != CISTERN_OPTION_TEXT)
         refuse_key(plugin, name, "must be text, for it holds a spec");
+    if (name == shareable_key.key)
+        refuse_key(plugin, name, "is the core's, which passes CISTERN_CREATE_SHAREABLE instead");
 }
 
 void copy_setup(const cistern_provider_setup *given, Recipe &recipe) {
@@ -76,7 +78,9 @@ ProviderReference create_named(std::string_view text, const cistern_provider_set
         throw Error{CISTERN_INVALID_ARGUMENT,
                     "auto names a pool; name a provider, or use cistern_pool_open"};
     }
-    refuse_unknown_keys(spec.settings, provider_keys(spec.provider));
+    Keys keys = provider_keys(spec.provider);
+    keys.push_back(shareable_key);
+    refuse_unknown_keys(spec.settings, keys);
     return create_provider(spec, setup);
 }
 
@@ -102,12 +106,30 @@ void find_upstream(cistern_provider &provider, cistern_options &options) {
     }
 }
 
+bool asks_to_share(const Spec &spec) {
+    const cistern_options options = resolve_options(spec.settings, {shareable_key}, 0);
+    return option_number(&options, shareable_key.key) != 0;
+}
+
+// A stack is shareable along with its upstream, unless it has left the group out.
+void settle_sharing(cistern_provider &provider, bool is_asked) {
+    const bool inherits = !provider.upstreams.empty() && is_shareable(*provider.upstreams.front());
+    provider.info.flags &= ~CISTERN_PROVIDER_SHAREABLE;
+    if (!is_asked && !(inherits && is_present(provider.sharing))) return;
+    if (cistern_provider_supports(&provider, CISTERN_FEATURE_SHARING) != CISTERN_OK)
+        throw Error{CISTERN_UNSUPPORTED,
+                    std::string{"it cannot be shareable: "} + cistern_last_error()};
+    check(provider.sharing.identify_device(provider.sharing.state, provider.device_uuid.data()));
+    provider.info.flags |= CISTERN_PROVIDER_SHAREABLE;
+}
+
 // The provider has its ops, its recipe and its upstreams.
 ProviderReference start(std::unique_ptr<cistern_provider> provider, cistern_options options) {
     std::vector<cistern_upstream> &views = provider->upstream_views;
     for (const ProviderReference &upstream : provider->upstreams)
         views.push_back(view_of(*upstream));
     const Recipe &recipe = provider->recipe;
+    const bool shares = asks_to_share(recipe.spec);
     const cistern_provider_args args{sizeof args,
                                      &services(),
                                      &options,
@@ -115,11 +137,13 @@ ProviderReference start(std::unique_ptr<cistern_provider> provider, cistern_opti
                                      recipe.spec.device,
                                      recipe.spec.sub_device,
                                      views.empty() ? nullptr : views.data(),
-                                     provider->is_observer ? CISTERN_CREATE_OBSERVER : 0};
+                                     (provider->is_observer ? CISTERN_CREATE_OBSERVER : 0) |
+                                         (shares ? CISTERN_CREATE_SHAREABLE : 0)};
     check(provider->ops.create(&args, &provider->state));
     provider->created = true;
     read_info(*provider);
     read_groups(*provider);
+    settle_sharing(*provider, shares);
     // The kind may have been left to the provider.
     options.values.try_emplace("memory",
                                cistern_options::Value{kind_names.at(provider->info.kind)});
@@ -140,6 +164,11 @@ ProviderReference create(const Spec &spec, const cistern_provider_setup *setup, 
     provider->plugin_name = plugin_name(spec.provider);
     provider->is_observer = is_observer;
     find_upstream(*provider, options);
+    if (asks_to_share(spec) && !provider->upstreams.empty()) {
+        ProviderReference &upstream = provider->upstreams.front();
+        upstream = as_shareable(*upstream);
+        provider->recipe.setup.upstream = upstream.get();
+    }
     return start(std::move(provider), std::move(options));
 }
 
@@ -197,6 +226,15 @@ ProviderReference create_fallback(cistern_provider &provider, const std::string 
         throw Error{error.status, "cannot fall back on " + memory + " memory: " + error.message};
     }
     return start(std::move(stack), {});
+}
+
+ProviderReference as_shareable(cistern_provider &provider) {
+    if (is_shareable(provider)) return retain(provider);
+    const Recipe &recipe = without_fallback(provider).recipe;
+    Spec spec = recipe.spec;
+    spec.settings[shareable_key.key] = "on";
+    spec.settings.erase("upstream");
+    return create_provider(spec, &recipe.setup);
 }
 
 const cistern_provider &lowest(const cistern_provider &provider) {

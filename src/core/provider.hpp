@@ -2,6 +2,7 @@
 
 #include <cistern/plugin/plugin.h>
 
+#include <array>
 #include <atomic>
 #include <list>
 #include <memory>
@@ -58,7 +59,12 @@ struct cistern_provider {
     cistern::core::Group<cistern_peer_ops> peers{};
     cistern::core::Group<cistern_fallback_ops> fallback{};
     cistern::core::Group<cistern_capture_ops> captures{};
+    cistern::core::Group<cistern_sharing_ops> sharing{};
+    cistern::core::Group<cistern_page_sharing_ops> page_sharing{};
+    cistern::core::Group<cistern_dma_buf_ops> dma_buf{};
     const void *scope = nullptr;  // see cistern_classification_ops
+    cistern_sharing_info sharing_info{};
+    std::array<unsigned char, 16> device_uuid{};  // only if it is shareable
 
     bool is_observer = false;
     // Came through a fork and belongs to the parent, so none of its ops may be called.
@@ -80,6 +86,25 @@ bool is_present(const Ops &group) {
     return group.struct_size != 0;
 }
 
+inline bool is_shareable(const cistern_provider &provider) {
+    return (provider.info.flags & CISTERN_PROVIDER_SHAREABLE) != 0;
+}
+
+// Of memory that the provider has given out or reserved.
+inline cistern_memory_kind kind_at(const cistern_provider &provider, const void *ptr) {
+    const auto &fallback = provider.fallback;
+    return is_present(fallback) ? fallback.kind_at(fallback.state, ptr) : provider.info.kind;
+}
+
+// As an export gets it.
+inline cistern_ticket blank_ticket(size_t size) {
+    return {sizeof(cistern_ticket), size, 0, -1, {}};
+}
+
+// It is the core's, and both providers and pools take it.
+inline constexpr cistern_option shareable_key{sizeof(cistern_option), "shareable",
+                                              CISTERN_OPTION_BOOLEAN, nullptr, nullptr};
+
 // The functions that make a provider throw Error.
 
 // Passes over settings that are not the provider's.
@@ -90,6 +115,9 @@ ProviderReference create_observer(const std::string &name);
 
 // The provider, which has device memory, with the named kind behind it.
 ProviderReference create_fallback(cistern_provider &provider, const std::string &memory);
+
+// Itself if it is shareable, or else one like it that is.
+ProviderReference as_shareable(cistern_provider &provider);
 
 // The bottom of its stack, or itself.
 const cistern_provider &lowest(const cistern_provider &provider);

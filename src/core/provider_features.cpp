@@ -84,6 +84,9 @@ void read_groups(cistern_provider &provider) {
     });
     if (is_present(provider.classification))
         provider.scope = provider.classification.scope(provider.classification.state);
+    provider.sharing_info.struct_size = sizeof provider.sharing_info;
+    if (is_present(provider.sharing))
+        provider.sharing.describe(provider.sharing.state, &provider.sharing_info);
 }
 
 const cistern_provider &capacity_source(const cistern_provider &provider) {

@@ -17,6 +17,9 @@ void visit_groups(Visit visit) {
     visit.template operator()<&cistern_provider::peers>(CISTERN_FEATURE_PEERS);
     visit.template operator()<&cistern_provider::fallback>(CISTERN_FEATURE_FALLBACK);
     visit.template operator()<&cistern_provider::captures>(CISTERN_FEATURE_CAPTURES);
+    visit.template operator()<&cistern_provider::sharing>(CISTERN_FEATURE_SHARING);
+    visit.template operator()<&cistern_provider::page_sharing>(CISTERN_FEATURE_PAGE_SHARING);
+    visit.template operator()<&cistern_provider::dma_buf>(CISTERN_FEATURE_DMA_BUF);
 }
 
 // Both throw Error.

@@ -4,6 +4,7 @@
 #include "src/core/open_pools.hpp"
 #include "src/core/pressure.hpp"
 #include "src/core/provider.hpp"
+#include "src/core/regions.hpp"
 #include "src/core/threads.hpp"
 #include "src/platform/library.hpp"
 #include "src/platform/process.hpp"
@@ -11,8 +12,9 @@
 namespace cistern::core {
 namespace {
 
-constexpr std::array inner_locks{&locks::tables, &locks::loader, &locks::log, &locks::address_map,
-                                 &locks::bookkeeping};
+constexpr std::array inner_locks{&locks::exports,     &locks::imports,    &locks::regions,
+                                 &locks::tables,      &locks::loader,     &locks::log,
+                                 &locks::address_map, &locks::bookkeeping};
 
 constinit std::atomic<bool> pinned{false};
 
@@ -33,7 +35,8 @@ void after_fork_in_child() {
     mark_inherited_providers();
     mark_inherited_pools();
     forget_other_threads();
-    forget_running_callbacks();
+    PressureCallbacks::forget_running();
+    RegionCallbacks::forget_running();
 }
 
 }  // namespace

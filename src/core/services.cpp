@@ -20,10 +20,11 @@ void host_capacity(size_t *total_bytes, size_t *available_bytes) {
 
 cistern_status insert_with_kind(cistern_pool *owner, void *base, size_t size, void *cookie,
                                 const cistern_range **range) {
-    const auto &fallback = owner->provider->fallback;
-    const cistern_memory_kind kind =
-        is_present(fallback) ? fallback.kind_at(fallback.state, base) : owner->provider->info.kind;
-    return range_insert(owner, kind, base, size, cookie, range);
+    return range_insert(owner, kind_at(*owner->provider, base), base, size, cookie, range);
+}
+
+int is_pinned(const cistern_pool *owner, const void *base, size_t size) {
+    return owner->regions.is_pinned(reinterpret_cast<uintptr_t>(base), size) ? 1 : 0;
 }
 
 constexpr cistern_services make_services(void (*fence_threads)()) {
@@ -44,6 +45,7 @@ constexpr cistern_services make_services(void (*fence_threads)()) {
         .page_release = page_release,
         .held_bytes = held_bytes,
         .room_bytes = room_bytes,
+        .is_pinned = is_pinned,
         .count_moved_page = [](cistern_pool *owner) { ++owner->moved_pages; },
         .range_insert = insert_with_kind,
         .range_remove = range_remove,

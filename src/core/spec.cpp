@@ -64,12 +64,10 @@ Settings parse_settings(std::string_view text) {
     Settings settings;
     do {
         const std::string key = folded(take_until(text, ",="));
-        if (!take(text, '=')) {
-            if (key.empty()) continue;
-            refuse(quoted(key) + " has no value; write key=value");
-        }
+        const bool has_value = take(text, '=');
+        if (key.empty() && !has_value) continue;
         if (key.empty()) refuse("a value has no key; write key=value");
-        std::string value = take_value(text, key);
+        std::string value = has_value ? take_value(text, key) : key == "shareable" ? "on" : "";
         if (value.empty()) refuse(quoted(key) + " has no value; write key=value");
         if (!settings.emplace(key, std::move(value)).second) {
             refuse("the key " + quoted(key) + " is given twice");

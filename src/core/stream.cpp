@@ -46,6 +46,7 @@ inline cistern_status alloc_in(cistern_pool &pool, void *thread, size_t size, si
 
 inline cistern_status free_in(const MappedRange &found, void *thread, void *ptr, void *stream) {
     const cistern_pool &pool = *found.owner;
+    announce_free(pool, ptr);
     const cistern_status status = pool.streams.free(pool.state, thread, &found.range, ptr, stream);
     return status == CISTERN_UNKNOWN_POINTER ? refuse_pointer(ptr, "cistern_free_async") : status;
 }
@@ -62,7 +63,8 @@ inline cistern_status free_in(const MappedRange &found, void *thread, void *ptr,
     if (ptr == nullptr) return CISTERN_OK;
     const MappedRange *found = find_range(ptr);
     const PoolMode mode = found == nullptr ? PoolMode::closed : found->owner->mode.load();
-    if (mode == PoolMode::closed) return refuse_pointer(ptr, "cistern_free_async");
+    if (mode == PoolMode::closed || mode == PoolMode::guests)
+        return refuse_pointer(ptr, "cistern_free_async");
     cistern_pool &pool = *found->owner;
     if (mode == PoolMode::inherited || !is_present(pool.streams))
         return free_without_order(*pool.provider, ptr, stream);
@@ -106,7 +108,7 @@ using namespace cistern::core;
 
 [[gnu::flatten]] cistern_status cistern_free_async(void *ptr, void *stream) {
     const MappedRange *nearest = nearest_range(ptr);
-    void *thread = nearest == nullptr ? nullptr : thread_in_heap(*nearest->owner);
+    void *thread = nearest == nullptr ? nullptr : thread_in_heap(nearest->owner->free_slot);
     if (thread != nullptr && cistern::heap::free_cached_on(nearest->owner->state, thread,
                                                            nearest->range.cookie, ptr, stream))
         return CISTERN_OK;

@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include <chrono>
+#include <csignal>
 #include <cstdlib>
-#include <thread>
 
 namespace cistern::platform {
 namespace {
@@ -40,6 +40,23 @@ bool on_thread_exit(void (*hook)(void *value)) {
 
 bool watch_thread(void *value) {
     return pthread_setspecific(exit_key, value) == 0;
+}
+
+std::thread start_quiet_thread(const char *name, std::function<void()> body) {
+    // A new thread starts with its creator's mask.
+    struct Silence {
+        Silence() {
+            sigset_t all;
+            sigfillset(&all);
+            pthread_sigmask(SIG_SETMASK, &all, &before);
+        }
+        ~Silence() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
+        sigset_t before{};
+    } const silence;
+    return std::thread{[name, body = std::move(body)] {
+        pthread_setname_np(pthread_self(), name);
+        body();
+    }};
 }
 
 bool enable_fence_threads() {

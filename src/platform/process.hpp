@@ -4,6 +4,8 @@
 #include <pthread.h>
 
 #include <cstdint>
+#include <functional>
+#include <thread>
 
 namespace cistern::platform {
 
@@ -18,6 +20,9 @@ bool on_fork(void (*prepare)(), void (*parent)(), void (*child)());
 // After on_thread_exit, a thread that calls watch_thread has hook(value) called when it exits.
 bool on_thread_exit(void (*hook)(void *value));
 bool watch_thread(void *value);
+
+// A thread that takes none of the program's signals. Throws std::system_error.
+std::thread start_quiet_thread(const char *name, std::function<void()> body);
 
 // Never 0 or 1, and unique among running threads.
 inline uintptr_t thread_key() {

@@ -69,7 +69,7 @@ TEST_F(Info, ListsEachDeviceWithItsMemoryKindsAndTheDriver) {
           "\n    device: 80.0 GiB in units of 2.0 MiB\n      virtual_memory, streams, transfers, ",
           "classification, hints, registration, peers", "\nhip: ", "\nlevel_zero: ",
           "\n    pinned: ", "\n    managed: ", "\nos: needs no driver\n",
-          "\n    host: ", ", captures: unavailable: os is ", "\nauto: cuda:0\n"}) {
+          "\n    host: ", ", captures, dma_buf: unavailable: os is ", "\nauto: cuda:0\n"}) {
         EXPECT_TRUE(contains(outcome.output, part));
     }
 }

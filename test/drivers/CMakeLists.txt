@@ -1,9 +1,9 @@
 add_library(simulated_gpu OBJECT
   gpu/captures.cpp gpu/contents.cpp gpu/contexts.cpp gpu/driver.cpp gpu/hint_map.cpp
-  gpu/machine.cpp gpu/memory.cpp gpu/reach.cpp gpu/scheduler.cpp gpu/streams.cpp)
+  gpu/machine.cpp gpu/memory.cpp gpu/reach.cpp gpu/scheduler.cpp gpu/sharing.cpp gpu/streams.cpp)
 add_library(simulated_cuda_face OBJECT
   cuda/devices.cpp cuda/errors.cpp cuda/graphs.cpp cuda/memory.cpp cuda/reach.cpp
-  cuda/streams.cpp)
+  cuda/sharing.cpp cuda/streams.cpp)
 cistern_configure_target(simulated_gpu)
 cistern_configure_target(simulated_cuda_face)
 

@@ -28,6 +28,7 @@ struct Resources {
     size_t pages = 0;
     size_t rdma_pages = 0;  // among pages
     size_t mappings = 0;
+    size_t imports = 0;    // plain allocations that were opened
     size_t abandoned = 0;  // streams, events and memory that went down with their context
     size_t bytes = 0;      // in allocations and pages
 

@@ -13,6 +13,12 @@ enum class Order {
     eager,   // as soon as nothing holds it back
 };
 
+// Who closes the descriptor that Level Zero exports.
+enum class ExportedFile { driver_keeps_one, fresh_each_time };
+
+// What Level Zero does with the descriptor that it imports.
+enum class ImportedFile { closes_at_once, closes_at_free, borrows, leaks_a_copy };
+
 // The defaults are a discrete GPU with a current driver.
 struct Profile {
     int device_count = 2;
@@ -33,6 +39,14 @@ struct Profile {
     bool context_events = true;           // one event can stand behind all of a context's work
     bool always_needs_a_context = false;  // even to describe a stream or to reserve addresses
     int level_zero_minor = 14;            // of its API
+
+    // Device N is physical device first_device + N * device_step, in every process.
+    int first_device = 0;
+    int device_step = 1;
+    bool page_descriptors = true;
+    bool dma_buf = true;
+    ExportedFile exported_file = ExportedFile::driver_keeps_one;
+    ImportedFile imported_file = ImportedFile::closes_at_once;
 };
 
 inline constexpr Profile discrete{};

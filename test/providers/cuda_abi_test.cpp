@@ -33,6 +33,10 @@ SAME_TYPE(RangeAttribute, CUmem_range_attribute);
 SAME_TYPE(Location, CUmemLocation);
 SAME_TYPE(PageProperties, CUmemAllocationProp);
 SAME_TYPE(Access, CUmemAccessDesc);
+SAME_TYPE(PageHandleType, CUmemAllocationHandleType);
+SAME_TYPE(RangeHandleType, CUmemRangeHandleType);
+SAME_TYPE(DeviceUuid, CUuuid);
+SAME_TYPE(IpcHandle, CUipcMemHandle);
 template <>
 struct Translate<ours::GraphEdge> : std::type_identity<CUgraphEdgeData> {};
 
@@ -79,6 +83,12 @@ SAME_VALUE(DeviceAttribute::virtual_memory,
            CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED);
 SAME_VALUE(DeviceAttribute::rdma_pages,
            CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED);
+SAME_VALUE(DeviceAttribute::page_descriptors,
+           CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED);
+SAME_VALUE(DeviceAttribute::dma_buf, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED);
+SAME_VALUE(PageHandleType::descriptor, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
+SAME_VALUE(RangeHandleType::dma_buf, CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD);
+SAME_VALUE(ipc_lazy_peer_access, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
 SAME_VALUE(PointerAttribute::memory_type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE);
 SAME_VALUE(PointerAttribute::is_managed, CU_POINTER_ATTRIBUTE_IS_MANAGED);
 SAME_VALUE(PointerAttribute::device_ordinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL);

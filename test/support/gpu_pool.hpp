@@ -16,7 +16,8 @@ inline void expect_driver_left_clean(Gpu &gpu) {
     EXPECT_TRUE(left == simulated::Resources{})
         << left.contexts << " contexts, " << left.streams << " streams, " << left.events
         << " events, " << left.registrations << " registrations, " << left.reservations
-        << " reservations, " << left.bytes << " bytes, " << left.abandoned << " abandoned";
+        << " reservations, " << left.imports << " imports, " << left.bytes << " bytes, "
+        << left.abandoned << " abandoned";
 }
 
 // Destroys a stream as a program must: with streams=checked, behind the pool's back.

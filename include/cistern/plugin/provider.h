@@ -138,6 +138,61 @@ typedef struct cistern_capture_ops {
     cistern_status (*watch)(void *provider, void *stream, void (*gone)(void *data), void *data);
 } cistern_capture_ops;
 
+/* What another process needs to map one page or plain allocation. The core carries it across, and
+ * owns the descriptor on both sides: an export gives a new one, and an import borrows it. An export
+ * gets the struct with no descriptor, offset 0 and the size that is asked for. */
+typedef struct cistern_ticket {
+    size_t struct_size;
+    size_t size;        /* of all that the importer maps */
+    size_t offset;      /* where in that the exported address is */
+    int32_t descriptor; /* -1 if there is none */
+    unsigned char bytes[128];
+} cistern_ticket;
+
+typedef struct cistern_sharing_info {
+    size_t struct_size;
+    char family[16]; /* providers with the same bytes here take each other's tickets */
+    uint64_t flags;
+} cistern_sharing_info;
+
+/* The exporting process cannot open its own plain allocations, and so uses them in place. */
+#define CISTERN_SHARING_NOT_WITH_ITSELF UINT64_C(1)
+
+/* CISTERN_FEATURE_SHARING. Only a provider that was created with CISTERN_CREATE_SHAREABLE is asked
+ * to export, on the core's helper thread. Any may be asked to import. A UUID has 16 bytes. */
+typedef struct cistern_sharing_ops {
+    size_t struct_size;
+    /* It calls no driver. */
+    void (*describe)(void *provider, cistern_sharing_info *info);
+    cistern_status (*identify_device)(void *provider, unsigned char *uuid);
+    /* CISTERN_UNSUPPORTED unless it sees that device, and its own can reach that one's memory. */
+    cistern_status (*find_device)(void *provider, const unsigned char *uuid, int32_t *device);
+    /* The range lies in one allocation. Exporting it again must not add to what is held. */
+    cistern_status (*export_segment)(void *provider, void *ptr, size_t size,
+                                     cistern_ticket *ticket);
+    cistern_status (*open_segment)(void *provider, const cistern_ticket *ticket, void **base);
+    cistern_status (*close_segment)(void *provider, void *base, size_t size);
+} cistern_sharing_ops;
+
+/* CISTERN_FEATURE_PAGE_SHARING. It needs the sharing group. Unless one provider has both this and
+ * the virtual memory group, a shareable pool takes plain allocations. */
+typedef struct cistern_page_sharing_ops {
+    size_t struct_size;
+    cistern_status (*export_page)(void *provider, cistern_page page, cistern_ticket *ticket);
+    /* For the importer, and as in the virtual memory group. */
+    cistern_status (*reserve)(void *provider, size_t size, void **base);
+    cistern_status (*unreserve)(void *provider, void *base, size_t size);
+    cistern_status (*map)(void *provider, void *address, const cistern_ticket *ticket);
+    cistern_status (*unmap)(void *provider, void *address, size_t size);
+} cistern_page_sharing_ops;
+
+/* CISTERN_FEATURE_DMA_BUF */
+typedef struct cistern_dma_buf_ops {
+    size_t struct_size;
+    /* Of one plain allocation, or a run of whole pages. It sets the descriptor, and the offset. */
+    cistern_status (*export_range)(void *provider, void *ptr, size_t size, cistern_ticket *ticket);
+} cistern_dma_buf_ops;
+
 /* The provider that a stacked one wraps: upstream->ops->alloc(upstream->provider, size, &ptr).
  *
  * ops has alloc, free, get_group and available, and nothing else. They serve what the upstream
@@ -166,6 +221,8 @@ typedef struct cistern_provider_args {
 
 /* In flags, for the GPU providers alone: it will only classify, and must not start the driver. */
 #define CISTERN_CREATE_OBSERVER UINT64_C(1)
+/* All its memory is to be exportable. A provider with the sharing group sees to that, or fails. */
+#define CISTERN_CREATE_SHAREABLE UINT64_C(2)
 
 typedef struct cistern_provider_ops {
     size_t struct_size;

@@ -74,6 +74,10 @@ typedef struct cistern_services {
     /* The most that the provider could give now; SIZE_MAX unless it is known for sure. */
     size_t (*room_bytes)(const cistern_pool *owner);
 
+    /* Whether the program has pinned a page or segment that the range touches. The core refuses to
+     * unmap or free that one, with CISTERN_BUSY. Memory with no live block gets no new pin. */
+    int (*is_pinned)(const cistern_pool *owner, const void *base, size_t size);
+
     /* Adds one to moved_pages in the statistics. */
     void (*count_moved_page)(cistern_pool *owner);
 

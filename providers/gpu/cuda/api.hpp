@@ -51,7 +51,9 @@ enum class DeviceAttribute : unsigned {
     managed_memory = 83,
     concurrent_managed_access = 89,
     virtual_memory = 102,
+    page_descriptors = 103,
     rdma_pages = 110,
+    dma_buf = 124,
 };
 
 enum class PointerAttribute : unsigned { memory_type = 2, is_managed = 8, device_ordinal = 9 };
@@ -61,6 +63,8 @@ enum class CaptureStatus : unsigned { none = 0, active = 1, invalidated = 2 };
 // cistern_advice has the same values.
 enum class Advice : unsigned {};
 enum class Granularity : unsigned { minimum = 0 };
+enum class PageHandleType : unsigned { descriptor = 1 };
+enum class RangeHandleType : unsigned { dma_buf = 1 };
 
 inline constexpr uintptr_t legacy_stream = 1;
 inline constexpr uintptr_t per_thread_stream = 2;
@@ -75,6 +79,15 @@ inline constexpr unsigned location_host = 2;
 inline constexpr Device device_cpu = -1;
 inline constexpr unsigned allocation_pinned = 1;
 inline constexpr unsigned access_read_write = 3;
+inline constexpr unsigned ipc_lazy_peer_access = 1;
+
+struct DeviceUuid {
+    std::array<unsigned char, 16> bytes;
+};
+
+struct IpcHandle {
+    std::array<unsigned char, 64> bytes;
+};
 
 struct Location {
     unsigned type;
@@ -177,6 +190,16 @@ inline void *to_pointer(Address address) noexcept {
     X(registration, cuMemHostUnregister, (void *))                                                 \
     X(peers, cuDeviceCanAccessPeer, (int *, Device, Device))                                       \
     X(peers, cuCtxEnablePeerAccess, (Context, unsigned))                                           \
+    X(sharing, cuDeviceGetUuid_v2, (DeviceUuid *, Device))                                         \
+    X(sharing, cuMemGetAddressRange_v2, (Address *, size_t *, Address))                            \
+    X(sharing, cuIpcGetMemHandle, (IpcHandle *, Address))                                          \
+    X(sharing, cuIpcOpenMemHandle_v2, (Address *, IpcHandle, unsigned))                            \
+    X(sharing, cuIpcCloseMemHandle, (Address))                                                     \
+    X(page_sharing, cuMemExportToShareableHandle,                                                  \
+      (void *, PageHandle, PageHandleType, unsigned long long))                                    \
+    X(page_sharing, cuMemImportFromShareableHandle, (PageHandle *, void *, PageHandleType))        \
+    X(dma_buf, cuMemGetHandleForAddressRange,                                                      \
+      (void *, Address, size_t, RangeHandleType, unsigned long long))                              \
     X(nothing, cuMemcpyPeerAsync, (Address, Context, Address, Context, size_t, Stream))            \
     X(captures, cuStreamGetCaptureInfo_v3,                                                         \
       (Stream, CaptureStatus *, uint64_t *, Graph *, const GraphNode **, const GraphEdge **,       \

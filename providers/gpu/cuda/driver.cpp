@@ -2,6 +2,7 @@
 #include <cistern/cuda.h>
 
 #include <atomic>
+#include <cstring>
 #include <new>
 
 #include "providers/gpu/cuda/functions.hpp"
@@ -44,7 +45,10 @@ public:
                     return has(DeviceAttribute::concurrent_managed_access,
                                facts.concurrent_managed_access);
                 })
+                .then([&] { return has(DeviceAttribute::page_descriptors, facts.shares_pages); })
+                .then([&] { return has(DeviceAttribute::dma_buf, facts.dma_buf); })
                 .then([&] { return has(DeviceAttribute::rdma_pages, rdma); });
+        facts.shares_pages = has_page_descriptors_ = facts.shares_pages && facts.virtual_memory;
         facts.managed_migrates = facts.concurrent_managed_access && !facts.integrated;
         facts.aliases_pages = facts.virtual_memory;
         rdma_pages_ = rdma;
@@ -58,9 +62,15 @@ public:
         });
     }
 
-    Result can_reach(int peer, bool &reaches) noexcept override {
+    Result can_reach(int accessor, int owner, bool &reaches) noexcept override {
         return fetch<int>(reaches,
-                          [&](int *out) { return cuDeviceCanAccessPeer(out, peer, device_); });
+                          [&](int *out) { return cuDeviceCanAccessPeer(out, accessor, owner); });
+    }
+    Result device_uuid(int device, Uuid &uuid) noexcept override {
+        DeviceUuid found{};
+        const Result result = cuDeviceGetUuid_v2(&found, device);
+        uuid = found.bytes;
+        return result;
     }
 
     // Managed memory has the device type too, so the type alone does not tell.
@@ -170,6 +180,44 @@ public:
     }
     // The access stays, since the rest of the process may have come to rely on it.
     Result release_peer(int peer) noexcept override { return cuDevicePrimaryCtxRelease_v2(peer); }
+
+    void make_shareable() noexcept override { exports_pages_ = has_page_descriptors_; }
+    Result find_allocation(void *ptr, void *&base, size_t &size) noexcept override {
+        return fetch<Address>(base, [&](Address *out) {
+            return cuMemGetAddressRange_v2(out, &size, to_address(ptr));
+        });
+    }
+    Result export_allocation(void *base, cistern_ticket &ticket) noexcept override {
+        IpcHandle handle{};
+        const Result result = cuIpcGetMemHandle(&handle, to_address(base));
+        std::memcpy(ticket.bytes, &handle, sizeof handle);
+        return result;
+    }
+    Result open_allocation(const cistern_ticket &ticket, void *&base) noexcept override {
+        IpcHandle handle{};
+        std::memcpy(&handle, ticket.bytes, sizeof handle);
+        return fetch<Address>(base, [&](Address *out) {
+            return cuIpcOpenMemHandle_v2(out, handle, ipc_lazy_peer_access);
+        });
+    }
+    Result close_allocation(void *base) noexcept override {
+        return cuIpcCloseMemHandle(to_address(base));
+    }
+    Result export_page(cistern_page page, int &descriptor) noexcept override {
+        return fetch<int>(descriptor, [&](int *out) {
+            return cuMemExportToShareableHandle(out, page, PageHandleType::descriptor, 0);
+        });
+    }
+    Result import_page(int descriptor, cistern_page &page) noexcept override {
+        void *number = reinterpret_cast<void *>(static_cast<uintptr_t>(descriptor));
+        return fetch<PageHandle>(page, [&](PageHandle *out) {
+            return cuMemImportFromShareableHandle(out, number, PageHandleType::descriptor);
+        });
+    }
+    Result export_dma_buf(void *ptr, size_t size, cistern_ticket &ticket) noexcept override {
+        return cuMemGetHandleForAddressRange(&ticket.descriptor, to_address(ptr), size,
+                                             RangeHandleType::dma_buf, 0);
+    }
 
     Result prefetch(const void *ptr, size_t size, int device, void *stream) noexcept override {
         static_assert(device_cpu == CISTERN_DEVICE_HOST);
@@ -294,6 +342,8 @@ private:
     [[nodiscard]] PageProperties page_properties(bool rdma) const noexcept {
         PageProperties properties{};
         properties.type = allocation_pinned;
+        properties.handle_types =
+            exports_pages_ ? static_cast<unsigned>(PageHandleType::descriptor) : 0;
         properties.location = location_;
         properties.rdma_capable = rdma ? 1 : 0;
         return properties;
@@ -302,6 +352,8 @@ private:
     Device device_ = 0;
     Location location_{location_device, 0};
     std::atomic<bool> rdma_pages_{false};
+    bool has_page_descriptors_ = false;
+    bool exports_pages_ = false;
 };
 
 constexpr std::array<const char *, 1> sonames{"libcuda.so.1"};
@@ -318,6 +370,7 @@ constexpr Vendor vendor{
     .relaxed_capture_mode = static_cast<unsigned>(CaptureMode::relaxed),
     .driver_bytes = sizeof(CudaDriver),
     .construct_driver = [](void *memory) -> Driver * { return new (memory) CudaDriver; },
+    .sharing = {sizeof(cistern_sharing_info), "cuda", CISTERN_SHARING_NOT_WITH_ITSELF},
 };
 
 constexpr cistern_plugin plugin{sizeof plugin, CISTERN_PLUGIN_ABI_VERSION, "cuda",

@@ -58,6 +58,7 @@ enum class CaptureStatus : unsigned { none = 0, active = 1, invalidated = 2 };
 enum class Advice : unsigned { coarse_grain = 100 };
 enum class CopyKind : unsigned { inferred = 4 };
 enum class Granularity : unsigned { minimum = 0 };
+enum class RangeHandleType : unsigned { dma_buf = 1 };
 
 inline constexpr uintptr_t legacy_stream = 1;
 inline constexpr uintptr_t per_thread_stream = 2;
@@ -72,6 +73,19 @@ inline constexpr unsigned location_device = 1;
 inline constexpr int device_cpu = -1;
 inline constexpr unsigned allocation_pinned = 1;
 inline constexpr unsigned access_read_write = 3;
+
+// The one flag that hipIpcOpenMemHandle takes, which HIP 6 renumbered.
+constexpr unsigned ipc_lazy_peer_access(int version) noexcept {
+    return version < release(6) ? 0 : 1;
+}
+
+struct DeviceUuid {
+    std::array<unsigned char, 16> bytes;
+};
+
+struct IpcHandle {
+    std::array<unsigned char, 64> bytes;
+};
 
 // The values of PointerAttributes::type, which HIP 6 renumbered.
 struct MemoryTypes {
@@ -165,6 +179,11 @@ struct PageProperties {
     X(peers, hipDeviceEnablePeerAccess, (int, unsigned))                                           \
     X(captures, hipStreamGetCaptureInfo_v2,                                                        \
       (Stream, CaptureStatus *, unsigned long long *, Graph *, const GraphNode **, size_t *))      \
+    X(sharing, hipDeviceGetUuid, (DeviceUuid *, int))                                              \
+    X(sharing, hipMemGetAddressRange, (void **, size_t *, void *))                                 \
+    X(sharing, hipIpcGetMemHandle, (IpcHandle *, void *))                                          \
+    X(sharing, hipIpcOpenMemHandle, (void **, IpcHandle, unsigned))                                \
+    X(sharing, hipIpcCloseMemHandle, (void *))                                                     \
     X(nothing, hipInit, (unsigned))                                                                \
     X(nothing, hipPeekAtLastError, ())                                                             \
     X(nothing, hipDeviceGetName, (char *, int, int))                                               \
@@ -174,12 +193,14 @@ struct PageProperties {
     X(nothing, hipFreeHost, (void *))                                                              \
     X(nothing, hipMemsetAsync, (void *, int, size_t, Stream))
 
-// Those that 5.2 lacks. The last came during HIP 7.
+// Those that 5.2 lacks. The last two came with HIP 7, or during it.
 #define CISTERN_HIP_NEWER_FUNCTIONS(X)                                                             \
     X(streams, hipStreamGetDevice, (Stream, int *))                                                \
     X(nothing, hipUserObjectCreate, (UserObject *, void *, HostFunction, unsigned, unsigned))      \
     X(nothing, hipUserObjectRelease, (UserObject, unsigned))                                       \
     X(nothing, hipGraphRetainUserObject, (Graph, UserObject, unsigned, unsigned))                  \
+    X(dma_buf, hipMemGetHandleForAddressRange,                                                     \
+      (void *, void *, size_t, RangeHandleType, unsigned long long))                               \
     X(nothing, hipStreamGetId, (Stream, unsigned long long *))
 
 // X(result, exported name, parameter): those that return no Status.

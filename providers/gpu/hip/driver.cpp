@@ -2,6 +2,7 @@
 #include <cistern/hip.h>
 
 #include <cstdio>
+#include <cstring>
 #include <new>
 
 #include "providers/gpu/hip/functions.hpp"
@@ -78,6 +79,7 @@ public:
                 })
                 .then([&] { return has(DeviceAttribute::pageable_memory_access, retries_faults); })
                 .then([&] { return ask_virtual_memory(facts); });
+        facts.dma_buf = true;
         facts.managed_migrates =
             facts.concurrent_managed_access && retries_faults && !facts.integrated;
         return result;
@@ -90,9 +92,15 @@ public:
         });
     }
 
-    Result can_reach(int peer, bool &reaches) noexcept override {
+    Result can_reach(int accessor, int owner, bool &reaches) noexcept override {
         return fetch<int>(
-            reaches, [&](int *out) { return call(hipDeviceCanAccessPeer, out, peer, device_); });
+            reaches, [&](int *out) { return call(hipDeviceCanAccessPeer, out, accessor, owner); });
+    }
+    Result device_uuid(int device, Uuid &uuid) noexcept override {
+        DeviceUuid found{};
+        const Result result = call(hipDeviceGetUuid, &found, device);
+        uuid = found.bytes;
+        return result;
     }
 
     // Of an address that it does not know, HIP says "invalid value" or gives a type of its own.
@@ -192,6 +200,29 @@ public:
     }
     // The access stays, since the rest of the process may have come to rely on it.
     Result release_peer(int /*peer*/) noexcept override { return {}; }
+
+    // Pages are not shared: how their import takes its descriptor changed during HIP 7.
+    Result find_allocation(void *ptr, void *&base, size_t &size) noexcept override {
+        return call(hipMemGetAddressRange, &base, &size, ptr);
+    }
+    Result export_allocation(void *base, cistern_ticket &ticket) noexcept override {
+        IpcHandle handle{};
+        const Result result = call(hipIpcGetMemHandle, &handle, base);
+        std::memcpy(ticket.bytes, &handle, sizeof handle);
+        return result;
+    }
+    Result open_allocation(const cistern_ticket &ticket, void *&base) noexcept override {
+        IpcHandle handle{};
+        std::memcpy(&handle, ticket.bytes, sizeof handle);
+        return call(hipIpcOpenMemHandle, &base, handle, ipc_lazy_peer_access(version()));
+    }
+    Result close_allocation(void *base) noexcept override {
+        return call(hipIpcCloseMemHandle, base);
+    }
+    Result export_dma_buf(void *ptr, size_t size, cistern_ticket &ticket) noexcept override {
+        return call(hipMemGetHandleForAddressRange, &ticket.descriptor, ptr, size,
+                    RangeHandleType::dma_buf, 0U);
+    }
 
     Result prefetch(const void *ptr, size_t size, int device, void *stream) noexcept override {
         static_assert(device_cpu == CISTERN_DEVICE_HOST);
@@ -387,6 +418,7 @@ constexpr Vendor vendor{
     .relaxed_capture_mode = static_cast<unsigned>(CaptureMode::relaxed),
     .driver_bytes = sizeof(HipDriver),
     .construct_driver = [](void *memory) -> Driver * { return new (memory) HipDriver; },
+    .sharing = {sizeof(cistern_sharing_info), "hip", CISTERN_SHARING_NOT_WITH_ITSELF},
     .options = keys,
 };
 

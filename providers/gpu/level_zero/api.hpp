@@ -42,6 +42,7 @@ enum class Type : unsigned {
     queue_group_properties = 0x6,
     memory_properties = 0x7,
     access_properties = 0x8,
+    external_memory_properties = 0xc,
     context = 0xd,
     queue = 0xe,
     event_pool = 0x10,
@@ -49,6 +50,9 @@ enum class Type : unsigned {
     device_allocation = 0x15,
     host_allocation = 0x16,
     allocation_properties = 0x17,
+    exportable = 0x18,
+    import_file = 0x19,
+    export_file = 0x1a,
     page = 0x20,
     free = 0x1000a,
     relaxed_limits = 0x20001,
@@ -79,6 +83,7 @@ inline constexpr unsigned event_scope_host = 4;
 inline constexpr unsigned relax_largest_size = 1;
 inline constexpr unsigned free_blocking = 1;
 inline constexpr unsigned free_deferred = 2;
+inline constexpr unsigned external_dma_buf = 2;
 inline constexpr uint64_t forever = UINT64_MAX;
 
 inline constexpr const char *free_policies_extension = "ZE_extension_memory_free_policies";
@@ -102,7 +107,8 @@ struct DeviceProperties {
     uint32_t sub_device_id = 0;
     uint32_t clock_rate = 0;
     uint64_t largest_allocation_bytes = 0;
-    std::array<uint32_t, 16> topology_timers_and_uuid{};
+    std::array<uint32_t, 12> topology_and_timers{};
+    std::array<unsigned char, 16> uuid{};
     Name name{};
 };
 
@@ -130,6 +136,14 @@ struct AccessProperties {
     uint32_t shared = 0;
     uint32_t shared_across_devices = 0;
     uint32_t system = 0;
+};
+
+struct ExternalMemoryProperties {
+    Type type = Type::external_memory_properties;
+    void *next = nullptr;
+    uint32_t imports = 0;
+    uint32_t exports = 0;
+    std::array<uint32_t, 2> for_images{};
 };
 
 struct QueueGroupProperties {
@@ -160,6 +174,18 @@ using ContextDescriptor = Flags<Type::context>;
 using HostDescriptor = Flags<Type::host_allocation>;
 using FreeDescriptor = Flags<Type::free>;
 using RelaxedLimits = Flags<Type::relaxed_limits>;
+using Exportable = Flags<Type::exportable>;
+
+template <Type Own>
+struct File {
+    Type type = Own;
+    const void *next = nullptr;
+    uint32_t flags = external_dma_buf;
+    int descriptor = -1;
+};
+
+using ImportFile = File<Type::import_file>;
+using ExportFile = File<Type::export_file>;
 
 struct DeviceDescriptor {
     Type type = Type::device_allocation;
@@ -250,6 +276,8 @@ struct EventDescriptor {
     X(hints, zeCommandListAppendMemoryPrefetch, (List, const void *, size_t))                      \
     X(hints, zeCommandListAppendMemAdvise, (List, Device, const void *, size_t, Advice))           \
     X(peers, zeDeviceCanAccessPeer, (Device, Device, uint8_t *))                                   \
+    X(sharing, zeMemGetAddressRange, (Context, const void *, void **, size_t *))                   \
+    X(sharing, zeDeviceGetExternalMemoryProperties, (Device, ExternalMemoryProperties *))          \
     X(nothing, zeContextCreate, (DriverHandle, const ContextDescriptor *, Context *))              \
     X(nothing, zeContextDestroy, (Context))                                                        \
     X(nothing, zeContextMakeMemoryResident, (Context, Device, void *, size_t))                     \

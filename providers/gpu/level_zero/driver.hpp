@@ -51,11 +51,20 @@ public:
     Result pin(void *ptr, size_t size) noexcept override;
     Result unpin(void *ptr) noexcept override;
     Result classify(const void *ptr, cistern_memory_kind &kind, int &device) noexcept override;
-    Result can_reach(int peer, bool &reaches) noexcept override;
+    Result can_reach(int accessor, int owner, bool &reaches) noexcept override;
 
     const void *scope() noexcept override { return borrows_context_ ? context_.load() : nullptr; }
     Result enable_peer(int peer, void *own_context) noexcept override;
     Result release_peer(int /*peer*/) noexcept override { return {}; }
+
+    // external_memory.cpp
+    void make_shareable() noexcept override { is_shareable_ = true; }
+    Result device_uuid(int device, Uuid &uuid) noexcept override;
+    Result find_allocation(void *ptr, void *&base, size_t &size) noexcept override;
+    Result export_allocation(void *base, cistern_ticket &ticket) noexcept override;
+    Result open_allocation(const cistern_ticket &ticket, void *&base) noexcept override;
+    Result close_allocation(void *base) noexcept override;
+    Result export_dma_buf(void *ptr, size_t size, cistern_ticket &ticket) noexcept override;
 
     // lists.cpp
     Result create_stream(void *&stream) noexcept override;
@@ -84,6 +93,9 @@ public:
     Result close() noexcept override;
 
 private:
+    struct Import;
+    enum class Owner : uint8_t { unknown, driver, caller };
+
     template <typename Out, typename Value>
     static Result set(Out &out, const Value &value) noexcept {
         out = value;
@@ -106,6 +118,7 @@ private:
     template <typename Body>
     Result with_context(DriverHandle driver, Body body) noexcept;
 
+    Result ask_for_descriptor(void *base, int &descriptor) noexcept;
     Result make_resident(cistern_memory_kind kind, void *ptr, size_t size, Device device) noexcept;
     Result round_to_pages(size_t &size) noexcept;
     Result share_with_peers(void *ptr, size_t size) noexcept;
@@ -131,6 +144,10 @@ private:
     bool has_free_policies_ = false;
     bool maps_system_memory_ = false;
     bool tells_usable_memory_ = false;
+    bool has_dma_buf_ = false;
+    bool is_shareable_ = false;
+    std::atomic<Owner> owner_of_exports_{Owner::unknown};  // of the descriptors that it gives
+    Import *imports_ = nullptr;                            // guarded by the lock of allocations_
     size_t largest_allocation_bytes_ = 0;
     size_t page_bytes_ = 0;
 

@@ -37,7 +37,9 @@ Result ZeDriver::free_bytes(size_t &bytes) noexcept {
 Result ZeDriver::alloc(cistern_memory_kind kind, size_t size, void *&ptr) noexcept {
     const RelaxedLimits relaxed{.flags = relax_largest_size};
     const void *limits = size > largest_allocation_bytes_ ? &relaxed : nullptr;
-    const DeviceDescriptor on_device{.next = limits, .ordinal = static_cast<uint32_t>(ordinal_)};
+    const Exportable exportable{.next = limits, .flags = external_dma_buf};
+    const DeviceDescriptor on_device{.next = is_shareable_ ? &exportable : limits,
+                                     .ordinal = static_cast<uint32_t>(ordinal_)};
     const HostDescriptor on_host{.next = kind == CISTERN_MEMORY_PINNED ? limits : nullptr};
     void *taken = nullptr;
     Result result;
@@ -213,10 +215,10 @@ Result ZeDriver::classify_in(Context context, const Gpus &gpus, const void *ptr,
     return result;
 }
 
-Result ZeDriver::can_reach(int peer, bool &reaches) noexcept {
-    if (gpus_[peer].driver != driver_) return set(reaches, false);
+Result ZeDriver::can_reach(int accessor, int owner, bool &reaches) noexcept {
+    if (gpus_[accessor].driver != gpus_[owner].driver) return set(reaches, false);
     return fetch<uint8_t>(reaches, [&](uint8_t *out) {
-        return zeDeviceCanAccessPeer(handle_of(peer), device_, out);
+        return zeDeviceCanAccessPeer(handle_of(accessor), handle_of(owner), out);
     });
 }
 

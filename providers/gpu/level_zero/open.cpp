@@ -130,10 +130,15 @@ Result ZeDriver::check_keys() noexcept {
 Result ZeDriver::select_device(int /*device*/, DeviceFacts &facts) noexcept {
     DeviceProperties properties;
     AccessProperties access;
+    ExternalMemoryProperties external;
     const Result result =
         zeDeviceGetProperties(device_, &properties)
             .then([&] { return if_supported(zeDeviceGetMemoryAccessProperties(device_, &access)); })
+            .then([&] {
+                return if_supported(zeDeviceGetExternalMemoryProperties(device_, &external));
+            })
             .then([&] { return read_memory(facts); });
+    facts.dma_buf = has_dma_buf_ = (external.imports & external.exports & external_dma_buf) != 0;
     facts.name = properties.name;
     facts.name.back() = '\0';
     facts.integrated = (properties.flags & device_integrated) != 0;
@@ -179,6 +184,13 @@ const char *ZeDriver::obstacle_to(cistern_feature feature) const noexcept {
         return "no registration of host memory: the driver does not list "
                "ZE_extension_external_memmap_sysmem";
     }
+    if (feature == CISTERN_FEATURE_SHARING && first_missing(entries, Need::sharing) == nullptr) {
+        if (!has_dma_buf_) return "no sharing: the device cannot export and import a dma-buf";
+        if (!zeMemGetAllocProperties.is_present())
+            return "no sharing: it needs zeMemGetAllocProperties";
+    }
+    if (feature == CISTERN_FEATURE_DMA_BUF && !is_shareable_)
+        return "no dma-buf: Level Zero exports only the memory of a shareable pool";
     if (feature == CISTERN_FEATURE_HINTS && first_missing(entries, Need::streams) != nullptr)
         return "no prefetch or advice: they need streams";
     return nullptr;

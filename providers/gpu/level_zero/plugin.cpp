@@ -49,6 +49,7 @@ constexpr Vendor vendor{
     .relaxed_capture_mode = 0,
     .driver_bytes = sizeof(ZeDriver),
     .construct_driver = [](void *memory) -> Driver * { return new (memory) ZeDriver; },
+    .sharing = {sizeof(cistern_sharing_info), "level_zero", 0},
     .options = all_options,
     .has_device_handles = true,
     .has_default_streams = false,

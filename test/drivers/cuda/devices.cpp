@@ -16,6 +16,10 @@ bool has(const simulated::Profile &profile, DeviceAttribute attribute) {
             return profile.concurrent_managed_access;
         case DeviceAttribute::virtual_memory:
             return profile.virtual_memory;
+        case DeviceAttribute::page_descriptors:
+            return profile.page_descriptors;
+        case DeviceAttribute::dma_buf:
+            return profile.dma_buf;
         case DeviceAttribute::rdma_pages:
             return profile.rdma_pages;
     }

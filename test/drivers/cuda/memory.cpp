@@ -109,8 +109,11 @@ Status cuMemCreate(PageHandle *page, size_t size, const PageProperties *properti
         machine.contexts.current();
         machine.violations.require(properties->type == allocation_pinned, Error::invalid_value,
                                    "wrong allocation type");
+        const bool is_exportable = properties->handle_types != 0;
+        machine.violations.require(!is_exportable || machine.profile.page_descriptors,
+                                   Error::unsupported, "the device has no descriptors for pages");
         *page = machine.memory.create_page(device_at(machine, properties->location), size,
-                                           properties->rdma_capable != 0);
+                                           properties->rdma_capable != 0, is_exportable);
     });
 }
 

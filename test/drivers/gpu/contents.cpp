@@ -22,10 +22,11 @@ void for_each_part(size_t offset, size_t size, Visit visit) {
 }  // namespace
 
 void Contents::read(size_t offset, uint8_t *dst, size_t size) const {
-    const Chunk unwritten;
+    if (shared_ != nullptr) return flip(dst, shared_.get() + offset, size);
+    const Chunk fresh;
     for_each_part(offset, size, [&](size_t index, size_t inside, size_t done, size_t part) {
         const auto found = chunks_.find(index);
-        const Chunk &chunk = found == chunks_.end() ? unwritten : found->second;
+        const Chunk &chunk = found == chunks_.end() ? fresh : found->second;
         if (chunk.bytes.empty()) {
             std::memset(dst + done, chunk.repeated, part);
         } else {
@@ -35,6 +36,7 @@ void Contents::read(size_t offset, uint8_t *dst, size_t size) const {
 }
 
 void Contents::write(size_t offset, const uint8_t *src, size_t size) {
+    if (shared_ != nullptr) return flip(shared_.get() + offset, src, size);
     for_each_part(offset, size, [&](size_t index, size_t inside, size_t done, size_t part) {
         Chunk &chunk = chunks_[index];
         if (part == chunk_bytes && std::memcmp(src + done, src + done + 1, part - 1) == 0) {
@@ -44,6 +46,21 @@ void Contents::write(size_t offset, const uint8_t *src, size_t size) {
         chunk.bytes.resize(chunk_bytes, chunk.repeated);
         std::memcpy(chunk.bytes.data() + inside, src + done, part);
     });
+}
+
+void Contents::move_to(std::shared_ptr<uint8_t> shared) {
+    for (const auto &[index, chunk] : chunks_) {
+        uint8_t *place = shared.get() + index * chunk_bytes;
+        read(index * chunk_bytes, place, chunk_bytes);
+        flip(place, place, chunk_bytes);
+    }
+    chunks_.clear();
+    shared_ = std::move(shared);
+}
+
+void Contents::flip(uint8_t *dst, const uint8_t *src, size_t size) {
+    std::transform(src, src + size, dst,
+                   [](uint8_t byte) { return static_cast<uint8_t>(byte ^ unwritten); });
 }
 
 }  // namespace cistern::simulated

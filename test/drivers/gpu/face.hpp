@@ -1,6 +1,8 @@
 // What every vendor's face needs to turn an exported function into a call of the machine.
 #pragma once
 
+#include <cstring>
+
 #include "test/drivers/gpu/driver.hpp"
 
 namespace cistern::simulated {
@@ -12,6 +14,20 @@ inline Handle handle(const void *opaque) {
 template <typename Opaque>
 void store(Opaque **out, Handle value) {
     *out = reinterpret_cast<Opaque *>(value);
+}
+
+// A vendor's IPC handle is an array of bytes.
+template <typename IpcHandle>
+void store_legacy(IpcHandle *out, const LegacyHandle &legacy) {
+    *out = {};
+    std::memcpy(out->bytes.data(), &legacy, sizeof legacy);
+}
+
+template <typename IpcHandle>
+LegacyHandle legacy_in(const IpcHandle &given) {
+    LegacyHandle legacy{};
+    std::memcpy(&legacy, given.bytes.data(), sizeof legacy);
+    return legacy;
 }
 
 // ToStatus gives the vendor's code for an Error. The default arguments make the exported

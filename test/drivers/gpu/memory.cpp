@@ -15,15 +15,6 @@ size_t round_up(size_t value, size_t unit) {
     return (value + unit - 1) / unit * unit;
 }
 
-// The entry whose addresses hold this one, or the end.
-template <typename Map>
-auto holding(Map &map, uintptr_t address) {
-    auto entry = map.upper_bound(address);
-    if (entry == map.begin()) return map.end();
-    --entry;
-    return address - entry->first < entry->second.size ? entry : map.end();
-}
-
 template <typename Map>
 bool any_in(const Map &map, Span span) {
     return holding(map, span.begin) != map.end() ||
@@ -59,7 +50,7 @@ std::shared_ptr<Memory::Page> Memory::take_page(int device, size_t size) {
             }};
 }
 
-uintptr_t Memory::allocate(Placement placement, size_t size, Handle context) {
+uintptr_t Memory::allocate(Placement placement, size_t size, Handle context, bool is_exportable) {
     violations_.require(size != 0, Error::invalid_value, "the size is 0");
     if (placement.kind == Kind::managed &&
         (!profile_.managed_memory || profile_.refuses_managed_memory)) {
@@ -71,6 +62,7 @@ uintptr_t Memory::allocate(Placement placement, size_t size, Handle context) {
         const bool large = size > profile_.granularity_bytes / 2;
         page = take_page(placement.device,
                          round_up(size, large ? profile_.granularity_bytes : plain_alignment));
+        page->is_exportable = is_exportable;
     }
     Addresses addresses = take_addresses(size + plain_alignment, page == nullptr);
     const uintptr_t address = reinterpret_cast<uintptr_t>(addresses.get()) + plain_alignment;
@@ -146,6 +138,7 @@ bool Memory::reaches(int device, uintptr_t address) const {
     if (found == regions_.end()) return false;
     const Region &region = found->second;
     if (region.origin == Origin::mapping) return region.granted.contains(device);
+    if (region.granted.contains(device)) return true;
     const auto [kind, owner] = region.placement;
     return kind != Kind::device || owner == device || peers_.contains({device, owner});
 }
@@ -175,12 +168,13 @@ void Memory::unreserve(Span span) {
     reservations_.erase(found);
 }
 
-uint64_t Memory::create_page(int device, size_t size, bool rdma) {
+uint64_t Memory::create_page(int device, size_t size, bool rdma, bool is_exportable) {
     require_virtual_memory({0, size});
     violations_.require(!rdma || profile_.rdma_pages, Error::invalid_device,
                         "the device has no RDMA-capable pages");
     const auto page = take_page(device, size);
     page->rdma = rdma;
+    page->is_exportable = is_exportable;
     pages_.emplace(++last_page_, page);
     return last_page_;
 }
@@ -241,7 +235,8 @@ template <typename Visit>
 bool Memory::for_each_part(Span span, Visit visit) {
     for (size_t done = 0; done < span.size;) {
         const auto found = holding(regions_, span.begin + done);
-        if (found == regions_.end() || !reaches(found->second.placement.device, found->first))
+        if (found == regions_.end() ||
+            (found->second.origin == Origin::mapping && found->second.granted.empty()))
             return false;
         const size_t inside = span.begin + done - found->first;
         const size_t part = std::min(found->second.size - inside, span.size - done);
@@ -299,6 +294,7 @@ void Memory::count(Resources &resources) const {
     for (const auto &[address, region] : regions_) {
         if (!region.owner.observed) continue;
         if (region.origin == Origin::mapping) ++resources.mappings;
+        if (region.origin == Origin::import) ++resources.imports;
         if (region.origin == Origin::registration) ++resources.registrations;
         if (region.origin != Origin::allocation) continue;
         ++resources.allocations;

@@ -19,6 +19,22 @@ struct Placement {
     int device;
 };
 
+// A legacy IPC handle. It names a descriptor in the exporter, in place of a driver's own means.
+struct LegacyHandle {
+    int process;
+    int descriptor;
+    uint64_t inode;
+};
+
+// The entry whose addresses hold this one, or the end.
+template <typename Map>
+auto holding(Map &map, uintptr_t address) {
+    auto entry = map.upper_bound(address);
+    if (entry == map.begin()) return map.end();
+    --entry;
+    return address - entry->first < entry->second.size ? entry : map.end();
+}
+
 inline uint8_t *host_bytes(uintptr_t address) {
     return reinterpret_cast<uint8_t *>(address);
 }
@@ -27,7 +43,7 @@ class Memory {
 public:
     Memory(const Profile &profile, Violations &violations, const Scheduler &scheduler);
 
-    uintptr_t allocate(Placement placement, size_t size, Handle context);
+    uintptr_t allocate(Placement placement, size_t size, Handle context, bool is_exportable = true);
     // A pinned allocation goes back by a call of its own.
     void free(uintptr_t address, bool pinned);
     // Frees the context's plain allocations, and returns how many of them were observed.
@@ -47,11 +63,26 @@ public:
 
     uintptr_t reserve(size_t size, size_t alignment);
     void unreserve(Span span);
-    uint64_t create_page(int device, size_t size, bool rdma);
+    uint64_t create_page(int device, size_t size, bool rdma, bool is_exportable = false);
     void release_page(uint64_t page);
     void map(Span span, uint64_t page);
     void grant_access(Span span, int device);
     void unmap(Span span);
+
+    // sharing.cpp. A descriptor that is returned is the caller's, and one that is given stays so.
+
+    [[nodiscard]] std::array<unsigned char, 16> uuid_of(int device) const;
+    Span allocation_around(uintptr_t address);
+    int export_page(uint64_t page);
+    uint64_t import_page(int descriptor);
+    int export_allocation(uintptr_t base);
+    uintptr_t import_allocation(int descriptor, int device, Handle context);
+    LegacyHandle legacy_handle(uintptr_t base);
+    // With is_counted, opening again in one context gives the same address.
+    uintptr_t open_legacy(LegacyHandle handle, int device, Handle context, bool is_counted);
+    void close_import(uintptr_t base);
+    // The file holds no data, only the size.
+    int export_dma_buf(Span span);
 
     // Nothing for plain host memory.
     [[nodiscard]] std::optional<Placement> classify(uintptr_t address) const;
@@ -79,9 +110,12 @@ private:
         bool rdma = false;
         Owner owner{};
         Contents contents{};
+        bool is_exportable = false;
+        uint64_t inode = 0;           // of its file, once it is exported or imported
+        std::shared_ptr<int> file{};  // where it was made
     };
 
-    enum class Origin { allocation, registration, mapping };
+    enum class Origin { allocation, registration, mapping, import };
 
     struct Region {
         Origin origin;
@@ -92,6 +126,7 @@ private:
         Addresses addresses{};             // an allocation's
         std::set<int> granted{};           // the devices with access to a mapping
         std::shared_ptr<HintMap> hints{};  // managed memory's
+        size_t opens = 1;                  // an import's
     };
 
     struct Reservation {
@@ -102,6 +137,9 @@ private:
 
     static Addresses take_addresses(size_t size, bool host_accessible);
     std::shared_ptr<Page> take_page(int device, size_t size);
+    int file_of(const std::shared_ptr<Page> &page);
+    std::shared_ptr<Page> page_in(int descriptor);
+    Region &exportable_allocation(uintptr_t base);
     void require_virtual_memory(Span span);
     std::vector<uintptr_t> whole_mappings(Span span);
     void remove(uintptr_t address);
@@ -115,6 +153,7 @@ private:
     std::map<uintptr_t, Reservation> reservations_;
     std::map<uintptr_t, Region> regions_;
     std::map<uint64_t, std::shared_ptr<Page>> pages_;
+    std::map<uint64_t, std::weak_ptr<Page>> by_inode_;
     std::set<std::pair<int, int>> peers_;  // accessor and owner
     uint64_t last_page_ = 0;
 };

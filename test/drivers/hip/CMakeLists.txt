@@ -1,4 +1,4 @@
-add_library(simulated_hip_face OBJECT graphs.cpp memory.cpp runtime.cpp streams.cpp)
+add_library(simulated_hip_face OBJECT graphs.cpp memory.cpp runtime.cpp sharing.cpp streams.cpp)
 cistern_configure_target(simulated_hip_face)
 
 foreach(major 5 6 7)

@@ -31,6 +31,13 @@ Status hipUserObjectRelease(UserObject object, unsigned references) {
 #endif
 
 #if CISTERN_HIP_MAJOR >= 7
+Status hipMemGetHandleForAddressRange(void *descriptor, void *ptr, size_t size,
+                                      RangeHandleType /*type*/, unsigned long long /*flags*/) {
+    return simulate([&](Machine &machine) {
+        *static_cast<int *>(descriptor) = machine.memory.export_dma_buf({handle(ptr), size});
+    });
+}
+
 Status hipStreamGetId(Stream stream, unsigned long long *id) {
     return simulate([&](Machine &machine) { *id = machine.streams.id(resolve(machine, stream)); });
 }

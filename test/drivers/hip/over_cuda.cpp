@@ -200,6 +200,16 @@ FORWARD(hipMemUnmap, (void *ptr, size_t size), cuMemUnmap, to_address(ptr), size
 FORWARD(hipMemSetAccess, (void *ptr, size_t size, const Access *accesses, size_t count),
         cuMemSetAccess, to_address(ptr), size, as<const cuda::Access>(accesses), count)
 
+FORWARD(hipDeviceGetUuid, (DeviceUuid *uuid, int device),
+        cuDeviceGetUuid_v2, as<cuda::DeviceUuid>(uuid), device)
+FORWARD(hipMemGetAddressRange, (void **base, size_t *size, void *ptr),
+        cuMemGetAddressRange_v2, as<cuda::Address>(base), size, to_address(ptr))
+FORWARD(hipIpcGetMemHandle, (IpcHandle *handle, void *base),
+        cuIpcGetMemHandle, as<cuda::IpcHandle>(handle), to_address(base))
+FORWARD(hipIpcOpenMemHandle, (void **base, IpcHandle handle, unsigned flags),
+        cuIpcOpenMemHandle_v2, as<cuda::Address>(base), cuda::IpcHandle{handle.bytes}, flags)
+FORWARD(hipIpcCloseMemHandle, (void *base), cuIpcCloseMemHandle, to_address(base))
+
 FORWARD(hipMemcpyAsync, (void *dst, const void *src, size_t size, CopyKind, Stream stream),
         cuMemcpyAsync, to_address(dst), to_address(src), size, as_stream(stream))
 FORWARD(hipMemcpyPeerAsync,

@@ -1,4 +1,4 @@
-add_library(simulated_level_zero_face OBJECT devices.cpp events.cpp lists.cpp memory.cpp)
+add_library(simulated_level_zero_face OBJECT devices.cpp events.cpp lists.cpp memory.cpp sharing.cpp)
 cistern_configure_target(simulated_level_zero_face)
 set(objects $<TARGET_OBJECTS:simulated_gpu> $<TARGET_OBJECTS:simulated_level_zero_face>)
 

@@ -120,6 +120,7 @@ Status zeDeviceGetProperties(Device device, DeviceProperties *properties) {
         if (handle(device) == npu) return;
         const int number = number_of(machine, device);
         properties->flags = machine.profile.integrated ? device_integrated : 0;
+        properties->uuid = machine.memory.uuid_of(number);
         properties->largest_allocation_bytes = largest_allocation_bytes;
         const Handle part = handle(device) % gpu_step / sub_device_step;
         constexpr std::array suffixes{"", ".0", ".1"};

@@ -44,7 +44,13 @@ struct Holding {
     Page page = nullptr;  // a mapping's
     bool is_imported = false;
     bool is_resident = false;
+    bool is_from_file = false;
+    int descriptor = -1;  // that it closes at the free
 };
+
+// The rest of zeMemAllocDevice and zeMemGetAllocProperties, for a chain that asks for it.
+void import_file(Machine &machine, Holding holding, const ImportFile &file, void **ptr);
+void export_file(Machine &machine, const void *base, ExportFile &file);
 
 struct ListState {
     Handle context;

@@ -10,13 +10,19 @@ void allocate(Machine &machine, Kind kind, Holding holding, const void *next, si
               void **ptr) {
     find(machine, State::of(machine).contexts, reinterpret_cast<void *>(holding.context));
     require(machine, alignment == 256, "only an alignment of 256 is simulated");
-    const auto *relaxed = chained<const RelaxedLimits>(next);
+    if (const auto *file = chained<const ImportFile>(next))
+        return import_file(machine, holding, *file, ptr);
+    const auto *exportable = chained<const Exportable>(next);
+    const auto *relaxed =
+        chained<const RelaxedLimits>(exportable == nullptr ? next : exportable->next);
     require(machine,
             holding.size <= largest_allocation_bytes ||
                 (relaxed != nullptr && relaxed->flags == relax_largest_size),
             "a size above the limit, which is not relaxed");
     const int device = holding.device == nullptr ? 0 : number_of(machine, holding.device);
-    store(ptr, machine.memory.allocate({kind, device}, holding.size, holding.context));
+    store(ptr,
+          machine.memory.allocate({kind, device}, holding.size, holding.context,
+                                  exportable != nullptr && exportable->flags == external_dma_buf));
     State::of(machine).holdings[handle(*ptr)] = holding;
 }
 
@@ -32,9 +38,13 @@ void free_now(Machine &machine, Context context, void *ptr) {
     require(machine, holding.context == handle(context), "the memory is another context's");
     if (holding.is_imported) {
         machine.memory.unpin(handle(ptr));
+    } else if (holding.is_from_file) {
+        machine.memory.close_import(handle(ptr));
     } else {
         machine.memory.free(handle(ptr), holding.device == nullptr);
     }
+    if (holding.descriptor >= 0 && close(holding.descriptor) != 0)
+        machine.violations.note("the caller has closed the driver's descriptor");
     holdings.erase(handle(ptr));
 }
 
@@ -135,6 +145,7 @@ Status zeMemGetAllocProperties(Context context, const void *ptr, AllocationPrope
         const auto kind = static_cast<size_t>(machine.memory.classify(handle(ptr)).value().kind);
         properties->memory_type = holding->is_imported ? MemoryType::imported : types.at(kind);
         if (device != nullptr) *device = holding->device;
+        if (auto *file = chained<ExportFile>(properties->next)) export_file(machine, ptr, *file);
     });
 }
 

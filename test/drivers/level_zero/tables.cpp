@@ -30,7 +30,8 @@ TABLE(Driver, driver,
 TABLE(Device, device,
       ENTRY(Device, Get) ENTRY(Device, GetSubDevices) ENTRY(Device, GetProperties)
       ENTRY(Device, GetMemoryProperties) ENTRY(Device, GetMemoryAccessProperties)
-      ENTRY(Device, GetCommandQueueGroupProperties) ENTRY(Device, CanAccessPeer))
+      ENTRY(Device, GetCommandQueueGroupProperties) ENTRY(Device, CanAccessPeer)
+      ENTRY(Device, GetExternalMemoryProperties))
 TABLE(Context, context,
       ENTRY(Context, Create) ENTRY(Context, Destroy) ENTRY(Context, MakeMemoryResident))
 TABLE(CommandList, command_list,
@@ -44,7 +45,7 @@ TABLE(Event, event,
       ENTRY(Event, HostSynchronize) ENTRY(Event, HostReset))
 TABLE(Mem, mem,
       ENTRY(Mem, AllocDevice) ENTRY(Mem, AllocShared) ENTRY(Mem, AllocHost) ENTRY(Mem, Free)
-      ENTRY(Mem, FreeExt) ENTRY(Mem, GetAllocProperties))
+      ENTRY(Mem, FreeExt) ENTRY(Mem, GetAllocProperties) ENTRY(Mem, GetAddressRange))
 TABLE(PhysicalMem, physical_mem, ENTRY(PhysicalMem, Create) ENTRY(PhysicalMem, Destroy))
 TABLE(VirtualMem, virtual_mem,
       ENTRY(VirtualMem, QueryPageSize) ENTRY(VirtualMem, Reserve) ENTRY(VirtualMem, Free)

@@ -32,6 +32,8 @@ SAME_TYPE(PointerAttributes, hipPointerAttribute_t);
 SAME_TYPE(Location, hipMemLocation);
 SAME_TYPE(Access, hipMemAccessDesc);
 SAME_TYPE(PageProperties, hipMemAllocationProp);
+SAME_TYPE(DeviceUuid, hipUUID);
+SAME_TYPE(IpcHandle, hipIpcMemHandle_t);
 
 SAME_FIELD(PointerAttributes, device, device);
 SAME_FIELD(PointerAttributes, device_pointer, devicePointer);
@@ -95,6 +97,7 @@ SAME_VALUE(allocation_pinned, hipMemAllocationTypePinned);
 SAME_VALUE(access_read_write, hipMemAccessFlagsProtReadWrite);
 SAME_VALUE(wait_value_at_least, hipStreamWaitValueGte);
 SAME_VALUE(release(HIP_VERSION_MAJOR, HIP_VERSION_MINOR) + HIP_VERSION_PATCH, HIP_VERSION);
+SAME_VALUE(ipc_lazy_peer_access(HIP_VERSION), hipIpcMemLazyEnablePeerAccess);
 SAME_VALUE(memory_types(HIP_VERSION).host, hipMemoryTypeHost);
 SAME_VALUE(memory_types(HIP_VERSION).device, hipMemoryTypeDevice);
 
@@ -117,11 +120,19 @@ SAME_VALUE(memory_types(HIP_VERSION).managed, hipMemoryTypeManaged);
 SAME_VALUE(DeviceAttribute::virtual_memory, hipDeviceAttributeVirtualMemoryManagementSupported);
 #endif
 
+#if HIP_VERSION >= 70000000
+SAME_TYPE(RangeHandleType, hipMemRangeHandleType);
+SAME_VALUE(RangeHandleType::dma_buf, hipMemRangeHandleTypeDmaBufFd);
+#endif
+
 // Older headers do not declare these. Where one does, a mismatch with it does not compile.
 extern "C" hipError_t hipStreamGetDevice(hipStream_t, hipDevice_t *);
 extern "C" hipError_t hipStreamGetId(hipStream_t, unsigned long long *);
 extern "C" hipError_t hipUserObjectCreate(hipUserObject **, void *, hipHostFn_t, unsigned,
                                           unsigned);
+extern "C" hipError_t hipMemGetHandleForAddressRange(void *, hipDeviceptr_t, size_t,
+                                                     Theirs<ours::RangeHandleType>,
+                                                     unsigned long long);
 extern "C" hipError_t hipUserObjectRelease(hipUserObject *, unsigned);
 extern "C" hipError_t hipGraphRetainUserObject(hipGraph_t, hipUserObject *, unsigned, unsigned);
 

@@ -32,7 +32,18 @@ SAME_STRUCTURE(DeviceProperties, ze_device_properties_t, DEVICE_PROPERTIES);
 SAME_FIELD(DeviceProperties, device_type, type);
 SAME_FIELD(DeviceProperties, flags, flags);
 SAME_FIELD(DeviceProperties, largest_allocation_bytes, maxMemAllocSize);
+SAME_FIELD(DeviceProperties, uuid, uuid);
 SAME_FIELD(DeviceProperties, name, name);
+SAME_STRUCTURE(ExternalMemoryProperties, ze_device_external_memory_properties_t,
+               DEVICE_EXTERNAL_MEMORY_PROPERTIES);
+SAME_FIELD(ExternalMemoryProperties, imports, memoryAllocationImportTypes);
+SAME_FIELD(ExternalMemoryProperties, exports, memoryAllocationExportTypes);
+SAME_STRUCTURE(Exportable, ze_external_memory_export_desc_t, EXTERNAL_MEMORY_EXPORT_DESC);
+SAME_FIELD(Exportable, flags, flags);
+SAME_STRUCTURE(ImportFile, ze_external_memory_import_fd_t, EXTERNAL_MEMORY_IMPORT_FD);
+SAME_FIELD(ImportFile, descriptor, fd);
+SAME_STRUCTURE(ExportFile, ze_external_memory_export_fd_t, EXTERNAL_MEMORY_EXPORT_FD);
+SAME_FIELD(ExportFile, descriptor, fd);
 SAME_STRUCTURE(MemoryProperties, ze_device_memory_properties_t, DEVICE_MEMORY_PROPERTIES);
 SAME_FIELD(MemoryProperties, total_bytes, totalSize);
 SAME_STRUCTURE(AccessProperties, ze_device_memory_access_properties_t,
@@ -105,6 +116,7 @@ SAME_VALUE(queue_asynchronous, ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS);
 SAME_VALUE(event_pool_host_visible, ZE_EVENT_POOL_FLAG_HOST_VISIBLE);
 SAME_VALUE(event_scope_host, ZE_EVENT_SCOPE_FLAG_HOST);
 SAME_VALUE(relax_largest_size, ZE_RELAXED_ALLOCATION_LIMITS_EXP_FLAG_MAX_SIZE);
+SAME_VALUE(external_dma_buf, ZE_EXTERNAL_MEMORY_TYPE_FLAG_DMA_BUF);
 SAME_VALUE(free_blocking, ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_BLOCKING_FREE);
 SAME_VALUE(free_deferred, ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_DEFER_FREE);
 

@@ -1,0 +1,41 @@
+// What the sources of the os provider share.
+#pragma once
+
+#include <cistern/plugin/kit.hpp>
+
+namespace cistern::os {
+
+struct State {
+    // A plain allocation of a shareable provider. Each has a descriptor, so they are few.
+    struct Segment {
+        uintptr_t base;
+        size_t size;
+        int descriptor;
+        Segment *next;
+    };
+
+    const cistern_services &services;
+    const bool is_shareable;
+    kit::Lock lock{};
+    Segment *segments = nullptr;
+
+    static State &from(void *provider) { return *static_cast<State *>(provider); }
+};
+
+// CISTERN_OK, or a failure worded from errno.
+cistern_status outcome(void *provider, bool succeeded, const char *action, size_t size);
+
+cistern_status reserve(void *provider, size_t size, void **base);
+cistern_status unreserve(void *provider, void *base, size_t size);
+// Leaves the addresses reserved.
+cistern_status discard(void *provider, void *address, size_t size);
+
+// A shareable provider's memory: a file in RAM for each page and segment.
+cistern_status alloc_shared(void *provider, size_t size, void **ptr);
+cistern_status free_shared(void *provider, void *ptr, size_t size);
+extern const cistern_virtual_memory_ops shared_virtual_memory;
+
+extern const cistern_sharing_ops sharing_ops;
+extern const cistern_page_sharing_ops page_sharing_ops;
+
+}  // namespace cistern::os

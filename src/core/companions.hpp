@@ -1,0 +1,74 @@
+// What a capability above the core keeps for one pool, and how it hears from that pool.
+#pragma once
+
+#include <cistern/status.h>
+
+#include <array>
+#include <atomic>
+
+namespace cistern::core {
+
+// It is made on first use, and destroyed when the pool closes, before the pool's memory goes.
+class Companion {
+public:
+    virtual ~Companion() = default;
+
+    // These two come before the free, and only in a shareable pool. ptr may be no block's start.
+    virtual void freeing(const void * /*ptr*/) {}
+    virtual void freeing_all() {}
+
+    // Before a page or segment goes. The pool may be locked.
+    virtual void unmapping(uintptr_t /*base*/, size_t /*size*/) {}
+
+    // Lets go of what it merely caches. False if that was nothing.
+    virtual bool trim() { return false; }
+
+    // CISTERN_BUSY, with the reason, if the pool must stay open.
+    virtual cistern_status check_idle() { return CISTERN_OK; }
+
+    // In a forked child, which has no other thread.
+    virtual void forked() {}
+};
+
+enum class Role : uint8_t { exports, imports };
+
+class Companions {
+public:
+    [[nodiscard]] Companion *get(Role role) const {
+        return all_[static_cast<size_t>(role)].load(std::memory_order_acquire);
+    }
+
+    // The caller keeps other threads from setting the same role.
+    void set(Role role, Companion *companion) { all_[static_cast<size_t>(role)] = companion; }
+
+    template <typename... Parameters, typename... Arguments>
+    void tell(void (Companion::*event)(Parameters...), Arguments... arguments) const {
+        for (Companion *companion : all_) {
+            if (companion != nullptr) (companion->*event)(arguments...);
+        }
+    }
+
+    bool trim() const {
+        bool has_trimmed = false;
+        for (Companion *companion : all_) {
+            if (companion != nullptr && companion->trim()) has_trimmed = true;
+        }
+        return has_trimmed;
+    }
+
+    [[nodiscard]] cistern_status check_idle() const {
+        for (Companion *companion : all_) {
+            if (companion != nullptr && companion->check_idle() != CISTERN_OK) return CISTERN_BUSY;
+        }
+        return CISTERN_OK;
+    }
+
+    void destroy() {
+        for (std::atomic<Companion *> &companion : all_) delete companion.exchange(nullptr);
+    }
+
+private:
+    std::array<std::atomic<Companion *>, 2> all_{};
+};
+
+}  // namespace cistern::core

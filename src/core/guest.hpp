@@ -1,0 +1,36 @@
+// Another process's memory in the address map. Queries and transfers take it, and frees refuse it.
+#pragma once
+
+#include <cistern/block.h>
+
+#include "src/core/address_map.hpp"
+#include "src/core/pool.hpp"
+
+namespace cistern::core {
+
+// The cookie of such a range.
+class Guest {
+public:
+    // Fills in all but the kind, if the address is in an open block. It takes no lock.
+    virtual bool describe(uintptr_t address, cistern_block_info &info) const = 0;
+
+protected:
+    ~Guest() = default;
+};
+
+// It lasts as long as the process. Throws std::bad_alloc.
+cistern_pool *owner_of_guests();
+
+// The first guest around ptr that visit accepts, or null. A driver may give two pools the same
+// addresses for the same memory, so there can be several.
+template <typename Visit>
+Guest *find_guest(const MappedRange *range, const void *ptr, Visit visit) {
+    for (; range != nullptr && range->owner->mode == PoolMode::guests && range->contains(ptr);
+         range = __atomic_load_n(&range->outer, __ATOMIC_ACQUIRE)) {
+        auto *guest = static_cast<Guest *>(range->range.cookie);
+        if (visit(*guest)) return guest;
+    }
+    return nullptr;
+}
+
+}  // namespace cistern::core

@@ -1,0 +1,86 @@
+#include <cistern/region.h>
+
+#include "src/core/abi.hpp"
+#include "src/core/block.hpp"
+
+namespace cistern::core {
+namespace {
+
+Run run_around(const cistern_block_info &block) {
+    return block.pool->regions.run_under(reinterpret_cast<uintptr_t>(block.base), block.size);
+}
+
+// The block may be gone by now, and its pool is open for as long as the range has a pin.
+cistern_pool *owner_of(const void *ptr) {
+    const QueryScope scope;
+    const MappedRange *found = find_range(ptr);
+    return found == nullptr || found->owner->mode == PoolMode::guests ? nullptr : found->owner;
+}
+
+}  // namespace
+}  // namespace cistern::core
+
+using namespace cistern::core;
+
+cistern_status cistern_region_query(const void *ptr, cistern_region_info *info) {
+    if (info == nullptr) return fail_null(__func__, "info");
+    return guarded([&, function = __func__] {
+        const cistern_block_info block = own_block_around(ptr, function);
+        check(write_struct(info, block.pool->regions.describe(run_around(block)), function));
+    });
+}
+
+cistern_status cistern_region_add_callback(cistern_region_callback callback, void *user_data) {
+    return RegionCallbacks::add(callback, user_data, __func__);
+}
+
+void cistern_region_remove_callback(cistern_region_callback callback, void *user_data) {
+    RegionCallbacks::remove(callback, user_data);
+}
+
+cistern_status cistern_region_pin(const void *ptr, size_t size) {
+    if (size == 0) return CISTERN_OK;
+    return guarded([&, function = __func__] {
+        const cistern_block_info block = own_block_around(ptr, function);
+        const auto address = reinterpret_cast<uintptr_t>(ptr);
+        const size_t room = reinterpret_cast<uintptr_t>(block.base) + block.size - address;
+        if (size > room) {
+            check(fail(CISTERN_INVALID_ARGUMENT,
+                       "%s: %zu bytes at %p run %zu past the end of the block", function, size, ptr,
+                       size - room));
+        }
+        block.pool->regions.pin(address, size);
+    });
+}
+
+cistern_status cistern_region_unpin(const void *ptr, size_t size) {
+    if (size == 0) return CISTERN_OK;
+    cistern_pool *pool = owner_of(ptr);
+    if (pool != nullptr &&
+        guarded([&] { pool->regions.unpin(reinterpret_cast<uintptr_t>(ptr), size); }) == CISTERN_OK)
+        return CISTERN_OK;
+    return fail(CISTERN_INVALID_ARGUMENT,
+                "%s: the %zu bytes at %p are not all pinned; pass the range that was", __func__,
+                size, ptr);
+}
+
+cistern_status cistern_region_export_dma_buf(const void *ptr, int *descriptor, size_t *offset) {
+    if (descriptor == nullptr) return fail_null(__func__, "descriptor");
+    *descriptor = -1;
+    if (offset == nullptr) return fail_null(__func__, "offset");
+    return guarded([&, function = __func__] {
+        const cistern_block_info block = own_block_around(ptr, function);
+        cistern_provider &provider = *block.pool->provider;
+        check(cistern_provider_supports(&provider, CISTERN_FEATURE_DMA_BUF));
+        if (block.kind != provider.info.kind) {
+            check(fail(CISTERN_UNSUPPORTED,
+                       "%s: %p is in the pool's fallback, which has no dma-buf", function, ptr));
+        }
+        const Run run = run_around(block);
+        cistern_ticket ticket = blank_ticket(run.size);
+        check(provider.dma_buf.export_range(provider.dma_buf.state,
+                                            reinterpret_cast<void *>(run.base), run.size, &ticket));
+        *descriptor = ticket.descriptor;
+        *offset = ticket.offset + (reinterpret_cast<uintptr_t>(ptr) - run.base);
+    });
+}

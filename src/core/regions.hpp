@@ -1,0 +1,84 @@
+// The pages and segments that a pool has mapped. The core stands between a pool and its provider,
+// so it knows them for any pool.
+#pragma once
+
+#include <cistern/plugin/services.h>
+#include <cistern/region.h>
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "src/core/bookkeeping.hpp"
+#include "src/core/callbacks.hpp"
+
+namespace cistern::core {
+
+using RegionCallbacks = Callbacks<cistern_region_callback>;
+
+// One page at one address, or one segment.
+struct Region {
+    uintptr_t base;
+    size_t size;
+    std::optional<cistern_page> page;
+    uint64_t id = 0;  // a later mapping has a larger one
+    size_t pins = 0;
+
+    [[nodiscard]] uintptr_t end() const { return base + size; }
+};
+
+// Neighbours, lowest first.
+struct Run {
+    uintptr_t base = 0;
+    size_t size = 0;
+    uint64_t newest_id = 0;
+    size_t count = 0;
+
+    [[nodiscard]] uint64_t id() const;
+};
+
+class Regions {
+    using Map = std::map<uintptr_t, Region, std::less<>,
+                         BookkeepingAllocator<std::pair<const uintptr_t, Region>>>;
+
+public:
+    explicit Regions(cistern_pool &pool) : pool_{pool} {}
+
+    // Call it once the provider has mapped the region. After a failure the caller undoes that.
+    cistern_status add(Region region);
+
+    // Tells all who listen, then has release() give the region back. It stays if that fails.
+    template <typename Release>
+    cistern_status remove(const void *base, Release release) {
+        Map::node_type node;
+        if (const cistern_status status = withdraw(base, node); status != CISTERN_OK) return status;
+        const cistern_status status = release();
+        if (status != CISTERN_OK && !node.empty()) restore(std::move(node));
+        return status;
+    }
+
+    void clear();
+
+    // These three throw Error unless the range lies in one segment, or in pages with no gap.
+    Run run_under(uintptr_t base, size_t size, std::vector<Region> *parts = nullptr);
+    void pin(uintptr_t base, size_t size);
+    void unpin(uintptr_t base, size_t size);
+
+    [[nodiscard]] bool is_pinned(uintptr_t base, size_t size) const;
+    [[nodiscard]] bool has_pins() const { return pins_ != 0; }
+
+    [[nodiscard]] cistern_region_info describe(const Run &run) const;
+
+private:
+    cistern_status withdraw(const void *base, Map::node_type &node);
+    void restore(Map::node_type node);
+    void announce(cistern_region_event event, const Region &region) const;
+    // The caller holds locks::regions.
+    std::pair<Map::iterator, Map::iterator> covering(uintptr_t base, size_t size);
+
+    cistern_pool &pool_;
+    Map by_end_;  // guarded by locks::regions
+    std::atomic<size_t> pins_{0};
+};
+
+}  // namespace cistern::core

@@ -1,0 +1,35 @@
+// Memory that one process writes and others read. Functions that return an int give 0 or an errno.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "src/platform/descriptor.hpp"
+
+namespace cistern::platform {
+
+// Zeroed, and only what is touched costs memory. Whoever gets the file cannot change it.
+int create_shared_memory(const char *name, size_t size, Descriptor &file, void *&base);
+
+// EBADMSG if the file is shorter. unmap_pages undoes either.
+int view_shared_memory(const Descriptor &file, size_t size, void *&base);
+
+// In shared memory, it tells other processes, with no system call, that a thread has let go or
+// died. It is a robust mutex, whose word the kernel changes when the owner dies.
+class Lifeline {
+public:
+    void hold();
+    void let_go();
+
+    [[nodiscard]] bool is_held() const {
+        return __atomic_load_n(&mutex_[word_ % mutex_.size()], __ATOMIC_ACQUIRE) == held_value_;
+    }
+
+private:
+    alignas(8) std::array<uint32_t, 14> mutex_;
+    uint32_t word_;
+    uint32_t held_value_;
+};
+
+}  // namespace cistern::platform

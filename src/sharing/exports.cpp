@@ -1,0 +1,124 @@
+#include "src/sharing/exports.hpp"
+
+namespace cistern::sharing {
+namespace {
+
+namespace locks = core::locks;
+
+constexpr size_t most_idle_shares = 1024;
+
+}  // namespace
+
+void Exports::get_handle(const cistern_block_info &block, Handle &handle) {
+    core::Companions &companions = block.pool->companions;
+    const std::lock_guard lock{locks::exports};
+    if (companions.get(core::Role::exports) == nullptr)
+        companions.set(core::Role::exports, new Exports{*block.pool});
+    auto &self = static_cast<Exports &>(*companions.get(core::Role::exports));
+
+    const auto base = reinterpret_cast<uintptr_t>(block.base);
+    const auto found = self.blocks_.find(base);
+    if (found != self.blocks_.end() && found->second.handle.block_size == block.size) [[likely]] {
+        handle = found->second.handle;
+        return;
+    }
+    // An export that raced its block's free has left this behind.
+    if (found != self.blocks_.end()) self.remove_block(found);
+    handle = self.add_block(base, block.size).handle;
+}
+
+Exports::~Exports() {
+    std::unique_lock lock{locks::exports};
+    while (!shares_.empty()) remove_share(shares_.begin()->second);
+    lock.unlock();
+    exporter_.wait_for_thread(0, SIZE_MAX);
+    lock.lock();
+    const std::unique_ptr<Exporter> last = Exporter::release();
+    lock.unlock();
+}
+
+void Exports::freeing(const void *ptr) {
+    const auto base = reinterpret_cast<uintptr_t>(ptr);
+    if (count_for(base).load(std::memory_order_relaxed) == 0) return;
+    const std::lock_guard lock{locks::exports};
+    if (const auto found = blocks_.find(base); found != blocks_.end()) remove_block(found);
+}
+
+void Exports::freeing_all() {
+    const std::lock_guard lock{locks::exports};
+    while (!blocks_.empty()) remove_block(blocks_.begin());
+}
+
+void Exports::unmapping(uintptr_t base, size_t size) {
+    std::unique_lock lock{locks::exports};
+    auto next = shares_.lower_bound({base - std::min(base, longest_share_bytes_), 0});
+    while (next != shares_.end() && next->first.first < base + size) {
+        const auto share = (next++)->second;
+        if (share->facts.address + share->facts.size > base) remove_share(share);
+    }
+    lock.unlock();
+    exporter_.wait_for_thread(base, size);
+}
+
+const Exports::Block &Exports::add_block(uintptr_t base, size_t size) {
+    while (idle_shares_.size() > most_idle_shares) remove_share(idle_shares_.begin());
+    const auto share = share_around(base, size);
+    const Stamp stamp = exporter_.generations().take();
+    const Handle handle = make_handle(share->facts, stamp, base - share->facts.address, size);
+    const Block &block = blocks_.emplace(base, Block{handle, share}).first->second;
+    if (share->blocks++ == 0) {
+        used_shares_.splice(used_shares_.end(), idle_shares_, share);
+        exporter_.set_wanted(*share, true);
+    }
+    exporter_.generations().show(stamp);
+    ++count_for(base);
+    return block;
+}
+
+Exports::Blocks::iterator Exports::remove_block(Blocks::iterator block) {
+    const auto share = block->second.share;
+    exporter_.generations().give_back(block->second.handle.block);
+    --count_for(block->first);
+    if (--share->blocks == 0) {
+        idle_shares_.splice(idle_shares_.end(), used_shares_, share);
+        if (pool_.sharing.moves_pages) exporter_.set_wanted(*share, false);
+    }
+    return blocks_.erase(block);
+}
+
+Exports::ShareList::iterator Exports::share_around(uintptr_t base, size_t size) {
+    const core::Run run = pool_.regions.run_under(base, size);
+    const Extent extent{run.base, run.size};
+    if (const auto found = shares_.find(extent); found != shares_.end()) return found->second;
+
+    const cistern_provider &provider = *pool_.provider;
+    ShareList fresh{Share{{}, &provider, {}}};
+    Share &share = fresh.front();
+    pool_.regions.run_under(base, size, &share.parts);
+    share.facts.family = std::to_array(provider.sharing_info.family);
+    share.facts.device_uuid = provider.device_uuid;
+    share.facts.address = run.base;
+    share.facts.size = run.size;
+    share.facts.kind = provider.info.kind;
+    share.facts.page_count = share.parts.front().page ? static_cast<uint32_t>(run.count) : 0;
+    const auto entry = shares_.emplace(extent, fresh.begin()).first;
+    try {
+        exporter_.publish(share);
+    } catch (...) {
+        shares_.erase(entry);
+        throw;
+    }
+    idle_shares_.splice(idle_shares_.end(), fresh);
+    longest_share_bytes_ = std::max(longest_share_bytes_, run.size);
+    return entry->second;
+}
+
+void Exports::remove_share(ShareList::iterator share) {
+    for (auto block = blocks_.begin(); share->blocks != 0;)
+        block = block->second.share == share ? remove_block(block) : std::next(block);
+    exporter_.retract(*share);
+    shares_.erase({share->facts.address, share->facts.size});
+    idle_shares_.erase(share);
+}
+
+}  // namespace cistern::sharing

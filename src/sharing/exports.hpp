@@ -1,0 +1,62 @@
+// The exported blocks of one pool, and the shares that they are in.
+#pragma once
+
+#include <cistern/block.h>
+
+#include <list>
+
+#include "src/sharing/exporter.hpp"
+
+namespace cistern::sharing {
+
+class Exports final : public core::Companion {
+public:
+    // For the start of a live block of a shareable pool. It throws Error.
+    static void get_handle(const cistern_block_info &block, Handle &handle);
+
+    ~Exports() override;
+    Exports(const Exports &) = delete;
+    Exports &operator=(const Exports &) = delete;
+
+    void freeing(const void *ptr) override;
+    void freeing_all() override;
+    void unmapping(uintptr_t base, size_t size) override;
+    void forked() override { Exporter::abandon(); }
+
+private:
+    using ShareList = std::list<Share>;
+    using Extent = std::pair<uintptr_t, size_t>;
+
+    struct Block {
+        Handle handle;
+        ShareList::iterator share;
+    };
+    using Blocks = std::unordered_map<uintptr_t, Block>;
+
+    explicit Exports(cistern_pool &pool) : pool_{pool}, exporter_{Exporter::retain()} {}
+
+    // These need locks::exports.
+    const Block &add_block(uintptr_t base, size_t size);
+    Blocks::iterator remove_block(Blocks::iterator block);
+    ShareList::iterator share_around(uintptr_t base, size_t size);
+    void remove_share(ShareList::iterator share);
+
+    std::atomic<uint32_t> &count_for(uintptr_t base) {
+        return counts_[base * 0x9e3779b97f4a7c15 >> (64 - count_bits)];
+    }
+
+    static constexpr unsigned count_bits = 12;
+
+    cistern_pool &pool_;
+    Exporter &exporter_;
+    Blocks blocks_;
+    ShareList used_shares_;
+    ShareList
+        idle_shares_;  // oldest first; they keep their names, so importers' caches still serve
+    std::map<Extent, ShareList::iterator> shares_;
+    size_t longest_share_bytes_ = 0;
+    // The exported blocks with each hash, so that most other frees take no lock.
+    std::array<std::atomic<uint32_t>, size_t{1} << count_bits> counts_{};
+};
+
+}  // namespace cistern::sharing

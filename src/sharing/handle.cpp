@@ -1,0 +1,72 @@
+#include "src/sharing/handle.hpp"
+
+#include <bit>
+#include <cstring>
+
+#include "src/core/error.hpp"
+
+namespace cistern::sharing {
+namespace {
+
+using core::check;
+using core::fail;
+
+constexpr std::array<char, 4> magic{'C', 'S', 'T', 'N'};
+constexpr uint64_t odd = 0x9e3779b97f4a7c15;
+
+// Any change to one word changes it. The lanes are for speed, and the last term for advance.
+uint64_t checksum_of(const Handle &handle) {
+    constexpr size_t word_count = offsetof(Handle, pointer_offset) / sizeof(uint64_t);
+    std::array<uint64_t, 5> lanes{1, 2, 3, 4, 5};
+#pragma GCC unroll 32
+    for (size_t index = 0; index < word_count; ++index) {
+        uint64_t word = 0;
+        std::memcpy(&word, reinterpret_cast<const char *>(&handle) + index * sizeof word,
+                    sizeof word);
+        uint64_t &lane = lanes[index % lanes.size()];
+        lane = std::rotl((lane ^ word) * odd, 29);
+    }
+    uint64_t sum = 0;
+    for (const uint64_t lane : lanes) sum = std::rotl(sum, 13) + lane;
+    return sum + handle.pointer_offset * odd;
+}
+
+bool is_consistent(const Handle &handle) {
+    const ShareFacts &share = handle.share;
+    return share.size <= SIZE_MAX / 4 && handle.block_size <= share.size &&
+           handle.block_offset <= share.size - handle.block_size &&
+           handle.pointer_offset < handle.block_size && handle.block.generation != 0 &&
+           share.kind >= CISTERN_MEMORY_HOST && share.kind <= CISTERN_MEMORY_MANAGED;
+}
+
+}  // namespace
+
+Handle make_handle(const ShareFacts &share, Stamp block, size_t block_offset, size_t block_size) {
+    Handle handle{magic, protocol_version, share, block, block_offset, block_size, {}, 0, 0};
+    handle.checksum = checksum_of(handle);
+    return handle;
+}
+
+void advance(Handle &handle, size_t offset) {
+    handle.pointer_offset = offset;
+    handle.checksum += offset * odd;
+}
+
+void validate(const Handle &handle) {
+    if (handle.magic != magic) {
+        check(fail(CISTERN_INVALID_ARGUMENT,
+                   "the bytes are no handle; pass what cistern_ipc_export gave"));
+    }
+    if (handle.version > protocol_version) {
+        check(fail(CISTERN_VERSION_MISMATCH,
+                   "the handle is of version %u, and this Cistern knows up to %u; upgrade it",
+                   handle.version, protocol_version));
+    }
+    if (handle.checksum != checksum_of(handle) || !is_consistent(handle)) {
+        check(fail(CISTERN_INVALID_ARGUMENT,
+                   "the handle is damaged or cut short; send all its %zu bytes as they are",
+                   sizeof handle));
+    }
+}
+
+}  // namespace cistern::sharing

@@ -1,0 +1,77 @@
+#include <cistern/ipc.h>
+
+#include <cstring>
+
+#include "src/core/block.hpp"
+#include "src/sharing/exports.hpp"
+#include "src/sharing/imports.hpp"
+
+namespace cistern::sharing {
+namespace {
+
+using namespace core;
+
+cistern_block_info exportable_block_around(const void *ptr, const char *function) {
+    const cistern_block_info block = own_block_around(ptr, function);
+    if (block.pool->sharing.is_shareable) [[likely]]
+        return block;
+    const bool is_of_no_use =
+        block.kind == CISTERN_MEMORY_PINNED || block.kind == CISTERN_MEMORY_MANAGED;
+    check(fail(CISTERN_UNSUPPORTED, "%s: %p is in a pool that is not shareable; %s", function, ptr,
+               is_of_no_use ? "use device or host memory, and add shareable to the spec"
+                            : "add shareable to its spec"));
+    return block;
+}
+
+// The lower layers word only the cause.
+template <typename Body>
+cistern_status guarded_as(const char *function, Body body) {
+    const cistern_status status = guarded(body);
+    return status == CISTERN_OK ? status : fail(status, "%s: %s", function, cistern_last_error());
+}
+
+}  // namespace
+}  // namespace cistern::sharing
+
+using namespace cistern::sharing;
+
+cistern_status cistern_ipc_can_export(const void *ptr) {
+    return guarded([&, function = __func__] {
+        const cistern_block_info block = exportable_block_around(ptr, function);
+        block.pool->regions.run_under(reinterpret_cast<uintptr_t>(block.base), block.size);
+    });
+}
+
+cistern_status cistern_ipc_export(const void *ptr, cistern_ipc_handle *handle) {
+    if (handle == nullptr) return fail_null(__func__, "handle");
+    cistern_block_info block{};
+    const cistern_status status =
+        guarded([&, function = __func__] { block = exportable_block_around(ptr, function); });
+    if (status != CISTERN_OK) return status;
+    return guarded_as(__func__, [&] {
+        Handle made;
+        Exports::get_handle(block, made);
+        advance(made, static_cast<size_t>(static_cast<const char *>(ptr) -
+                                          static_cast<char *>(block.base)));
+        std::memcpy(handle, &made, sizeof made);
+        Imports::sweep();
+    });
+}
+
+cistern_status cistern_ipc_open(cistern_pool *pool, const cistern_ipc_handle *handle, void **ptr) {
+    if (ptr == nullptr) return fail_null(__func__, "ptr");
+    *ptr = nullptr;
+    if (handle == nullptr) return fail_null(__func__, "handle");
+    if (const cistern_status status = check_usable(pool, __func__); status != CISTERN_OK)
+        return status;
+    return guarded_as(__func__, [&] {
+        Handle given;
+        std::memcpy(&given, handle, sizeof given);
+        validate(given);
+        *ptr = Imports::open(*pool, given);
+    });
+}
+
+cistern_status cistern_ipc_close(void *ptr) {
+    return ptr == nullptr ? CISTERN_OK : guarded_as(__func__, [&] { Imports::close(ptr); });
+}

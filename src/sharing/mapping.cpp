@@ -1,0 +1,119 @@
+#include "src/sharing/mapping.hpp"
+
+#include <cerrno>
+
+#include "src/core/log.hpp"
+#include "src/platform/identity.hpp"
+
+namespace cistern::sharing {
+namespace {
+
+using core::check;
+using core::fail;
+
+void require_sense(bool makes_sense) {
+    check_system(makes_sense ? 0 : EBADMSG, "use the exporter's reply");
+}
+
+}  // namespace
+
+// Nobody could act on a failure here, so each step is tried twice and then logged.
+Mapping::~Mapping() {
+    const cistern_provider &provider = *provider_;
+    if (provider.inherited) return;
+    const core::KeptMessage kept;
+    const auto insist = [&](auto step) {
+        if (step() == CISTERN_OK) return;
+        if (step() == CISTERN_OK) return;
+        core::log(CISTERN_LOG_WARNING, "%s: an import stays mapped: %s", provider.name.c_str(),
+                  cistern_last_error());
+    };
+    if (form_ == Form::segment)
+        insist(
+            [&] { return provider.sharing.close_segment(provider.sharing.state, base_, size_); });
+    if (form_ != Form::pages) return;
+    const auto &ops = provider.page_sharing;
+    char *address = base_;
+    for (const size_t size : page_sizes_) {
+        insist([&] { return ops.unmap(ops.state, address, size); });
+        address += size;
+    }
+    insist([&] { return ops.unreserve(ops.state, base_, size_); });
+}
+
+platform::Descriptor Mapping::open(const Handle &handle, uint64_t timeout_ms) {
+    const ShareFacts &share = handle.share;
+    check_reach(share);
+    for (;;) {
+        Delivery delivery = fetch(handle, page_sizes_.size(), timeout_ms);
+        if (share.page_count == 0) {
+            open_segment(share, delivery.tickets.front());
+        } else {
+            for (const cistern_ticket &ticket : delivery.tickets) map_page(share, ticket);
+            if (mapped_bytes_ < share.size) continue;
+        }
+        return std::move(delivery.descriptors.front());
+    }
+}
+
+void Mapping::check_reach(const ShareFacts &share) {
+    cistern_provider &provider = *provider_;
+    const auto require = [&](cistern_feature feature, const char *what, const char *remedy) {
+        if (cistern_provider_supports(&provider, feature) == CISTERN_OK) return;
+        check(fail(CISTERN_UNSUPPORTED, "%s cannot import %s: %s%s", provider.name.c_str(), what,
+                   cistern_last_error(), remedy));
+    };
+    require(CISTERN_FEATURE_SHARING, "memory", "");
+    if (share.family != std::to_array(provider.sharing_info.family)) {
+        check(fail(CISTERN_UNSUPPORTED,
+                   "the handle is for %.16s memory, which %s cannot map; open it with a pool of "
+                   "that provider",
+                   share.family.data(), provider.name.c_str()));
+    }
+    if (share.page_count != 0)
+        require(CISTERN_FEATURE_PAGE_SHARING, "pages",
+                "; open the exporter's pool with backing=native");
+    const uint64_t host = platform::host_identity();
+    if (host != share.host && host != 0 && share.host != 0) {
+        check(fail(CISTERN_UNAVAILABLE,
+                   "the handle is from another host, or another network namespace; memory is "
+                   "shared only within one"));
+    }
+    check(provider.sharing.find_device(provider.sharing.state, share.device_uuid.data(), &device_));
+}
+
+void Mapping::open_segment(const ShareFacts &share, const cistern_ticket &ticket) {
+    const cistern_provider &provider = *provider_;
+    if ((provider.sharing_info.flags & CISTERN_SHARING_NOT_WITH_ITSELF) != 0 &&
+        share.process == platform::process_identity()) {
+        base_ = reinterpret_cast<char *>(share.address);
+        form_ = Form::in_place;
+        return;
+    }
+    require_sense(share.size <= ticket.size && ticket.offset <= ticket.size - share.size);
+    void *base = nullptr;
+    check(provider.sharing.open_segment(provider.sharing.state, &ticket, &base));
+    base_ = static_cast<char *>(base);
+    size_ = ticket.size;
+    offset_ = ticket.offset;
+    form_ = Form::segment;
+}
+
+void Mapping::map_page(const ShareFacts &share, const cistern_ticket &ticket) {
+    const auto &ops = provider_->page_sharing;
+    require_sense(ticket.size != 0 && ticket.size <= share.size - mapped_bytes_ &&
+                  page_sizes_.size() < share.page_count);
+    if (form_ == Form::none) {
+        page_sizes_.reserve(share.page_count);
+        void *base = nullptr;
+        check(ops.reserve(ops.state, share.size, &base));
+        base_ = static_cast<char *>(base);
+        size_ = share.size;
+        form_ = Form::pages;
+    }
+    check(ops.map(ops.state, base_ + mapped_bytes_, &ticket));
+    page_sizes_.push_back(ticket.size);
+    mapped_bytes_ += ticket.size;
+}
+
+}  // namespace cistern::sharing

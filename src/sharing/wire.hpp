@@ -1,0 +1,50 @@
+// What importer and exporter say to each other. A connection carries one request and one reply, so
+// neither side keeps anything for the other, and neither is harmed by the other's death.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "src/core/error.hpp"
+#include "src/platform/descriptor.hpp"
+#include "src/sharing/handle.hpp"
+
+namespace cistern::sharing {
+
+struct Request {
+    Handle handle;
+    uint64_t first_part;
+};
+
+// A cistern_ticket, whose own layout may grow.
+struct WireTicket {
+    uint64_t size;
+    uint64_t offset;
+    uint64_t has_descriptor;
+    std::array<unsigned char, 128> bytes;
+};
+
+// The table's descriptor comes with it, and then those of its tickets.
+struct Reply {
+    uint32_t status;
+    uint32_t ticket_count;
+    std::array<WireTicket, 8> tickets;
+    std::array<char, 512> message;
+};
+
+struct Parcel {
+    Reply reply{};
+    std::vector<platform::Descriptor> descriptors;
+};
+
+std::string socket_name(const Token &endpoint);
+
+// Throws Error for an errno. what follows "cannot".
+void check_system(int error, const char *what);
+
+Token random_token();
+
+[[noreturn]] void refuse_freed_block();
+[[noreturn]] void refuse_gone_exporter();
+
+}  // namespace cistern::sharing
