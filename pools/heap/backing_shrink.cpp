@@ -53,7 +53,9 @@ void Backing::give_back_whole(Range &range) {
 cistern_status Backing::shrink(Lane &host_lane, size_t keep_bytes) {
     cistern_status status = release_orphan();
     host_lane.bins.visit_largest_first([&](Span *span) {
-        if (status != CISTERN_OK || environment_.held_bytes() <= keep_bytes) return false;
+        if (status != CISTERN_OK || environment_.held_bytes() <= keep_bytes ||
+            span->size < environment_.granule_bytes / 2)
+            return false;
         if (!span->range->is_segment()) status = unmap_pages(span, keep_bytes, false);
         return true;
     });
@@ -124,7 +126,7 @@ cistern_status Backing::free_segments(Lane &lane, size_t keep_bytes, kit::Lock &
             if (span->range->is_segment() && span->before == nullptr && span->after == nullptr &&
                 !environment_.is_pinned(span->base, span->size))
                 idle = span->range;
-            return idle == nullptr;
+            return idle == nullptr && span->size >= environment_.granule_bytes / 2;
         });
         if (idle == nullptr) break;
         CISTERN_TRY(remove_segment(idle, heap_lock));
