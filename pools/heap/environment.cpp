@@ -64,8 +64,8 @@ size_t Environment::budget_for(size_t peak_used_bytes) const {
 }
 
 // A driver takes about as long over a large page as over a small one, but each hole strands part of
-// one at either end. So they grow with the pool, and with the request. The kernel's are cheap,
-// unless they can be shared: each then takes a descriptor.
+// one at either end. So they grow only with the request, which is the hole that it will leave. The
+// kernel's are cheap, unless they can be shared: each then takes a descriptor.
 size_t Environment::largest_page_for(size_t request_bytes, bool is_for_slab) const {
     const size_t held = held_bytes();
     if (info.kind == CISTERN_MEMORY_HOST) {
@@ -78,9 +78,8 @@ size_t Environment::largest_page_for(size_t request_bytes, bool is_for_slab) con
     const size_t share =
         is_for_slab ? held / 64 : std::min(request_bytes / 4, (held + request_bytes) / 36);
     // With no windows, not even one of those parts can be used.
-    const size_t wanted = moves_pages && !has_windows
-                              ? std::max(8 * mebibyte, held / 1024)
-                              : std::max({12 * mebibyte, held / 128, share});
+    const size_t wanted = moves_pages && !has_windows ? std::max(8 * mebibyte, held / 1024)
+                                                      : std::max(12 * mebibyte, share);
     return std::min(kit::align_up(wanted, granule_bytes),
                     share_of(limit_bytes, 64, granule_bytes, 256 * mebibyte));
 }
