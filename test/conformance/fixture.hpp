@@ -29,6 +29,10 @@ protected:
     void TearDown() override;
 
     [[nodiscard]] std::string spec(const std::string &more_keys = "") const;
+    // The same with no slack, where the pool has that key.
+    [[nodiscard]] std::string tight_spec(const std::string &more_keys = "") const {
+        return spec(more_keys) + (GetParam().keys.starts_with("pool=heap") ? ",slack=0%" : "");
+    }
     // Replaces the pool with one that has this limit.
     void limit_to(size_t bytes);
     // Waits for a stream of either kind of pool.

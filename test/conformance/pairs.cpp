@@ -5,7 +5,10 @@ namespace cistern::test {
 namespace {
 
 std::vector<Pair> host_pairs() {
-    return {{{}, "pool=heap"}, {{}, "pool=heap,backing=native"}, {{}, "pool=direct"}};
+    return {{{}, "pool=heap"},
+            {{}, "pool=heap,backing=native"},
+            {{}, "pool=direct"},
+            {{}, "pool=heap,shareable=on"}};
 }
 
 std::vector<Pair> gpu_pairs(Backend backend) {
@@ -68,6 +71,8 @@ std::string name_of(const testing::TestParamInfo<Pair> &info) {
 
 TAKES_THE_HOST_SUITE(Os, host_pairs());
 TAKES_THE_GPU_SUITE(SimulatedCuda, gpu_pairs(Backend::simulated_cuda));
+TAKES_THE_GPU_SUITE(SimulatedSharingCuda,
+                    std::vector<Pair>({{Backend::simulated_cuda, "pool=heap,shareable=on"}}));
 TAKES_THE_GPU_SUITE(SimulatedOldCuda, old_driver_pairs(Backend::simulated_cuda));
 TAKES_THE_GPU_SUITE(RealCuda, gpu_pairs(Backend::real_cuda));
 TAKES_THE_GPU_SUITE(SimulatedHip5,
