@@ -1,7 +1,9 @@
-add_executable(prefetch_benchmark cuda_driver.cpp prefetch_benchmark.cpp)
-cistern_configure_target(prefetch_benchmark)
-set_target_properties(prefetch_benchmark PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
-target_link_libraries(prefetch_benchmark PRIVATE cistern::cistern ${CMAKE_DL_LIBS})
+foreach(name ipc prefetch)
+  add_executable(${name}_benchmark cuda_driver.cpp ${name}_benchmark.cpp)
+  cistern_configure_target(${name}_benchmark)
+  set_target_properties(${name}_benchmark PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
+  target_link_libraries(${name}_benchmark PRIVATE cistern::cistern ${CMAKE_DL_LIBS})
+endforeach()
 
 option(CISTERN_BENCHMARKS "Build the programs of scripts/benchmark, on Google Benchmark" OFF)
 if(NOT CISTERN_BENCHMARKS)

@@ -4,3 +4,22 @@ target_link_libraries(first_pool PRIVATE cistern::cistern)
 add_test(NAME example_first_pool COMMAND first_pool)
 set_tests_properties(example_first_pool PROPERTIES
   PASS_REGULAR_EXPRESSION "hello from the pool\n$")
+
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI QUIET COMPONENTS CXX)
+if(NOT MPI_FOUND OR NOT TARGET simulated_libcuda)
+  add_test(NAME example_mpi COMMAND ${CMAKE_COMMAND} -E echo "no MPI, or no GoogleTest")
+  set_tests_properties(example_mpi PROPERTIES SKIP_REGULAR_EXPRESSION "no MPI")
+  return()
+endif()
+add_subdirectory(mpi)
+foreach(target mpi_runtime mpi_all_reduce mpi_halo_exchange mpi_bandwidth)
+  cistern_configure_target(${target})
+endforeach()
+add_dependencies(mpi_runtime simulated_libcuda)
+foreach(memory os simulated cuda)
+  add_test(NAME example_mpi_${memory}
+    COMMAND bash ${PROJECT_SOURCE_DIR}/test/sharing/mpi_test.sh ${MPIEXEC_EXECUTABLE}
+      ${PROJECT_BINARY_DIR} ${memory})
+  set_tests_properties(example_mpi_${memory} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600 LABELS mpi)
+endforeach()

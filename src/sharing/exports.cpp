@@ -9,7 +9,8 @@ constexpr size_t most_idle_shares = 1024;
 
 }  // namespace
 
-void Exports::get_handle(const cistern_block_info &block, Handle &handle) {
+void Exports::get_handle(const cistern_block_info &block, const void *ptr,
+                         cistern_ipc_handle &handle) {
     core::Companions &companions = block.pool->companions;
     const std::lock_guard lock{locks::exports};
     if (companions.get(core::Role::exports) == nullptr)
@@ -17,14 +18,13 @@ void Exports::get_handle(const cistern_block_info &block, Handle &handle) {
     auto &self = static_cast<Exports &>(*companions.get(core::Role::exports));
 
     const auto base = reinterpret_cast<uintptr_t>(block.base);
+    const size_t offset = reinterpret_cast<uintptr_t>(ptr) - base;
     const auto found = self.blocks_.find(base);
-    if (found != self.blocks_.end() && found->second.handle.block_size == block.size) [[likely]] {
-        handle = found->second.handle;
-        return;
-    }
+    if (found != self.blocks_.end() && found->second.handle.block_size == block.size) [[likely]]
+        return write_handle(found->second.handle, offset, handle);
     // An export that raced its block's free has left this behind.
     if (found != self.blocks_.end()) self.remove_block(found);
-    handle = self.add_block(base, block.size).handle;
+    write_handle(self.add_block(base, block.size).handle, offset, handle);
 }
 
 Exports::~Exports() {

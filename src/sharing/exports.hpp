@@ -11,8 +11,9 @@ namespace cistern::sharing {
 
 class Exports final : public core::Companion {
 public:
-    // For the start of a live block of a shareable pool. It throws Error.
-    static void get_handle(const cistern_block_info &block, Handle &handle);
+    // For ptr in a live block of a shareable pool. It throws Error.
+    static void get_handle(const cistern_block_info &block, const void *ptr,
+                           cistern_ipc_handle &handle);
 
     ~Exports() override;
     Exports(const Exports &) = delete;

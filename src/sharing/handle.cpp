@@ -14,7 +14,7 @@ using core::fail;
 constexpr std::array<char, 4> magic{'C', 'S', 'T', 'N'};
 constexpr uint64_t odd = 0x9e3779b97f4a7c15;
 
-// Any change to one word changes it. The lanes are for speed, and the last term for advance.
+// Any change to one word changes it. The lanes are for speed, and the last term for write_handle.
 uint64_t checksum_of(const Handle &handle) {
     constexpr size_t word_count = offsetof(Handle, pointer_offset) / sizeof(uint64_t);
     std::array<uint64_t, 5> lanes{1, 2, 3, 4, 5};
@@ -29,6 +29,16 @@ uint64_t checksum_of(const Handle &handle) {
     uint64_t sum = 0;
     for (const uint64_t lane : lanes) sum = std::rotl(sum, 13) + lane;
     return sum + handle.pointer_offset * odd;
+}
+
+// For memcpy at this size, compilers pick a string instruction that takes longer to start.
+template <size_t Size>
+void copy_bytes(void *dst, const void *src) {
+    constexpr size_t step = 16;
+    static_assert(Size % step == 0);
+#pragma GCC unroll 16
+    for (size_t at = 0; at < Size; at += step)
+        std::memcpy(static_cast<char *>(dst) + at, static_cast<const char *>(src) + at, step);
 }
 
 bool is_consistent(const Handle &handle) {
@@ -47,9 +57,17 @@ Handle make_handle(const ShareFacts &share, Stamp block, size_t block_offset, si
     return handle;
 }
 
-void advance(Handle &handle, size_t offset) {
-    handle.pointer_offset = offset;
-    handle.checksum += offset * odd;
+void write_handle(const Handle &for_start, size_t offset, cistern_ipc_handle &bytes) {
+    const std::array<uint64_t, 2> tail{offset, for_start.checksum + offset * odd};
+    copy_bytes<sizeof bytes - sizeof tail>(&bytes, &for_start);
+    std::memcpy(&bytes.bytes[offsetof(Handle, pointer_offset)], &tail, sizeof tail);
+}
+
+Handle read_handle(const cistern_ipc_handle &bytes) {
+    Handle handle;
+    copy_bytes<sizeof handle>(&handle, &bytes);
+    validate(handle);
+    return handle;
 }
 
 void validate(const Handle &handle) {

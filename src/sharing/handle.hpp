@@ -53,8 +53,11 @@ static_assert(sizeof(Handle) == sizeof(cistern_ipc_handle));
 // For the block's start.
 Handle make_handle(const ShareFacts &share, Stamp block, size_t block_offset, size_t block_size);
 
-// Moves a handle for the block's start.
-void advance(Handle &handle, size_t offset);
+// From a handle for the block's start, one for an address inside it.
+void write_handle(const Handle &for_start, size_t offset, cistern_ipc_handle &bytes);
+
+// Throws Error as validate does.
+Handle read_handle(const cistern_ipc_handle &bytes);
 
 // Throws Error unless it is a whole handle of this version.
 void validate(const Handle &handle);

@@ -1,7 +1,5 @@
 #include <cistern/ipc.h>
 
-#include <cstring>
-
 #include "src/core/block.hpp"
 #include "src/sharing/exports.hpp"
 #include "src/sharing/imports.hpp"
@@ -44,16 +42,9 @@ cistern_status cistern_ipc_can_export(const void *ptr) {
 
 cistern_status cistern_ipc_export(const void *ptr, cistern_ipc_handle *handle) {
     if (handle == nullptr) return fail_null(__func__, "handle");
-    cistern_block_info block{};
-    const cistern_status status =
-        guarded([&, function = __func__] { block = exportable_block_around(ptr, function); });
-    if (status != CISTERN_OK) return status;
-    return guarded_as(__func__, [&] {
-        Handle made;
-        Exports::get_handle(block, made);
-        advance(made, static_cast<size_t>(static_cast<const char *>(ptr) -
-                                          static_cast<char *>(block.base)));
-        std::memcpy(handle, &made, sizeof made);
+    return guarded([&, function = __func__] {
+        const cistern_block_info block = exportable_block_around(ptr, function);
+        check(guarded_as(function, [&] { Exports::get_handle(block, ptr, *handle); }));
         Imports::sweep();
     });
 }
@@ -64,12 +55,7 @@ cistern_status cistern_ipc_open(cistern_pool *pool, const cistern_ipc_handle *ha
     if (handle == nullptr) return fail_null(__func__, "handle");
     if (const cistern_status status = check_usable(pool, __func__); status != CISTERN_OK)
         return status;
-    return guarded_as(__func__, [&] {
-        Handle given;
-        std::memcpy(&given, handle, sizeof given);
-        validate(given);
-        *ptr = Imports::open(*pool, given);
-    });
+    return guarded_as(__func__, [&] { *ptr = Imports::open(*pool, read_handle(*handle)); });
 }
 
 cistern_status cistern_ipc_close(void *ptr) {

@@ -9,7 +9,8 @@ allowed_for() {
     local own
     own=$(cut -d/ -f1,2 <<<"$1")
     case $1 in
-        examples/runtime_provider.c) echo '^level_zero/ze_api\.h$' ;;
+        examples/runtime_provider.c | examples/runtime_sharing.c) echo '^level_zero/ze_api\.h$' ;;
+        examples/mpi/*) echo '^[a-z_]+\.hpp$' ;;
         include/* | examples/*) echo '$^' ;;
         pools/*) echo "^(pools/common|$own)/" ;;
         providers/* | src/cli/* | src/malloc/* | bindings/*) echo "^$own/" ;;

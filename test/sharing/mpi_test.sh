@@ -1,0 +1,35 @@
+#!/usr/bin/env bash
+# Runs the MPI examples on one node, on two, and on a node for each rank.
+# Usage: mpi_test.sh MPIRUN BUILD_FOLDER os|simulated|cuda
+set -euo pipefail
+mpirun=$1 build=$2 memory=$3
+
+if [[ $memory == simulated ]]; then
+    export LD_LIBRARY_PATH=$build/lib/simulated/installed${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+    memory=cuda
+elif [[ $memory == cuda ]] && ! "$build/bin/cistern" info | grep '^  cuda:0' >/dev/null; then
+    echo "no NVIDIA GPU here"
+    exit 77
+fi
+
+# Open MPI: on this host alone, with more ranks than cores, and as root in a container.
+export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1 \
+    PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe OMPI_MCA_mpi_yield_when_idle=1 \
+    OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_btl_vader_single_copy_mechanism=none
+
+# Ranks, ranks to a node, and which paths that must take.
+expect() {
+    local program output
+    for program in all_reduce halo_exchange; do
+        output=$("$mpirun" -n "$1" "$build/bin/mpi_$program" "$memory" "$2")
+        echo "$program, $1 ranks, $2 to a node: $output"
+        [[ $output =~ ^the\ same\ as\ MPI_Allreduce\;\ $3\ buffers\ mapped,\ $4\ staged$ ]]
+    done
+}
+
+some='[1-9][0-9]*'
+expect 2 2 "$some" 0
+expect 2 1 0 "$some"
+expect 4 4 "$some" 0
+expect 4 2 "$some" "$some"
+expect 4 3 "$some" "$some"
