@@ -23,8 +23,8 @@ inline cistern_status alloc_in(cistern_pool &pool, void *thread, size_t size, si
 
 inline cistern_status free_in(const MappedRange &found, void *thread, void *ptr) {
     const cistern_pool &pool = *found.owner;
-    announce_free(pool, ptr);
-    const cistern_status status = pool.ops.free(pool.state, thread, &found.range, ptr);
+    const cistern_status status = announced_free(
+        pool, ptr, [&] { return pool.ops.free(pool.state, thread, &found.range, ptr); });
     return status == CISTERN_UNKNOWN_POINTER ? refuse_pointer(ptr, "cistern_free") : status;
 }
 

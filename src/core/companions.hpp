@@ -5,6 +5,7 @@
 
 #include <array>
 #include <atomic>
+#include <functional>
 
 namespace cistern::core {
 
@@ -13,9 +14,11 @@ class Companion {
 public:
     virtual ~Companion() = default;
 
-    // These two come before the free, and only in a shareable pool. ptr may be no block's start.
-    virtual void freeing(const void * /*ptr*/) {}
-    virtual void freeing_all() {}
+    // These two stand around a free or a reset, which may be refused, and give its status. Only a
+    // pool's exports hear of them. ptr may be no block's start.
+    using Release = std::function<cistern_status()>;
+    virtual cistern_status free(const void * /*ptr*/, const Release &release) { return release(); }
+    virtual cistern_status free_all(const Release &release) { return release(); }
 
     // Before a page or segment goes. The pool may be locked.
     virtual void unmapping(uintptr_t /*base*/, size_t /*size*/) {}

@@ -44,8 +44,9 @@ cistern_status cistern_pool_reset(cistern_pool *pool) {
     if (status == CISTERN_OK) status = pool->recorded.wait_for_all(*pool->provider);
     if (status != CISTERN_OK) return status;
     pool->advised.undo_all(*pool->provider);
-    pool->companions.tell(&Companion::freeing_all);
-    return pool->ops.reset(pool->state);
+    const auto reset = [pool] { return pool->ops.reset(pool->state); };
+    Companion *exports = pool->companions.get(Role::exports);
+    return exports == nullptr ? reset() : exports->free_all(std::cref(reset));
 }
 
 cistern_status cistern_pool_allow_peer(cistern_pool *pool, int32_t device) {

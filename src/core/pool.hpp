@@ -99,10 +99,13 @@ inline void *thread_in_heap(const std::atomic<uint32_t> &slot) {
     return find_shortcut(thread) ? thread->slots[slot.load(std::memory_order_relaxed)] : nullptr;
 }
 
-inline void announce_free(const cistern_pool &pool, const void *ptr) {
-    if (!pool.sharing.is_shareable) [[likely]]
-        return;
-    if (Companion *exports = pool.companions.get(Role::exports)) exports->freeing(ptr);
+// release() is the pool's free of ptr.
+template <typename Release>
+cistern_status announced_free(const cistern_pool &pool, const void *ptr, const Release &release) {
+    Companion *exports = pool.companions.get(Role::exports);
+    if (exports == nullptr) [[likely]]
+        return release();
+    return exports->free(ptr, std::cref(release));
 }
 
 // The `thread` argument of the pool's ops.

@@ -46,8 +46,9 @@ inline cistern_status alloc_in(cistern_pool &pool, void *thread, size_t size, si
 
 inline cistern_status free_in(const MappedRange &found, void *thread, void *ptr, void *stream) {
     const cistern_pool &pool = *found.owner;
-    announce_free(pool, ptr);
-    const cistern_status status = pool.streams.free(pool.state, thread, &found.range, ptr, stream);
+    const cistern_status status = announced_free(pool, ptr, [&] {
+        return pool.streams.free(pool.state, thread, &found.range, ptr, stream);
+    });
     return status == CISTERN_UNKNOWN_POINTER ? refuse_pointer(ptr, "cistern_free_async") : status;
 }
 

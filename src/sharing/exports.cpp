@@ -1,5 +1,7 @@
 #include "src/sharing/exports.hpp"
 
+#include "src/core/block.hpp"
+
 namespace cistern::sharing {
 namespace {
 
@@ -37,16 +39,34 @@ Exports::~Exports() {
     lock.unlock();
 }
 
-void Exports::freeing(const void *ptr) {
+// The handle goes stale first, since the address may be given out again before release() returns.
+cistern_status Exports::free(const void *ptr, const Release &release) {
     const auto base = reinterpret_cast<uintptr_t>(ptr);
-    if (count_for(base).load(std::memory_order_relaxed) == 0) return;
-    const std::lock_guard lock{locks::exports};
-    if (const auto found = blocks_.find(base); found != blocks_.end()) remove_block(found);
+    if (count_for(base).load(std::memory_order_relaxed) == 0) return release();
+    std::unique_lock lock{locks::exports};
+    const auto found = blocks_.find(base);
+    Blocks::node_type leaving;
+    if (found != blocks_.end()) {
+        suspend(*found);
+        leaving = blocks_.extract(found);
+    }
+    lock.unlock();
+    const cistern_status status = release();
+    if (leaving.empty()) return status;
+    lock.lock();
+    settle(std::move(leaving), status);
+    return status;
 }
 
-void Exports::freeing_all() {
-    const std::lock_guard lock{locks::exports};
-    while (!blocks_.empty()) remove_block(blocks_.begin());
+cistern_status Exports::free_all(const Release &release) {
+    std::unique_lock lock{locks::exports};
+    Blocks leaving = std::exchange(blocks_, {});
+    for (const auto &block : leaving) suspend(block);
+    lock.unlock();
+    const cistern_status status = release();
+    lock.lock();
+    while (!leaving.empty()) settle(leaving.extract(leaving.begin()), status);
+    return status;
 }
 
 void Exports::unmapping(uintptr_t base, size_t size) {
@@ -65,25 +85,58 @@ const Exports::Block &Exports::add_block(uintptr_t base, size_t size) {
     const auto share = share_around(base, size);
     const Stamp stamp = exporter_.generations().take();
     const Handle handle = make_handle(share->facts, stamp, base - share->facts.address, size);
-    const Block &block = blocks_.emplace(base, Block{handle, share}).first->second;
+    const auto &block = *blocks_.emplace(base, Block{handle, share}).first;
+    offer(block);
+    return block.second;
+}
+
+Exports::Blocks::iterator Exports::remove_block(Blocks::iterator block) {
+    suspend(*block);
+    exporter_.generations().give_back(block->second.handle.block);
+    return blocks_.erase(block);
+}
+
+void Exports::offer(const Blocks::value_type &block) {
+    const auto share = block.second.share;
     if (share->blocks++ == 0) {
         used_shares_.splice(used_shares_.end(), idle_shares_, share);
         exporter_.set_wanted(*share, true);
     }
-    exporter_.generations().show(stamp);
-    ++count_for(base);
-    return block;
+    exporter_.generations().show(block.second.handle.block);
+    ++count_for(block.first);
 }
 
-Exports::Blocks::iterator Exports::remove_block(Blocks::iterator block) {
-    const auto share = block->second.share;
-    exporter_.generations().give_back(block->second.handle.block);
-    --count_for(block->first);
+// It undoes offer. The block keeps its slot in the table, and its share may go.
+void Exports::suspend(const Blocks::value_type &block) {
+    const auto share = block.second.share;
+    exporter_.generations().hide(block.second.handle.block);
+    --count_for(block.first);
     if (--share->blocks == 0) {
         idle_shares_.splice(idle_shares_.end(), used_shares_, share);
         if (pool_.sharing.moves_pages) exporter_.set_wanted(*share, false);
     }
-    return blocks_.erase(block);
+}
+
+// A block that outlives a failed free is offered again, under the same handle.
+void Exports::settle(Blocks::node_type suspended, cistern_status outcome) {
+    const Handle &handle = suspended.mapped().handle;
+    const Stamp stamp = handle.block;
+    const auto is_as_it_was = [&] {
+        const auto *base = reinterpret_cast<const void *>(suspended.key());
+        const auto share = shares_.find({handle.share.address, handle.share.size});
+        cistern_block_info block{};
+        return share != shares_.end() &&
+               share->second->facts.stamp.generation == handle.share.stamp.generation &&
+               !blocks_.contains(suspended.key()) &&
+               core::locate(base, block) == core::Place::live && block.base == base;
+    };
+    if (outcome != CISTERN_OK && is_as_it_was()) {
+        const core::KeptMessage kept;
+        if (core::guarded([&] { offer(*blocks_.insert(std::move(suspended)).position); }) ==
+            CISTERN_OK)
+            return;
+    }
+    exporter_.generations().give_back(stamp);
 }
 
 Exports::ShareList::iterator Exports::share_around(uintptr_t base, size_t size) {

@@ -19,8 +19,8 @@ public:
     Exports(const Exports &) = delete;
     Exports &operator=(const Exports &) = delete;
 
-    void freeing(const void *ptr) override;
-    void freeing_all() override;
+    cistern_status free(const void *ptr, const Release &release) override;
+    cistern_status free_all(const Release &release) override;
     void unmapping(uintptr_t base, size_t size) override;
     void forked() override { Exporter::abandon(); }
 
@@ -39,6 +39,9 @@ private:
     // These need locks::exports.
     const Block &add_block(uintptr_t base, size_t size);
     Blocks::iterator remove_block(Blocks::iterator block);
+    void offer(const Blocks::value_type &block);
+    void suspend(const Blocks::value_type &block);
+    void settle(Blocks::node_type suspended, cistern_status outcome);
     ShareList::iterator share_around(uintptr_t base, size_t size);
     void remove_share(ShareList::iterator share);
 

@@ -157,6 +157,27 @@ TEST_P(Sharing, ARefusedFreeLeavesTheHandleGood) {
     const cistern_ipc_handle handle = handle_of(block + 256);
     EXPECT_FAILS(cistern_free(block + 256), CISTERN_UNKNOWN_POINTER);
     EXPECT_OK(try_import(*pool, handle));
+    if (gpu != nullptr && !is_hardware()) {
+        void *stream = gpu->create_stream();
+        gpu->simulation()->fail_call(1);
+        EXPECT_NE(cistern_free_async(block, stream), CISTERN_OK);
+        EXPECT_OK(try_import(*pool, handle));
+        require(cistern_stream_release(pool->get(), stream));
+        gpu->destroy_stream(stream);
+    }
+    if (GetParam().keys == "pool=direct") {
+        ASSERT_OK(cistern_region_pin(block, 1));
+        EXPECT_FAILS(cistern_free(block), CISTERN_BUSY);
+        EXPECT_OK(try_import(*pool, handle));
+        char *other = pool->alloc(kib);
+        const cistern_ipc_handle others = handle_of(other);
+        EXPECT_FAILS(cistern_pool_reset(pool->get()), CISTERN_BUSY);
+        EXPECT_OK(try_import(*pool, handle));
+        EXPECT_EQ(try_import(*pool, others), is_live(other) ? CISTERN_OK : CISTERN_STALE);
+        ASSERT_OK(cistern_region_unpin(block, 1));
+    }
+    ASSERT_OK(cistern_free(block));
+    EXPECT_FAILS(try_import(*pool, handle), CISTERN_STALE);
 }
 
 TEST_P(Sharing, TheExportingProcessCanOpenItsOwnHandle) {
