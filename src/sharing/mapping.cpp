@@ -15,6 +15,15 @@ void require_sense(bool makes_sense) {
     check_system(makes_sense ? 0 : EBADMSG, "use the exporter's reply");
 }
 
+// The table would not do: a dying exporter's memory can go before its lifeline.
+void refuse_if_stale(const Handle &handle, uint64_t timeout_ms) {
+    try {
+        fetch(handle, 0, timeout_ms);
+    } catch (const core::Error &error) {
+        if (error.status == CISTERN_STALE) throw;
+    }
+}
+
 }  // namespace
 
 // Nobody could act on a failure here, so each step is tried twice and then logged.
@@ -47,7 +56,13 @@ platform::Descriptor Mapping::open(const Handle &handle, uint64_t timeout_ms) {
     for (;;) {
         Delivery delivery = fetch(handle, page_sizes_.size(), timeout_ms);
         if (share.page_count == 0) {
-            open_segment(share, delivery.tickets.front());
+            try {
+                open_segment(share, delivery.tickets.front());
+            } catch (const core::Error &) {
+                // A ticket with no descriptor does not keep its memory, so that may be the cause.
+                if (delivery.tickets.front().descriptor < 0) refuse_if_stale(handle, timeout_ms);
+                throw;
+            }
         } else {
             for (const cistern_ticket &ticket : delivery.tickets) map_page(share, ticket);
             if (mapped_bytes_ < share.size) continue;

@@ -189,6 +189,22 @@ TEST_P(EveryVendor, EachFailingDriverCallGivesAnErrorAndLeaksNothing) {
     }
 }
 
+// The driver refuses a ticket whose allocation has gone since the exporter gave it.
+TEST_P(EveryVendor, AnOpenThatRacesTheFreeSucceedsOrIsStale) {
+    const Peer peer{gpu->spec("shareable,pool=direct"), GetParam()};
+    const OpenPool pool{gpu->spec("ipc_cache_pages=0")};
+    for (int round = 0; round < 200 && !HasFailure(); ++round) {
+        char *theirs = peer.alloc(kib);
+        const cistern_ipc_handle handle = peer.handle_of(theirs);
+        const Background importer{[&] {
+            const cistern_status status = try_import(pool, handle);
+            EXPECT_TRUE(status == CISTERN_OK || status == CISTERN_STALE) << cistern_last_error();
+        }};
+        std::this_thread::sleep_for(std::chrono::microseconds{round});
+        peer.free(theirs);
+    }
+}
+
 TEST_P(EveryVendor, AStackedProviderSharesAndSoDoesAPoolOnAProviderThatWasNotAskedTo) {
     Wrapper::register_plugins();
     const Peer peer{gpu->spec(), GetParam()};
