@@ -34,6 +34,7 @@ void after_fork_in_child() {
     after_fork();
     mark_inherited_providers();
     mark_inherited_pools();
+    if (sharing_fork_hook != nullptr) sharing_fork_hook();
     forget_other_threads();
     PressureCallbacks::forget_running();
     RegionCallbacks::forget_running();

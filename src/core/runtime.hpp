@@ -6,4 +6,9 @@ namespace cistern::core {
 // be a program's first, and that takes a lock, makes this one before.
 void start_runtime();
 
+// Called in a forked child, even if no pool is open: one may have been closing. Guarded by
+// locks::exports.
+using ForkHook = void (*)();
+inline constinit ForkHook sharing_fork_hook = nullptr;
+
 }  // namespace cistern::core

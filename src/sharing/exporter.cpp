@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "src/core/runtime.hpp"
 #include "src/platform/identity.hpp"
 
 namespace cistern::sharing {
@@ -43,6 +44,7 @@ Exporter::Exporter()
               [this](const Request &request, Parcel &parcel) { answer(request, parcel); }} {}
 
 Exporter &Exporter::retain() {
+    core::sharing_fork_hook = abandon;
     if (current == nullptr) current = new Exporter;
     ++current->pools_;
     return *current;

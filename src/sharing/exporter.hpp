@@ -23,8 +23,6 @@ public:
     static Exporter &retain();
     // The caller destroys the result once it has released the lock.
     [[nodiscard]] static std::unique_ptr<Exporter> release();
-    // In a forked child, which starts its own if it needs one.
-    static void abandon();
 
     [[nodiscard]] Generations &generations() { return generations_; }
 
@@ -38,6 +36,9 @@ public:
     void wait_for_thread(uintptr_t base, size_t size) const;
 
 private:
+    // In a forked child, which starts its own if it needs one.
+    static void abandon();
+
     void answer(const Request &request, Parcel &parcel);
 
     Generations generations_;

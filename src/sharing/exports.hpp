@@ -22,7 +22,6 @@ public:
     cistern_status free(const void *ptr, const Release &release) override;
     cistern_status free_all(const Release &release) override;
     void unmapping(uintptr_t base, size_t size) override;
-    void forked() override { Exporter::abandon(); }
 
 private:
     using ShareList = std::list<Share>;

@@ -2,7 +2,9 @@
 #include <sys/resource.h>
 
 #include <bit>
+#include <latch>
 
+#include "src/core/threads.hpp"
 #include "src/platform/socket.hpp"
 #include "src/sharing/client.hpp"
 #include "test/sharing/peer.hpp"
@@ -245,6 +247,36 @@ TEST(Fork, AChildCanExportBlocksOfItsOwn) {
         EXPECT_OK(try_import(own, childs));
     }));
     EXPECT_OK(try_import(pool, handle));
+}
+
+TEST(Fork, AChildCanExportWhileItsParentsLastPoolWasClosing) {
+    cistern_pool *closing = nullptr;
+    void *block = nullptr;
+    ASSERT_OK(cistern_pool_open("os,shareable", &closing));
+    ASSERT_OK(cistern_alloc(closing, kib, 0, &block));
+    const cistern_ipc_handle handle = handle_of(block);
+    ASSERT_OK(cistern_free(block));
+
+    // A close takes the pool off the list, and then waits for queries.
+    std::latch in_query{1};
+    std::latch has_forked{1};
+    std::thread querier{[&] {
+        const core::QueryScope scope;
+        in_query.count_down();
+        has_forked.wait();
+    }};
+    in_query.wait();
+    std::thread closer{[&] { EXPECT_OK(cistern_pool_close(closing)); }};
+    while (cistern_pool_provider(closing) != nullptr) std::this_thread::yield();
+    EXPECT_TRUE(passes_in_fork([&] {
+        const OpenPool own{"os,shareable"};
+        const cistern_ipc_handle childs = handle_of(own.alloc(kib));
+        EXPECT_NE(socket_of(childs), socket_of(handle));
+        EXPECT_OK(try_import(own, childs));
+    }));
+    has_forked.count_down();
+    querier.join();
+    closer.join();
 }
 #endif
 
