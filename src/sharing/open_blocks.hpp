@@ -2,65 +2,59 @@
 //
 // A block of up to 2^N bytes is filed under N and its base / 2^N, so an interior address leads to
 // it in two probes for each N in use. Entries are reused, but never unlinked before the mapping
-// goes.
+// goes. A crowded index is copied into a larger one, and stays for the look-ups that are in it.
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <bit>
 #include <cstdint>
+#include <map>
+#include <memory>
 #include <utility>
+#include <vector>
 
 namespace cistern::sharing {
 
 class OpenBlocks {
 public:
-    OpenBlocks() = default;
-    OpenBlocks(const OpenBlocks &) = delete;
-    OpenBlocks &operator=(const OpenBlocks &) = delete;
-
-    ~OpenBlocks() {
-        for (Entry *next : buckets_) {
-            while (next != nullptr) delete std::exchange(next, next->next);
-        }
-    }
-
     // Counts one open that gives pointer. generation is the block's, and grows with each export.
     void open(uintptr_t base, size_t size, uintptr_t pointer, uint64_t generation) {
-        const auto level = static_cast<unsigned>(std::bit_width(size - 1));
-        std::atomic<Entry *> &bucket = buckets_[bucket_of(level, base >> level)];
+        if (block_count_ > 2 * newest_->buckets.size()) [[unlikely]]
+            grow();
+        const unsigned level = level_of(size);
+        std::atomic<Entry *> &bucket = newest_->bucket(level, base >> level);
         Entry *idle = nullptr;
         for (Entry *entry = bucket.load(std::memory_order_relaxed); entry != nullptr;
              entry = entry->next) {
-            if (entry->opens == 0) {
-                idle = entry;
-            } else if (entry->pointer == pointer &&
-                       entry->generation.load(std::memory_order_relaxed) == generation) {
-                ++entry->opens;
-                return;
-            }
+            const uint64_t its_generation = entry->generation.load(std::memory_order_relaxed);
+            if (its_generation == generation) return entry->pointers.add(pointer);
+            if (its_generation == 0) idle = entry;
         }
         if (idle == nullptr) bucket = idle = new Entry{.next = bucket};
         levels_.store(levels_.load(std::memory_order_relaxed) | uint64_t{1} << level,
                       std::memory_order_release);
-        idle->pointer = pointer;
-        idle->opens = 1;
+        idle->pointers.add(pointer);
         idle->base.store(base, std::memory_order_release);
         idle->size.store(size, std::memory_order_release);
         idle->generation.store(generation, std::memory_order_release);
+        ++block_count_;
     }
 
     // False if no open gave pointer. If a freed block's did too, that one is taken to be meant.
     bool close(uintptr_t pointer) {
         Entry *oldest = nullptr;
         visit_near(pointer, [&](Entry &entry) {
-            if (entry.opens != 0 && entry.pointer == pointer &&
+            if (entry.pointers.has(pointer) &&
                 (oldest == nullptr || entry.generation < oldest->generation))
                 oldest = &entry;
         });
-        if (oldest != nullptr && --oldest->opens == 0)
+        if (oldest == nullptr) return false;
+        oldest->pointers.remove(pointer);
+        if (oldest->pointers.empty()) {
             oldest->generation.store(0, std::memory_order_release);
-        return oldest != nullptr;
+            --block_count_;
+        }
+        return true;
     }
 
     // The newest open block around the address.
@@ -81,35 +75,102 @@ public:
     }
 
 private:
+    // What the opens of one block gave. Most give the same, which then takes no memory.
+    class Pointers {
+    public:
+        [[nodiscard]] bool empty() const { return first_count_ == 0 && others_.empty(); }
+        [[nodiscard]] bool has(uintptr_t pointer) const {
+            return is_first(pointer) || others_.contains(pointer);
+        }
+
+        void add(uintptr_t pointer) {
+            if (first_count_ == 0) first_ = pointer;
+            ++(first_ == pointer ? first_count_ : others_[pointer]);
+        }
+
+        void remove(uintptr_t pointer) {
+            if (is_first(pointer)) {
+                --first_count_;
+            } else if (--others_.at(pointer) == 0) {
+                others_.erase(pointer);
+            }
+        }
+
+    private:
+        [[nodiscard]] bool is_first(uintptr_t pointer) const {
+            return first_count_ != 0 && first_ == pointer;
+        }
+
+        uintptr_t first_ = 0;
+        size_t first_count_ = 0;
+        std::map<uintptr_t, size_t> others_;
+    };
+
     struct Entry {
         std::atomic<uint64_t> generation{0};  // 0 while it is idle; it vouches for the next two
         std::atomic<uintptr_t> base{0};
         std::atomic<size_t> size{0};
-        uintptr_t pointer = 0;
-        size_t opens = 0;
         Entry *const next;
+        Pointers pointers{};
     };
 
-    static constexpr size_t bucket_count = 256;
+    struct Index {
+        // A power of two.
+        explicit Index(size_t bucket_count) : buckets(bucket_count) {}
+        Index(const Index &) = delete;
+        Index &operator=(const Index &) = delete;
 
-    static size_t bucket_of(unsigned level, uintptr_t index) {
-        return (index + size_t{37} * level) % bucket_count;
+        ~Index() {
+            for (Entry *next : buckets) {
+                while (next != nullptr) delete std::exchange(next, next->next);
+            }
+        }
+
+        std::atomic<Entry *> &bucket(unsigned level, uintptr_t place) {
+            return buckets[(place + size_t{37} * level) & (buckets.size() - 1)];
+        }
+
+        std::vector<std::atomic<Entry *>> buckets;
+        std::unique_ptr<Index> older;
+    };
+
+    static unsigned level_of(size_t size) {
+        return static_cast<unsigned>(std::bit_width(size - 1));
+    }
+
+    void grow() {
+        auto larger = std::make_unique<Index>(4 * newest_->buckets.size());
+        for (const Entry *entry : newest_->buckets) {
+            for (; entry != nullptr; entry = entry->next) {
+                if (entry->generation == 0) continue;
+                const unsigned level = level_of(entry->size);
+                std::atomic<Entry *> &bucket = larger->bucket(level, entry->base >> level);
+                bucket = new Entry{entry->generation.load(), entry->base.load(), entry->size.load(),
+                                   bucket, entry->pointers};
+            }
+        }
+        larger->older = std::move(newest_);
+        newest_ = std::move(larger);
+        published_ = newest_.get();
     }
 
     template <typename Visit>
     void visit_near(uintptr_t address, Visit visit) const {
+        Index &index = *published_;
         for (uint64_t levels = levels_; levels != 0; levels &= levels - 1) {
             const auto level = static_cast<unsigned>(std::countr_zero(levels));
-            for (const uintptr_t index : {address >> level, (address >> level) - 1}) {
-                for (Entry *entry = buckets_[bucket_of(level, index)]; entry != nullptr;
+            for (const uintptr_t place : {address >> level, (address >> level) - 1}) {
+                for (Entry *entry = index.bucket(level, place); entry != nullptr;
                      entry = entry->next)
                     visit(*entry);
             }
         }
     }
 
+    std::unique_ptr<Index> newest_ = std::make_unique<Index>(256);
+    std::atomic<Index *> published_{newest_.get()};  // the same, for look-ups
     std::atomic<uint64_t> levels_{0};
-    std::array<std::atomic<Entry *>, bucket_count> buckets_{};
+    size_t block_count_ = 0;
 };
 
 }  // namespace cistern::sharing
