@@ -16,8 +16,9 @@ typedef struct cistern_ipc_handle {
  * shareable. Else what cistern_ipc_export would say. */
 CISTERN_API cistern_status cistern_ipc_can_export(const void *ptr);
 
-/* ptr may be interior; the importer gets the matching interior pointer. It calls no driver. The
- * first export starts a helper thread, which ends when the last pool that has exported closes. */
+/* ptr may be interior; the importer gets the matching interior pointer. It calls a driver only to
+ * unmap cached imports of freed memory, as an open or a close does. The first export starts a
+ * helper thread, which ends when the last pool that has exported closes. */
 CISTERN_API cistern_status cistern_ipc_export(const void *ptr, cistern_ipc_handle *handle);
 
 /* pool names the device and context that the mapping is for, and need not be shareable. The whole
