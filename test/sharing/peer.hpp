@@ -11,6 +11,7 @@
 #include <filesystem>
 #include <fstream>
 #include <optional>
+#include <thread>
 
 #include "test/support/gpu.hpp"
 #include "test/support/open_pool.hpp"
@@ -54,7 +55,20 @@ inline size_t count_entries(const char *folder) {
     return static_cast<size_t>(std::distance(std::filesystem::directory_iterator{folder}, {}));
 }
 
+// It closes a reply's descriptors after sending it, and so maybe after the importer has gone on.
+inline bool is_helper_at_work() {
+    for (const auto &thread : std::filesystem::directory_iterator{"/proc/self/task"}) {
+        std::string line;
+        std::getline(std::ifstream{thread.path() / "stat"}, line);
+        if (line.find("(cistern-ipc) ") != std::string::npos)
+            return line.find("(cistern-ipc) S") == std::string::npos;
+    }
+    return false;
+}
+
 inline Usage own_usage() {
+    for (int tries = 0; tries < 2000 && is_helper_at_work(); ++tries)
+        std::this_thread::sleep_for(std::chrono::milliseconds{1});
     Usage usage{count_entries("/proc/self/fd"), 0, count_entries("/proc/self/task")};
     std::ifstream maps{"/proc/self/maps"};
     for (std::string line; std::getline(maps, line);) {
