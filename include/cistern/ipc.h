@@ -29,7 +29,7 @@ CISTERN_API cistern_status cistern_ipc_export(const void *ptr, cistern_ipc_handl
  *     CISTERN_INVALID_ARGUMENT  the bytes are no handle, or are damaged
  *     CISTERN_VERSION_MISMATCH  a later Cistern made it
  *     CISTERN_UNSUPPORTED       the pool cannot map that kind of memory, or cannot reach its device
- *     CISTERN_UNAVAILABLE       the exporter is another user's, or on another host */
+ *     CISTERN_UNAVAILABLE       the exporter is another user's, on another host, or exiting */
 CISTERN_API cistern_status cistern_ipc_open(cistern_pool *pool, const cistern_ipc_handle *handle,
                                             void **ptr);
 
