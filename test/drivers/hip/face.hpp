@@ -44,7 +44,8 @@ inline Status simulate(const Body &body, const char *symbol = __builtin_FUNCTION
 inline Status query(const std::function<bool(Machine &)> &passed,
                     const char *symbol = __builtin_FUNCTION()) {
     const Error error = start(symbol);
-    return error == Error::no_device ? finish(error) : simulated::Face<finish>::query(passed, symbol);
+    return error == Error::no_device ? finish(error)
+                                     : simulated::Face<finish>::query(passed, symbol);
 }
 
 // The machine's handle for one of HIP's.

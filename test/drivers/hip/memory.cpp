@@ -7,8 +7,9 @@ namespace {
 using simulated::Kind;
 
 int device_at(Machine &machine, const Location &location) {
-    machine.violations.require(major_version > 5, Error::invalid_value,
-                               "HIP 5.2 has no working virtual memory, and lays its structs out otherwise");
+    machine.violations.require(
+        major_version > 5, Error::invalid_value,
+        "HIP 5.2 has no working virtual memory, and lays its structs out otherwise");
     machine.violations.require(location.type == location_device, Error::invalid_value,
                                "the location is not a device");
     machine.contexts.check_device(location.id);
@@ -27,7 +28,8 @@ Status fill(void *dst, Value value, size_t count, Stream stream,
 
 Body alloc_pinned(void **ptr, size_t size, unsigned flags) {
     return [=](Machine &machine) {
-        if (flags != 0 && (flags & host_alloc_mapped) == 0) machine.violations.note("it is not coherent");
+        if (flags != 0 && (flags & host_alloc_mapped) == 0)
+            machine.violations.note("it is not coherent");
         store(ptr, machine.allocate(Kind::pinned, size));
     };
 }
@@ -89,7 +91,8 @@ Status hipMemGetAllocationGranularity(size_t *bytes, const PageProperties *prope
 
 Status hipMemAddressReserve(void **base, size_t size, size_t alignment, void * /*hint*/,
                             unsigned long long /*flags*/) {
-    return simulate([&](Machine &machine) { store(base, machine.memory.reserve(size, alignment)); });
+    return simulate(
+        [&](Machine &machine) { store(base, machine.memory.reserve(size, alignment)); });
 }
 
 Status hipMemAddressFree(void *base, size_t size) {
@@ -101,7 +104,8 @@ Status hipMemCreate(Page *page, size_t size, const PageProperties *properties,
     return simulate([&](Machine &machine) {
         machine.violations.require(properties->type == allocation_pinned, Error::invalid_value,
                                    "wrong allocation type");
-        store(page, machine.memory.create_page(device_at(machine, properties->location), size, false));
+        store(page,
+              machine.memory.create_page(device_at(machine, properties->location), size, false));
     });
 }
 
@@ -109,7 +113,8 @@ Status hipMemRelease(Page page) {
     return simulate([&](Machine &machine) { machine.memory.release_page(handle(page)); });
 }
 
-Status hipMemMap(void *address, size_t size, size_t offset, Page page, unsigned long long /*flags*/) {
+Status hipMemMap(void *address, size_t size, size_t offset, Page page,
+                 unsigned long long /*flags*/) {
     return simulate([&](Machine &machine) {
         machine.violations.require(offset == 0, Error::invalid_value, "the offset is not 0");
         machine.memory.map({handle(address), size}, handle(page));
@@ -124,7 +129,8 @@ Status hipMemSetAccess(void *address, size_t size, const Access *accesses, size_
     return simulate([&](Machine &machine) {
         for (const Access &access : std::span{accesses, count}) {
             if (access.flags != access_read_write) throw Refusal{Error::unsupported};
-            machine.memory.grant_access({handle(address), size}, device_at(machine, access.location));
+            machine.memory.grant_access({handle(address), size},
+                                        device_at(machine, access.location));
         }
     });
 }
@@ -139,7 +145,8 @@ Status hipMemcpyAsync(void *dst, const void *src, size_t size, CopyKind kind, St
 Status hipMemcpyPeerAsync(void *dst, int dst_device, const void *src, int src_device, size_t size,
                           Stream stream) {
     return simulate([&](Machine &machine) {
-        machine.copy_peer(handle(dst), dst_device, handle(src), src_device, size, resolve(machine, stream));
+        machine.copy_peer(handle(dst), dst_device, handle(src), src_device, size,
+                          resolve(machine, stream));
     });
 }
 
@@ -188,7 +195,8 @@ Status hipMemAdvise(const void *ptr, size_t size, Advice advice, int device) {
 Status hipHostRegister(void *ptr, size_t size, unsigned flags) {
     return simulate([&](Machine &machine) {
         if ((flags & host_register_portable) == 0) machine.violations.note("it is not portable");
-        const bool is_known = machine.memory.classify(handle(ptr)) || machine.memory.classify(handle(ptr) + size - 1);
+        const bool is_known =
+            machine.memory.classify(handle(ptr)) || machine.memory.classify(handle(ptr) + size - 1);
         machine.violations.require(!is_known, Error::invalid_value, "HIP would pin it twice");
         machine.pin({handle(ptr), size});
     });

@@ -154,7 +154,8 @@ Status hipDeviceGetName(char *name, int size, int device) {
 }
 
 Status hipDeviceGetAttribute(int *value, DeviceAttribute attribute, int device) {
-    return on_device(device, [&](Machine &machine) { *value = has(machine.profile, attribute) ? 1 : 0; });
+    return on_device(device,
+                     [&](Machine &machine) { *value = has(machine.profile, attribute) ? 1 : 0; });
 }
 
 Status hipDeviceTotalMem(size_t *bytes, int device) {
