@@ -29,6 +29,6 @@ function(cistern_add_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 600)
 endfunction()
 
-foreach(folder drivers support core pools providers conformance sharing guest cli package)
+foreach(folder drivers support core pools providers conformance sharing migration guest cli package)
   add_subdirectory(${folder})
 endforeach()

@@ -5,9 +5,11 @@
 #include <cistern/block.h>
 #include <cistern/capture.h>
 #include <cistern/foreign.h>
+#include <cistern/handle.h>
 #include <cistern/ipc.h>
 #include <cistern/log.h>
 #include <cistern/managed.h>
+#include <cistern/migration.h>
 #include <cistern/pool.h>
 #include <cistern/pressure.h>
 #include <cistern/provider.h>

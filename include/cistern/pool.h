@@ -25,9 +25,10 @@ typedef struct cistern_stats {
     size_t live_bytes; /* usable sizes of the live blocks */
     size_t held_bytes; /* memory taken from the provider, not address space */
     size_t peak_held_bytes;
-    size_t limit_bytes; /* the cap on held_bytes; SIZE_MAX if there is none */
-    size_t moved_pages; /* how often so far the provider was called to put an idle page to use
-                           elsewhere */
+    size_t limit_bytes;     /* the cap on held_bytes; SIZE_MAX if there is none */
+    size_t moved_pages;     /* how often so far the provider was called to put an idle page to use
+                               elsewhere */
+    size_t suspended_bytes; /* given back by a suspend, and to be taken again by the resume */
 } cistern_stats;
 
 /* spec is "provider[:device][,key=value]...", or "auto[,key=value]...". A pool takes no memory

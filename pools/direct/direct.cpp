@@ -19,6 +19,7 @@ struct Block {
     const cistern_range *range = nullptr;
     void *segment = nullptr;
     size_t segment_bytes = 0;
+    size_t alignment = 0;
     Block *previous = nullptr;
     Block *next = nullptr;
 };
@@ -73,6 +74,15 @@ public:
         return CISTERN_OK;
     }
 
+    void walk(void (*visit)(const cistern_block_record *, void *), void *data) {
+        const std::lock_guard lock{lock_};
+        for (const Block *block : live_) {
+            const cistern_block_record record{
+                sizeof record, block->range->base, block->range->size, block->alignment, 0, 0};
+            visit(&record, data);
+        }
+    }
+
     void pause() {
         door_.lock();
         kit::wait_until([this] { return visitors_ == 0; });
@@ -112,6 +122,7 @@ private:
         const bool packed = size + slack <= info_.granularity_bytes / 2 &&
                             (info_.flags & CISTERN_PROVIDER_SHAREABLE) == 0;
         const size_t unit = std::max(info_.alignment_bytes, packed ? 1 : info_.granularity_bytes);
+        block.alignment = alignment;
         block.segment_bytes = kit::align_up(size + slack, unit);
         CISTERN_TRY(services_.segment_alloc(owner_, block.segment_bytes, CISTERN_SOURCE_ANY,
                                             &block.segment));
@@ -180,7 +191,10 @@ cistern_status query(void *, const cistern_range *range, const void *, void **ba
 constexpr cistern_pool_quiesce_ops quiesce_ops{sizeof quiesce_ops, op<&Direct::pause>,
                                                op<&Direct::resume>};
 
+constexpr cistern_pool_walk_ops walk_ops{sizeof walk_ops, op<&Direct::walk>};
+
 const void *get_group(void *, cistern_pool_group group) {
+    if (group == CISTERN_POOL_GROUP_WALK) return &walk_ops;
     return group == CISTERN_POOL_GROUP_QUIESCE ? &quiesce_ops : nullptr;
 }
 

@@ -43,6 +43,12 @@ public:
     // Adds a range of at least this size to the bins of the lane.
     cistern_status reserve(size_t least_bytes, Range::Kind kind, Lane &vacant);
 
+    // The same at exactly these addresses, for blocks.
+    cistern_status reserve_at(uintptr_t base, size_t size);
+
+    // Gives back the reservations that have nothing in them, and retires their tables.
+    cistern_status unreserve_empty();
+
     // Gives back what it can of the host lane's pages, until held bytes are down to keep_bytes.
     cistern_status shrink(Lane &host_lane, size_t keep_bytes);
 
@@ -63,6 +69,7 @@ private:
                         size_t rounding_bytes, size_t extra_bytes, Lane &lane);
     cistern_status map_page(Span *&span, uintptr_t address, size_t size, Lane &lane);
     cistern_status add_segment(const Request &request, Lane &lane, bool exact, Place &place);
+    cistern_status add_reservation(void *base, size_t size, Range::Kind kind, Lane &vacant);
     cistern_status add_range(void *base, size_t size, Range::Kind kind, Span *&span);
 
     // The last page wholly in [from, to) that is neither in a window nor pinned, or null.
@@ -70,6 +77,8 @@ private:
     cistern_status unmap_pages(Span *span, size_t keep_bytes, bool is_move);
     cistern_status release_page(const Page &page);
     cistern_status remove_segment(Range *range, kit::Lock &heap_lock);
+    // Ends the removal of a range that is one span. If the provider has refused, it comes back.
+    cistern_status finish_removal(Range *range, cistern_status status);
     cistern_status release_orphan();
     void give_back_whole(Range &range);
 

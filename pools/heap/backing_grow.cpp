@@ -106,18 +106,30 @@ cistern_status Backing::reserve(size_t least_bytes, Range::Kind kind, Lane &vaca
         if (size == least_bytes) return status;
         size = std::max(least_bytes, kit::align_down(size / 2, environment_.granule_bytes));
     }
-    Span *span = nullptr;
-    if (const cistern_status status = add_range(base, size, kind, span); status != CISTERN_OK) {
-        ops.unreserve(environment_.page_provider, base, size);
-        return status;
-    }
-    spans_.release(span, SpanState::vacant, vacant, 0);
+    CISTERN_TRY(add_reservation(base, size, kind, vacant));
     if (size < wanted) {
         environment_.services.log(CISTERN_LOG_WARNING,
                                   "%s: address space is short, so the pool uses smaller ranges",
                                   environment_.info.name);
     }
     return CISTERN_OK;
+}
+
+cistern_status Backing::reserve_at(uintptr_t base, size_t size) {
+    void *start = reinterpret_cast<void *>(base);
+    CISTERN_TRY(environment_.virtual_memory->reserve_at(environment_.page_provider, start, size));
+    return add_reservation(start, size, Range::Kind::reservation, vacant_);
+}
+
+cistern_status Backing::add_reservation(void *base, size_t size, Range::Kind kind, Lane &vacant) {
+    Span *span = nullptr;
+    const cistern_status status = add_range(base, size, kind, span);
+    if (status == CISTERN_OK) {
+        spans_.release(span, SpanState::vacant, vacant, 0);
+    } else {
+        environment_.virtual_memory->unreserve(environment_.page_provider, base, size);
+    }
+    return status;
 }
 
 // It stops once it has added most_bytes. Its last page may reach extra_bytes past the block.

@@ -154,9 +154,27 @@ cistern_status Backing::remove_segment(Range *range, kit::Lock &heap_lock) {
     const cistern_status status = services.segment_free(environment_.owner, base, size);
     if (may_wait) heap_lock.lock();
     --leaving_segments_;
+    return finish_removal(range, status);
+}
 
-    if (status != CISTERN_OK &&
-        services.range_insert(environment_.owner, base, size, range, &range->entry) == CISTERN_OK) {
+cistern_status Backing::unreserve_empty() {
+    for (Range *range : ranges_) {
+        Span *span = range->first_span;
+        if (span->state != SpanState::vacant || span->after != nullptr) continue;
+        span->lane->bins.remove(span);
+        environment_.services.range_remove(range->entry);
+        CISTERN_TRY(finish_removal(range, environment_.virtual_memory->unreserve(
+                                              environment_.page_provider,
+                                              reinterpret_cast<void *>(range->base), range->size)));
+    }
+    return CISTERN_OK;
+}
+
+cistern_status Backing::finish_removal(Range *range, cistern_status status) {
+    Span *span = range->first_span;
+    if (status != CISTERN_OK && environment_.services.range_insert(
+                                    environment_.owner, reinterpret_cast<void *>(range->base),
+                                    range->size, range, &range->entry) == CISTERN_OK) {
         span->lane->bins.insert(span);
         return status;
     }

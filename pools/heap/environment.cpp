@@ -25,11 +25,8 @@ Environment::Environment(const cistern_pool_args &args)
       owner{args.owner},
       info{*args.provider_info},
       virtual_memory{args.virtual_memory},
-      page_provider{args.virtual_memory_provider},
-      streams{args.streams},
-      stream_provider{args.stream_provider},
-      captures{args.captures},
-      capture_provider{args.capture_provider} {
+      page_provider{args.virtual_memory_provider} {
+    bind_streams(args);
     idle_limit_bytes = services.option_text(args.options, "idle_limit") == nullptr
                            ? SIZE_MAX
                            : services.option_number(args.options, "idle_limit");
@@ -54,6 +51,13 @@ Environment::Environment(const cistern_pool_args &args)
     // Holes take addresses and no memory. The cap leaves room for hundreds of pools in a process.
     reservation_bytes =
         kit::align_up(std::min(4 * largest_block_bytes, 256 * gibibyte), step_bytes);
+}
+
+void Environment::bind_streams(const cistern_pool_args &args) {
+    streams = args.streams;
+    stream_provider = args.stream_provider;
+    captures = args.captures;
+    capture_provider = args.capture_provider;
 }
 
 // A small pool gets more than its share, since moves would cost it much and save little.

@@ -1,4 +1,4 @@
-// What every part of one heap works with, fixed when it opens.
+// What every part of one heap works with, fixed when it opens but for a change of device.
 #pragma once
 
 #include <cistern/plugin/kit.hpp>
@@ -13,6 +13,8 @@ inline constexpr size_t span_size_bound = size_t{1} << 48;
 
 struct Environment {
     explicit Environment(const cistern_pool_args &args);
+
+    void bind_streams(const cistern_pool_args &args);
 
     [[nodiscard]] size_t cell_bytes() const { return largest_slot_bytes; }
     [[nodiscard]] size_t held_bytes() const { return services.held_bytes(owner); }
@@ -49,10 +51,10 @@ struct Environment {
     const cistern_provider_info &info;
     const cistern_virtual_memory_ops *virtual_memory;
     void *page_provider;
-    const cistern_stream_ops *streams;
-    void *stream_provider;
-    const cistern_capture_ops *captures;
-    void *capture_provider;
+    const cistern_stream_ops *streams = nullptr;
+    void *stream_provider = nullptr;
+    const cistern_capture_ops *captures = nullptr;
+    void *capture_provider = nullptr;
 };
 
 }  // namespace cistern::heap

@@ -26,7 +26,7 @@ cistern_status Heap::try_alloc(const Caller &caller, size_t size, size_t alignme
     }
     Span *span = nullptr;
     CISTERN_TRY(take_span(caller, block_request(size, alignment), span));
-    *ptr = large_.hand_out(span);
+    *ptr = large_.hand_out(span, alignment);
     return CISTERN_OK;
 }
 
@@ -45,7 +45,7 @@ cistern_status Heap::alloc_spilled(const Caller &caller, size_t size, size_t ali
     }
     if (status != CISTERN_OK) return status == CISTERN_UNSUPPORTED ? CISTERN_OUT_OF_MEMORY : status;
     keep_for_graph(*span, *caller.lane);
-    *ptr = large_.hand_out(span);
+    *ptr = large_.hand_out(span, alignment);
     return CISTERN_OK;
 }
 

@@ -7,9 +7,11 @@
 //   supply.cpp       what a request tries, in order, when its own lane has nothing
 //   growth.cpp       whether the pool grows for it, or moves idle pages
 //   upkeep.cpp       trim, reset, statistics and closing
+//   moving.cpp       listing the live blocks, placing a checkpoint's, and changing devices
 #pragma once
 
 #include <mutex>
+#include <span>
 
 #include "pools/heap/caches.hpp"
 #include "pools/heap/captures.hpp"
@@ -41,6 +43,9 @@ public:
     void detach(void *thread);
     void pause();
     void resume();
+    void walk(void (*visit)(const cistern_block_record *, void *), void *data);
+    cistern_status place(const cistern_block_record *const *blocks, size_t count);
+    cistern_status rebind(const cistern_pool_args *args);
 
     [[nodiscard]] bool has_streams() const { return environment_.streams != nullptr; }
     [[nodiscard]] bool has_brackets() const { return captures_.has_brackets(); }
@@ -132,7 +137,12 @@ private:
     void free_spare_bookkeeping(const ThreadCache *self);
     [[nodiscard]] Usage usage() const;
 
-    const Environment environment_;
+    // moving.cpp
+    using Records = std::span<const cistern_block_record *const>;
+    cistern_status place_first(Records blocks, Span *&last, size_t &placed);
+    cistern_status take_at(uintptr_t base, const Request &request, Records later, Span *&span);
+
+    Environment environment_;
 
     alignas(64) kit::Lock lock_;
     size_t asked_since_drain_bytes_ = 0;

@@ -10,7 +10,9 @@ class LargeBlocks {
 public:
     explicit LargeBlocks(Spans &spans) : spans_{spans} {}
 
-    void *hand_out(Span *span) {
+    void *hand_out(Span *span, size_t alignment = unit_bytes) {
+        span->alignment_shift =
+            static_cast<uint8_t>(std::countr_zero(std::max(alignment, unit_bytes)));
         span->state = SpanState::block;
         span->range->index.add_block(span);
         ++count_;

@@ -37,6 +37,10 @@ constexpr cistern_pool_capture_ops capture_ops{sizeof capture_ops, op<&Heap::beg
 constexpr cistern_pool_quiesce_ops quiesce_ops{sizeof quiesce_ops, op<&Heap::pause>,
                                                op<&Heap::resume>};
 
+constexpr cistern_pool_walk_ops walk_ops{sizeof walk_ops, op<&Heap::walk>};
+constexpr cistern_pool_placement_ops placement_ops{sizeof placement_ops, op<&Heap::place>};
+constexpr cistern_pool_rebinding_ops rebinding_ops{sizeof rebinding_ops, op<&Heap::rebind>};
+
 const void *get_group(void *pool, cistern_pool_group group) {
     switch (group) {
         case CISTERN_POOL_GROUP_THREADS:
@@ -47,6 +51,12 @@ const void *get_group(void *pool, cistern_pool_group group) {
             return static_cast<Heap *>(pool)->has_streams() ? &capture_ops : nullptr;
         case CISTERN_POOL_GROUP_QUIESCE:
             return &quiesce_ops;
+        case CISTERN_POOL_GROUP_WALK:
+            return &walk_ops;
+        case CISTERN_POOL_GROUP_PLACEMENT:
+            return &placement_ops;
+        case CISTERN_POOL_GROUP_REBINDING:
+            return &rebinding_ops;
         default:
             return nullptr;
     }

@@ -57,6 +57,14 @@ cistern_status Slabs::create(Span *span, SizeClass size_class, Lane &lane) {
     return CISTERN_OK;
 }
 
+void Slabs::take_live(Slab *slab) {
+    uint16_t *slots = slab->free_slots();
+    const uint16_t *end = std::remove_if(slots, slots + slab->free_count, [slab](uint16_t slot) {
+        return slab->state(slot) != SlotState::idle;
+    });
+    take(slab, slab->free_count - static_cast<uint32_t>(end - slots));
+}
+
 Slab *Slabs::claim(Lane &lane, SizeClass size_class) {
     Slab *slab = lane.partial_slabs[size_class].pop();
     if (slab != nullptr) slab->is_claimed = true;

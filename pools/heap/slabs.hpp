@@ -20,6 +20,15 @@ public:
     // span is free again.
     cistern_status create(Span *span, SizeClass size_class, Lane &lane);
 
+    // Whether it would ever make a slab of that size for the class.
+    [[nodiscard]] bool is_span_bytes(size_t bytes, SizeClass size_class) const {
+        return bytes == bytes_for(size_class, short_slab_slots) ||
+               bytes == bytes_for(size_class, long_slab_slots);
+    }
+
+    // Takes the slots of a new slab whose states were set to live.
+    void take_live(Slab *slab);
+
     // One of the lane's partial slabs, which is the caller's to take slots from until it unclaims.
     static Slab *claim(Lane &lane, SizeClass size_class);
     void unclaim(Slab *slab);

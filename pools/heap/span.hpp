@@ -38,6 +38,7 @@ struct Span {
     Range *range = nullptr;
     uint64_t search = 0;  // the last search that came by
     uint16_t bin = 0;
+    uint8_t alignment_shift = 0;  // of a block, as it was asked for
     SpanState state = SpanState::vacant;
     bool needs_parking = false;  // a block with recorded streams, in a window, or spilled
 

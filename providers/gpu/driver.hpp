@@ -93,7 +93,8 @@ public:
     virtual Result alloc(cistern_memory_kind kind, size_t size, void *&ptr) noexcept = 0;
     virtual Result free(cistern_memory_kind kind, void *ptr) noexcept = 0;
 
-    virtual Result reserve(size_t size, void *&base) noexcept = 0;
+    // hint may be null, and the driver may choose another place.
+    virtual Result reserve(void *hint, size_t size, void *&base) noexcept = 0;
     virtual Result unreserve(void *base, size_t size) noexcept = 0;
     virtual Result create_page(size_t size, cistern_page &page) noexcept = 0;
     virtual Result release_page(cistern_page page) noexcept = 0;

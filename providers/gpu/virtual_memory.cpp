@@ -16,6 +16,23 @@ cistern_status run_on_addresses(Provider &self, const Action &action, Body body)
                     [&] { return self.relaxed([&] { return self.in_context_if_asked(body); }); });
 }
 
+cistern_status reserve_at(void *provider, void *base, size_t size) noexcept {
+    Provider &self = Provider::from(provider);
+    void *given = nullptr;
+    const cistern_status status =
+        run_on_addresses(self, {takes_addresses, "reserve an address range of", size}, [&] {
+            const Result result = self.driver().reserve(base, size, given);
+            if (result && given != base)
+                self.insist([&] { return self.driver().unreserve(given, size); });
+            return result;
+        });
+    if (status != CISTERN_OK || given == base) return status;
+    return self.services().fail(
+        CISTERN_BUSY,
+        "some of the %s at %p are in use in this process, or the %s driver will not give them",
+        kit::SizeText{size}.c_str(), base, self.vendor().title);
+}
+
 cistern_status create_page(void *provider, size_t size, cistern_page *page) noexcept {
     Provider &self = Provider::from(provider);
     return self.run_on_device({takes_memory, "create a page of", size},
@@ -71,7 +88,7 @@ cistern_status unmap(void *provider, void *address, cistern_page /*page*/, size_
 cistern_status reserve(void *provider, size_t size, void **base) noexcept {
     Provider &self = Provider::from(provider);
     return run_on_addresses(self, {takes_addresses, "reserve an address range of", size},
-                            [&] { return self.driver().reserve(size, *base); });
+                            [&] { return self.driver().reserve(nullptr, size, *base); });
 }
 
 cistern_status unreserve(void *provider, void *base, size_t size) noexcept {
@@ -81,7 +98,14 @@ cistern_status unreserve(void *provider, void *base, size_t size) noexcept {
 }
 
 constinit const cistern_virtual_memory_ops virtual_memory_ops{
-    sizeof virtual_memory_ops, reserve, unreserve, create_page, release_page, map, unmap,
+    sizeof virtual_memory_ops,
+    reserve,
+    unreserve,
+    create_page,
+    release_page,
+    map,
+    unmap,
+    reserve_at,
 };
 
 }  // namespace cistern::gpu

@@ -55,6 +55,17 @@ cistern_status reserve(void *provider, size_t size, void **base) {
     return CISTERN_OK;
 }
 
+// The kernel takes a hint if the addresses are free.
+cistern_status reserve_at(void *provider, void *base, size_t size) {
+    void *mapped = mmap(base, size, PROT_NONE, private_memory, -1, 0);
+    if (mapped == MAP_FAILED) return outcome(provider, false, "reserve address space for", size);
+    if (mapped == base) return CISTERN_OK;
+    munmap(mapped, size);
+    return services_of(provider).fail(CISTERN_BUSY,
+                                      "some of the %s at %p are in use in this process",
+                                      kit::SizeText{size}.c_str(), base);
+}
+
 namespace {
 
 cistern_status alloc(void *provider, size_t size, void **ptr) {
@@ -95,6 +106,7 @@ constexpr cistern_virtual_memory_ops virtual_memory{
     .release_page = release_page,
     .map = map,
     .unmap = unmap,
+    .reserve_at = reserve_at,
 };
 
 cistern_status create(const cistern_provider_args *args, void **provider) {

@@ -116,6 +116,7 @@ constinit const cistern_virtual_memory_ops shared_virtual_memory{
     .map = map,
     .unmap = [](void *provider, void *address, cistern_page,
                 size_t size) { return discard(provider, address, size); },
+    .reserve_at = reserve_at,
 };
 
 constinit const cistern_sharing_ops sharing_ops{

@@ -26,6 +26,7 @@ struct State {
 cistern_status outcome(void *provider, bool succeeded, const char *action, size_t size);
 
 cistern_status reserve(void *provider, size_t size, void **base);
+cistern_status reserve_at(void *provider, void *base, size_t size);
 cistern_status unreserve(void *provider, void *base, size_t size);
 // Leaves the addresses reserved.
 cistern_status discard(void *provider, void *address, size_t size);

@@ -13,7 +13,7 @@ target_link_libraries(cistern_replay PUBLIC cistern::cistern)
 add_dependencies(cistern_replay ${cistern_libraries})
 
 add_executable(cistern_cli
-  check.cpp command.cpp info.cpp json_writer.cpp main.cpp replay.cpp survey.cpp
+  check.cpp command.cpp info.cpp inspect.cpp json_writer.cpp main.cpp replay.cpp survey.cpp
   check/blocks.cpp check/isolation.cpp check/pool.cpp check/provider.cpp check/release.cpp
   check/stream_order.cpp check/subject.cpp check/threads.cpp check/transfers.cpp check/trial.cpp
   check/verdict.cpp)

@@ -30,6 +30,7 @@ struct Command {
 
 extern const Command check_command;
 extern const Command info_command;
+extern const Command inspect_command;
 extern const Command replay_command;
 
 // Parses the words from the subcommand's name on, then runs it or prints its help.

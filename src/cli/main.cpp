@@ -14,7 +14,7 @@ namespace {
 
 constexpr int exit_failure = 1;
 constexpr int exit_bad_input = 2;
-constexpr std::array commands{&info_command, &check_command, &replay_command};
+constexpr std::array commands{&info_command, &check_command, &replay_command, &inspect_command};
 
 void print_help() {
     std::puts("Usage: cistern COMMAND [OPTION]...\n\nCommands:");

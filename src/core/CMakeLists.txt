@@ -2,16 +2,22 @@
 set(exporting
   block.cpp capture.cpp classify.cpp error.cpp log.cpp managed.cpp open_pools.cpp pool.cpp pool_open.cpp
   pressure.cpp provider.cpp provider_features.cpp region.cpp registration.cpp registry.cpp
-  stream.cpp transfer.cpp upstream.cpp ../sharing/ipc.cpp)
+  stream.cpp transfer.cpp upstream.cpp ../sharing/ipc.cpp ../migration/checkpoint.cpp
+  ../migration/handle.cpp ../migration/migrate.cpp ../migration/relocation.cpp
+  ../migration/suspension.cpp)
 set(core
-  address_map.cpp advised_blocks.cpp bookkeeping.cpp guest.cpp held.cpp operand.cpp options.cpp
-  plugin_files.cpp recorded_streams.cpp regions.cpp runtime.cpp services.cpp size.cpp spec.cpp
-  text.cpp threads.cpp)
+  address_map.cpp advised_blocks.cpp binding.cpp bookkeeping.cpp gate.cpp guest.cpp held.cpp
+  operand.cpp options.cpp pages.cpp plugin_files.cpp recorded_streams.cpp regions.cpp runtime.cpp
+  services.cpp size.cpp spec.cpp text.cpp threads.cpp)
 set(sharing
-  client.cpp exporter.cpp exports.cpp generations.cpp handle.cpp imports.cpp mapping.cpp server.cpp
-  wire.cpp)
+  claims.cpp client.cpp exporter.cpp exports.cpp generations.cpp handle.cpp imports.cpp mapping.cpp
+  server.cpp wire.cpp)
+set(migration
+  backup.cpp blocks.cpp checkpoint_file.cpp checksum.cpp crew.cpp host_image.cpp mover.cpp names.cpp
+  operation.cpp stored_image.cpp)
 set(platform
-  capacity.cpp identity.cpp library.cpp memory.cpp process.cpp shared_memory.cpp socket.cpp)
+  capacity.cpp file.cpp identity.cpp library.cpp memory.cpp process.cpp shared_memory.cpp
+  socket.cpp)
 set(providers
   os/os.cpp os/sharing.cpp stacked/fallback.cpp)
 set(pools
@@ -19,14 +25,16 @@ set(pools
 set(heap
   backing_grow.cpp backing_shrink.cpp block_index.cpp caches.cpp captures.cpp environment.cpp
   fast_paths.cpp growth.cpp
-  heap.cpp holes.cpp lanes.cpp parking.cpp plugin.cpp search.cpp slabs.cpp streams.cpp supply.cpp
-  timeline.cpp upkeep.cpp windows_lend.cpp windows_map.cpp)
+  heap.cpp holes.cpp lanes.cpp moving.cpp parking.cpp plugin.cpp search.cpp slabs.cpp streams.cpp
+  supply.cpp timeline.cpp upkeep.cpp windows_lend.cpp windows_map.cpp)
 list(TRANSFORM sharing PREPEND ${PROJECT_SOURCE_DIR}/src/sharing/)
+list(TRANSFORM migration PREPEND ${PROJECT_SOURCE_DIR}/src/migration/)
 list(TRANSFORM platform PREPEND ${PROJECT_SOURCE_DIR}/src/platform/)
 list(TRANSFORM providers PREPEND ${PROJECT_SOURCE_DIR}/providers/)
 list(TRANSFORM pools PREPEND ${PROJECT_SOURCE_DIR}/pools/)
 list(TRANSFORM heap PREPEND ${PROJECT_SOURCE_DIR}/pools/heap/)
 
-cistern_add_objects(cistern_inner ${core} ${sharing} ${platform} ${providers} ${pools} ${heap})
+cistern_add_objects(cistern_inner
+  ${core} ${sharing} ${migration} ${platform} ${providers} ${pools} ${heap})
 cistern_add_library(cistern ALIAS cistern VERSION_SCRIPT libcistern.map
   SOURCES ${exporting} $<TARGET_OBJECTS:cistern_inner>)

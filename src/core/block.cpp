@@ -46,7 +46,8 @@ inline cistern_status free_in(const MappedRange &found, void *thread, void *ptr)
         return refuse_pointer(ptr, "cistern_free");
     cistern_pool &pool = *block.pool;
     if (pool.mode == PoolMode::inherited) return CISTERN_OK;
-    const cistern_status status = pool.recorded.wait_for(*pool.provider, ptr);
+    cistern_status status = pool.gate.admit_free("cistern_free");
+    if (status == CISTERN_OK) status = pool.recorded.wait_for(*pool.provider, ptr);
     if (status != CISTERN_OK) return status;
     pool.advised.undo(*pool.provider, ptr);
     const MappedRange *found = find_range(ptr);
@@ -126,8 +127,9 @@ cistern_status check_request(const cistern_pool *pool, size_t size, size_t align
                              const char *function) {
     if (ptr == nullptr) return fail_null(function, "ptr");
     *ptr = nullptr;
-    if (const cistern_status status = check_usable(pool, function); status != CISTERN_OK)
-        return status;
+    cistern_status status = check_usable(pool, function);
+    if (status == CISTERN_OK) status = pool->gate.admit_alloc(function);
+    if (status != CISTERN_OK) return status;
     if (!is_power_of_two_or_zero(alignment)) {
         return fail(CISTERN_INVALID_ARGUMENT,
                     "%s: alignment %zu is not a power of two, or 0 for the default", function,
@@ -146,8 +148,14 @@ cistern_block_info own_block_around(const void *ptr, const char *function) {
         check(fail(CISTERN_UNSUPPORTED, "%s: %p is imported, and only its exporter can do that",
                    function, ptr));
     }
-    if (place != Place::live) check(refuse_pointer(ptr, function));
+    if (place != Place::live) raise(refuse_pointer(ptr, function));
     if (block.pool->mode == PoolMode::inherited) check(check_usable(block.pool, function));
+    return block;
+}
+
+cistern_block_info mapped_block_around(const void *ptr, const char *function) {
+    const cistern_block_info block = own_block_around(ptr, function);
+    if (block.pool->mode != PoolMode::open) check(block.pool->gate.admit_alloc(function));
     return block;
 }
 

@@ -51,7 +51,9 @@ inline void describe_block(const MappedRange &found, void *base, size_t size,
     info.size = size;
     info.pool = found.owner;
     info.kind = found.kind;
-    info.device = found.kind > CISTERN_MEMORY_PINNED ? found.owner->device : -1;
+    info.device = found.kind > CISTERN_MEMORY_PINNED
+                      ? found.owner->device.load(std::memory_order_relaxed)
+                      : -1;
 }
 
 // Fills info if the address is in a live block, or an imported one.
@@ -75,6 +77,9 @@ inline Place locate(const void *ptr, cistern_block_info &info) {
 
 // The live block around ptr, in a pool that this process can use. Throws Error.
 cistern_block_info own_block_around(const void *ptr, const char *function);
+
+// The same, and its pool is neither suspended nor in an operation.
+cistern_block_info mapped_block_around(const void *ptr, const char *function);
 
 // CISTERN_UNKNOWN_POINTER, with a message that says what ptr is instead of a block's start.
 [[gnu::cold]] cistern_status refuse_pointer(const void *ptr, const char *function);

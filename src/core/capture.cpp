@@ -17,6 +17,8 @@ cistern_status cistern_capture_begin(cistern_pool *pool, void *stream, cistern_c
     *capture = nullptr;
     if (const cistern_status status = check_usable(pool, __func__); status != CISTERN_OK)
         return status;
+    if (const cistern_status status = pool->gate.admit_alloc(__func__); status != CISTERN_OK)
+        return status;
     if (!is_present(pool->captures) && is_present(pool->provider->streams)) {
         return fail(CISTERN_UNSUPPORTED,
                     "%s: this pool cannot keep memory for a graph; use pool=heap, or allocate "
@@ -28,6 +30,7 @@ cistern_status cistern_capture_begin(cistern_pool *pool, void *stream, cistern_c
         if (is_present(pool->captures))
             check(pool->captures.begin(pool->state, stream, &made->state));
         ++pool->capture_count;
+        ++pool->open_captures;
         *capture = made.release();
     });
 }
@@ -37,6 +40,7 @@ cistern_status cistern_capture_end(cistern_capture *capture) {
     cistern_pool &pool = capture->pool;
     if (!std::exchange(capture->is_open, false))
         return fail(CISTERN_INVALID_ARGUMENT, "%s: the capture has ended already", __func__);
+    --pool.open_captures;
     if (capture->state != nullptr && pool.mode != PoolMode::inherited &&
         pool.mode != PoolMode::closed)
         pool.captures.end(pool.state, capture->state);

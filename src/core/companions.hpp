@@ -15,7 +15,7 @@ public:
     virtual ~Companion() = default;
 
     // These two stand around a free or a reset, which may be refused, and give its status. Only a
-    // pool's exports hear of them. ptr may be no block's start.
+    // pool's exports and names hear of them. ptr may be no block's start.
     using Release = std::function<cistern_status()>;
     virtual cistern_status free(const void * /*ptr*/, const Release &release) { return release(); }
     virtual cistern_status free_all(const Release &release) { return release(); }
@@ -29,11 +29,14 @@ public:
     // CISTERN_BUSY, with the reason, if the pool must stay open.
     virtual cistern_status check_idle() { return CISTERN_OK; }
 
+    // Before all pages go or change: CISTERN_BUSY, with the reason, if they must not.
+    virtual cistern_status give_up_pages() { return CISTERN_OK; }
+
     // In a forked child, which has no other thread.
     virtual void forked() {}
 };
 
-enum class Role : uint8_t { exports, imports };
+enum class Role : uint8_t { exports, imports, names, backup };
 
 class Companions {
 public:
@@ -59,11 +62,24 @@ public:
         return has_trimmed;
     }
 
-    [[nodiscard]] cistern_status check_idle() const {
+    // The first refusal.
+    [[nodiscard]] cistern_status ask(cistern_status (Companion::*question)()) const {
         for (Companion *companion : all_) {
-            if (companion != nullptr && companion->check_idle() != CISTERN_OK) return CISTERN_BUSY;
+            const cistern_status status =
+                companion == nullptr ? CISTERN_OK : (companion->*question)();
+            if (status != CISTERN_OK) return status;
         }
         return CISTERN_OK;
+    }
+
+    // Has those that hear of frees stand around release(). around(companion, inner) is one's call.
+    template <typename Around, typename Release>
+    cistern_status surround(Around around, const Release &release) const {
+        const auto within = [&](Role role, const auto &inner) {
+            Companion *companion = get(role);
+            return companion == nullptr ? inner() : around(*companion, std::cref(inner));
+        };
+        return within(Role::exports, [&] { return within(Role::names, release); });
     }
 
     void destroy() {
@@ -71,7 +87,7 @@ public:
     }
 
 private:
-    std::array<std::atomic<Companion *>, 2> all_{};
+    std::array<std::atomic<Companion *>, 4> all_{};
 };
 
 }  // namespace cistern::core

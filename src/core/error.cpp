@@ -41,8 +41,8 @@ KeptMessage::~KeptMessage() {
     fail(CISTERN_OK, "%s", text_.data());
 }
 
-void check(cistern_status status) {
-    if (status != CISTERN_OK) throw Error{status, last_error};
+void raise(cistern_status status) {
+    throw Error{status, cistern_last_error()};
 }
 
 }  // namespace cistern::core

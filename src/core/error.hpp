@@ -36,8 +36,13 @@ struct Error {
     std::string message;
 };
 
-// Throws this thread's message if status is a failure.
-void check(cistern_status status);
+// Throws this thread's message.
+[[noreturn]] void raise(cistern_status status);
+
+inline void check(cistern_status status) {
+    if (status != CISTERN_OK) [[unlikely]]
+        raise(status);
+}
 
 template <typename Body>
 cistern_status guarded(Body &&body) {
@@ -51,6 +56,13 @@ cistern_status guarded(Body &&body) {
     } catch (const std::exception &error) {
         return fail(CISTERN_DRIVER_ERROR, "unexpected exception: %s", error.what());
     }
+}
+
+// For a body whose messages word only the cause.
+template <typename Body>
+cistern_status guarded_as(const char *function, Body &&body) {
+    const cistern_status status = guarded(body);
+    return status == CISTERN_OK ? status : fail(status, "%s: %s", function, cistern_last_error());
 }
 
 }  // namespace cistern::core

@@ -11,6 +11,7 @@ namespace cistern::core::locks {
 inline constinit kit::Lock pools;  // the open pools, and each thread's state in them
 inline constinit kit::Lock exports;
 inline constinit kit::Lock imports;
+inline constinit kit::Lock names;
 inline constinit kit::Lock regions;
 inline constinit kit::Lock tables;  // plugins, providers and recorded streams; held for no call out
 inline constinit kit::Lock loader;  // over a walk of the loaded libraries

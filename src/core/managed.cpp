@@ -36,7 +36,7 @@ void advise(const void *ptr, size_t size, cistern_advice advice, int32_t device)
     cistern_block_info block{};
     const bool sets = advice % 2 != 0;
     if (!sets || locate(ptr, block) != Place::live) return;
-    set_mode(*block.pool, PoolMode::watched);
+    watch_frees(*block.pool);
     block.pool->advised.add(block, advice,
                             advice == CISTERN_ADVICE_ACCESSED_BY ? device : own_device);
 }

@@ -53,6 +53,7 @@ cistern_pool *share_named(const std::string &name, const std::string &canonical_
 }
 
 cistern_status check_empty(cistern_pool &pool) {
+    if (pool.gate.is_taken()) return pool.gate.admit_alloc("cistern_pool_close");
     if (const size_t captures = pool.capture_count; captures != 0) {
         return fail(
             CISTERN_BUSY,
@@ -65,7 +66,8 @@ cistern_status check_empty(cistern_pool &pool) {
                     "%s: cannot close the pool: some of its memory is pinned; unpin it first",
                     pool.provider->name.c_str());
     }
-    if (const cistern_status status = pool.companions.check_idle(); status != CISTERN_OK)
+    if (const cistern_status status = pool.companions.ask(&Companion::check_idle);
+        status != CISTERN_OK)
         return status;
     size_t blocks = 0;
     size_t bytes = 0;
@@ -93,11 +95,15 @@ BlankPool blank_pool() {
     --closed_count;
     cistern_pool *pool = std::exchange(closed_pools, closed_pools->next);
     pool->promised_bytes = pool->held_bytes = pool->peak_held_bytes = pool->moved_pages = 0;
+    pool->is_watched = false;
+    pool->progress_callback = nullptr;
+    pool->gate.set_suspended(false);
     return BlankPool{pool};
 }
 
 void RecyclePool::operator()(cistern_pool *pool) const {
     pool->regions.clear();
+    forget_pages(*pool);
     pool->provider.reset();
     const std::lock_guard lock{locks::pools};
     pool->next = nullptr;
@@ -160,7 +166,9 @@ void mark_inherited_pools() {
     for (cistern_pool *pool = open_pools; pool != nullptr; pool = pool->next) {
         pool->visitors = 0;
         pool->companions.tell(&Companion::forked);
-        if (pool->provider->inherited) set_mode(*pool, PoolMode::inherited);
+        pool->gate.forget_other_threads();
+        if (pool->provider->inherited || pool->gate.is_taken())
+            set_mode(*pool, PoolMode::inherited);
     }
 }
 

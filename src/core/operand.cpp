@@ -83,6 +83,8 @@ Operand inspect(const void *ptr, size_t size, const char *function, const char *
                    function, size, argument, ptr, size - room,
                    is_in_block ? "its block" : "the address space"));
     }
+    if (place == Place::live && block.pool->mode == PoolMode::watched)
+        check(block.pool->gate.admit_access(function));
     if (place == Place::foreign || block.kind == CISTERN_MEMORY_HOST) {
         auto [registrar, uniform_bytes] = find_registered(ptr, size);
         if (registrar == nullptr) return is_in_block ? Operand{} : inspect_foreign(ptr);

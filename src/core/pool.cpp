@@ -14,15 +14,37 @@ cistern_status check_open(const cistern_pool *pool, const char *function) {
 
 cistern_status check_usable(const cistern_pool *pool, const char *function) {
     const cistern_status status = check_open(pool, function);
-    return status == CISTERN_OK ? check_usable(*pool->provider) : status;
+    if (status != CISTERN_OK || pool->mode != PoolMode::inherited) return status;
+    if (pool->provider->inherited) return check_usable(*pool->provider);
+    return fail(CISTERN_UNSUPPORTED,
+                "%s: this process was forked in the middle of an operation on the pool", function);
 }
 
 void set_mode(cistern_pool &pool, PoolMode mode) {
     const bool is_open_heap =
         mode == PoolMode::open && pool.ops.create == heap::plugin.pool->create;
     pool.heap_slot = is_open_heap ? pool.thread_slot : 0;
-    pool.free_slot = is_open_heap && !pool.sharing.is_shareable ? pool.thread_slot : 0;
+    pool.free_slot = is_open_heap && !pool.announces_frees ? pool.thread_slot : 0;
     pool.mode = mode;
+}
+
+void refresh_mode(cistern_pool &pool) {
+    const std::lock_guard lock{locks::tables};
+    if (pool.mode != PoolMode::open && pool.mode != PoolMode::watched) return;
+    const bool is_watched = pool.is_watched || pool.gate.is_taken() || pool.gate.is_suspended();
+    set_mode(pool, is_watched ? PoolMode::watched : PoolMode::open);
+}
+
+void watch_frees(cistern_pool &pool) {
+    const std::lock_guard lock{locks::tables};
+    pool.is_watched = true;
+    set_mode(pool, PoolMode::watched);
+}
+
+void announce_frees(cistern_pool &pool) {
+    const std::lock_guard lock{locks::tables};
+    pool.announces_frees = true;
+    pool.free_slot = 0;
 }
 
 void *attach_thread(cistern_pool &pool) {
@@ -41,12 +63,12 @@ cistern_provider *cistern_pool_provider(cistern_pool *pool) {
 
 cistern_status cistern_pool_reset(cistern_pool *pool) {
     cistern_status status = check_usable(pool, __func__);
+    if (status == CISTERN_OK) status = pool->gate.admit_reset(__func__);
     if (status == CISTERN_OK) status = pool->recorded.wait_for_all(*pool->provider);
     if (status != CISTERN_OK) return status;
     pool->advised.undo_all(*pool->provider);
-    const auto reset = [pool] { return pool->ops.reset(pool->state); };
-    Companion *exports = pool->companions.get(Role::exports);
-    return exports == nullptr ? reset() : exports->free_all(std::cref(reset));
+    return pool->companions.surround(std::mem_fn(&Companion::free_all),
+                                     [pool] { return pool->ops.reset(pool->state); });
 }
 
 cistern_status cistern_pool_allow_peer(cistern_pool *pool, int32_t device) {
@@ -65,7 +87,8 @@ cistern_status cistern_pool_allow_peer(cistern_pool *pool, int32_t device) {
 }
 
 cistern_status cistern_pool_trim(cistern_pool *pool, size_t keep_bytes) {
-    const cistern_status status = check_usable(pool, __func__);
+    cistern_status status = check_usable(pool, __func__);
+    if (status == CISTERN_OK) status = pool->gate.admit_free(__func__);
     if (status != CISTERN_OK) return status;
     pool->companions.trim();
     return pool->ops.trim == nullptr ? CISTERN_OK : pool->ops.trim(pool->state, keep_bytes);
@@ -77,7 +100,10 @@ cistern_status cistern_pool_stats(cistern_pool *pool, cistern_stats *stats) {
     if (stats == nullptr) return fail_null(__func__, "stats");
     cistern_stats now{};
     pool->ops.count(pool->state, &now.live_blocks, &now.live_bytes);
-    now.held_bytes = pool->held_bytes;
+    const size_t held_bytes = pool->held_bytes;
+    if (pool->gate.is_suspended())
+        now.suspended_bytes = std::min(held_bytes, pool->pages.dropped_bytes.load());
+    now.held_bytes = held_bytes - now.suspended_bytes;
     now.peak_held_bytes = std::max(now.held_bytes, pool->peak_held_bytes.load());
     now.limit_bytes = pool->limit_bytes;
     now.moved_pages = pool->moved_pages;

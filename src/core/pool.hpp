@@ -1,9 +1,12 @@
 #pragma once
 
+#include <cistern/migration.h>
 #include <cistern/plugin/plugin.h>
 
 #include "src/core/advised_blocks.hpp"
 #include "src/core/companions.hpp"
+#include "src/core/gate.hpp"
+#include "src/core/pages.hpp"
 #include "src/core/provider.hpp"
 #include "src/core/recorded_streams.hpp"
 #include "src/core/regions.hpp"
@@ -14,7 +17,7 @@ namespace cistern::core {
 enum class PoolMode : uint8_t {
     closed,
     open,
-    watched,    // open, and frees must look for advice, and for streams that the core has recorded
+    watched,    // open, and calls must look at its gate, its advice and its recorded streams
     inherited,  // see cistern_provider::inherited
     guests,     // no pool, but the owner of every range that is a Guest
 };
@@ -28,6 +31,31 @@ struct SharingSettings {
     uint64_t timeout_ms = 0;
 };
 
+// A pool's provider. Those that it had on other devices are kept: its addresses and its user's
+// streams are theirs, and another thread may be looking at one.
+class PoolProvider {
+public:
+    [[nodiscard]] cistern_provider *get() const { return current_.load(std::memory_order_acquire); }
+    cistern_provider *operator->() const { return get(); }
+    cistern_provider &operator*() const { return *get(); }
+
+    [[nodiscard]] const std::vector<ProviderReference> &all() const { return all_; }
+    cistern_provider &keep(ProviderReference provider) {
+        return *all_.emplace_back(std::move(provider));
+    }
+    // It must be one that is kept.
+    void use(cistern_provider &provider) { current_ = &provider; }
+
+    void reset() {
+        current_ = nullptr;
+        all_.clear();
+    }
+
+private:
+    std::atomic<cistern_provider *> current_{nullptr};
+    std::vector<ProviderReference> all_;
+};
+
 }  // namespace cistern::core
 
 // Never freed, only reissued, so a stale handle is an error and not a fault.
@@ -39,7 +67,7 @@ struct cistern_pool {
     size_t least_alignment = 0;
     void *state = nullptr;
     cistern_pool_ops ops{};
-    int32_t device = -1;
+    std::atomic<int32_t> device{-1};
     cistern::core::SharingSettings sharing;
     cistern::core::Companions companions;
 
@@ -48,13 +76,26 @@ struct cistern_pool {
     cistern_pool_thread_ops threads{};
     cistern_pool_quiesce_ops quiesce{};
     cistern_pool_capture_ops captures{};
+    cistern_pool_walk_ops walk{};
+    cistern_pool_placement_ops placement{};
+    cistern_pool_rebinding_ops rebinding{};
 
-    cistern::core::ProviderReference provider;
-    std::string name;  // empty if it has none
+    cistern::core::PoolProvider provider;
+    cistern_provider_info provider_info{};  // the copy that the pool's ops see
+    bool is_paged = false;                  // they were given the virtual memory group
+    std::string name;                       // empty if it has none
     std::string canonical_spec;
     cistern::core::RecordedStreams recorded;
     cistern::core::AdvisedBlocks advised;
     cistern::core::Regions regions{*this};
+    cistern::core::Pages pages;
+    cistern::core::Gate gate;
+
+    // Guarded by locks::tables. The first two are never unset while it is open.
+    bool is_watched = false;
+    bool announces_frees = false;
+    cistern_progress_callback progress_callback = nullptr;
+    void *progress_data = nullptr;
 
     size_t limit_bytes = SIZE_MAX;
     std::atomic<size_t> promised_bytes{0};  // held, or being asked of the provider
@@ -63,7 +104,8 @@ struct cistern_pool {
     std::atomic<size_t> moved_pages{0};
 
     std::atomic<size_t> capture_count{0};  // not yet released
-    std::atomic<size_t> visitors{0};       // see visit_open_pools
+    std::atomic<size_t> open_captures{0};
+    std::atomic<size_t> visitors{0};  // see visit_open_pools
 
     // Guarded by locks::pools.
     uint64_t serial = 0;
@@ -74,6 +116,12 @@ struct cistern_pool {
 namespace cistern::core {
 
 void set_mode(cistern_pool &pool, PoolMode mode);
+
+// For an open pool: after its gate has changed, and when its frees first need watching or
+// announcing.
+void refresh_mode(cistern_pool &pool);
+void watch_frees(cistern_pool &pool);
+void announce_frees(cistern_pool &pool);
 
 // CISTERN_OK unless the pool is null or closed.
 cistern_status check_open(const cistern_pool *pool, const char *function);
@@ -102,10 +150,11 @@ inline void *thread_in_heap(const std::atomic<uint32_t> &slot) {
 // release() is the pool's free of ptr.
 template <typename Release>
 cistern_status announced_free(const cistern_pool &pool, const void *ptr, const Release &release) {
-    Companion *exports = pool.companions.get(Role::exports);
-    if (exports == nullptr) [[likely]]
-        return release();
-    return exports->free(ptr, std::cref(release));
+    return pool.companions.surround(
+        [ptr](Companion &companion, const Companion::Release &inner) {
+            return companion.free(ptr, inner);
+        },
+        release);
 }
 
 // The `thread` argument of the pool's ops.

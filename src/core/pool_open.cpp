@@ -1,12 +1,11 @@
 // From a spec to an open pool.
 #include "src/core/abi.hpp"
-#include "src/core/held.hpp"
+#include "src/core/binding.hpp"
 #include "src/core/locks.hpp"
 #include "src/core/log.hpp"
 #include "src/core/open_pools.hpp"
 #include "src/core/registry.hpp"
 #include "src/core/runtime.hpp"
-#include "src/core/services.hpp"
 #include "src/core/vendors.hpp"
 #include "src/platform/process.hpp"
 
@@ -86,31 +85,17 @@ void read_group(const cistern_pool &pool, cistern_pool_group id, Group &group) {
 }
 
 void create_state(cistern_pool &pool, const cistern_options &options) {
-    const cistern_provider &provider = *pool.provider;
-    // A page means something only to the level of a stack that made it.
-    const bool exports_pages = is_present(provider.page_sharing) &&
-                               provider.page_sharing.state == provider.virtual_memory.state;
-    const bool paged = is_present(provider.virtual_memory) &&
-                       (exports_pages || !pool.sharing.is_shareable) &&
-                       std::string_view{option_text(&options, "backing")} != "native";
-    const cistern_pool_args args{sizeof args,
-                                 &services(),
-                                 &options,
-                                 &pool,
-                                 pool.limit_bytes,
-                                 &provider.info,
-                                 paged ? &recorded_virtual_memory : nullptr,
-                                 &pool,
-                                 is_present(provider.streams) ? &provider.streams : nullptr,
-                                 provider.streams.state,
-                                 is_present(provider.captures) ? &provider.captures : nullptr,
-                                 provider.captures.state,
-                                 is_present(provider.fallback) ? 1 : 0};
+    pool.is_paged =
+        can_be_paged(pool) && std::string_view{option_text(&options, "backing")} != "native";
+    const cistern_pool_args args = arguments_for(pool, *pool.provider, &options);
     check(pool.ops.create(&args, &pool.state));
     read_group(pool, CISTERN_POOL_GROUP_THREADS, pool.threads);
     read_group(pool, CISTERN_POOL_GROUP_STREAMS, pool.streams);
     read_group(pool, CISTERN_POOL_GROUP_QUIESCE, pool.quiesce);
     read_group(pool, CISTERN_POOL_GROUP_CAPTURES, pool.captures);
+    read_group(pool, CISTERN_POOL_GROUP_WALK, pool.walk);
+    read_group(pool, CISTERN_POOL_GROUP_PLACEMENT, pool.placement);
+    read_group(pool, CISTERN_POOL_GROUP_REBINDING, pool.rebinding);
 }
 
 // Only device memory runs out before the host's does. One spec may name any kind, as with auto or
@@ -136,13 +121,13 @@ cistern_pool *create_pool(cistern_provider &given, const PoolChoice &choice, Set
     if (cistern_pool *shared = find_named(name, canonical_spec)) return shared;
 
     BlankPool pool = blank_pool();
-    pool->provider = with_fallback(provider, option_text(&options, "fallback"));
+    bind(*pool, pool->provider.keep(with_fallback(provider, option_text(&options, "fallback"))));
     pool->ops = choice.ops;
     pool->name = name;
     pool->canonical_spec = canonical_spec;
     pool->limit_bytes = read_limit(options, info);
     pool->least_alignment = info.kind == CISTERN_MEMORY_HOST ? 16 : 256;
-    pool->device = info.device;
+    pool->announces_frees = sharing.is_shareable;
     pool->sharing = sharing;
     create_state(*pool, options);
     log(CISTERN_LOG_INFO, "opened %s", canonical_spec.c_str());

@@ -23,18 +23,13 @@ bool share_memory(const cistern_provider &one, const cistern_provider &other) {
 
 }  // namespace
 
-cistern_status alloc_under_pressure(cistern_pool &pool, size_t size, size_t alignment,
-                                    std::optional<void *> stream, void **ptr) {
+cistern_status make_room(cistern_pool &pool, size_t size, bool is_under_limit,
+                         const std::function<cistern_status()> &attempt) {
     cistern_status status = CISTERN_OUT_OF_MEMORY;
-    const auto retry = [&] {
-        status =
-            stream ? pool.streams.alloc(pool.state, thread_in(pool), size, alignment, *stream, ptr)
-                   : pool.ops.alloc(pool.state, thread_in(pool), size, alignment, ptr);
-        return status != CISTERN_OUT_OF_MEMORY;
-    };
+    const auto retry = [&] { return (status = attempt()) != CISTERN_OUT_OF_MEMORY; };
     const cistern_provider &provider = *pool.provider;
     const auto trim_and_retry = [&](cistern_pool &other) {
-        if (!share_memory(provider, *other.provider)) return false;
+        if (!share_memory(provider, *other.provider) || other.gate.is_taken()) return false;
         const bool has_trimmed_imports = other.companions.trim();
         const bool trims = &other != &pool && other.held_bytes != 0 && other.ops.trim != nullptr;
         if (trims) other.ops.trim(other.state, 0);
@@ -43,22 +38,38 @@ cistern_status alloc_under_pressure(cistern_pool &pool, size_t size, size_t alig
     const auto retry_after_siblings = [&] {
         // Nothing that another pool does makes room under this one's limit.
         const size_t least_bytes = std::max(size, provider.info.granularity_bytes);
-        return least_bytes <= pool.limit_bytes - pool.held_bytes &&
+        return (is_under_limit || least_bytes <= pool.limit_bytes - pool.held_bytes) &&
                visit_open_pools(trim_and_retry);
     };
+    if (provider_calls != 0 || retry_after_siblings()) return status;
+    for (uint64_t serial = 0;
+         !PressureCallbacks::is_in_one() && PressureCallbacks::call_next(serial, &pool, size);) {
+        // What the callback freed may be lying idle in a sibling.
+        if (retry() || retry_after_siblings()) break;
+    }
+    return status;
+}
+
+cistern_status alloc_under_pressure(cistern_pool &pool, size_t size, size_t alignment,
+                                    std::optional<void *> stream, void **ptr) {
+    const auto attempt = [&] {
+        // A callback may have suspended this very pool.
+        if (const cistern_status status = pool.gate.admit_alloc("cistern_alloc");
+            status != CISTERN_OK)
+            return status;
+        return stream
+                   ? pool.streams.alloc(pool.state, thread_in(pool), size, alignment, *stream, ptr)
+                   : pool.ops.alloc(pool.state, thread_in(pool), size, alignment, ptr);
+    };
+    const cistern_provider &provider = *pool.provider;
     const bool exceeds_total = provider.info.kind != CISTERN_MEMORY_MANAGED &&
                                provider.info.total_bytes != 0 && size > provider.info.total_bytes;
-    if (size <= pool.limit_bytes && !exceeds_total && provider_calls == 0) {
-        if (retry_after_siblings()) return status;
-        for (uint64_t serial = 0; !PressureCallbacks::is_in_one() &&
-                                  PressureCallbacks::call_next(serial, &pool, size);) {
-            // What the callback freed may be lying idle in a sibling.
-            if (retry() || retry_after_siblings()) return status;
-        }
-    }
-    if (!is_present(provider.fallback)) return status;
+    cistern_status status = CISTERN_OUT_OF_MEMORY;
+    if (size <= pool.limit_bytes && !exceeds_total)
+        status = make_room(pool, size, false, std::cref(attempt));
+    if (status != CISTERN_OUT_OF_MEMORY || !is_present(provider.fallback)) return status;
     const bool before = std::exchange(falls_back, true);
-    retry();
+    status = attempt();
     falls_back = before;
     return status;
 }

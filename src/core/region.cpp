@@ -24,8 +24,9 @@ using namespace cistern::core;
 
 cistern_status cistern_region_query(const void *ptr, cistern_region_info *info) {
     if (info == nullptr) return fail_null(__func__, "info");
-    return guarded([&, function = __func__] {
-        const cistern_block_info block = own_block_around(ptr, function);
+    const char *function = __func__;
+    return guarded([&] {
+        const cistern_block_info block = mapped_block_around(ptr, function);
         check(write_struct(info, block.pool->regions.describe(run_around(block)), function));
     });
 }
@@ -40,8 +41,9 @@ void cistern_region_remove_callback(cistern_region_callback callback, void *user
 
 cistern_status cistern_region_pin(const void *ptr, size_t size) {
     if (size == 0) return CISTERN_OK;
-    return guarded([&, function = __func__] {
-        const cistern_block_info block = own_block_around(ptr, function);
+    const char *function = __func__;
+    return guarded([&] {
+        const cistern_block_info block = mapped_block_around(ptr, function);
         const auto address = reinterpret_cast<uintptr_t>(ptr);
         const size_t room = reinterpret_cast<uintptr_t>(block.base) + block.size - address;
         if (size > room) {
@@ -68,8 +70,9 @@ cistern_status cistern_region_export_dma_buf(const void *ptr, int *descriptor, s
     if (descriptor == nullptr) return fail_null(__func__, "descriptor");
     *descriptor = -1;
     if (offset == nullptr) return fail_null(__func__, "offset");
-    return guarded([&, function = __func__] {
-        const cistern_block_info block = own_block_around(ptr, function);
+    const char *function = __func__;
+    return guarded([&] {
+        const cistern_block_info block = mapped_block_around(ptr, function);
         cistern_provider &provider = *block.pool->provider;
         check(cistern_provider_supports(&provider, CISTERN_FEATURE_DMA_BUF));
         if (block.kind != provider.info.kind) {

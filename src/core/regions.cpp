@@ -45,20 +45,44 @@ cistern_status Regions::withdraw(const void *base, Map::node_type &node) {
     }
     node = by_end_.extract(found);
     lock.unlock();
+    if (node.mapped().is_aside) return CISTERN_OK;
     announce(CISTERN_REGION_UNMAPPING, node.mapped());
     pool_.companions.tell(&Companion::unmapping, address, node.mapped().size);
     return CISTERN_OK;
 }
 
 // All who listen have let go of it, so it comes back as a new one.
-void Regions::restore(Map::node_type node) {
+void Regions::restore(Map::node_type node, bool is_aside) {
     std::unique_lock lock{locks::regions};
     node.mapped().id = ++last_id;
+    node.mapped().is_aside = is_aside;
     const Region region = node.mapped();
     by_end_.insert(std::move(node));
     lock.unlock();
+    if (is_aside) return;
     const KeptMessage kept;
     announce(CISTERN_REGION_MAPPED, region);
+}
+
+void Regions::bring_back(uintptr_t base) {
+    std::unique_lock lock{locks::regions};
+    Map::node_type node = by_end_.extract(by_end_.upper_bound(base));
+    lock.unlock();
+    restore(std::move(node), false);
+}
+
+std::vector<Region> Regions::all() const {
+    std::vector<Region> regions;
+    std::unique_lock lock{locks::regions};
+    // A malloc may come back here, so the list grows with the lock released.
+    while (regions.capacity() < by_end_.size()) {
+        const size_t count = by_end_.size();
+        lock.unlock();
+        regions.reserve(count);
+        lock.lock();
+    }
+    for (const auto &entry : by_end_) regions.push_back(entry.second);
+    return regions;
 }
 
 void Regions::clear() {
@@ -81,7 +105,7 @@ cistern_region_info Regions::describe(const Run &run) const {
             run.id(),
             &pool_,
             kind,
-            kind > CISTERN_MEMORY_PINNED ? pool_.device : -1};
+            kind > CISTERN_MEMORY_PINNED ? pool_.device.load() : -1};
 }
 
 std::pair<Regions::Map::iterator, Regions::Map::iterator> Regions::covering(uintptr_t base,
@@ -89,7 +113,7 @@ std::pair<Regions::Map::iterator, Regions::Map::iterator> Regions::covering(uint
     const auto first = by_end_.upper_bound(base);
     uintptr_t reached = base;
     for (auto next = first; next != by_end_.end() && next->second.base <= reached; ++next) {
-        if (next != first && !(first->second.page && next->second.page)) break;
+        if (next != first && (first->second.page == nullptr || next->second.page == nullptr)) break;
         reached = next->second.end();
         if (reached - base >= size) return {first, ++next};
     }

@@ -6,7 +6,6 @@
 #include <cistern/region.h>
 
 #include <map>
-#include <optional>
 #include <vector>
 
 #include "src/core/bookkeeping.hpp"
@@ -16,13 +15,16 @@ namespace cistern::core {
 
 using RegionCallbacks = Callbacks<cistern_region_callback>;
 
+struct Page;
+
 // One page at one address, or one segment.
 struct Region {
     uintptr_t base;
     size_t size;
-    std::optional<cistern_page> page;
+    Page *page;       // null for a segment
     uint64_t id = 0;  // a later mapping has a larger one
     size_t pins = 0;
+    bool is_aside = false;  // not mapped, while its pool is suspended
 
     [[nodiscard]] uintptr_t end() const { return base + size; }
 };
@@ -47,15 +49,25 @@ public:
     // Call it once the provider has mapped the region. After a failure the caller undoes that.
     cistern_status add(Region region);
 
-    // Tells all who listen, then has release() give the region back. It stays if that fails.
+    enum class Then : uint8_t { forget, set_aside };
+
+    // Tells all who listen, then has release() give the region back, unless it is aside already. It
+    // stays if that fails.
     template <typename Release>
-    cistern_status remove(const void *base, Release release) {
+    cistern_status remove(const void *base, Then then, Release release) {
         Map::node_type node;
         if (const cistern_status status = withdraw(base, node); status != CISTERN_OK) return status;
-        const cistern_status status = release();
-        if (status != CISTERN_OK && !node.empty()) restore(std::move(node));
+        const cistern_status status = node && node.mapped().is_aside ? CISTERN_OK : release();
+        if (node && (status != CISTERN_OK || then == Then::set_aside))
+            restore(std::move(node), status == CISTERN_OK);
         return status;
     }
+
+    // For one that was set aside, once the provider has mapped it again.
+    void bring_back(uintptr_t base);
+
+    // Lowest first. It throws std::bad_alloc.
+    [[nodiscard]] std::vector<Region> all() const;
 
     void clear();
 
@@ -71,7 +83,7 @@ public:
 
 private:
     cistern_status withdraw(const void *base, Map::node_type &node);
-    void restore(Map::node_type node);
+    void restore(Map::node_type node, bool is_aside);
     void announce(cistern_region_event event, const Region &region) const;
     // The caller holds locks::regions.
     std::pair<Map::iterator, Map::iterator> covering(uintptr_t base, size_t size);

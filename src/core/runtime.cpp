@@ -12,9 +12,9 @@
 namespace cistern::core {
 namespace {
 
-constexpr std::array inner_locks{&locks::exports,     &locks::imports,    &locks::regions,
-                                 &locks::tables,      &locks::loader,     &locks::log,
-                                 &locks::address_map, &locks::bookkeeping};
+constexpr std::array inner_locks{&locks::exports, &locks::imports,     &locks::names,
+                                 &locks::regions, &locks::tables,      &locks::loader,
+                                 &locks::log,     &locks::address_map, &locks::bookkeeping};
 
 constinit std::atomic<bool> pinned{false};
 

@@ -69,7 +69,12 @@ inline cistern_status free_in(const MappedRange &found, void *thread, void *ptr,
     cistern_pool &pool = *found->owner;
     if (mode == PoolMode::inherited || !is_present(pool.streams))
         return free_without_order(*pool.provider, ptr, stream);
-    if (mode == PoolMode::watched) pool.advised.undo(*pool.provider, ptr);
+    if (mode == PoolMode::watched) {
+        if (const cistern_status status = pool.gate.admit_free("cistern_free_async");
+            status != CISTERN_OK)
+            return status;
+        pool.advised.undo(*pool.provider, ptr);
+    }
     return free_in(*found, thread_in(pool), ptr, stream);
 }
 
@@ -129,7 +134,7 @@ cistern_status cistern_record_stream(void *ptr, void *stream) {
         return status == CISTERN_UNKNOWN_POINTER ? refuse_pointer(ptr, __func__) : status;
     }
     if (!is_present(pool.provider->streams)) return CISTERN_OK;
-    set_mode(pool, PoolMode::watched);
+    watch_frees(pool);
     return pool.recorded.add(*pool.provider, block.base, stream);
 }
 

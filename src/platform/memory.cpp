@@ -17,4 +17,8 @@ void unmap_pages(void *ptr, size_t size) {
     munmap(ptr, size);
 }
 
+void prefer_huge_pages(void *ptr, size_t size) {
+    madvise(ptr, size, MADV_HUGEPAGE);
+}
+
 }  // namespace cistern::platform

@@ -8,4 +8,7 @@ namespace cistern::platform {
 void *map_pages(size_t size);
 void unmap_pages(void *ptr, size_t size);
 
+// A hint for pages that will all be touched.
+void prefer_huge_pages(void *ptr, size_t size);
+
 }  // namespace cistern::platform

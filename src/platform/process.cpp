@@ -2,9 +2,11 @@
 
 #include <linux/membarrier.h>
 #include <pthread.h>
+#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
@@ -40,6 +42,13 @@ bool on_thread_exit(void (*hook)(void *value)) {
 
 bool watch_thread(void *value) {
     return pthread_setspecific(exit_key, value) == 0;
+}
+
+size_t processor_count() {
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
+        return static_cast<size_t>(CPU_COUNT(&allowed));
+    return std::max(1U, std::thread::hardware_concurrency());
 }
 
 std::thread start_quiet_thread(const char *name, std::function<void()> body) {

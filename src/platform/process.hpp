@@ -21,6 +21,9 @@ bool on_fork(void (*prepare)(), void (*parent)(), void (*child)());
 bool on_thread_exit(void (*hook)(void *value));
 bool watch_thread(void *value);
 
+// Those that this thread may run on; at least 1.
+size_t processor_count();
+
 // A thread that takes none of the program's signals. Throws std::system_error.
 std::thread start_quiet_thread(const char *name, std::function<void()> body);
 

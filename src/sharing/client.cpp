@@ -44,7 +44,7 @@ Delivery unpack(Parcel parcel) {
                                 reply.message.data()};
     }
     Delivery delivery{{}, std::move(parcel.descriptors)};
-    size_t used = 1;
+    size_t used = 2;
     for (const WireTicket &sent : std::span{reply.tickets}.first(
              std::min<size_t>(reply.ticket_count, reply.tickets.size()))) {
         cistern_ticket ticket{sizeof ticket, sent.size, sent.offset, -1, {}};

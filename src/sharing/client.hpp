@@ -10,8 +10,8 @@ namespace cistern::sharing {
 // One or more parts, in order.
 struct Delivery {
     std::vector<cistern_ticket> tickets;
-    std::vector<platform::Descriptor>
-        descriptors;  // the table's, then those that the tickets borrow
+    // The table's, the claims', and then those that the tickets borrow.
+    std::vector<platform::Descriptor> descriptors;
 };
 
 // Throws Error.

@@ -23,8 +23,9 @@ cistern_status add_ticket(const cistern_provider &provider, const core::Region &
                           Parcel &parcel) {
     cistern_ticket ticket = core::blank_ticket(part.size);
     const cistern_status status =
-        part.page
-            ? provider.page_sharing.export_page(provider.page_sharing.state, *part.page, &ticket)
+        part.page != nullptr
+            ? provider.page_sharing.export_page(provider.page_sharing.state, part.page->handle,
+                                                &ticket)
             : provider.sharing.export_segment(
                   provider.sharing.state, reinterpret_cast<void *>(part.base), part.size, &ticket);
     if (status != CISTERN_OK) return status;
@@ -59,6 +60,7 @@ std::unique_ptr<Exporter> Exporter::release() {
 void Exporter::abandon() {
     if (current == nullptr) return;
     current->server_.close_descriptors();
+    current->generations_.claims_file().reset();
     std::exchange(current, nullptr)->generations_.file().reset();
 }
 

@@ -1,6 +1,7 @@
 #include "src/sharing/exports.hpp"
 
 #include "src/core/block.hpp"
+#include "src/sharing/claims.hpp"
 
 namespace cistern::sharing {
 namespace {
@@ -42,12 +43,12 @@ Exports::~Exports() {
 // The handle goes stale first, since the address may be given out again before release() returns.
 cistern_status Exports::free(const void *ptr, const Release &release) {
     const auto base = reinterpret_cast<uintptr_t>(ptr);
-    if (count_for(base).load(std::memory_order_relaxed) == 0) return release();
+    if (!filter_.may_hold(base)) return release();
     std::unique_lock lock{locks::exports};
     const auto found = blocks_.find(base);
     Blocks::node_type leaving;
     if (found != blocks_.end()) {
-        suspend(*found);
+        withhold(*found);
         leaving = blocks_.extract(found);
     }
     lock.unlock();
@@ -61,7 +62,7 @@ cistern_status Exports::free(const void *ptr, const Release &release) {
 cistern_status Exports::free_all(const Release &release) {
     std::unique_lock lock{locks::exports};
     Blocks leaving = std::exchange(blocks_, {});
-    for (const auto &block : leaving) suspend(block);
+    for (const auto &block : leaving) withhold(block);
     lock.unlock();
     const cistern_status status = release();
     lock.lock();
@@ -80,6 +81,26 @@ void Exports::unmapping(uintptr_t base, size_t size) {
     exporter_.wait_for_thread(base, size);
 }
 
+cistern_status Exports::give_up_pages() {
+    const std::lock_guard lock{locks::exports};
+    Generations &generations = exporter_.generations();
+    generations.table().is_deciding = 1;
+    const cistern_status status = core::guarded([&] {
+        const std::set<uint64_t> claims = read_claims(generations.claims_file());
+        for (const Share &share : used_shares_) {
+            if (!claims.contains(share.facts.stamp.generation)) continue;
+            core::raise(core::fail(CISTERN_BUSY,
+                                   "an exported block in the region at %p is open; its importer "
+                                   "must call cistern_ipc_close first",
+                                   reinterpret_cast<void *>(share.facts.address)));
+        }
+        while (!blocks_.empty()) remove_block(blocks_.begin());
+        while (!shares_.empty()) remove_share(shares_.begin()->second);
+    });
+    generations.table().is_deciding = 0;
+    return status;
+}
+
 const Exports::Block &Exports::add_block(uintptr_t base, size_t size) {
     while (idle_shares_.size() > most_idle_shares) remove_share(idle_shares_.begin());
     const auto share = share_around(base, size);
@@ -91,7 +112,7 @@ const Exports::Block &Exports::add_block(uintptr_t base, size_t size) {
 }
 
 Exports::Blocks::iterator Exports::remove_block(Blocks::iterator block) {
-    suspend(*block);
+    withhold(*block);
     exporter_.generations().give_back(block->second.handle.block);
     return blocks_.erase(block);
 }
@@ -103,14 +124,14 @@ void Exports::offer(const Blocks::value_type &block) {
         exporter_.set_wanted(*share, true);
     }
     exporter_.generations().show(block.second.handle.block);
-    ++count_for(block.first);
+    filter_.add(block.first);
 }
 
 // It undoes offer. The block keeps its slot in the table, and its share may go.
-void Exports::suspend(const Blocks::value_type &block) {
+void Exports::withhold(const Blocks::value_type &block) {
     const auto share = block.second.share;
     exporter_.generations().hide(block.second.handle.block);
-    --count_for(block.first);
+    filter_.remove(block.first);
     if (--share->blocks == 0) {
         idle_shares_.splice(idle_shares_.end(), used_shares_, share);
         if (pool_.sharing.moves_pages) exporter_.set_wanted(*share, false);
@@ -118,21 +139,21 @@ void Exports::suspend(const Blocks::value_type &block) {
 }
 
 // A block that outlives a failed free is offered again, under the same handle.
-void Exports::settle(Blocks::node_type suspended, cistern_status outcome) {
-    const Handle &handle = suspended.mapped().handle;
+void Exports::settle(Blocks::node_type withheld, cistern_status outcome) {
+    const Handle &handle = withheld.mapped().handle;
     const Stamp stamp = handle.block;
     const auto is_as_it_was = [&] {
-        const auto *base = reinterpret_cast<const void *>(suspended.key());
+        const auto *base = reinterpret_cast<const void *>(withheld.key());
         const auto share = shares_.find({handle.share.address, handle.share.size});
         cistern_block_info block{};
         return share != shares_.end() &&
                share->second->facts.stamp.generation == handle.share.stamp.generation &&
-               !blocks_.contains(suspended.key()) &&
+               !blocks_.contains(withheld.key()) &&
                core::locate(base, block) == core::Place::live && block.base == base;
     };
     if (outcome != CISTERN_OK && is_as_it_was()) {
         const core::KeptMessage kept;
-        if (core::guarded([&] { offer(*blocks_.insert(std::move(suspended)).position); }) ==
+        if (core::guarded([&] { offer(*blocks_.insert(std::move(withheld)).position); }) ==
             CISTERN_OK)
             return;
     }
@@ -153,7 +174,8 @@ Exports::ShareList::iterator Exports::share_around(uintptr_t base, size_t size) 
     share.facts.address = run.base;
     share.facts.size = run.size;
     share.facts.kind = provider.info.kind;
-    share.facts.page_count = share.parts.front().page ? static_cast<uint32_t>(run.count) : 0;
+    share.facts.page_count =
+        share.parts.front().page != nullptr ? static_cast<uint32_t>(run.count) : 0;
     const auto entry = shares_.emplace(extent, fresh.begin()).first;
     try {
         exporter_.publish(share);

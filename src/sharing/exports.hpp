@@ -5,6 +5,7 @@
 
 #include <list>
 
+#include "src/core/block_filter.hpp"
 #include "src/sharing/exporter.hpp"
 
 namespace cistern::sharing {
@@ -22,6 +23,7 @@ public:
     cistern_status free(const void *ptr, const Release &release) override;
     cistern_status free_all(const Release &release) override;
     void unmapping(uintptr_t base, size_t size) override;
+    cistern_status give_up_pages() override;
 
 private:
     using ShareList = std::list<Share>;
@@ -39,27 +41,20 @@ private:
     const Block &add_block(uintptr_t base, size_t size);
     Blocks::iterator remove_block(Blocks::iterator block);
     void offer(const Blocks::value_type &block);
-    void suspend(const Blocks::value_type &block);
-    void settle(Blocks::node_type suspended, cistern_status outcome);
+    void withhold(const Blocks::value_type &block);
+    void settle(Blocks::node_type withheld, cistern_status outcome);
     ShareList::iterator share_around(uintptr_t base, size_t size);
     void remove_share(ShareList::iterator share);
-
-    std::atomic<uint32_t> &count_for(uintptr_t base) {
-        return counts_[base * 0x9e3779b97f4a7c15 >> (64 - count_bits)];
-    }
-
-    static constexpr unsigned count_bits = 12;
 
     cistern_pool &pool_;
     Exporter &exporter_;
     Blocks blocks_;
     ShareList used_shares_;
-    ShareList
-        idle_shares_;  // oldest first; they keep their names, so importers' caches still serve
+    // Oldest first. They keep their names, so importers' caches still serve.
+    ShareList idle_shares_;
     std::map<Extent, ShareList::iterator> shares_;
     size_t longest_share_bytes_ = 0;
-    // The exported blocks with each hash, so that most other frees take no lock.
-    std::array<std::atomic<uint32_t>, size_t{1} << count_bits> counts_{};
+    core::BlockFilter filter_;
 };
 
 }  // namespace cistern::sharing

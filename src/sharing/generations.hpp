@@ -13,8 +13,9 @@ struct Table {
     static constexpr size_t slot_count = size_t{1} << 22;
 
     platform::Lifeline lifeline;
-    alignas(
-        64) std::atomic<uint64_t> withdrawals;  // of shares, so that importers know when to look
+    // Of shares, so that importers know when to look.
+    alignas(64) std::atomic<uint64_t> withdrawals;
+    std::atomic<uint64_t> is_deciding;  // see claims.hpp
     alignas(64) std::array<std::atomic<uint64_t>, slot_count> slots;
 
     [[nodiscard]] bool shows(Stamp stamp) const {
@@ -33,6 +34,7 @@ public:
 
     [[nodiscard]] Table &table() const { return *table_; }
     [[nodiscard]] platform::Descriptor &file() { return file_; }
+    [[nodiscard]] platform::Descriptor &claims_file() { return claims_file_; }
 
     // A slot, with a generation that was never used, which the table does not show yet. Throws
     // Error.
@@ -46,6 +48,7 @@ public:
 
 private:
     platform::Descriptor file_;
+    platform::Descriptor claims_file_;
     Table *table_ = nullptr;
     uint64_t last_generation_ = 0;
     uint32_t used_count_ = 0;

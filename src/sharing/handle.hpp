@@ -7,7 +7,7 @@
 
 namespace cistern::sharing {
 
-// It covers the handle, the messages of wire.hpp and the table of generations. A later release
+// It covers the handle, the messages of wire.hpp, the table and the claims. A later release
 // keeps the first two fields where they are, and goes on opening and serving this one.
 inline constexpr uint32_t protocol_version = 1;
 

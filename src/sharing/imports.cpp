@@ -54,7 +54,8 @@ void *Imports::open(cistern_pool &pool, const Handle &handle) {
         const std::lock_guard lock{locks::imports};
         sweep(dropped);
         self = &of(pool);
-        if (Import *cached = self->find(handle.share)) [[likely]]
+        if (Import *cached = self->find(handle.share);
+            cached != nullptr && !cached->peer->seat.is_wanted()) [[likely]]
             return self->open_block(*cached, handle);
         if (const Peer *peer = link_to(handle.share.endpoint);
             peer != nullptr && !peer->is_gone && !peer->table->shows(handle.block))
@@ -64,14 +65,15 @@ void *Imports::open(cistern_pool &pool, const Handle &handle) {
     Dropped dropped;
     ImportList fresh;
     Mapping &mapping = fresh.emplace_back(*self, handle.share).mapping;
-    const platform::Descriptor table = mapping.open(handle, pool.sharing.timeout_ms);
+    const ExporterFiles files = mapping.open(handle, pool.sharing.timeout_ms);
     if (mapping.is_in_place()) admit_in_place(pool, handle);
 
     // Another thread may have been quicker.
     const std::lock_guard lock{locks::imports};
     Import *first = self->find(handle.share);
-    Import &import = first != nullptr ? *first : self->adopt(fresh, table);
+    Import &import = first != nullptr ? *first : self->adopt(fresh, files);
     try {
+        if (import.peer->seat.is_wanted()) import.peer->seat.take(files.claims);
         return self->open_block(import, handle);
     } catch (...) {
         if (import.opens == 0) self->drop(import, dropped);
@@ -90,6 +92,7 @@ void Imports::close(const void *ptr) {
     }
     Imports &self = import->owner;
     if (--import->opens == 0) {
+        import->peer->seat.release(import->word);
         self.idle_.splice(self.idle_.end(), self.open_, import->position);
         self.idle_bytes_ += import->share.size;
         self.idle_pages_ += import->share.part_count();
@@ -163,6 +166,11 @@ cistern_status Imports::check_idle() {
                 pool_.provider->name.c_str(), opens, opens == 1 ? "" : "s");
 }
 
+void Imports::forked() {
+    import_count_ = open_.size() + idle_.size();
+    for (Peer *peer = peers_; peer != nullptr; peer = peer->next) peer->seat.forked();
+}
+
 Imports::Import *Imports::find(const ShareFacts &share) {
     const auto found = by_secret_.find(share.secret[0]);
     if (found == by_secret_.end()) return nullptr;
@@ -171,12 +179,34 @@ Imports::Import *Imports::find(const ShareFacts &share) {
     return found->second;
 }
 
+void Imports::claim(const Import &import, const Handle &handle) const {
+    const TableView &table = import.peer->table;
+    import.peer->seat.claim(import.word, import.share.stamp.generation);
+    if (table->is_deciding != 0) [[unlikely]] {
+        using Clock = std::chrono::steady_clock;
+        const auto deadline = Clock::now() + std::chrono::milliseconds{std::min<uint64_t>(
+                                                 pool_.sharing.timeout_ms, INT32_MAX)};
+        kit::wait_until([&] {
+            return table->is_deciding == 0 || !table->lifeline.is_held() || Clock::now() > deadline;
+        });
+        if (Clock::now() > deadline)
+            check(fail(CISTERN_BUSY,
+                       "the exporter has stopped on its way into a suspend or a migration"));
+    }
+    if (!table->lifeline.is_held()) refuse_gone_exporter();
+    if (!table->shows(handle.block)) refuse_freed_block();
+}
+
 void *Imports::open_block(Import &import, const Handle &handle) {
-    if (!import.peer->table->lifeline.is_held()) refuse_gone_exporter();
-    if (!import.peer->table->shows(handle.block)) refuse_freed_block();
     const uintptr_t base = import.mapping.base() + handle.block_offset;
     const uintptr_t pointer = base + handle.pointer_offset;
-    import.blocks.open(base, handle.block_size, pointer, handle.block.generation);
+    try {
+        claim(import, handle);
+        import.blocks.open(base, handle.block_size, pointer, handle.block.generation);
+    } catch (...) {
+        if (import.opens == 0) import.peer->seat.release(import.word);
+        throw;
+    }
     if (import.opens++ == 0) {
         open_.splice(open_.end(), idle_, import.position);
         idle_bytes_ -= import.share.size;
@@ -186,12 +216,16 @@ void *Imports::open_block(Import &import, const Handle &handle) {
 }
 
 // It joins the idle ones. After a failure it is still the caller's.
-Imports::Import &Imports::adopt(ImportList &fresh, const platform::Descriptor &table) {
+Imports::Import &Imports::adopt(ImportList &fresh, const ExporterFiles &files) {
     Import &import = fresh.front();
     const ShareFacts &share = import.share;
     std::unique_ptr<Peer> met;
-    if (link_to(share.endpoint) == nullptr) met = std::make_unique<Peer>(share.endpoint, table);
+    if (link_to(share.endpoint) == nullptr)
+        met = std::make_unique<Peer>(share.endpoint, files.table);
+    Seat &seat = met != nullptr ? met->seat : link_to(share.endpoint)->seat;
     cistern_pool *owner = core::owner_of_guests();
+    // The word is taken for good only once nothing can fail.
+    seat.remove_word(seat.add_word());
     const auto entry = by_secret_.emplace(share.secret[0], &import).first;
     if (!import.mapping.is_in_place()) {
         const cistern_status status =
@@ -204,6 +238,7 @@ Imports::Import &Imports::adopt(ImportList &fresh, const platform::Descriptor &t
     Peer *&peer = link_to(share.endpoint);
     if (met != nullptr) peer = met.release();
     import.peer = peer;
+    import.word = seat.add_word();
     ++peer->imports;
     has_peers_ = true;
     import.position = fresh.begin();
@@ -216,6 +251,7 @@ Imports::Import &Imports::adopt(ImportList &fresh, const platform::Descriptor &t
 void Imports::drop(Import &import, Dropped &dropped) {
     if (import.range != nullptr) core::range_remove(import.range);
     by_secret_.erase(import.share.secret[0]);
+    import.peer->seat.remove_word(import.word);
     idle_bytes_ -= import.share.size;
     idle_pages_ -= import.share.part_count();
     dropped.imports.splice(dropped.imports.end(), idle_, import.position);

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "src/core/guest.hpp"
+#include "src/sharing/claims.hpp"
 #include "src/sharing/generations.hpp"
 #include "src/sharing/mapping.hpp"
 #include "src/sharing/open_blocks.hpp"
@@ -26,7 +27,7 @@ public:
 
     bool trim() override;
     cistern_status check_idle() override;
-    void forked() override { import_count_ = open_.size() + idle_.size(); }
+    void forked() override;
 
 private:
     struct Import;
@@ -38,6 +39,7 @@ private:
 
         const Token endpoint;
         const TableView table;
+        Seat seat;
         size_t imports = 0;
         // As at the last sweep.
         uint64_t withdrawals = 0;
@@ -75,6 +77,7 @@ private:
         ImportList::iterator position;
         Peer *peer = nullptr;
         const cistern_range *range = nullptr;  // null if the mapping is in place
+        uint32_t word = 0;                     // in the peer's seat
         size_t opens = 0;
         OpenBlocks blocks;
     };
@@ -96,7 +99,8 @@ private:
     static Peer *&link_to(const Token &endpoint);
     static Import *close_block(const void *ptr);
     Import *find(const ShareFacts &share);
-    Import &adopt(ImportList &fresh, const platform::Descriptor &table);
+    Import &adopt(ImportList &fresh, const ExporterFiles &files);
+    void claim(const Import &import, const Handle &handle) const;
     void *open_block(Import &import, const Handle &handle);
     void drop(Import &import, Dropped &dropped);
     void shrink(Dropped &dropped);

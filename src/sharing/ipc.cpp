@@ -10,7 +10,7 @@ namespace {
 using namespace core;
 
 cistern_block_info exportable_block_around(const void *ptr, const char *function) {
-    const cistern_block_info block = own_block_around(ptr, function);
+    const cistern_block_info block = mapped_block_around(ptr, function);
     if (block.pool->sharing.is_shareable) [[likely]]
         return block;
     const bool is_of_no_use =
@@ -21,20 +21,14 @@ cistern_block_info exportable_block_around(const void *ptr, const char *function
     return block;
 }
 
-// The lower layers word only the cause.
-template <typename Body>
-cistern_status guarded_as(const char *function, Body body) {
-    const cistern_status status = guarded(body);
-    return status == CISTERN_OK ? status : fail(status, "%s: %s", function, cistern_last_error());
-}
-
 }  // namespace
 }  // namespace cistern::sharing
 
 using namespace cistern::sharing;
 
 cistern_status cistern_ipc_can_export(const void *ptr) {
-    return guarded([&, function = __func__] {
+    const char *function = __func__;
+    return guarded([&] {
         const cistern_block_info block = exportable_block_around(ptr, function);
         block.pool->regions.run_under(reinterpret_cast<uintptr_t>(block.base), block.size);
     });
@@ -42,7 +36,8 @@ cistern_status cistern_ipc_can_export(const void *ptr) {
 
 cistern_status cistern_ipc_export(const void *ptr, cistern_ipc_handle *handle) {
     if (handle == nullptr) return fail_null(__func__, "handle");
-    return guarded([&, function = __func__] {
+    const char *function = __func__;
+    return guarded([&] {
         const cistern_block_info block = exportable_block_around(ptr, function);
         check(guarded_as(function, [&] { Exports::get_handle(block, ptr, *handle); }));
         Imports::sweep();

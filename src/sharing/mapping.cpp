@@ -26,17 +26,10 @@ void refuse_if_stale(const Handle &handle, uint64_t timeout_ms) {
 
 }  // namespace
 
-// Nobody could act on a failure here, so each step is tried twice and then logged.
 Mapping::~Mapping() {
     const cistern_provider &provider = *provider_;
     if (provider.inherited) return;
-    const core::KeptMessage kept;
-    const auto insist = [&](auto step) {
-        if (step() == CISTERN_OK) return;
-        if (step() == CISTERN_OK) return;
-        core::log(CISTERN_LOG_WARNING, "%s: an import stays mapped: %s", provider.name.c_str(),
-                  cistern_last_error());
-    };
+    const auto insist = [](auto step) { core::insist("an import stays mapped", step); };
     if (form_ == Form::segment)
         insist(
             [&] { return provider.sharing.close_segment(provider.sharing.state, base_, size_); });
@@ -50,7 +43,7 @@ Mapping::~Mapping() {
     insist([&] { return ops.unreserve(ops.state, base_, size_); });
 }
 
-platform::Descriptor Mapping::open(const Handle &handle, uint64_t timeout_ms) {
+ExporterFiles Mapping::open(const Handle &handle, uint64_t timeout_ms) {
     const ShareFacts &share = handle.share;
     check_reach(share);
     for (;;) {
@@ -67,7 +60,7 @@ platform::Descriptor Mapping::open(const Handle &handle, uint64_t timeout_ms) {
             for (const cistern_ticket &ticket : delivery.tickets) map_page(share, ticket);
             if (mapped_bytes_ < share.size) continue;
         }
-        return std::move(delivery.descriptors.front());
+        return {std::move(delivery.descriptors[0]), std::move(delivery.descriptors[1])};
     }
 }
 

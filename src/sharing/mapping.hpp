@@ -6,6 +6,11 @@
 
 namespace cistern::sharing {
 
+struct ExporterFiles {
+    platform::Descriptor table;
+    platform::Descriptor claims;
+};
+
 class Mapping {
 public:
     explicit Mapping(cistern_provider &provider) : provider_{core::retain(provider)} {}
@@ -13,8 +18,8 @@ public:
     Mapping(const Mapping &) = delete;
     Mapping &operator=(const Mapping &) = delete;
 
-    // Maps all of it, and gives the descriptor of the exporter's table. It throws Error.
-    platform::Descriptor open(const Handle &handle, uint64_t timeout_ms);
+    // Maps all of it. It throws Error.
+    ExporterFiles open(const Handle &handle, uint64_t timeout_ms);
 
     // Where the share's first byte is.
     [[nodiscard]] uintptr_t base() const { return reinterpret_cast<uintptr_t>(base_) + offset_; }

@@ -85,7 +85,7 @@ bool Server::reply_to(const Descriptor &caller) {
     const cistern_status status = core::guarded([&] {
         validate(request.handle);
         answer_(request, parcel);
-        std::vector<int> numbers{generations_.file().get()};
+        std::vector<int> numbers{generations_.file().get(), generations_.claims_file().get()};
         for (const Descriptor &descriptor : parcel.descriptors) numbers.push_back(descriptor.get());
         check_system(platform::send_message(caller, &reply, sizeof reply, numbers),
                      "send descriptors");

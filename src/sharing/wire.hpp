@@ -24,7 +24,7 @@ struct WireTicket {
     std::array<unsigned char, 128> bytes;
 };
 
-// The table's descriptor comes with it, and then those of its tickets.
+// The descriptors of the table and of the claims come with it, and then those of its tickets.
 struct Reply {
     uint32_t status;
     uint32_t ticket_count;

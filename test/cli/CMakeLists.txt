@@ -19,7 +19,8 @@ foreach(module ${plugins})
 endforeach()
 
 cistern_add_test(cli_test
-  SOURCES check_test.cpp command_test.cpp player_test.cpp replay_test.cpp trace_test.cpp
+  SOURCES check_test.cpp command_test.cpp inspect_test.cpp player_test.cpp replay_test.cpp
+    trace_test.cpp
   LIBRARIES cistern_replay)
 add_dependencies(cli_test cistern_cli ${plugins} stub_cuda cistern_level_zero simulated_level_zero)
 

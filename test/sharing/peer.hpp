@@ -25,6 +25,7 @@ enum class Order {
     alloc,
     free,
     trim,
+    suspend,
     export_block,
     open,
     close,

@@ -47,6 +47,8 @@ cistern_status obey(Message &message) {
             return cistern_free(*ptr);
         case Order::trim:
             return cistern_pool_trim(pool, 0);
+        case Order::suspend:
+            return cistern_pool_suspend(pool, nullptr);
         case Order::export_block:
             return cistern_ipc_export(*ptr, &message.handle);
         case Order::open:

@@ -141,7 +141,17 @@ private:
 
     static cistern_status get_group(void *provider, cistern_feature feature, const void **group) {
         static constexpr cistern_virtual_memory_ops table{
-            sizeof table, reserve, unreserve, create_page, release_page, map, unmap};
+            sizeof table,
+            reserve,
+            unreserve,
+            create_page,
+            release_page,
+            map,
+            unmap,
+            [](void *self, void *, size_t) {
+                return called(self).services->fail(CISTERN_BUSY,
+                                                   "the mock chooses its own addresses");
+            }};
         const auto &mock = *static_cast<Mock *>(provider);
         if (feature != CISTERN_FEATURE_VIRTUAL_MEMORY || !mock.has_virtual_memory) {
             return mock.services->fail(CISTERN_UNSUPPORTED, "the mock has no such group");

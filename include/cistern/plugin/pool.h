@@ -23,6 +23,9 @@ typedef enum cistern_pool_group {
     CISTERN_POOL_GROUP_STREAMS = 2,
     CISTERN_POOL_GROUP_QUIESCE = 3,
     CISTERN_POOL_GROUP_CAPTURES = 4,
+    CISTERN_POOL_GROUP_WALK = 5,
+    CISTERN_POOL_GROUP_PLACEMENT = 6,
+    CISTERN_POOL_GROUP_REBINDING = 7,
     CISTERN_POOL_GROUP_FORCE_32_BITS = 0x7fffffff
 } cistern_pool_group;
 
@@ -63,6 +66,35 @@ typedef struct cistern_pool_quiesce_ops {
     void (*resume)(void *pool);
 } cistern_pool_quiesce_ops;
 
+/* A live block, as a pool describes it. */
+typedef struct cistern_block_record {
+    size_t struct_size;
+    void *base;
+    size_t size;
+    size_t alignment; /* a power of two that divides base, and is at least what was asked for */
+    /* For a block that was cut from a run of equal ones, that run; else 0. It is saved with the
+     * block, for the placement group. */
+    size_t slab_offset; /* of the block in it */
+    size_t slab_size;
+} cistern_block_record;
+
+/* What suspending, migrating and saving need. The core itself takes a suspended pool's pages away,
+ * and meanwhile the pool's ops see them as they were. */
+typedef struct cistern_pool_walk_ops {
+    size_t struct_size;
+    /* Calls visit on each live block, in any order. visit calls nothing of the pool's. */
+    void (*walk)(void *pool, void (*visit)(const cistern_block_record *block, void *data),
+                 void *data);
+} cistern_pool_walk_ops;
+
+/* Loading at the original addresses. */
+typedef struct cistern_pool_placement_ops {
+    size_t struct_size;
+    /* Makes all these blocks live, or none. They are in order of address and do not overlap, but
+     * come from a file, which any pool may have written. */
+    cistern_status (*place)(void *pool, const cistern_block_record *const *blocks, size_t count);
+} cistern_pool_placement_ops;
+
 /* options and the struct itself are valid during create; the rest until destroy returns. */
 typedef struct cistern_pool_args {
     size_t struct_size;
@@ -80,6 +112,15 @@ typedef struct cistern_pool_args {
     void *capture_provider;
     int32_t has_fallback; /* see cistern_source */
 } cistern_pool_args;
+
+/* Resuming on another device. */
+typedef struct cistern_pool_rebinding_ops {
+    size_t struct_size;
+    /* Waits for all its streams and forgets them, and from then on uses the stream and capture
+     * groups of args. Its other fields are as before, with no options; provider_info changes in
+     * place. */
+    cistern_status (*rebind)(void *pool, const cistern_pool_args *args);
+} cistern_pool_rebinding_ops;
 
 typedef struct cistern_pool_ops {
     size_t struct_size;

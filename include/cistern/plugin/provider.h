@@ -26,6 +26,8 @@ typedef struct cistern_virtual_memory_ops {
     /* Unmaps a whole page, without waiting for work on it. Its contents may be lost: see
      * CISTERN_PROVIDER_ALIASES_PAGES. */
     cistern_status (*unmap)(void *provider, void *address, cistern_page page, size_t size);
+    /* Reserves exactly these addresses. CISTERN_BUSY if they are not to be had. */
+    cistern_status (*reserve_at)(void *provider, void *base, size_t size);
 } cistern_virtual_memory_ops;
 
 typedef struct cistern_stream_info {

@@ -129,9 +129,10 @@ public:
         return kind == CISTERN_MEMORY_PINNED ? cuMemFreeHost(ptr) : cuMemFree_v2(to_address(ptr));
     }
 
-    Result reserve(size_t size, void *&base) noexcept override {
-        return fetch<Address>(
-            base, [&](Address *out) { return cuMemAddressReserve(out, size, 0, 0, 0); });
+    Result reserve(void *hint, size_t size, void *&base) noexcept override {
+        return fetch<Address>(base, [&](Address *out) {
+            return cuMemAddressReserve(out, size, 0, to_address(hint), 0);
+        });
     }
     Result unreserve(void *base, size_t size) noexcept override {
         return cuMemAddressFree(to_address(base), size);

@@ -164,8 +164,8 @@ public:
         return call(hipHostFree.is_present() ? hipHostFree : hipFreeHost, ptr);
     }
 
-    Result reserve(size_t size, void *&base) noexcept override {
-        return call(hipMemAddressReserve, &base, size, 0U, nullptr, 0U);
+    Result reserve(void *hint, size_t size, void *&base) noexcept override {
+        return call(hipMemAddressReserve, &base, size, 0U, hint, 0U);
     }
     Result unreserve(void *base, size_t size) noexcept override {
         return call(hipMemAddressFree, base, size);

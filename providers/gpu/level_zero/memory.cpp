@@ -117,9 +117,9 @@ Result ZeDriver::round_to_pages(size_t &size) noexcept {
     });
 }
 
-Result ZeDriver::reserve(size_t size, void *&base) noexcept {
+Result ZeDriver::reserve(void *hint, size_t size, void *&base) noexcept {
     const auto reserve_anywhere = [&] {
-        const Result result = zeVirtualMemReserve(context_, nullptr, size, &base);
+        const Result result = zeVirtualMemReserve(context_, hint, size, &base);
         if (result.code != static_cast<int>(Status::invalid_null_pointer)) return result;
         // An old validation layer wants a hint. One that is in use leaves the choice to the driver.
         const uintptr_t taken = kit::align_down(reinterpret_cast<uintptr_t>(this), page_bytes_);

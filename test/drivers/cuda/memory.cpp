@@ -88,11 +88,11 @@ Status cuMemGetAllocationGranularity(size_t *bytes, const PageProperties *proper
     });
 }
 
-Status cuMemAddressReserve(Address *base, size_t size, size_t alignment, Address /*hint*/,
+Status cuMemAddressReserve(Address *base, size_t size, size_t alignment, Address hint,
                            unsigned long long /*flags*/) {
     return Face::simulate([&](Machine &machine) {
         machine.prefer_context();
-        *base = machine.memory.reserve(size, alignment);
+        *base = machine.memory.reserve(size, alignment, hint);
     });
 }
 

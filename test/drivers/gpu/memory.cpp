@@ -33,8 +33,8 @@ void Memory::Unmapper::operator()(void *base) const {
     munmap(base, size);
 }
 
-Memory::Addresses Memory::take_addresses(size_t size, bool host_accessible) {
-    void *base = mmap(nullptr, size, host_accessible ? PROT_READ | PROT_WRITE : PROT_NONE,
+Memory::Addresses Memory::take_addresses(size_t size, bool host_accessible, uintptr_t hint) {
+    void *base = mmap(host_bytes(hint), size, host_accessible ? PROT_READ | PROT_WRITE : PROT_NONE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (base == MAP_FAILED) throw Refusal{Error::out_of_memory};
     return Addresses{base, Unmapper{size}};
@@ -150,11 +150,18 @@ void Memory::require_virtual_memory(Span span) {
         Error::invalid_value, "not a multiple of the granularity");
 }
 
-uintptr_t Memory::reserve(size_t size, size_t alignment) {
+uintptr_t Memory::reserve(size_t size, size_t alignment, uintptr_t hint) {
     require_virtual_memory({0, size});
     if (size > profile_.largest_reservation_bytes) throw Refusal{Error::out_of_memory};
     alignment = std::max(alignment, profile_.granularity_bytes);
-    Addresses addresses = take_addresses(size + alignment, false);
+    Addresses addresses = take_addresses(size, false, hint);
+    if (reinterpret_cast<uintptr_t>(addresses.get()) != hint ||
+        hint % profile_.granularity_bytes != 0) {
+        addresses.reset();
+        addresses = take_addresses(size + alignment, false);
+    } else {
+        alignment = 1;
+    }
     const uintptr_t base = round_up(reinterpret_cast<uintptr_t>(addresses.get()), alignment);
     reservations_.emplace(base, Reservation{size, std::move(addresses)});
     return base;

@@ -61,7 +61,7 @@ public:
     // Whether the device has access to each mapping in the span.
     bool is_granted(Span span, int device);
 
-    uintptr_t reserve(size_t size, size_t alignment);
+    uintptr_t reserve(size_t size, size_t alignment, uintptr_t hint);
     void unreserve(Span span);
     uint64_t create_page(int device, size_t size, bool rdma, bool is_exportable = false);
     void release_page(uint64_t page);
@@ -135,7 +135,7 @@ private:
         Owner owner{};
     };
 
-    static Addresses take_addresses(size_t size, bool host_accessible);
+    static Addresses take_addresses(size_t size, bool host_accessible, uintptr_t hint = 0);
     std::shared_ptr<Page> take_page(int device, size_t size);
     int file_of(const std::shared_ptr<Page> &page);
     std::shared_ptr<Page> page_in(int descriptor);

@@ -89,10 +89,11 @@ Status hipMemGetAllocationGranularity(size_t *bytes, const PageProperties *prope
     });
 }
 
-Status hipMemAddressReserve(void **base, size_t size, size_t alignment, void * /*hint*/,
+Status hipMemAddressReserve(void **base, size_t size, size_t alignment, void *hint,
                             unsigned long long /*flags*/) {
-    return simulate(
-        [&](Machine &machine) { store(base, machine.memory.reserve(size, alignment)); });
+    return simulate([&](Machine &machine) {
+        store(base, machine.memory.reserve(size, alignment, handle(hint)));
+    });
 }
 
 Status hipMemAddressFree(void *base, size_t size) {

@@ -176,10 +176,10 @@ Status zeVirtualMemQueryPageSize(Context context, Device device, size_t size, si
     });
 }
 
-Status zeVirtualMemReserve(Context context, const void * /*hint*/, size_t size, void **base) {
+Status zeVirtualMemReserve(Context context, const void *hint, size_t size, void **base) {
     return Face::simulate([&](Machine &machine) {
         require_pages(machine, context, size);
-        store(base, machine.memory.reserve(size, page_bytes_for(machine, size)));
+        store(base, machine.memory.reserve(size, page_bytes_for(machine, size), handle(hint)));
     });
 }
 

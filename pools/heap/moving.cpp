@@ -1,0 +1,180 @@
+#include "pools/common/try.hpp"
+#include "pools/heap/heap.hpp"
+
+namespace cistern::heap {
+namespace {
+
+uintptr_t address_of(const cistern_block_record &block) {
+    return reinterpret_cast<uintptr_t>(block.base);
+}
+
+size_t lowest_bit(size_t value) {
+    return value & (~value + 1);
+}
+
+}  // namespace
+
+void Heap::walk(void (*visit)(const cistern_block_record *, void *), void *data) {
+    const std::lock_guard lock{lock_};
+    const StoppedCaches stopped{caches_, nullptr};
+    caches_.drain();
+    const auto report = [&](uintptr_t base, size_t size, size_t alignment, const Span *slab) {
+        const cistern_block_record block{sizeof block,
+                                         reinterpret_cast<void *>(base),
+                                         size,
+                                         alignment,
+                                         slab == nullptr ? 0 : base - slab->base,
+                                         slab == nullptr ? 0 : slab->size};
+        visit(&block, data);
+    };
+    const auto report_large = [&](const Span *span) {
+        if (span->state == SpanState::block)
+            report(span->base, span->size, size_t{1} << span->alignment_shift, nullptr);
+    };
+    windows_.visit_blocks(report_large);
+    for (const Range *range : backing_.ranges()) {
+        for (const Span *span = range->first_span; span != nullptr; span = span->after) {
+            report_large(span);
+            Slab *slab =
+                span->state == SpanState::slab ? range->index.slab_at(span->base) : nullptr;
+            // A small block's size was rounded to its alignment.
+            for (uint32_t slot = 0; slab != nullptr && slot < slab->slot_count; ++slot) {
+                if (slab->state(slot) != SlotState::idle)
+                    report(slab->address_of(slot), slab->block_bytes, lowest_bit(slab->block_bytes),
+                           span);
+            }
+        }
+    }
+}
+
+cistern_status Heap::place(const cistern_block_record *const *blocks, size_t count) {
+    const std::lock_guard lock{lock_};
+    // Its own reservations are the likeliest to be in the way.
+    CISTERN_TRY(give_back_idle(nullptr, 0));
+    CISTERN_TRY(backing_.unreserve_empty());
+    free_spare_bookkeeping(nullptr);
+
+    const Records all{blocks, count};
+    Span *last = nullptr;
+    size_t placed = 0;
+    cistern_status status = CISTERN_OK;
+    while (status == CISTERN_OK && placed < count)
+        status = place_first(all.subspan(placed), last, placed);
+    if (status == CISTERN_OK) return status;
+    for (const Range *range : backing_.ranges()) {
+        for (const cistern_block_record *block : all.first(placed)) {
+            if (range->contains(address_of(*block)))
+                free_block({.lane = &lanes_.host()}, range->index.block_at(address_of(*block)));
+        }
+    }
+    return status;
+}
+
+// One large block, or all that are in one slab. last is the span of those before.
+cistern_status Heap::place_first(Records blocks, Span *&last, size_t &placed) {
+    const cistern_block_record &first = *blocks.front();
+    const uintptr_t base = address_of(first) - first.slab_offset;
+    const size_t cell_bytes = environment_.cell_bytes();
+    const SizeClass size_class = class_of(std::min(first.size, cell_bytes));
+    const bool is_large = first.slab_size == 0;
+    if (is_large ? base % unit_bytes != 0
+                 : size_of(size_class) != first.size || base % cell_bytes != 0 ||
+                       !slabs_.is_span_bytes(first.slab_size, size_class)) {
+        return environment_.services.fail(CISTERN_UNSUPPORTED,
+                                          "this pool cuts no block of %zu bytes at %p; use a heap "
+                                          "with the same limit as the one that was saved",
+                                          first.size, first.base);
+    }
+    if (first.size > environment_.largest_block_bytes) return refuse_size(first.size);
+    CISTERN_TRY(take_at(
+        base, is_large ? block_request(first.size, 1) : Request{first.slab_size, cell_bytes, true},
+        blocks, last));
+    if (is_large) {
+        large_.hand_out(last, first.alignment);
+        ++placed;
+        return CISTERN_OK;
+    }
+
+    CISTERN_TRY(slabs_.create(last, size_class, lanes_.host()));
+    Slab *slab = Slabs::claim(lanes_.host(), size_class);
+    const size_t before = placed;
+    for (const cistern_block_record *block : blocks) {
+        size_t slot = 0;
+        if (block->size != first.size || address_of(*block) - base >= first.slab_size ||
+            !slab->starts_at(address_of(*block) - base, slot))
+            break;
+        slab->set_state(slot, SlotState::live);
+        ++placed;
+    }
+    slabs_.take_live(slab);
+    slabs_.unclaim(slab);
+    if (placed != before) return CISTERN_OK;
+    return environment_.services.fail(CISTERN_UNSUPPORTED, "the block at %p does not fit its slab",
+                                      first.base);
+}
+
+// span starts as any span in use, or null. Where the addresses are not the pool's yet, it reserves
+// them together with those of the later blocks that are near.
+cistern_status Heap::take_at(uintptr_t base, const Request &request, Records later, Span *&span) {
+    const auto own_range = [this](uintptr_t address) {
+        Range *range = backing_.ranges().first();
+        while (range != nullptr && !range->contains(address)) range = range->next;
+        return range;
+    };
+    if (own_range(base) == nullptr) {
+        constexpr size_t near_bytes = size_t{1} << 30;
+        uintptr_t end = base + request.size;
+        for (const cistern_block_record *block : later) {
+            const uintptr_t start = address_of(*block) - block->slab_offset;
+            if (start > end + near_bytes) break;
+            end = std::max(
+                end, start + std::max({block->size, block->slab_size, environment_.cell_bytes()}));
+        }
+        const uintptr_t start = kit::align_down(base, environment_.step_bytes);
+        CISTERN_TRY(
+            backing_.reserve_at(start, kit::align_up(end, environment_.step_bytes) - start));
+    }
+    const Range *range = own_range(base);
+    const Taker taker{lanes_.host(), nullptr, false};
+    Backing::Plan plan{
+        place_at(span != nullptr && span->range == range ? span : range->first_span, base), 0};
+    for (const Span *part = plan.place.first;; part = part->after) {
+        if (range->kind != Range::Kind::reservation || part == nullptr ||
+            (part->state != SpanState::vacant && !taker.can_take(part))) {
+            return environment_.services.fail(CISTERN_BUSY,
+                                              "the pool has another use for the addresses at %p",
+                                              reinterpret_cast<void *>(base));
+        }
+        if (part->end() >= base + request.size) break;
+    }
+    CISTERN_TRY(backing_.grow(request, taker.lane, true, 0, plan));
+    return take(spans_, plan.place, request.size, taker, span);
+}
+
+// A lane's events belong to the old device, and so does what the default stream meant.
+cistern_status Heap::rebind(const cistern_pool_args *args) {
+    const std::lock_guard lock{lock_};
+    const auto is_streams = [this](const Lane *lane) {
+        return lane != &lanes_.host() && lane->capture == nullptr;
+    };
+    {
+        const StoppedCaches stopped{caches_, nullptr};
+        for (const Lane *lane : lanes_.all()) {
+            if (is_streams(lane)) caches_.remove_lane(*lane);
+        }
+    }
+    for (Lane *lane : lanes_.all()) {
+        if (!is_streams(lane)) continue;
+        lane->timeline.tag_of_frees();
+        CISTERN_TRY(lane->timeline.wait(lock_, true));
+    }
+    for (Lane *lane : lanes_.all()) {
+        if (!is_streams(lane)) continue;
+        if (lane->has_stream()) lanes_.close(*lane);
+        lane->timeline.destroy_events();
+    }
+    environment_.bind_streams(*args);
+    return CISTERN_OK;
+}
+
+}  // namespace cistern::heap

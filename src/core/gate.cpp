@@ -1,0 +1,50 @@
+#include "src/core/gate.hpp"
+
+#include <cistern/plugin/kit.hpp>
+
+namespace cistern::core {
+
+Gate::Filling::Filling(Gate &gate) : gate_{gate} {
+    ++gate.fillers_;
+    if (!gate.is_taken() && !gate.is_suspended()) return;
+    --gate.fillers_;
+    raise(gate.refuse("no blocks can be added"));
+}
+
+bool Gate::take() {
+    uintptr_t none = 0;
+    if (!owner_.compare_exchange_strong(none, platform::thread_key())) return false;
+    if (fillers_ != 0) {
+        give_back();
+        return false;
+    }
+    kit::wait_until([this] { return calls_ == 0; });
+    return true;
+}
+
+cistern_status Gate::admit_alloc(const char *function) const {
+    return is_taken() || is_suspended() ? refuse(function) : CISTERN_OK;
+}
+
+cistern_status Gate::admit_access(const char *function) const {
+    return is_anothers() || is_suspended() ? refuse(function) : CISTERN_OK;
+}
+
+cistern_status Gate::admit_free(const char *function) const {
+    if (owner_ == platform::thread_key()) return refuse(function);
+    kit::wait_until([this] { return !is_taken(); });
+    return CISTERN_OK;
+}
+
+cistern_status Gate::admit_reset(const char *function) const {
+    return fillers_ != 0 ? refuse(function) : admit_free(function);
+}
+
+cistern_status Gate::refuse(const char *function) const {
+    return fail(CISTERN_BUSY, "%s: the pool is %s", function,
+                is_suspended()
+                    ? "suspended; call cistern_pool_resume first"
+                    : "in a suspend, resume, migration, save or load; try again after it");
+}
+
+}  // namespace cistern::core

@@ -1,0 +1,70 @@
+// Whether a pool is suspended, and which thread has it to itself for an operation on all its
+// blocks.
+#pragma once
+
+#include <cistern/pool.h>
+
+#include <atomic>
+
+#include "src/core/error.hpp"
+#include "src/platform/process.hpp"
+
+namespace cistern::core {
+
+class Gate {
+public:
+    // Keeps operations off while blocks are added and filled.
+    class Filling {
+    public:
+        explicit Filling(Gate &gate);  // throws Error
+        ~Filling() { --gate_.fillers_; }
+        Filling(const Filling &) = delete;
+        Filling &operator=(const Filling &) = delete;
+
+    private:
+        Gate &gate_;
+    };
+
+    // For this thread. False if it is taken, or blocks are being filled.
+    bool take();
+    void give_back() { owner_ = 0; }
+    // Only its owner may.
+    void set_suspended(bool is_suspended) { is_suspended_ = is_suspended; }
+
+    [[nodiscard]] bool is_taken() const { return owner_ != 0; }
+    [[nodiscard]] bool is_suspended() const { return is_suspended_; }
+
+    // These are CISTERN_OK, or else CISTERN_BUSY with the reason.
+    [[nodiscard]] cistern_status admit_alloc(const char *function) const;
+    [[nodiscard]] cistern_status admit_access(const char *function) const;
+    // It waits for another thread's operation.
+    [[nodiscard]] cistern_status admit_free(const char *function) const;
+    [[nodiscard]] cistern_status admit_reset(const char *function) const;
+
+    // For a pool's call to its provider. One that set out before an operation began is either
+    // waited for or refused, so the operation sees the pool's memory stand still.
+    template <typename Call>
+    cistern_status pass(Call call) {
+        ++calls_;
+        const cistern_status status = is_anothers() ? refuse("the pool's provider") : call();
+        --calls_;
+        return status;
+    }
+
+    // In a forked child.
+    void forget_other_threads() { calls_ = fillers_ = 0; }
+
+private:
+    [[nodiscard]] bool is_anothers() const {
+        const uintptr_t owner = owner_;
+        return owner != 0 && owner != platform::thread_key();
+    }
+    [[nodiscard]] cistern_status refuse(const char *function) const;
+
+    std::atomic<uintptr_t> owner_{0};
+    std::atomic<bool> is_suspended_{false};
+    std::atomic<size_t> calls_{0};
+    std::atomic<size_t> fillers_{0};
+};
+
+}  // namespace cistern::core

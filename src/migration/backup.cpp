@@ -1,0 +1,59 @@
+#include "src/migration/backup.hpp"
+
+namespace cistern::migration {
+
+Backup &Backup::of(cistern_pool &pool) {
+    if (pool.companions.get(core::Role::backup) == nullptr)
+        pool.companions.set(core::Role::backup, new Backup);
+    return static_cast<Backup &>(*pool.companions.get(core::Role::backup));
+}
+
+void Backup::store_on_host(Blocks blocks, const Crew &crew) {
+    auto image = take_spare();
+    if (image == nullptr) image = std::make_unique<HostImage>();
+    image->write(crew, layout_of(blocks), image_bytes(blocks));
+    on_host_ = std::move(image);
+    blocks_ = std::move(blocks);
+}
+
+void Backup::store_in_folder(Blocks blocks, const std::string &folder, const Crew &crew) {
+    auto file = std::make_unique<File>(folder, image_bytes(blocks));
+    check_file(file->draft.create_in(folder, file->image.size), "create a file in", folder);
+    file->image.write(crew, layout_of(blocks));
+    // A full disk may show only now.
+    check_file(platform::flush(file->draft.file()), "write", folder);
+    in_file_ = std::move(file);
+    blocks_ = std::move(blocks);
+}
+
+void Backup::restore(const Blocks &live, const Crew &crew,
+                     const HostImage::Prepare &prepare) const {
+    Blocks wanted;
+    const auto base_of = [](const Block &block) { return block.record.base; };
+    std::ranges::set_intersection(blocks_, live, std::back_inserter(wanted), std::less{}, base_of,
+                                  base_of);
+    const Layout layout = layout_of(wanted);
+    if (on_host_ != nullptr) on_host_->read(crew, layout, prepare);
+    prepare(UINTPTR_MAX);
+    if (in_file_ != nullptr) in_file_->image.read(crew, &layout);
+}
+
+void Backup::finish(bool keeps_memory) {
+    blocks_ = {};
+    in_file_.reset();
+    auto image = std::move(on_host_);
+    if (!keeps_memory || image == nullptr) return;
+    const std::lock_guard lock{core::locks::tables};
+    std::swap(spare_, image);
+}
+
+bool Backup::trim() {
+    return take_spare() != nullptr;
+}
+
+std::unique_ptr<HostImage> Backup::take_spare() {
+    const std::lock_guard lock{core::locks::tables};
+    return std::move(spare_);
+}
+
+}  // namespace cistern::migration

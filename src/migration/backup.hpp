@@ -1,0 +1,44 @@
+// Where a suspended pool's contents are. All but the companion's calls throw Error.
+#pragma once
+
+#include "src/migration/blocks.hpp"
+#include "src/migration/host_image.hpp"
+#include "src/migration/stored_image.hpp"
+
+namespace cistern::migration {
+
+// Only the thread that has the pool's operation uses it, but for trim.
+class Backup final : public core::Companion {
+public:
+    static Backup &of(cistern_pool &pool);
+
+    void store_on_host(Blocks blocks, const Crew &crew);
+    void store_in_folder(Blocks blocks, const std::string &folder, const Crew &crew);
+
+    [[nodiscard]] size_t stored_bytes() const { return image_bytes(blocks_); }
+
+    // Puts back what it has of the blocks that are still live. It keeps all that it has.
+    void restore(const Blocks &live, const Crew &crew, const HostImage::Prepare &prepare) const;
+
+    // The contents are no longer needed. Host memory may be kept to serve again.
+    void finish(bool keeps_memory);
+
+    bool trim() override;
+
+private:
+    struct File {
+        File(const std::string &folder, size_t size) : image{draft.file(), folder, 0, size} {}
+
+        platform::Draft draft;
+        StoredImage image;
+    };
+
+    std::unique_ptr<HostImage> take_spare();
+
+    Blocks blocks_;
+    std::unique_ptr<HostImage> on_host_;
+    std::unique_ptr<File> in_file_;
+    std::unique_ptr<HostImage> spare_;  // guarded by locks::tables
+};
+
+}  // namespace cistern::migration

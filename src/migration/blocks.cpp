@@ -1,0 +1,132 @@
+#include "src/migration/blocks.hpp"
+
+#include <cistern/block.h>
+
+#include "src/core/abi.hpp"
+#include "src/core/address_map.hpp"
+#include "src/core/binding.hpp"
+#include "src/core/log.hpp"
+#include "src/migration/names.hpp"
+
+namespace cistern::migration {
+
+using core::check;
+using core::Error;
+
+Blocks live_blocks(cistern_pool &pool) {
+    if (!core::is_present(pool.walk))
+        throw Error{CISTERN_UNSUPPORTED, "this kind of pool cannot list its blocks; use pool=heap"};
+    // The pool is locked over its walk, so the room is made before it.
+    struct Listing {
+        Blocks blocks;
+        size_t count = 0;
+    } listing;
+    size_t live_bytes = 0;
+    pool.ops.count(pool.state, &listing.count, &live_bytes);
+    do {
+        listing.blocks.resize(std::exchange(listing.count, 0));
+        const auto note = [](const cistern_block_record *record, void *data) {
+            auto &[blocks, count] = *static_cast<Listing *>(data);
+            if (++count <= blocks.size()) blocks[count - 1].record = core::read_struct(record);
+        };
+        pool.walk.walk(pool.state, note, &listing);
+    } while (listing.count > listing.blocks.size());
+
+    Blocks blocks = std::move(listing.blocks);
+    blocks.resize(listing.count);
+    std::ranges::sort(blocks, std::less{}, [](const Block &block) { return block.record.base; });
+    lay_end_to_end(blocks);
+    return blocks;
+}
+
+void lay_end_to_end(Blocks &blocks) {
+    size_t offset = 0;
+    for (Block &block : blocks) block.offset = std::exchange(offset, offset + block.record.size);
+}
+
+Blocks named_blocks(cistern_pool &pool) {
+    Blocks blocks = live_blocks(pool);
+    for (Block &block : blocks) {
+        Names::Name name = Names::of(pool, block.record.base);
+        block.handle = name.handle;
+        block.label = std::move(name.label);
+    }
+    return blocks;
+}
+
+size_t image_bytes(const Blocks &blocks) {
+    return blocks.empty() ? 0 : blocks.back().offset + blocks.back().record.size;
+}
+
+// No driver takes a copy that runs from one allocation or reservation into the next.
+Layout layout_of(const Blocks &blocks, const std::vector<void *> *addresses) {
+    Layout layout;
+    const core::MappedRange *last = nullptr;
+    for (size_t index = 0; index < blocks.size(); ++index) {
+        const Block &block = blocks[index];
+        void *address = addresses == nullptr ? block.record.base : (*addresses)[index];
+        const core::QueryScope scope;
+        const core::MappedRange *range = core::find_range(address);
+        layout.add(block.offset, address, block.record.size, std::exchange(last, range) != range);
+    }
+    return layout;
+}
+
+NewBlocks::~NewBlocks() {
+    if (pool_ == nullptr) return;
+    const core::KeptMessage kept;
+    for (void *block : addresses_) discard(block);
+    if (pool_->ops.trim != nullptr) pool_->ops.trim(pool_->state, held_before_);
+}
+
+void NewBlocks::allocate(cistern_pool &pool, const Blocks &like) {
+    pool_ = &pool;
+    held_before_ = pool.held_bytes;
+    addresses_.reserve(like.size());
+    for (const Block &block : like) {
+        void *address = nullptr;
+        check(cistern_alloc(&pool, block.record.size, block.record.alignment, &address));
+        addresses_.push_back(address);
+    }
+}
+
+void NewBlocks::place(cistern_pool &pool, const Blocks &like) {
+    const auto refuse = [](cistern_status status, const std::string &cause) {
+        throw Error{status, "cannot load at the original addresses: " + cause};
+    };
+    if (!pool.is_paged) refuse(CISTERN_UNSUPPORTED, core::why_not_paged(pool));
+    if (!core::is_present(pool.placement))
+        refuse(CISTERN_UNSUPPORTED, "this kind of pool chooses its own; use pool=heap");
+    std::vector<const cistern_block_record *> records;
+    std::vector<void *> addresses;
+    for (const Block &block : like) {
+        if ((reinterpret_cast<uintptr_t>(block.record.base) | block.record.size) %
+                pool.least_alignment !=
+            0)
+            refuse(CISTERN_UNSUPPORTED,
+                   "some blocks are less aligned than " + pool.provider->name + "'s always are");
+        records.push_back(&block.record);
+        addresses.push_back(block.record.base);
+    }
+    pool_ = &pool;
+    held_before_ = pool.held_bytes;
+    if (const cistern_status status =
+            pool.placement.place(pool.state, records.data(), records.size());
+        status != CISTERN_OK)
+        refuse(status, cistern_last_error());
+    addresses_ = std::move(addresses);
+}
+
+void NewBlocks::name(const Blocks &like) const {
+    for (size_t index = 0; index < like.size(); ++index) {
+        if (like[index].handle != 0)
+            Names::give(addresses_[index], like[index].handle, like[index].label);
+    }
+}
+
+void discard(void *block) {
+    core::insist("a block that is no longer needed stays live",
+                 [block] { return cistern_free(block); });
+}
+
+}  // namespace cistern::migration

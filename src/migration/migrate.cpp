@@ -1,0 +1,103 @@
+#include <cistern/transfer.h>
+
+#include "src/core/log.hpp"
+#include "src/migration/crew.hpp"
+#include "src/migration/operation.hpp"
+#include "src/migration/relocation.hpp"
+
+namespace cistern::migration {
+namespace {
+
+// Within one driver a large block goes straight across. The rest go through the host, many at a
+// time.
+void copy_blocks(cistern_pool &from, cistern_pool &to, const Blocks &blocks,
+                 const std::vector<void *> &addresses, size_t threads) {
+    constexpr size_t least_direct_bytes = size_t{1} << 20;
+    cistern_provider &source = *from.provider;
+    cistern_provider &target = *to.provider;
+    const bool has_one_driver =
+        needs_driver(source) && needs_driver(target) && core::share_driver(source, target);
+    Progress progress{&from, image_bytes(blocks)};
+    Blocks staged;
+    std::vector<void *> staged_addresses;
+    for (size_t index = 0; index < blocks.size(); ++index) {
+        const cistern_block_record &record = blocks[index].record;
+        if (has_one_driver && record.size >= least_direct_bytes) {
+            core::check(cistern_copy(addresses[index], record.base, record.size));
+            progress.advance(record.size);
+        } else {
+            staged.push_back({record, image_bytes(staged)});
+            staged_addresses.push_back(addresses[index]);
+        }
+    }
+    const Layout old_places = layout_of(staged);
+    const Layout new_places = layout_of(staged, &staged_addresses);
+    Crew{&source, &target, threads, progress}.run(
+        image_bytes(staged), [&](Worker &worker, size_t offset, size_t size) {
+            worker.gather(old_places, offset, size, worker.buffer());
+            worker.scatter(new_places, offset, size, worker.buffer());
+        });
+}
+
+std::unique_ptr<cistern_relocation> copy_to(cistern_pool &from, cistern_pool &to,
+                                            const Options &options) {
+    const Operation operation{from};
+    operation.require_running();
+    const core::Gate::Filling filling{to.gate};
+    const Blocks blocks = named_blocks(from);
+    operation.claim_pages();
+    operation.wait_for_work();
+    // The two may draw on the same memory.
+    operation.trim();
+
+    NewBlocks fresh;
+    fresh.allocate(to, blocks);
+    copy_blocks(from, to, blocks, fresh.addresses(), options.threads());
+    auto map = std::make_unique<cistern_relocation>(blocks, fresh.addresses());
+    fresh.name(blocks);
+    fresh.keep();
+    return map;
+}
+
+// The data is whole in its new place by now, so nothing here fails the migration.
+void vacate(cistern_pool &from, const cistern_relocation &map) {
+    for (const cistern_relocation::Move &move : map.moves)
+        discard(reinterpret_cast<void *>(move.from));
+    core::insist("a pool that was migrated still holds memory",
+                 [&] { return cistern_pool_trim(&from, 0); });
+}
+
+}  // namespace
+}  // namespace cistern::migration
+
+using namespace cistern::core;
+using namespace cistern::migration;
+
+cistern_status cistern_pool_migrate(cistern_pool *from, cistern_pool *to, const char *options,
+                                    cistern_relocation **map) {
+    if (map != nullptr) *map = nullptr;
+    if (from == nullptr || to == nullptr)
+        return fail_null(__func__, from == nullptr ? "from" : "to");
+    for (const cistern_pool *pool : {from, to}) {
+        if (const cistern_status status = check_usable(pool, __func__); status != CISTERN_OK)
+            return status;
+    }
+    if (from == to)
+        return fail(CISTERN_INVALID_ARGUMENT, "%s: from and to are the same pool", __func__);
+    return guarded_as(__func__, [&] {
+        auto made = copy_to(*from, *to, {options, {}});
+        vacate(*from, *made);
+        if (map != nullptr) *map = made.release();
+    });
+}
+
+cistern_status cistern_pool_set_progress_callback(cistern_pool *pool,
+                                                  cistern_progress_callback callback,
+                                                  void *user_data) {
+    if (const cistern_status status = check_open(pool, __func__); status != CISTERN_OK)
+        return status;
+    const std::lock_guard lock{locks::tables};
+    pool->progress_callback = callback;
+    pool->progress_data = user_data;
+    return CISTERN_OK;
+}

@@ -1,0 +1,105 @@
+#include "src/migration/mover.hpp"
+
+#include <cistern/plugin/kit.hpp>
+#include <cstring>
+
+#include "src/core/error.hpp"
+#include "src/core/log.hpp"
+#include "src/platform/memory.hpp"
+
+namespace cistern::migration {
+
+using core::check;
+using core::is_present;
+
+bool needs_driver(const cistern_provider &provider) {
+    if (provider.info.kind <= CISTERN_MEMORY_PINNED) return false;
+    if (is_present(provider.transfers) || provider.info.kind == CISTERN_MEMORY_MANAGED)
+        return is_present(provider.transfers);
+    throw core::Error{CISTERN_UNSUPPORTED,
+                      provider.name + " cannot copy, and the host cannot reach its memory"};
+}
+
+// Some drivers pin only whole pages, of up to this size.
+HostBuffer::HostBuffer(size_t size)
+    : size_{kit::align_up(std::max<size_t>(size, 1), size_t{64} << 10)},
+      data_{static_cast<char *>(platform::map_pages(size_))} {
+    if (data_ == nullptr) throw std::bad_alloc{};
+    platform::prefer_huge_pages(data_, size_);
+}
+
+HostBuffer::~HostBuffer() {
+    // Memory that the driver still has pinned must not be reused.
+    if (pinner_ != nullptr && (pinner_->inherited || !core::insist("a buffer stays pinned", [this] {
+                                   return pinner_->registration.unpin(pinner_->registration.state,
+                                                                      data_, size_);
+                               })))
+        return;
+    platform::unmap_pages(data_, size_);
+}
+
+bool HostBuffer::pin(cistern_provider &provider) {
+    const auto &ops = provider.registration;
+    if (pinner_ == nullptr && is_present(ops) && ops.pin(ops.state, data_, size_) == CISTERN_OK)
+        pinner_ = core::retain(provider);
+    return pinner_ != nullptr;
+}
+
+Mover::Mover(cistern_provider &provider)
+    : provider_{provider}, uses_driver_{needs_driver(provider)} {}
+
+Mover::~Mover() {
+    const auto &ops = provider_.streams;
+    if (is_busy_)
+        core::insist("copies are still running",
+                     [&] { return ops.synchronize_stream(ops.state, stream_); });
+    if (has_stream_)
+        core::insist("a stream is left over",
+                     [&] { return ops.destroy_stream(ops.state, stream_); });
+}
+
+void *Mover::stream() {
+    if (!has_stream_) check(provider_.streams.create_stream(provider_.streams.state, &stream_));
+    has_stream_ = true;
+    return stream_;
+}
+
+void Mover::gather(const Layout &layout, size_t from, size_t size, char *host) {
+    layout.visit(from, size, [&](size_t offset, const char *address, size_t bytes) {
+        copy(host + offset, address, bytes);
+    });
+}
+
+void Mover::scatter(const Layout &layout, size_t from, size_t size, const char *host) {
+    layout.visit(from, size, [&](size_t offset, char *address, size_t bytes) {
+        copy(address, host + offset, bytes);
+    });
+}
+
+void Mover::copy(void *dst, const void *src, size_t size) {
+    if (!uses_driver_) {
+        std::memcpy(dst, src, size);
+        return;
+    }
+    void *own = stream();
+    is_busy_ = true;
+    check(provider_.transfers.copy(provider_.transfers.state, dst, src, size, own));
+}
+
+void Mover::wait() {
+    if (is_busy_) check(provider_.streams.synchronize_stream(provider_.streams.state, stream_));
+    is_busy_ = false;
+}
+
+void Mover::wait_for_context() {
+    const auto &ops = provider_.streams;
+    if (!is_present(ops)) return;
+    void *event = nullptr;
+    check(ops.create_event(ops.state, stream(), &event));
+    cistern_status status = ops.record_event_everywhere(ops.state, event);
+    if (status == CISTERN_OK) status = ops.synchronize_event(ops.state, event);
+    core::insist("an event is left over", [&] { return ops.destroy_event(ops.state, event); });
+    check(status);
+}
+
+}  // namespace cistern::migration

@@ -1,0 +1,170 @@
+#include "src/migration/names.hpp"
+
+#include <cinttypes>
+
+#include "src/core/block.hpp"
+#include "src/platform/identity.hpp"
+
+namespace cistern::migration {
+namespace {
+
+using core::fail;
+using core::raise;
+namespace locks = core::locks;
+
+// It must differ from those that other processes have saved.
+uint64_t new_handle() {
+    uint64_t handle = 0;
+    while (handle == 0) {
+        if (platform::fill_randomly(&handle, sizeof handle) != 0)
+            throw core::Error{CISTERN_IO_ERROR, "the system gives no random bytes for a handle"};
+    }
+    return handle;
+}
+
+}  // namespace
+
+Names::Names(cistern_pool &pool) : pool_{pool}, next_{std::exchange(first_, this)} {}
+
+Names::~Names() {
+    const std::lock_guard lock{locks::names};
+    Names **link = &first_;
+    while (*link != this) link = &(*link)->next_;
+    *link = next_;
+}
+
+Names &Names::in(cistern_pool &pool) {
+    if (pool.companions.get(core::Role::names) == nullptr) {
+        pool.companions.set(core::Role::names, new Names{pool});
+        core::announce_frees(pool);
+    }
+    return static_cast<Names &>(*pool.companions.get(core::Role::names));
+}
+
+Names::Name Names::of(const cistern_pool &pool, const void *base) {
+    const std::lock_guard lock{locks::names};
+    const auto *self = static_cast<Names *>(pool.companions.get(core::Role::names));
+    if (self == nullptr) return {};
+    const auto found = self->by_base_.find(reinterpret_cast<uintptr_t>(base));
+    return found == self->by_base_.end() || found->second.is_leaving ? Name{} : found->second.name;
+}
+
+uint64_t Names::ensure(const void *ptr, const char *label, const char *function) {
+    const cistern_block_info block = core::own_block_around(ptr, function);
+    const std::lock_guard lock{locks::names};
+    Names &self = in(*block.pool);
+    const auto found = self.by_base_.find(reinterpret_cast<uintptr_t>(block.base));
+    const bool has_one = found != self.by_base_.end() && !found->second.is_leaving;
+    Name &name = (has_one ? found->second : self.add(block, {new_handle(), {}})).name;
+    if (label != nullptr) name.label = label;
+    return name.handle;
+}
+
+void Names::give(const void *base, uint64_t handle, const std::string &label) {
+    const cistern_block_info block = core::own_block_around(base, "naming");
+    const std::lock_guard lock{locks::names};
+    in(*block.pool).add(block, {handle, label});
+}
+
+// search(names, consider) calls consider on each entry that matches.
+template <typename Search>
+const Names::Entry *Names::newest(const cistern_pool *pool, Search search) {
+    const Entry *best = nullptr;
+    for (const Names *names = first_; names != nullptr; names = names->next_) {
+        if ((pool != nullptr && pool != &names->pool_) ||
+            names->pool_.mode == core::PoolMode::closed)
+            continue;
+        search(*names, [&](const Entry &entry) {
+            if (!entry.is_leaving && (best == nullptr || entry.serial > best->serial))
+                best = &entry;
+        });
+    }
+    return best;
+}
+
+uint64_t Names::find(const cistern_pool *pool, std::string_view label) {
+    const std::lock_guard lock{locks::names};
+    const Entry *found = newest(pool, [&](const Names &names, auto consider) {
+        for (const auto &[base, entry] : names.by_base_) {
+            if (!label.empty() && entry.name.label == label) consider(entry);
+        }
+    });
+    if (found == nullptr)
+        throw core::Error{CISTERN_STALE,
+                          "no live block has the label \"" + std::string{label} + '"'};
+    return found->name.handle;
+}
+
+void *Names::resolve(const cistern_pool *pool, uint64_t handle, size_t offset) {
+    const std::lock_guard lock{locks::names};
+    const Entry *found = newest(pool, [&](const Names &names, auto consider) {
+        for (auto [next, end] = names.by_handle_.equal_range(handle); next != end; ++next)
+            consider(*next->second);
+    });
+    if (found == nullptr) {
+        raise(fail(CISTERN_STALE,
+                   "no live block%s has the handle %#" PRIx64
+                   ": it was freed, or is not loaded yet",
+                   pool == nullptr ? "" : " of this pool", handle));
+    }
+    if (offset > found->size)
+        raise(fail(CISTERN_INVALID_ARGUMENT, "offset %zu is past the block's %zu bytes", offset,
+                   found->size));
+    return reinterpret_cast<void *>(found->base + offset);
+}
+
+cistern_status Names::free(const void *ptr, const Release &release) {
+    const auto base = reinterpret_cast<uintptr_t>(ptr);
+    if (!filter_.may_hold(base)) return release();
+    std::unique_lock lock{locks::names};
+    auto found = by_base_.find(base);
+    const uint64_t serial = found == by_base_.end() ? 0 : found->second.serial;
+    if (serial != 0) found->second.is_leaving = true;
+    lock.unlock();
+    const cistern_status status = release();
+    lock.lock();
+    found = by_base_.find(base);
+    if (found == by_base_.end() || found->second.serial != serial) return status;
+    found->second.is_leaving = false;
+    if (status == CISTERN_OK) remove(found);
+    return status;
+}
+
+// A reset that fails halfway leaves some of them live.
+cistern_status Names::free_all(const Release &release) {
+    const cistern_status status = release();
+    const std::lock_guard lock{locks::names};
+    for (auto next = by_base_.begin(); next != by_base_.end();) {
+        const auto entry = next++;
+        cistern_block_info block{};
+        if (core::locate(reinterpret_cast<void *>(entry->first), block) != core::Place::live ||
+            block.pool != &pool_)
+            remove(entry);
+    }
+    return status;
+}
+
+Names::Entry &Names::add(const cistern_block_info &block, Name name) {
+    const auto base = reinterpret_cast<uintptr_t>(block.base);
+    if (const auto old = by_base_.find(base); old != by_base_.end()) remove(old);
+    const auto entry =
+        by_base_.emplace(base, Entry{std::move(name), base, block.size, ++last_serial_}).first;
+    try {
+        by_handle_.emplace(entry->second.name.handle, &entry->second);
+    } catch (...) {
+        by_base_.erase(entry);
+        throw;
+    }
+    filter_.add(base);
+    return entry->second;
+}
+
+void Names::remove(Entries::iterator entry) {
+    auto place = by_handle_.equal_range(entry->second.name.handle).first;
+    while (place->second != &entry->second) ++place;
+    by_handle_.erase(place);
+    filter_.remove(entry->first);
+    by_base_.erase(entry);
+}
+
+}  // namespace cistern::migration

@@ -1,0 +1,61 @@
+#include "src/migration/operation.hpp"
+
+#include "src/migration/mover.hpp"
+
+namespace cistern::migration {
+
+using core::check;
+using core::Error;
+
+Options::Options(const char *text, core::Keys keys) {
+    keys.push_back({sizeof(cistern_option), "threads", CISTERN_OPTION_INTEGER, nullptr, nullptr});
+    const core::Settings settings = core::parse_settings(text == nullptr ? "" : text);
+    core::refuse_unknown_keys(settings, keys);
+    options_ = core::resolve_options(settings, keys, 0);
+    if (threads() == 0) throw Error{CISTERN_INVALID_ARGUMENT, "threads must be at least 1"};
+}
+
+size_t Options::threads() const {
+    constexpr size_t usual_most = 16;
+    constexpr size_t most = 256;
+    return text("threads") == nullptr ? std::min(platform::processor_count(), usual_most)
+                                      : std::min<size_t>(number("threads"), most);
+}
+
+Operation::Operation(cistern_pool &pool) : pool_{pool} {
+    if (!pool.gate.take())
+        throw Error{CISTERN_BUSY,
+                    "the pool is in another suspend, resume, migration, save or load"};
+    core::refresh_mode(pool);
+}
+
+Operation::~Operation() {
+    pool_.gate.give_back();
+    core::refresh_mode(pool_);
+}
+
+void Operation::require_running() const {
+    if (pool_.gate.is_suspended())
+        throw Error{CISTERN_BUSY, "the pool is suspended; resume it first"};
+    if (pool_.open_captures != 0)
+        throw Error{CISTERN_BUSY, "a capture is open on the pool; end it first"};
+}
+
+void Operation::claim_pages() const {
+    if (pool_.regions.has_pins())
+        throw Error{CISTERN_BUSY, "some of the pool's memory is pinned; unpin it first"};
+    check(pool_.companions.ask(&core::Companion::give_up_pages));
+}
+
+// With nothing held there is nothing to wait for, and no reason to create a context.
+void Operation::wait_for_work() const {
+    if (pool_.held_bytes == 0) return;
+    Mover{*pool_.provider}.wait_for_context();
+    check(pool_.recorded.wait_for_all(*pool_.provider));
+}
+
+void Operation::trim() const {
+    if (pool_.ops.trim != nullptr) check(pool_.ops.trim(pool_.state, 0));
+}
+
+}  // namespace cistern::migration

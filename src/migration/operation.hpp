@@ -1,0 +1,44 @@
+// What the calls on a whole pool have in common. All of it throws Error.
+#pragma once
+
+#include "src/core/pool.hpp"
+
+namespace cistern::migration {
+
+// A call's own keys, and threads.
+class Options {
+public:
+    Options(const char *text, core::Keys keys);
+
+    [[nodiscard]] const char *text(const char *key) const {
+        return core::option_text(&options_, key);
+    }
+    [[nodiscard]] uint64_t number(const char *key) const {
+        return core::option_number(&options_, key);
+    }
+    [[nodiscard]] size_t threads() const;
+
+private:
+    cistern_options options_;
+};
+
+// For as long as it lasts, this thread has the pool to itself.
+class Operation {
+public:
+    explicit Operation(cistern_pool &pool);
+    ~Operation();
+    Operation(const Operation &) = delete;
+    Operation &operator=(const Operation &) = delete;
+
+    void require_running() const;
+    // Refuses if the program or another process needs the pages to stay. If not, it is for good:
+    // exported handles go stale.
+    void claim_pages() const;
+    void wait_for_work() const;
+    void trim() const;
+
+private:
+    cistern_pool &pool_;
+};
+
+}  // namespace cistern::migration

@@ -1,0 +1,156 @@
+// Suspending and resuming.
+#include "src/core/binding.hpp"
+#include "src/core/held.hpp"
+#include "src/core/log.hpp"
+#include "src/migration/backup.hpp"
+#include "src/migration/operation.hpp"
+
+namespace cistern::migration {
+namespace {
+
+using core::check;
+using core::Error;
+
+constexpr size_t key_bytes = sizeof(cistern_option);
+
+void keep_paged(const cistern_pool &pool, Blocks &blocks) {
+    const cistern_provider &provider = *pool.provider;
+    std::erase_if(blocks, [&](const Block &block) {
+        return core::kind_at(provider, block.record.base) != provider.info.kind;
+    });
+    lay_end_to_end(blocks);
+}
+
+void store(cistern_pool &pool, Blocks blocks, const Options &options) {
+    const std::string_view contents = options.text("contents");
+    Progress progress{&pool, contents == "drop" ? 0 : image_bytes(blocks)};
+    const Crew crew{pool.provider.get(), nullptr, options.threads(), progress};
+    Backup &backup = Backup::of(pool);
+    if (contents == "host") backup.store_on_host(std::move(blocks), crew);
+    if (contents == "file") backup.store_in_folder(std::move(blocks), options.text("folder"), crew);
+}
+
+// After a failure the pool has no pages again, as far as the provider lets go of them.
+void bring_back(cistern_pool &pool, const Blocks &live, size_t threads, cistern_pool *listener) {
+    const Backup &backup = Backup::of(pool);
+    core::PageRestorer pages{pool};
+    Progress progress{listener, backup.stored_bytes()};
+    try {
+        backup.restore(live, {nullptr, pool.provider.get(), threads, progress},
+                       [&](uintptr_t end) { pages.restore_below(end); });
+    } catch (...) {
+        core::insist("a suspended pool holds some memory", [&] { return core::drop_pages(pool); });
+        throw;
+    }
+    pool.gate.set_suspended(false);
+}
+
+// Other processes may be taking memory at the same time, so this is no more than a warning.
+void check_return(cistern_pool &pool, size_t room_before, size_t dropped_bytes) {
+    const size_t room = core::room_bytes(&pool);
+    if (room_before == SIZE_MAX || room >= room_before + dropped_bytes / 2) return;
+    core::log(CISTERN_LOG_WARNING,
+              "%s: a suspend gave back %s, but the device has only %s more free; the driver or an "
+              "importer "
+              "may be keeping it, or another program has taken it",
+              pool.provider->name.c_str(), kit::SizeText{dropped_bytes}.c_str(),
+              kit::SizeText{room - std::min(room, room_before)}.c_str());
+}
+
+void suspend(cistern_pool &pool, const Options &options) {
+    if ((std::string_view{options.text("contents")} == "file") !=
+        (options.text("folder") != nullptr))
+        throw Error{CISTERN_INVALID_ARGUMENT, "contents=file and folder go together"};
+    const Operation operation{pool};
+    if (pool.gate.is_suspended()) return check(core::drop_pages(pool));
+    if (!pool.is_paged) {
+        throw Error{CISTERN_UNSUPPORTED,
+                    "the pool cannot keep its addresses: " + core::why_not_paged(pool) +
+                        "; migrate or save it instead"};
+    }
+    operation.require_running();
+    Blocks blocks = live_blocks(pool);
+    for (const core::Region &region : pool.regions.all()) {
+        if (region.page != nullptr ||
+            core::kind_at(*pool.provider, reinterpret_cast<void *>(region.base)) !=
+                pool.provider->info.kind)
+            continue;
+        throw Error{CISTERN_UNSUPPORTED,
+                    "the pool cannot keep its addresses: it has plain allocations; migrate or save "
+                    "it instead"};
+    }
+    operation.claim_pages();
+    operation.wait_for_work();
+    operation.trim();
+    // What has fallen back on other memory stays there.
+    keep_paged(pool, blocks);
+
+    const size_t room_before = pool.held_bytes == 0 ? SIZE_MAX : core::room_bytes(&pool);
+    store(pool, blocks, options);
+    pool.gate.set_suspended(true);
+    const cistern_status status = core::drop_pages(pool);
+    if (status == CISTERN_OK) {
+        if (room_before != SIZE_MAX) check_return(pool, room_before, pool.pages.dropped_bytes);
+        return;
+    }
+    std::string message = cistern_last_error();
+    if (core::guarded([&] { bring_back(pool, blocks, options.threads(), nullptr); }) ==
+        CISTERN_OK) {
+        Backup::of(pool).finish(false);
+    } else {
+        message += "; the pool stays suspended, and may hold some memory";
+    }
+    throw Error{status, message};
+}
+
+void resume(cistern_pool &pool, const Options &options) {
+    const Operation operation{pool};
+    if (!pool.gate.is_suspended()) return;
+    // The pages of the blocks that were freed meanwhile are not brought back.
+    operation.trim();
+    const Blocks live = live_blocks(pool);
+    const int32_t old_device = pool.device;
+    if (options.text("device") != nullptr) {
+        check(core::drop_pages(pool));
+        core::rebind(pool, options.number("device"));
+    }
+    try {
+        bring_back(pool, live, options.threads(), &pool);
+    } catch (...) {
+        const auto go_back = [&] {
+            check(core::drop_pages(pool));
+            core::rebind(pool, static_cast<uint64_t>(old_device));
+        };
+        if (pool.device != old_device)
+            core::insist("a suspended pool stays with its new device",
+                         [&] { return core::guarded(go_back); });
+        throw;
+    }
+    Backup::of(pool).finish(options.number("keep_buffer") != 0 && needs_driver(*pool.provider));
+}
+
+}  // namespace
+}  // namespace cistern::migration
+
+using namespace cistern::core;
+using namespace cistern::migration;
+
+cistern_status cistern_pool_suspend(cistern_pool *pool, const char *options) {
+    if (const cistern_status status = check_usable(pool, __func__); status != CISTERN_OK)
+        return status;
+    return guarded_as(__func__, [&] {
+        suspend(*pool, {options,
+                        {{key_bytes, "contents", CISTERN_OPTION_CHOICE, "host|file|drop", "host"},
+                         {key_bytes, "folder", CISTERN_OPTION_TEXT, nullptr, nullptr}}});
+    });
+}
+
+cistern_status cistern_pool_resume(cistern_pool *pool, const char *options) {
+    if (const cistern_status status = check_usable(pool, __func__); status != CISTERN_OK)
+        return status;
+    return guarded_as(__func__, [&] {
+        resume(*pool, {options,
+                       {{key_bytes, "device", CISTERN_OPTION_INTEGER, nullptr, nullptr},
+                        {key_bytes, "keep_buffer", CISTERN_OPTION_BOOLEAN, nullptr, "on"}}});
+    });
+}

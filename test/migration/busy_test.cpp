@@ -1,0 +1,193 @@
+// What keeps an operation off, and what goes on beside one.
+#include "test/conformance/fixture.hpp"
+#include "test/migration/cargo.hpp"
+#include "test/sharing/peer.hpp"
+
+namespace cistern::test {
+namespace {
+
+class Busy : public EveryPool {
+protected:
+    void expect_busy(const char *word) const {
+        const OpenPool other{"os"};
+        EXPECT_FAILS(cistern_pool_suspend(pool->get(), nullptr), CISTERN_BUSY, {word});
+        EXPECT_FAILS(cistern_pool_migrate(pool->get(), other.get(), nullptr, nullptr), CISTERN_BUSY,
+                     {word});
+        EXPECT_OK(cistern_pool_save(pool->get(), (Folder{} / "file").c_str(), nullptr));
+    }
+
+    void expect_free_to_go() const {
+        EXPECT_OK(cistern_pool_suspend(pool->get(), nullptr));
+        EXPECT_OK(cistern_pool_resume(pool->get(), nullptr));
+    }
+
+    [[nodiscard]] Peer start_peer() const { return Peer{spec(), GetParam().backend}; }
+};
+
+TEST_P(Busy, WhileSomethingIsPinned) {
+    char *block = pool->alloc(mib);
+    require(cistern_region_pin(block, 1));
+    expect_busy("pinned");
+    require(cistern_region_unpin(block, 1));
+    expect_free_to_go();
+}
+
+TEST_P(Busy, WhileAnotherProcessHasABlockOpenButNotOnceItIsOnlyCached) {
+    char *block = pool->alloc_painted(mib, 3);
+    const Peer one = start_peer();
+    const Peer two = start_peer();
+    const cistern_ipc_handle handle = handle_of(block);
+    // The second round opens from the caches.
+    for (int round = 0; round < 2; ++round) {
+        char *first = one.open(handle);
+        char *second = two.open(handle);
+        expect_busy("cistern_ipc_close");
+        one.close(first);
+        expect_busy("cistern_ipc_close");
+        two.close(second);
+    }
+    expect_free_to_go();
+    EXPECT_TRUE(one.refuses(handle, CISTERN_STALE, ""));
+    paint(block, 8, 4);
+    EXPECT_TRUE(one.holds(one.open(handle_of(block)), 8, 4));
+}
+
+TEST_P(Busy, NotForAnImporterThatHasDiedOrForAnotherPool) {
+    const OpenPool other{spec()};
+    const Peer lasting = start_peer();
+    lasting.open(handle_of(other.alloc(kib)));
+    const cistern_ipc_handle handle = handle_of(pool->alloc(kib));
+    Peer dying = start_peer();
+    dying.open(handle);
+    expect_busy("open");
+    dying.kill();
+    // It takes the dead one's seat.
+    const Peer later = start_peer();
+    later.open(handle_of(other.alloc(kib)));
+    expect_free_to_go();
+}
+
+TEST_P(Busy, SubscribersHearBeforePagesGoAndAfterTheyAreBack) {
+    char *block = pool->alloc_painted(5 * mib, 1);
+    ptrdiff_t mapped_bytes = 0;
+    const auto listen = [](cistern_region_event event, const cistern_region_info *region,
+                           void *data) {
+        *static_cast<ptrdiff_t *>(data) +=
+            (event == CISTERN_REGION_MAPPED ? 1 : -1) * static_cast<ptrdiff_t>(region->size);
+    };
+    const auto region_id = [&] {
+        auto region = sized<cistern_region_info>();
+        require(cistern_region_query(block, &region));
+        return region.id;
+    };
+    const size_t held = pool->held_after_trim();
+    const uint64_t id = region_id();
+    require(cistern_region_add_callback(listen, &mapped_bytes));
+    EXPECT_OK(cistern_pool_suspend(pool->get(), nullptr));
+    EXPECT_EQ(mapped_bytes, -static_cast<ptrdiff_t>(held));
+    EXPECT_OK(cistern_pool_resume(pool->get(), nullptr));
+    EXPECT_EQ(mapped_bytes, 0);
+    EXPECT_NE(region_id(), id);
+    EXPECT_OK(cistern_pool_suspend(pool->get(), nullptr));
+    EXPECT_OK(cistern_pool_reset(pool->get()));
+    EXPECT_OK(pool->close());
+    EXPECT_EQ(mapped_bytes, -static_cast<ptrdiff_t>(held));
+    cistern_region_remove_callback(listen, &mapped_bytes);
+}
+
+INSTANTIATE_TEST_SUITE_P(, Busy,
+                         testing::Values(Pair{{}, "pool=heap,shareable"},
+                                         Pair{Backend::simulated_cuda, "pool=heap,shareable"}));
+INSTANTIATE_TEST_SUITE_P(Hardware, Busy,
+                         testing::Values(Pair{Backend::real_cuda, "pool=heap,shareable"}));
+
+TEST(BusyInAChild, WhatAForkedChildOpensFromItsCacheCounts) {
+    const Peer exporter{"os,shareable"};
+    const OpenPool pool{"os"};
+    const cistern_ipc_handle handle = exporter.handle_of(exporter.alloc(kib));
+    ASSERT_OK(try_import(pool, handle));
+    EXPECT_TRUE(passes_in_fork([&] {
+        opened(pool, handle);
+        EXPECT_EQ(exporter.ask({Order::suspend}).status, CISTERN_BUSY);
+    }));
+    EXPECT_EQ(exporter.ask({Order::suspend}).status, CISTERN_OK);
+}
+
+class DuringAnOperation : public testing::Test {
+protected:
+    // Calls body at the first report of a save.
+    void in_save(std::function<void()> body) const {
+        require(cistern_pool_set_progress_callback(
+            pool.get(),
+            [](cistern_pool *, size_t done, size_t, void *data) {
+                if (done == 0) (*static_cast<std::function<void()> *>(data))();
+            },
+            &body));
+        EXPECT_OK(cistern_pool_save(pool.get(), (folder / "file").c_str(), nullptr));
+        require(cistern_pool_set_progress_callback(pool.get(), nullptr, nullptr));
+    }
+
+    const Folder folder;
+    const OpenPool pool{"os,idle_limit=0"};
+    char *const block = pool.alloc_painted(5 * mib, 1);
+};
+
+TEST_F(DuringAnOperation, ItsCallbackCannotChangeThePool) {
+    in_save([&] {
+        void *ptr = nullptr;
+        EXPECT_EQ(pool.stats().live_blocks, 1U);
+        EXPECT_FAILS(cistern_alloc(pool.get(), 1, 0, &ptr), CISTERN_BUSY);
+        EXPECT_FAILS(cistern_free(block), CISTERN_BUSY);
+        EXPECT_FAILS(cistern_pool_reset(pool.get()), CISTERN_BUSY);
+        EXPECT_FAILS(cistern_pool_trim(pool.get(), 0), CISTERN_BUSY);
+        EXPECT_FAILS(cistern_pool_close(pool.get()), CISTERN_BUSY);
+        EXPECT_FAILS(cistern_pool_suspend(pool.get(), nullptr), CISTERN_BUSY);
+    });
+    EXPECT_OK(cistern_free(block));
+}
+
+TEST_F(DuringAnOperation, AnotherThreadsFreeWaits) {
+    std::thread freer;
+    in_save([&] {
+        freer = std::thread{[&] { EXPECT_OK(cistern_free(block)); }};
+        std::this_thread::sleep_for(std::chrono::milliseconds{20});
+        EXPECT_TRUE(is_live(block));
+    });
+    freer.join();
+    EXPECT_FALSE(is_live(block));
+    EXPECT_TRUE(holds(relocated(loaded(pool, folder / "file"), block), 5 * mib, 1));
+}
+
+TEST_F(DuringAnOperation, AForkedChildIsToldThatThePoolIsNotItsOwn) {
+    in_save([&] {
+        EXPECT_TRUE(passes_in_fork([&] {
+            void *ptr = nullptr;
+            EXPECT_FAILS(cistern_alloc(pool.get(), 1, 0, &ptr), CISTERN_UNSUPPORTED, {"forked"});
+            EXPECT_OK(cistern_free(block));
+        }));
+    });
+}
+
+TEST_F(DuringAnOperation, ThreadsThatKeepAllocatingLoseNothing) {
+    const auto churn = [&](size_t size) {
+        void *ptr = nullptr;
+        const cistern_status status = cistern_alloc(pool.get(), size, 0, &ptr);
+        if (status != CISTERN_BUSY) require(status);
+        require(cistern_free(ptr));
+        std::this_thread::yield();
+    };
+    {
+        const Background small{[&] { churn(100); }};
+        const Background large{[&] { churn(3 * mib); }};
+        for (int round = 0; round < 60; ++round) {
+            EXPECT_OK(cistern_pool_suspend(pool.get(), nullptr));
+            EXPECT_OK(cistern_pool_resume(pool.get(), nullptr));
+            std::this_thread::yield();
+        }
+    }
+    EXPECT_TRUE(holds(block, 5 * mib, 1));
+    EXPECT_EQ(pool.stats().live_blocks, 1U);
+}
+
+}  // namespace
+}  // namespace cistern::test

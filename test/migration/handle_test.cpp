@@ -1,0 +1,73 @@
+#include "test/migration/cargo.hpp"
+
+namespace cistern::test {
+namespace {
+
+std::string label_of(const void *ptr) {
+    char label[CISTERN_LABEL_BYTES];
+    require(cistern_block_get_label(ptr, label));
+    return label;
+}
+
+class Handles : public testing::TestWithParam<const char *> {
+protected:
+    const OpenPool pool{GetParam()};
+    void *ptr = nullptr;
+};
+
+TEST_P(Handles, NameTheBlockAroundAPointerUntilItIsFreed) {
+    for (const size_t size : {size_t{64}, mib}) {
+        char *block = pool.alloc(size);
+        const uint64_t handle = name_of(block + 9);
+        EXPECT_EQ(name_of(block), handle);
+        const size_t usable = block_at(block).size;
+        EXPECT_EQ(resolved(handle, usable), block + usable);
+        EXPECT_INVALID(cistern_handle_resolve(nullptr, handle, usable + 1, &ptr), {"past"});
+        EXPECT_FAILS(cistern_free(block + 16), CISTERN_UNKNOWN_POINTER);
+        EXPECT_EQ(resolved(handle), block);
+
+        require(cistern_block_set_label(block, "old"));
+        require(size == mib ? cistern_free(block) : cistern_free_async(block, nullptr));
+        char *successor = pool.alloc(size);
+        EXPECT_FAILS(cistern_handle_resolve(nullptr, handle, 0, &ptr), CISTERN_STALE, {"freed"});
+        EXPECT_EQ(label_of(successor), "");
+        EXPECT_NE(name_of(successor), handle);
+    }
+}
+
+TEST_P(Handles, EndWithAReset) {
+    const uint64_t handle = name_of(pool.alloc(kib));
+    require(cistern_pool_reset(pool.get()));
+    pool.alloc(kib);
+    EXPECT_FAILS(cistern_handle_resolve(pool.get(), handle, 0, &ptr), CISTERN_STALE);
+}
+
+TEST_P(Handles, LabelsCanBeChangedAndHaveALimit) {
+    char *block = pool.alloc(kib);
+    uint64_t handle = 0;
+    const std::string longest(CISTERN_LABEL_BYTES - 1, 'x');
+    require(cistern_block_set_label(block, longest.c_str()));
+    EXPECT_INVALID(cistern_block_set_label(block, (longest + "x").c_str()), {"255"});
+    EXPECT_EQ(label_of(block + 1), longest);
+    EXPECT_EQ(labelled(longest.c_str()), block);
+    require(cistern_block_set_label(block, nullptr));
+    EXPECT_FAILS(cistern_handle_find(nullptr, longest.c_str(), &handle), CISTERN_STALE);
+    EXPECT_FAILS(cistern_handle_find(nullptr, "", &handle), CISTERN_STALE);
+    EXPECT_FAILS(cistern_block_get_handle(&handle, &handle), CISTERN_UNKNOWN_POINTER);
+    EXPECT_FAILS(cistern_handle_resolve(nullptr, 0, 0, &ptr), CISTERN_STALE);
+}
+
+TEST_P(Handles, StayRightWhileThreadsTradeAddresses) {
+    on_threads(2, [&](size_t) {
+        for (int round = 0; round < 2000; ++round) {
+            char *block = pool.alloc(300 * kib);
+            ASSERT_EQ(resolved(name_of(block)), block);
+            require(cistern_free(block));
+        }
+    });
+}
+
+INSTANTIATE_TEST_SUITE_P(, Handles, testing::Values("os", "os,pool=direct", "os,shareable"));
+
+}  // namespace
+}  // namespace cistern::test
