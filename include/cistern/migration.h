@@ -26,7 +26,8 @@ CISTERN_API cistern_status cistern_pool_resume(cistern_pool *pool, const char *o
 typedef struct cistern_relocation cistern_relocation;
 
 /* Moves every live block, with its alignment, handle and label, and leaves from empty and trimmed.
- * It is CISTERN_BUSY as a suspend is. map may be NULL; else on failure *map is NULL. */
+ * It is CISTERN_BUSY as a suspend is. A free that has waited for it is CISTERN_UNKNOWN_POINTER, and
+ * the block lives on at its new address. map may be NULL; else on failure *map is NULL. */
 CISTERN_API cistern_status cistern_pool_migrate(cistern_pool *from, cistern_pool *to,
                                                 const char *options, cistern_relocation **map);
 

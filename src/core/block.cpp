@@ -46,13 +46,8 @@ inline cistern_status free_in(const MappedRange &found, void *thread, void *ptr)
         return refuse_pointer(ptr, "cistern_free");
     cistern_pool &pool = *block.pool;
     if (pool.mode == PoolMode::inherited) return CISTERN_OK;
-    cistern_status status = pool.gate.admit_free("cistern_free");
-    if (status == CISTERN_OK) status = pool.recorded.wait_for(*pool.provider, ptr);
-    if (status != CISTERN_OK) return status;
-    pool.advised.undo(*pool.provider, ptr);
-    const MappedRange *found = find_range(ptr);
-    return found == nullptr ? refuse_pointer(ptr, "cistern_free")
-                            : free_in(*found, thread_in(pool), ptr);
+    const cistern_status status = pool.gate.admit_free_of(ptr, "cistern_free");
+    return status == CISTERN_OK ? free_past_gate(pool, ptr) : status;
 }
 
 [[gnu::noinline]] cistern_status alloc_by_ops(cistern_pool *pool, size_t size, size_t alignment,
@@ -139,6 +134,16 @@ cistern_status check_request(const cistern_pool *pool, size_t size, size_t align
     return fail(CISTERN_OUT_OF_MEMORY,
                 "%s: cannot allocate %zu bytes at alignment %zu: no address space is that large",
                 pool->provider->name.c_str(), size, alignment);
+}
+
+cistern_status free_past_gate(cistern_pool &pool, void *ptr) {
+    if (const cistern_status status = pool.recorded.wait_for(*pool.provider, ptr);
+        status != CISTERN_OK)
+        return status;
+    pool.advised.undo(*pool.provider, ptr);
+    const MappedRange *found = find_range(ptr);
+    return found == nullptr || found->owner != &pool ? refuse_pointer(ptr, "cistern_free")
+                                                     : free_in(*found, thread_in(pool), ptr);
 }
 
 cistern_block_info own_block_around(const void *ptr, const char *function) {

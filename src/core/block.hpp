@@ -75,6 +75,9 @@ inline Place locate(const void *ptr, cistern_block_info &info) {
     return Place::live;
 }
 
+// cistern_free, for a caller that the pool's gate has admitted or that has it.
+cistern_status free_past_gate(cistern_pool &pool, void *ptr);
+
 // The live block around ptr, in a pool that this process can use. Throws Error.
 cistern_block_info own_block_around(const void *ptr, const char *function);
 

@@ -40,6 +40,15 @@ cistern_status Gate::admit_reset(const char *function) const {
     return fillers_ != 0 ? refuse(function) : admit_free(function);
 }
 
+cistern_status Gate::admit_free_of(const void *ptr, const char *function) const {
+    const size_t before = migrations_;
+    const cistern_status status = admit_free(function);
+    if (status != CISTERN_OK || migrations_ == before) return status;
+    return fail(CISTERN_UNKNOWN_POINTER,
+                "%s: the block at %p has just been migrated; free it at its new address", function,
+                ptr);
+}
+
 cistern_status Gate::refuse(const char *function) const {
     return fail(CISTERN_BUSY, "%s: the pool is %s", function,
                 is_suspended()

@@ -30,6 +30,7 @@ public:
     void give_back() { owner_ = 0; }
     // Only its owner may.
     void set_suspended(bool is_suspended) { is_suspended_ = is_suspended; }
+    void count_migration() { ++migrations_; }
 
     [[nodiscard]] bool is_taken() const { return owner_ != 0; }
     [[nodiscard]] bool is_suspended() const { return is_suspended_; }
@@ -40,6 +41,9 @@ public:
     // It waits for another thread's operation.
     [[nodiscard]] cistern_status admit_free(const char *function) const;
     [[nodiscard]] cistern_status admit_reset(const char *function) const;
+    // As admit_free, but CISTERN_UNKNOWN_POINTER once it has waited for a migration: the address
+    // may be another block's by then.
+    [[nodiscard]] cistern_status admit_free_of(const void *ptr, const char *function) const;
 
     // For a pool's call to its provider. One that set out before an operation began is either
     // waited for or refused, so the operation sees the pool's memory stand still.
@@ -65,6 +69,7 @@ private:
     std::atomic<bool> is_suspended_{false};
     std::atomic<size_t> calls_{0};
     std::atomic<size_t> fillers_{0};
+    std::atomic<size_t> migrations_{0};
 };
 
 }  // namespace cistern::core

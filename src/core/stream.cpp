@@ -70,7 +70,7 @@ inline cistern_status free_in(const MappedRange &found, void *thread, void *ptr,
     if (mode == PoolMode::inherited || !is_present(pool.streams))
         return free_without_order(*pool.provider, ptr, stream);
     if (mode == PoolMode::watched) {
-        if (const cistern_status status = pool.gate.admit_free("cistern_free_async");
+        if (const cistern_status status = pool.gate.admit_free_of(ptr, "cistern_free_async");
             status != CISTERN_OK)
             return status;
         pool.advised.undo(*pool.provider, ptr);

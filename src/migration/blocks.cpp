@@ -75,7 +75,9 @@ Layout layout_of(const Blocks &blocks, const std::vector<void *> *addresses) {
 NewBlocks::~NewBlocks() {
     if (pool_ == nullptr) return;
     const core::KeptMessage kept;
-    for (void *block : addresses_) discard(block);
+    for (void *block : addresses_)
+        core::insist("a block that is no longer needed stays live",
+                     [block] { return cistern_free(block); });
     if (pool_->ops.trim != nullptr) pool_->ops.trim(pool_->state, held_before_);
 }
 
@@ -122,11 +124,6 @@ void NewBlocks::name(const Blocks &like) const {
         if (like[index].handle != 0)
             Names::give(addresses_[index], like[index].handle, like[index].label);
     }
-}
-
-void discard(void *block) {
-    core::insist("a block that is no longer needed stays live",
-                 [block] { return cistern_free(block); });
 }
 
 }  // namespace cistern::migration

@@ -52,7 +52,4 @@ private:
     std::vector<void *> addresses_;
 };
 
-// For a free whose failure would lose nothing: it is tried twice, and then logged.
-void discard(void *block);
-
 }  // namespace cistern::migration

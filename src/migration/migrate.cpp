@@ -1,5 +1,6 @@
 #include <cistern/transfer.h>
 
+#include "src/core/block.hpp"
 #include "src/core/log.hpp"
 #include "src/migration/crew.hpp"
 #include "src/migration/operation.hpp"
@@ -39,7 +40,18 @@ void copy_blocks(cistern_pool &from, cistern_pool &to, const Blocks &blocks,
         });
 }
 
-std::unique_ptr<cistern_relocation> copy_to(cistern_pool &from, cistern_pool &to,
+// The data is whole in its new place by now, so nothing here fails the migration.
+void vacate(cistern_pool &from, const Operation &operation, const Blocks &blocks) {
+    for (const Block &block : blocks)
+        core::insist("a block that was migrated stays live",
+                     [&] { return core::free_past_gate(from, block.record.base); });
+    from.gate.count_migration();
+    from.companions.trim();
+    core::insist("a pool that was migrated still holds memory",
+                 [&] { return core::guarded([&] { operation.trim(); }); });
+}
+
+std::unique_ptr<cistern_relocation> migrate(cistern_pool &from, cistern_pool &to,
                                             const Options &options) {
     const Operation operation{from};
     operation.require_running();
@@ -56,15 +68,8 @@ std::unique_ptr<cistern_relocation> copy_to(cistern_pool &from, cistern_pool &to
     auto map = std::make_unique<cistern_relocation>(blocks, fresh.addresses());
     fresh.name(blocks);
     fresh.keep();
+    vacate(from, operation, blocks);
     return map;
-}
-
-// The data is whole in its new place by now, so nothing here fails the migration.
-void vacate(cistern_pool &from, const cistern_relocation &map) {
-    for (const cistern_relocation::Move &move : map.moves)
-        discard(reinterpret_cast<void *>(move.from));
-    core::insist("a pool that was migrated still holds memory",
-                 [&] { return cistern_pool_trim(&from, 0); });
 }
 
 }  // namespace
@@ -85,8 +90,7 @@ cistern_status cistern_pool_migrate(cistern_pool *from, cistern_pool *to, const 
     if (from == to)
         return fail(CISTERN_INVALID_ARGUMENT, "%s: from and to are the same pool", __func__);
     return guarded_as(__func__, [&] {
-        auto made = copy_to(*from, *to, {options, {}});
-        vacate(*from, *made);
+        auto made = migrate(*from, *to, {options, {}});
         if (map != nullptr) *map = made.release();
     });
 }

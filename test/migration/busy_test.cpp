@@ -115,16 +115,22 @@ TEST(BusyInAChild, WhatAForkedChildOpensFromItsCacheCounts) {
 
 class DuringAnOperation : public testing::Test {
 protected:
-    // Calls body at the first report of a save.
-    void in_save(std::function<void()> body) const {
+    // Calls body at the operation's first report.
+    void during(const std::function<void()> &operation, std::function<void()> body) const {
         require(cistern_pool_set_progress_callback(
             pool.get(),
             [](cistern_pool *, size_t done, size_t, void *data) {
                 if (done == 0) (*static_cast<std::function<void()> *>(data))();
             },
             &body));
-        EXPECT_OK(cistern_pool_save(pool.get(), (folder / "file").c_str(), nullptr));
+        operation();
         require(cistern_pool_set_progress_callback(pool.get(), nullptr, nullptr));
+    }
+
+    void in_save(std::function<void()> body) const {
+        during(
+            [&] { EXPECT_OK(cistern_pool_save(pool.get(), (folder / "file").c_str(), nullptr)); },
+            std::move(body));
     }
 
     const Folder folder;
@@ -156,6 +162,27 @@ TEST_F(DuringAnOperation, AnotherThreadsFreeWaits) {
     freer.join();
     EXPECT_FALSE(is_live(block));
     EXPECT_TRUE(holds(relocated(loaded(pool, folder / "file"), block), 5 * mib, 1));
+}
+
+TEST_F(DuringAnOperation, AFreeThatWaitedForAMigrationTouchesNoOtherBlock) {
+    const OpenPool other{"os"};
+    std::vector<char *> blocks = pool.alloc_many(50'000, 64);
+    std::thread freer;
+    char *successor = nullptr;
+    char *last = std::ranges::max(blocks);
+    Relocation map{nullptr, cistern_relocation_destroy};
+    during([&] { map = migrated(pool, other); },
+           [&] {
+               freer = std::thread{[&] {
+                   EXPECT_FAILS(cistern_free(last), CISTERN_UNKNOWN_POINTER, {"migrat"});
+                   successor = pool.alloc(64);
+               }};
+               std::this_thread::sleep_for(std::chrono::milliseconds{200});
+           });
+    freer.join();
+    EXPECT_TRUE(is_live(successor));
+    EXPECT_EQ(pool.stats().live_blocks, 1U);
+    EXPECT_OK(cistern_free(relocated(map, last)));
 }
 
 TEST_F(DuringAnOperation, AForkedChildIsToldThatThePoolIsNotItsOwn) {
