@@ -3,6 +3,11 @@
 #include <cistern/plugin/kit.hpp>
 
 namespace cistern::core {
+namespace {
+
+constinit thread_local unsigned taken_gates = 0;
+
+}  // namespace
 
 Gate::Filling::Filling(Gate &gate) : gate_{gate} {
     ++gate.fillers_;
@@ -14,12 +19,18 @@ Gate::Filling::Filling(Gate &gate) : gate_{gate} {
 bool Gate::take() {
     uintptr_t none = 0;
     if (!owner_.compare_exchange_strong(none, platform::thread_key())) return false;
+    ++taken_gates;
     if (fillers_ != 0) {
         give_back();
         return false;
     }
     kit::wait_until([this] { return calls_ == 0; });
     return true;
+}
+
+void Gate::give_back() {
+    --taken_gates;
+    owner_ = 0;
 }
 
 cistern_status Gate::admit_alloc(const char *function) const {
@@ -31,7 +42,8 @@ cistern_status Gate::admit_access(const char *function) const {
 }
 
 cistern_status Gate::admit_free(const char *function) const {
-    if (owner_ == platform::thread_key()) return refuse(function);
+    // The callbacks of two operations would wait for each other.
+    if (taken_gates != 0) return is_taken() ? refuse(function) : CISTERN_OK;
     kit::wait_until([this] { return !is_taken(); });
     return CISTERN_OK;
 }

@@ -27,7 +27,7 @@ public:
 
     // For this thread. False if it is taken, or blocks are being filled.
     bool take();
-    void give_back() { owner_ = 0; }
+    void give_back();
     // Only its owner may.
     void set_suspended(bool is_suspended) { is_suspended_ = is_suspended; }
     void count_migration() { ++migrations_; }
@@ -38,7 +38,7 @@ public:
     // These are CISTERN_OK, or else CISTERN_BUSY with the reason.
     [[nodiscard]] cistern_status admit_alloc(const char *function) const;
     [[nodiscard]] cistern_status admit_access(const char *function) const;
-    // It waits for another thread's operation.
+    // It waits for another thread's operation, unless this thread is in one of its own.
     [[nodiscard]] cistern_status admit_free(const char *function) const;
     [[nodiscard]] cistern_status admit_reset(const char *function) const;
     // As admit_free, but CISTERN_UNKNOWN_POINTER once it has waited for a migration: the address

@@ -185,6 +185,24 @@ TEST_F(DuringAnOperation, AFreeThatWaitedForAMigrationTouchesNoOtherBlock) {
     EXPECT_OK(cistern_free(relocated(map, last)));
 }
 
+// As when two pools are resumed at once, and a pressure callback trims both.
+TEST_F(DuringAnOperation, ItsCallbackDoesNotWaitForAnotherPoolsOperation) {
+    const OpenPool other{"os"};
+    std::atomic<int> stage{0};
+    const auto hold = [](cistern_pool *, size_t, size_t, void *data) {
+        auto &reached = *static_cast<std::atomic<int> *>(data);
+        reached = 1;
+        for (int round = 0; round < 3000 && reached != 2; ++round)
+            std::this_thread::sleep_for(std::chrono::milliseconds{1});
+    };
+    require(cistern_pool_set_progress_callback(other.get(), hold, &stage));
+    std::thread second{[&] { EXPECT_OK(cistern_pool_suspend(other.get(), nullptr)); }};
+    while (stage == 0) std::this_thread::yield();
+    in_save([&] { EXPECT_FAILS(cistern_pool_trim(other.get(), 0), CISTERN_BUSY); });
+    stage = 2;
+    second.join();
+}
+
 TEST_F(DuringAnOperation, AForkedChildIsToldThatThePoolIsNotItsOwn) {
     in_save([&] {
         EXPECT_TRUE(passes_in_fork([&] {
