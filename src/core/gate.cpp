@@ -18,7 +18,9 @@ Gate::Filling::Filling(Gate &gate) : gate_{gate} {
 
 bool Gate::take() {
     uintptr_t none = 0;
-    if (!owner_.compare_exchange_strong(none, platform::thread_key())) return false;
+    // Even a moment's ownership would fail the filler's allocations.
+    if (fillers_ != 0 || !owner_.compare_exchange_strong(none, platform::thread_key()))
+        return false;
     ++taken_gates;
     if (fillers_ != 0) {
         give_back();
@@ -39,6 +41,10 @@ cistern_status Gate::admit_alloc(const char *function) const {
 
 cistern_status Gate::admit_access(const char *function) const {
     return is_anothers() || is_suspended() ? refuse(function) : CISTERN_OK;
+}
+
+cistern_status Gate::admit_close(const char *function) const {
+    return is_taken() || fillers_ != 0 ? refuse(function) : CISTERN_OK;
 }
 
 cistern_status Gate::admit_free(const char *function) const {

@@ -38,6 +38,7 @@ public:
     // These are CISTERN_OK, or else CISTERN_BUSY with the reason.
     [[nodiscard]] cistern_status admit_alloc(const char *function) const;
     [[nodiscard]] cistern_status admit_access(const char *function) const;
+    [[nodiscard]] cistern_status admit_close(const char *function) const;
     // It waits for another thread's operation, unless this thread is in one of its own.
     [[nodiscard]] cistern_status admit_free(const char *function) const;
     [[nodiscard]] cistern_status admit_reset(const char *function) const;

@@ -53,7 +53,9 @@ cistern_pool *share_named(const std::string &name, const std::string &canonical_
 }
 
 cistern_status check_empty(cistern_pool &pool) {
-    if (pool.gate.is_taken()) return pool.gate.admit_alloc("cistern_pool_close");
+    if (const cistern_status status = pool.gate.admit_close("cistern_pool_close");
+        status != CISTERN_OK)
+        return status;
     if (const size_t captures = pool.capture_count; captures != 0) {
         return fail(
             CISTERN_BUSY,

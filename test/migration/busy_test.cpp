@@ -203,6 +203,14 @@ TEST_F(DuringAnOperation, ItsCallbackDoesNotWaitForAnotherPoolsOperation) {
     second.join();
 }
 
+TEST_F(DuringAnOperation, APoolThatIsBeingLoadedCannotBeClosed) {
+    in_save([] {});
+    require(cistern_free(block));
+    during([&] { loaded(pool, folder / "file"); },
+           [&] { EXPECT_FAILS(cistern_pool_close(pool.get()), CISTERN_BUSY, {"load"}); });
+    EXPECT_EQ(pool.stats().live_blocks, 1U);
+}
+
 TEST_F(DuringAnOperation, AForkedChildIsToldThatThePoolIsNotItsOwn) {
     in_save([&] {
         EXPECT_TRUE(passes_in_fork([&] {
