@@ -144,4 +144,14 @@ void range_remove(const cistern_range *range) {
     retire(mapped);
 }
 
+bool holds_other_range(const cistern_pool &pool, void *base, size_t size) {
+    const MappedRange block{{sizeof(cistern_range), base, size, nullptr}, nullptr, nullptr, {}};
+    const std::lock_guard lock{locks::address_map};
+    return !walk(block, [&](Slot &slot, size_t, Extent) {
+        const MappedRange *other = range_in(slot);
+        return other == nullptr || other->owner == &pool || other->end() <= block.begin() ||
+               block.end() <= other->begin();
+    });
+}
+
 }  // namespace cistern::core

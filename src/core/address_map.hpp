@@ -83,4 +83,7 @@ cistern_status range_insert(cistern_pool *owner, cistern_memory_kind kind, void 
                             void *cookie, const cistern_range **range);
 void range_remove(const cistern_range *range);
 
+// For a live block of the pool's: whether another pool has a range in it.
+bool holds_other_range(const cistern_pool &pool, void *base, size_t size);
+
 }  // namespace cistern::core

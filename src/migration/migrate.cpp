@@ -57,7 +57,7 @@ std::unique_ptr<cistern_relocation> migrate(cistern_pool &from, cistern_pool &to
     operation.require_running();
     const core::Gate::Filling filling{to.gate};
     const Blocks blocks = named_blocks(from);
-    operation.claim_pages();
+    operation.claim_pages(blocks);
     operation.wait_for_work();
     // The two may draw on the same memory.
     operation.trim();

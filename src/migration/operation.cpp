@@ -1,5 +1,7 @@
 #include "src/migration/operation.hpp"
 
+#include "src/core/address_map.hpp"
+#include "src/core/registration.hpp"
 #include "src/migration/mover.hpp"
 
 namespace cistern::migration {
@@ -41,9 +43,22 @@ void Operation::require_running() const {
         throw Error{CISTERN_BUSY, "a capture is open on the pool; end it first"};
 }
 
-void Operation::claim_pages() const {
+void Operation::claim_pages(const Blocks &blocks) const {
     if (pool_.regions.has_pins())
         throw Error{CISTERN_BUSY, "some of the pool's memory is pinned; unpin it first"};
+    for (const Block &block : blocks) {
+        void *base = block.record.base;
+        if (core::holds_other_range(pool_, base, block.record.size))
+            core::raise(core::fail(
+                CISTERN_BUSY,
+                "another pool draws on the block at %p; migrate or close that pool first", base));
+        if (const auto [registrar, bytes] = core::find_registered(base, block.record.size);
+            registrar != nullptr)
+            core::raise(core::fail(
+                CISTERN_BUSY,
+                "the block at %p is registered with %s; call cistern_host_unregister first", base,
+                registrar->name.c_str()));
+    }
     check(pool_.companions.ask(&core::Companion::give_up_pages));
 }
 

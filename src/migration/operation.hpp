@@ -1,7 +1,7 @@
 // What the calls on a whole pool have in common. All of it throws Error.
 #pragma once
 
-#include "src/core/pool.hpp"
+#include "src/migration/blocks.hpp"
 
 namespace cistern::migration {
 
@@ -33,7 +33,7 @@ public:
     void require_running() const;
     // Refuses if the program or another process needs the pages to stay. If not, it is for good:
     // exported handles go stale.
-    void claim_pages() const;
+    void claim_pages(const Blocks &blocks) const;
     void wait_for_work() const;
     void trim() const;
 

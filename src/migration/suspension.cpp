@@ -79,7 +79,7 @@ void suspend(cistern_pool &pool, const Options &options) {
                     "the pool cannot keep its addresses: it has plain allocations; migrate or save "
                     "it instead"};
     }
-    operation.claim_pages();
+    operation.claim_pages(blocks);
     operation.wait_for_work();
     operation.trim();
     // What has fallen back on other memory stays there.

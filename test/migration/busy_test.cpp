@@ -2,6 +2,7 @@
 #include "test/conformance/fixture.hpp"
 #include "test/migration/cargo.hpp"
 #include "test/sharing/peer.hpp"
+#include "test/support/mock_provider.hpp"
 
 namespace cistern::test {
 namespace {
@@ -100,6 +101,35 @@ INSTANTIATE_TEST_SUITE_P(, Busy,
                                          Pair{Backend::simulated_cuda, "pool=heap,shareable"}));
 INSTANTIATE_TEST_SUITE_P(Hardware, Busy,
                          testing::Values(Pair{Backend::real_cuda, "pool=heap,shareable"}));
+
+class BusyOnTheHost : public Busy {};
+
+TEST_P(BusyOnTheHost, WhileAnotherPoolDrawsOnIt) {
+    for (const char *keys : {"mock,pool=heap", "mock,pool=direct"}) {
+        Mock mock;
+        mock.source = pool->get();
+        const OpenPool inner{keys};
+        char *block = inner.alloc(kib, 256 * kib);
+        paint(block, kib, 7);
+        expect_busy("another pool");
+        ASSERT_TRUE(holds(block, kib, 7));
+
+        EXPECT_TRUE(holds(relocated(migrated(inner, *pool), block), kib, 7));
+        expect_free_to_go();
+    }
+}
+
+TEST_P(BusyOnTheHost, WhileABlockIsRegisteredWithADriver) {
+    const auto device = open_gpu(Backend::simulated_cuda);
+    const OpenPool registrar{device->spec()};
+    char *part = pool->alloc(mib, 64 * kib) + 64 * kib;
+    require(cistern_host_register(registrar.get(), part, 64 * kib));
+    expect_busy("cistern_host_unregister");
+    require(cistern_host_unregister(part));
+    expect_free_to_go();
+}
+
+INSTANTIATE_TEST_SUITE_P(, BusyOnTheHost, testing::Values(Pair{{}, "pool=heap"}));
 
 TEST(BusyInAChild, WhatAForkedChildOpensFromItsCacheCounts) {
     const Peer exporter{"os,shareable"};
