@@ -52,6 +52,12 @@ cistern_status cistern_region_pin(const void *ptr, size_t size) {
                        size - room));
         }
         block.pool->regions.pin(address, size);
+        // An operation that has begun meanwhile may not have seen the pin.
+        if (const cistern_status status = block.pool->gate.admit_alloc(function);
+            status != CISTERN_OK) {
+            block.pool->regions.unpin(address, size);
+            raise(status);
+        }
     });
 }
 

@@ -56,11 +56,11 @@ std::unique_ptr<cistern_relocation> migrate(cistern_pool &from, cistern_pool &to
     const Operation operation{from};
     operation.require_running();
     const core::Gate::Filling filling{to.gate};
-    const Blocks blocks = named_blocks(from);
-    operation.claim_pages(blocks);
+    operation.claim_pages();
     operation.wait_for_work();
     // The two may draw on the same memory.
     operation.trim();
+    const Blocks blocks = named_blocks(from);
 
     NewBlocks fresh;
     fresh.allocate(to, blocks);

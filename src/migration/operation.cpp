@@ -2,6 +2,7 @@
 
 #include "src/core/address_map.hpp"
 #include "src/core/registration.hpp"
+#include "src/migration/blocks.hpp"
 #include "src/migration/mover.hpp"
 
 namespace cistern::migration {
@@ -43,10 +44,10 @@ void Operation::require_running() const {
         throw Error{CISTERN_BUSY, "a capture is open on the pool; end it first"};
 }
 
-void Operation::claim_pages(const Blocks &blocks) const {
+void Operation::claim_pages() const {
     if (pool_.regions.has_pins())
         throw Error{CISTERN_BUSY, "some of the pool's memory is pinned; unpin it first"};
-    for (const Block &block : blocks) {
+    for (const Block &block : live_blocks(pool_)) {
         void *base = block.record.base;
         if (core::holds_other_range(pool_, base, block.record.size))
             core::raise(core::fail(

@@ -1,7 +1,7 @@
 // What the calls on a whole pool have in common. All of it throws Error.
 #pragma once
 
-#include "src/migration/blocks.hpp"
+#include "src/core/pool.hpp"
 
 namespace cistern::migration {
 
@@ -33,8 +33,9 @@ public:
     void require_running() const;
     // Refuses if the program or another process needs the pages to stay. If not, it is for good:
     // exported handles go stale.
-    void claim_pages(const Blocks &blocks) const;
+    void claim_pages() const;
     void wait_for_work() const;
+    // List the blocks after it: a free that set out earlier may still land, and its pages then go.
     void trim() const;
 
 private:

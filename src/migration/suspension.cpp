@@ -69,7 +69,6 @@ void suspend(cistern_pool &pool, const Options &options) {
                         "; migrate or save it instead"};
     }
     operation.require_running();
-    Blocks blocks = live_blocks(pool);
     for (const core::Region &region : pool.regions.all()) {
         if (region.page != nullptr ||
             core::kind_at(*pool.provider, reinterpret_cast<void *>(region.base)) !=
@@ -79,9 +78,10 @@ void suspend(cistern_pool &pool, const Options &options) {
                     "the pool cannot keep its addresses: it has plain allocations; migrate or save "
                     "it instead"};
     }
-    operation.claim_pages(blocks);
+    operation.claim_pages();
     operation.wait_for_work();
     operation.trim();
+    Blocks blocks = live_blocks(pool);
     // What has fallen back on other memory stays there.
     keep_paged(pool, blocks);
 

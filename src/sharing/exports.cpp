@@ -27,6 +27,8 @@ void Exports::get_handle(const cistern_block_info &block, const void *ptr,
         return write_handle(found->second.handle, offset, handle);
     // An export that raced its block's free has left this behind.
     if (found != self.blocks_.end()) self.remove_block(found);
+    // An operation that has begun meanwhile may be past give_up_pages.
+    core::check(block.pool->gate.admit_alloc("no handle can be made"));
     write_handle(self.add_block(base, block.size).handle, offset, handle);
 }
 
