@@ -49,6 +49,7 @@ Blocks named_blocks(cistern_pool &pool) {
     for (Block &block : blocks) {
         Names::Name name = Names::of(pool, block.record.base);
         block.handle = name.handle;
+        block.rank = name.rank;
         block.label = std::move(name.label);
     }
     return blocks;
@@ -122,7 +123,8 @@ void NewBlocks::place(cistern_pool &pool, const Blocks &like) {
 void NewBlocks::name(const Blocks &like) const {
     for (size_t index = 0; index < like.size(); ++index) {
         if (like[index].handle != 0)
-            Names::give(addresses_[index], like[index].handle, like[index].label);
+            Names::give(addresses_[index],
+                        {like[index].handle, like[index].label, like[index].rank});
     }
 }
 

@@ -13,6 +13,7 @@ struct Block {
     size_t offset = 0;    // in the image
     uint64_t handle = 0;  // or none
     std::string label{};
+    uint64_t rank = 0;  // see Names::Name
 };
 
 using Blocks = std::vector<Block>;  // in order of address

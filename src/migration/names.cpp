@@ -55,40 +55,42 @@ uint64_t Names::ensure(const void *ptr, const char *label, const char *function)
     Names &self = in(*block.pool);
     const auto found = self.by_base_.find(reinterpret_cast<uintptr_t>(block.base));
     const bool has_one = found != self.by_base_.end() && !found->second.is_leaving;
-    Name &name = (has_one ? found->second : self.add(block, {new_handle(), {}})).name;
-    if (label != nullptr) name.label = label;
-    return name.handle;
+    Entry &entry = has_one ? found->second : self.add(block, {new_handle(), {}});
+    if (label != nullptr) self.relabel(entry, label);
+    return entry.name.handle;
 }
 
-void Names::give(const void *base, uint64_t handle, const std::string &label) {
+void Names::give(const void *base, Name name) {
     const cistern_block_info block = core::own_block_around(base, "naming");
     const std::lock_guard lock{locks::names};
-    in(*block.pool).add(block, {handle, label});
+    in(*block.pool).add(block, std::move(name));
 }
 
-// search(names, consider) calls consider on each entry that matches.
-template <typename Search>
-const Names::Entry *Names::newest(const cistern_pool *pool, Search search) {
+template <typename Key>
+const Names::Entry *Names::newest(const cistern_pool *pool, Index<Key> Names::*index, Key key) {
     const Entry *best = nullptr;
     for (const Names *names = first_; names != nullptr; names = names->next_) {
         if ((pool != nullptr && pool != &names->pool_) ||
             names->pool_.mode == core::PoolMode::closed)
             continue;
-        search(*names, [&](const Entry &entry) {
-            if (!entry.is_leaving && (best == nullptr || entry.serial > best->serial))
-                best = &entry;
-        });
+        const Index<Key> &entries = names->*index;
+        for (auto next =
+                 std::make_reverse_iterator(entries.upper_bound({key, UINT64_MAX, UINT64_MAX}));
+             next != entries.rend() && std::get<0>(next->first) == key; ++next) {
+            const Entry *entry = next->second;
+            if (entry->is_leaving) continue;
+            if (best == nullptr ||
+                std::tie(entry->name.rank, entry->serial) > std::tie(best->name.rank, best->serial))
+                best = entry;
+            break;
+        }
     }
     return best;
 }
 
 uint64_t Names::find(const cistern_pool *pool, std::string_view label) {
     const std::lock_guard lock{locks::names};
-    const Entry *found = newest(pool, [&](const Names &names, auto consider) {
-        for (const auto &[base, entry] : names.by_base_) {
-            if (!label.empty() && entry.name.label == label) consider(entry);
-        }
-    });
+    const Entry *found = label.empty() ? nullptr : newest(pool, &Names::by_label_, label);
     if (found == nullptr)
         throw core::Error{CISTERN_STALE,
                           "no live block has the label \"" + std::string{label} + '"'};
@@ -97,10 +99,7 @@ uint64_t Names::find(const cistern_pool *pool, std::string_view label) {
 
 void *Names::resolve(const cistern_pool *pool, uint64_t handle, size_t offset) {
     const std::lock_guard lock{locks::names};
-    const Entry *found = newest(pool, [&](const Names &names, auto consider) {
-        for (auto [next, end] = names.by_handle_.equal_range(handle); next != end; ++next)
-            consider(*next->second);
-    });
+    const Entry *found = newest(pool, &Names::by_handle_, handle);
     if (found == nullptr) {
         raise(fail(CISTERN_STALE,
                    "no live block%s has the handle %#" PRIx64
@@ -147,11 +146,15 @@ cistern_status Names::free_all(const Release &release) {
 Names::Entry &Names::add(const cistern_block_info &block, Name name) {
     const auto base = reinterpret_cast<uintptr_t>(block.base);
     if (const auto old = by_base_.find(base); old != by_base_.end()) remove(old);
+    const uint64_t serial = ++last_serial_;
+    if (name.rank == 0) name.rank = serial;
     const auto entry =
-        by_base_.emplace(base, Entry{std::move(name), base, block.size, ++last_serial_}).first;
+        by_base_.emplace(base, Entry{std::move(name), base, block.size, serial}).first;
     try {
-        by_handle_.emplace(entry->second.name.handle, &entry->second);
+        by_handle_.emplace(entry->second.handle_key(), &entry->second);
+        by_label_.emplace(entry->second.label_key(), &entry->second);
     } catch (...) {
+        by_handle_.erase(entry->second.handle_key());
         by_base_.erase(entry);
         throw;
     }
@@ -159,10 +162,16 @@ Names::Entry &Names::add(const cistern_block_info &block, Name name) {
     return entry->second;
 }
 
+void Names::relabel(Entry &entry, std::string label) {
+    auto node = by_label_.extract(entry.label_key());
+    entry.name.label = std::move(label);
+    node.key() = entry.label_key();
+    by_label_.insert(std::move(node));
+}
+
 void Names::remove(Entries::iterator entry) {
-    auto place = by_handle_.equal_range(entry->second.name.handle).first;
-    while (place->second != &entry->second) ++place;
-    by_handle_.erase(place);
+    by_handle_.erase(entry->second.handle_key());
+    by_label_.erase(entry->second.label_key());
     filter_.remove(entry->first);
     by_base_.erase(entry);
 }

@@ -3,7 +3,9 @@
 
 #include <cistern/block.h>
 
+#include <map>
 #include <string>
+#include <tuple>
 #include <unordered_map>
 
 #include "src/core/block_filter.hpp"
@@ -17,6 +19,8 @@ public:
     struct Name {
         uint64_t handle = 0;
         std::string label;
+        // Of the blocks that match, the highest is meant. 0 asks for a new highest.
+        uint64_t rank = 0;
     };
 
     // The handle is 0 if the block at base has none.
@@ -25,7 +29,7 @@ public:
     // The block around ptr gets a handle if it has none, and the label unless that is null.
     static uint64_t ensure(const void *ptr, const char *label, const char *function);
     // For a new block.
-    static void give(const void *base, uint64_t handle, const std::string &label);
+    static void give(const void *base, Name name);
 
     // pool may be null.
     static uint64_t find(const cistern_pool *pool, std::string_view label);
@@ -46,16 +50,25 @@ private:
         uint64_t serial;
         // Its block is being freed. The address may have a new block before the outcome is known.
         bool is_leaving = false;
+
+        [[nodiscard]] auto handle_key() const { return std::tuple{name.handle, name.rank, serial}; }
+        [[nodiscard]] auto label_key() const {
+            return std::tuple{std::string_view{name.label}, name.rank, serial};
+        }
     };
     using Entries = std::unordered_map<uintptr_t, Entry>;
+    // By a key, then rank, then serial.
+    template <typename Key>
+    using Index = std::map<std::tuple<Key, uint64_t, uint64_t>, const Entry *>;
 
     explicit Names(cistern_pool &pool);
 
     // These need locks::names.
     static Names &in(cistern_pool &pool);
-    template <typename Search>
-    static const Entry *newest(const cistern_pool *pool, Search search);
+    template <typename Key>
+    static const Entry *newest(const cistern_pool *pool, Index<Key> Names::*index, Key key);
     Entry &add(const cistern_block_info &block, Name name);
+    void relabel(Entry &entry, std::string label);
     void remove(Entries::iterator entry);
 
     static inline constinit Names *first_ = nullptr;
@@ -64,7 +77,8 @@ private:
     const cistern_pool &pool_;
     Names *next_;
     Entries by_base_;
-    std::unordered_multimap<uint64_t, const Entry *> by_handle_;
+    Index<uint64_t> by_handle_;
+    Index<std::string_view> by_label_;
     core::BlockFilter filter_;
 };
 

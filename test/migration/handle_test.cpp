@@ -67,6 +67,36 @@ TEST_P(Handles, StayRightWhileThreadsTradeAddresses) {
     });
 }
 
+TEST_P(Handles, AMigrationDoesNotChangeWhichOfTwinsIsMeant) {
+    const Folder folder;
+    char *gap = pool.alloc(mib);
+    char *older = pool.alloc(mib);
+    require(cistern_block_set_label(older, "twin"));
+    require(cistern_free(gap));
+    require(cistern_pool_save(pool.get(), (folder / "file").c_str(), nullptr));
+    char *newer = relocated(loaded(pool, folder / "file"), older);
+    const OpenPool second{"os"};
+    newer = relocated(migrated(pool, second), newer);
+    EXPECT_EQ(labelled("twin"), newer);
+
+    char *newest = relocated(loaded(pool, folder / "file"), older);
+    const OpenPool third{"os"};
+    migrated(second, third);
+    EXPECT_EQ(labelled("twin"), newest);
+}
+
+TEST(ManyLabels, AreFoundWithoutAScan) {
+    const OpenPool pool{"os"};
+    const std::vector<char *> blocks = pool.alloc_many(100'000, 16);
+    for (size_t index = 0; index < blocks.size(); ++index)
+        require(cistern_block_set_label(blocks[index], std::to_string(index).c_str()));
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds{20};
+    for (size_t index = 0; index < blocks.size(); ++index) {
+        ASSERT_EQ(labelled(std::to_string(index).c_str()), blocks[index]);
+        ASSERT_TRUE(std::chrono::steady_clock::now() < deadline) << index;
+    }
+}
+
 INSTANTIATE_TEST_SUITE_P(, Handles, testing::Values("os", "os,pool=direct", "os,shareable"));
 
 }  // namespace
