@@ -80,6 +80,7 @@ NewBlocks::~NewBlocks() {
         core::insist("a block that is no longer needed stays live",
                      [block] { return cistern_free(block); });
     if (pool_->ops.trim != nullptr) pool_->ops.trim(pool_->state, held_before_);
+    if (is_in_place_) pool_->placement.place(pool_->state, nullptr, 0);
 }
 
 void NewBlocks::allocate(cistern_pool &pool, const Blocks &like) {
@@ -113,6 +114,7 @@ void NewBlocks::place(cistern_pool &pool, const Blocks &like) {
     }
     pool_ = &pool;
     held_before_ = pool.held_bytes;
+    is_in_place_ = true;
     if (const cistern_status status =
             pool.placement.place(pool.state, records.data(), records.size());
         status != CISTERN_OK)

@@ -50,6 +50,7 @@ public:
 private:
     cistern_pool *pool_ = nullptr;
     size_t held_before_ = 0;
+    bool is_in_place_ = false;
     std::vector<void *> addresses_;
 };
 

@@ -51,6 +51,18 @@ TEST_P(InPlace, IntoTheSamePoolOnlyOnceItsBlocksAreGone) {
     EXPECT_TRUE(cargo.is_whole_in(*pool));
 }
 
+TEST_P(InPlace, ALoadThatFailsLeavesTheAddressesToOtherPools) {
+    pool->alloc(30 * mib);
+    char *last = pool->alloc_painted(30 * mib, 2);
+    save();
+    pool.emplace(spec());
+    const OpenPool small{spec("limit=40MiB")};
+    EXPECT_FAILS(cistern_pool_load(small.get(), path.c_str(), "addresses=original", nullptr),
+                 CISTERN_OUT_OF_MEMORY, {"limit"});
+    ASSERT_OK(load());
+    EXPECT_TRUE(holds(last, 30 * mib, 2));
+}
+
 TEST_P(InPlace, OtherPoolsSayWhyNot) {
     const Cargo cargo{*pool, 3, mib};
     save();

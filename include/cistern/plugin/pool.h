@@ -91,7 +91,8 @@ typedef struct cistern_pool_walk_ops {
 typedef struct cistern_pool_placement_ops {
     size_t struct_size;
     /* Makes all these blocks live, or none. They are in order of address and do not overlap, but
-     * come from a file, which any pool may have written. */
+     * come from a file, which any pool may have written. After a load has failed, a call with none
+     * lets the pool give back the addresses that it reserved. */
     cistern_status (*place)(void *pool, const cistern_block_record *const *blocks, size_t count);
 } cistern_pool_placement_ops;
 
