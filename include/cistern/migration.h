@@ -20,7 +20,8 @@ CISTERN_BEGIN_DECLARATIONS
  * CISTERN_UNSUPPORTED. Suspending again does nothing. */
 CISTERN_API cistern_status cistern_pool_suspend(cistern_pool *pool, const char *options);
 
-/* Every live block is where it was. For a pool that is not suspended it does nothing. */
+/* Every live block is where it was. For a pool that is not suspended it does nothing, and to ask
+ * for another device is CISTERN_INVALID_ARGUMENT. */
 CISTERN_API cistern_status cistern_pool_resume(cistern_pool *pool, const char *options);
 
 /* Where blocks were, and where they went. It holds no reference to either pool. */

@@ -1,4 +1,6 @@
 // Suspending and resuming.
+#include <utility>
+
 #include "src/core/binding.hpp"
 #include "src/core/held.hpp"
 #include "src/core/log.hpp"
@@ -105,7 +107,13 @@ void suspend(cistern_pool &pool, const Options &options) {
 
 void resume(cistern_pool &pool, const Options &options) {
     const Operation operation{pool};
-    if (!pool.gate.is_suspended()) return;
+    if (!pool.gate.is_suspended()) {
+        if (options.text("device") == nullptr ||
+            std::cmp_equal(options.number("device"), pool.device.load()))
+            return;
+        throw Error{CISTERN_INVALID_ARGUMENT,
+                    "the pool is not suspended, so it cannot change devices; suspend it first"};
+    }
     // The pages of the blocks that were freed meanwhile are not brought back.
     operation.trim();
     const Blocks live = live_blocks(pool);

@@ -228,6 +228,12 @@ TEST_P(SmallDevice, ResumesOnAnotherDeviceAndComesBack) {
     }
 }
 
+TEST_P(SmallDevice, AResumeDoesNotPretendToHaveMovedARunningPool) {
+    EXPECT_OK(cistern_pool_resume(pool->get(), "device=0"));
+    EXPECT_INVALID(cistern_pool_resume(pool->get(), "device=1"), {"not suspended"});
+    EXPECT_EQ(pool->provider_info().device, 0);
+}
+
 TEST_P(SmallDevice, AResumeOnAFullDeviceFailsUntilThereIsRoom) {
     const Cargo cargo{*pool};
     suspend();
