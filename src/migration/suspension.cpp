@@ -53,8 +53,7 @@ void check_return(cistern_pool &pool, size_t room_before, size_t dropped_bytes) 
     if (room_before == SIZE_MAX || room >= room_before + dropped_bytes / 2) return;
     core::log(CISTERN_LOG_WARNING,
               "%s: a suspend gave back %s, but the device has only %s more free; the driver or an "
-              "importer "
-              "may be keeping it, or another program has taken it",
+              "importer may be keeping it, or another program has taken it",
               pool.provider->name.c_str(), kit::SizeText{dropped_bytes}.c_str(),
               kit::SizeText{room - std::min(room, room_before)}.c_str());
 }
@@ -87,8 +86,9 @@ void suspend(cistern_pool &pool, const Options &options) {
     // What has fallen back on other memory stays there.
     keep_paged(pool, blocks);
 
-    const size_t room_before = pool.held_bytes == 0 ? SIZE_MAX : core::room_bytes(&pool);
     store(pool, blocks, options);
+    // Only now: a driver takes some of the device's memory for the copies' streams and buffers.
+    const size_t room_before = pool.held_bytes == 0 ? SIZE_MAX : core::room_bytes(&pool);
     pool.gate.set_suspended(true);
     const cistern_status status = core::drop_pages(pool);
     if (status == CISTERN_OK) {

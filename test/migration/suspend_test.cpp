@@ -208,6 +208,39 @@ TEST_P(SmallDevice, TheDriverGetsAllOfItBack) {
     EXPECT_EQ(gpu->simulation()->resources().mappings, 0U);
 }
 
+// To the pool, a driver that keeps a page looks the same as one that hands it on at once.
+TEST_P(SmallDevice, WarnsOnlyIfTheDevicesFreeMemoryDoesNotRise) {
+    struct Keeper {
+        Gpu &gpu;
+        std::vector<void *> kept{};
+    } keeper{*gpu};
+    const auto keep = [](cistern_region_event, const cistern_region_info *region, void *data) {
+        auto &own = *static_cast<Keeper *>(data);
+        own.kept.push_back(own.gpu.driver_alloc(CISTERN_MEMORY_DEVICE, region->size));
+    };
+    const auto note = [](cistern_log_level, const char *message, void *data) {
+        *static_cast<std::string *>(data) += message;
+    };
+    // Each distinct warning is given once in a process.
+    static size_t rounds = 0;
+    const size_t size = (8 + 2 * (rounds++ % 24)) * mib;
+    char *block = pool->alloc_painted(size, 1);
+    std::string warnings;
+    cistern_log_set_callback(note, &warnings);
+    EXPECT_OK(cistern_pool_suspend(pool->get(), nullptr));
+    EXPECT_OK(cistern_pool_resume(pool->get(), nullptr));
+    EXPECT_EQ(warnings, "");
+
+    EXPECT_OK(cistern_region_add_callback(keep, &keeper));
+    EXPECT_OK(cistern_pool_suspend(pool->get(), nullptr));
+    cistern_region_remove_callback(keep, &keeper);
+    cistern_log_set_callback(nullptr, nullptr);
+    EXPECT_NE(warnings.find("may be keeping it"), std::string::npos) << warnings;
+    for (void *ptr : keeper.kept) gpu->driver_free(CISTERN_MEMORY_DEVICE, ptr);
+    resume();
+    EXPECT_TRUE(holds(block, size, 1));
+}
+
 TEST_P(SmallDevice, ResumesOnAnotherDeviceAndComesBack) {
     const size_t all = gpu->free_bytes();
     const Cargo cargo{*pool};
