@@ -78,7 +78,7 @@ public:
         const std::lock_guard lock{lock_};
         for (const Block *block : live_) {
             const cistern_block_record record{
-                sizeof record, block->range->base, block->range->size, block->alignment, 0, 0};
+                sizeof record, block->range->base, block->range->size, block->alignment, 0, 0, 0};
             visit(&record, data);
         }
     }

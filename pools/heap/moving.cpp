@@ -24,7 +24,8 @@ void Heap::walk(void (*visit)(const cistern_block_record *, void *), void *data)
                                          size,
                                          alignment,
                                          slab == nullptr ? 0 : base - slab->base,
-                                         slab == nullptr ? 0 : slab->size};
+                                         slab == nullptr ? 0 : slab->size,
+                                         0};
         visit(&block, data);
     };
     const auto report_large = [&](const Span *span) {
@@ -32,6 +33,11 @@ void Heap::walk(void (*visit)(const cistern_block_record *, void *), void *data)
             report(span->base, span->size, size_t{1} << span->alignment_shift, nullptr);
     };
     windows_.visit_blocks(report_large);
+    parking_.visit_kept_for_graphs([&](const Block &kept) {
+        const cistern_block_record block{
+            sizeof block, reinterpret_cast<void *>(kept.address()), kept.size(), 1, 0, 0, 1};
+        visit(&block, data);
+    });
     for (const Range *range : backing_.ranges()) {
         for (const Span *span = range->first_span; span != nullptr; span = span->after) {
             report_large(span);

@@ -162,15 +162,19 @@ cistern_status Parking::adopt(const Taker &taker, size_t least_bytes, bool &adop
     return CISTERN_OK;
 }
 
+bool Parking::waits_for_graph(const Parked &parked) {
+    const Dependency *next = parked.dependencies;
+    while (next != nullptr &&
+           (next->lane->capture == nullptr || next->lane->timeline.has_passed(next->tag)))
+        next = next->next;
+    return next != nullptr;
+}
+
 size_t Parking::large_graph_bytes() const {
     size_t bytes = 0;
-    for (const Parked *parked : parked_) {
-        const Dependency *next = parked->dependencies;
-        while (next != nullptr &&
-               (next->lane->capture == nullptr || next->lane->timeline.has_passed(next->tag)))
-            next = next->next;
-        if (next != nullptr && parked->block.span != nullptr) bytes += parked->block.size();
-    }
+    visit_kept_for_graphs([&](const Block &block) {
+        if (block.span != nullptr) bytes += block.size();
+    });
     return bytes;
 }
 

@@ -44,6 +44,14 @@ public:
     // Frees every parked block whatever it waits for, as the heap closes.
     void abandon();
 
+    // Calls visit on each block that waits for a graph's release.
+    template <typename Visit>
+    void visit_kept_for_graphs(Visit visit) const {
+        for (const Parked *parked : parked_) {
+            if (waits_for_graph(*parked)) visit(parked->block);
+        }
+    }
+
     // Of the large blocks that wait for a graph's release.
     [[nodiscard]] size_t large_graph_bytes() const;
 
@@ -67,6 +75,7 @@ private:
         Parked *next = nullptr;
     };
 
+    static bool waits_for_graph(const Parked &parked);
     cistern_status depend(Dependency *&list, Lane &lane, Tag tag);
     cistern_status gather(const Block &block, const Taker &freer, Dependency *&list);
     void forget_recorded(const Block &block);

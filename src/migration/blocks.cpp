@@ -13,7 +13,7 @@ namespace cistern::migration {
 using core::check;
 using core::Error;
 
-Blocks live_blocks(cistern_pool &pool) {
+Blocks needed_blocks(cistern_pool &pool) {
     if (!core::is_present(pool.walk))
         throw Error{CISTERN_UNSUPPORTED, "this kind of pool cannot list its blocks; use pool=heap"};
     // The pool is locked over its walk, so the room is made before it.
@@ -35,6 +35,13 @@ Blocks live_blocks(cistern_pool &pool) {
     Blocks blocks = std::move(listing.blocks);
     blocks.resize(listing.count);
     std::ranges::sort(blocks, std::less{}, [](const Block &block) { return block.record.base; });
+    lay_end_to_end(blocks);
+    return blocks;
+}
+
+Blocks live_blocks(cistern_pool &pool) {
+    Blocks blocks = needed_blocks(pool);
+    std::erase_if(blocks, [](const Block &block) { return block.record.is_kept_for_graph != 0; });
     lay_end_to_end(blocks);
     return blocks;
 }

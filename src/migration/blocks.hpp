@@ -20,6 +20,9 @@ using Blocks = std::vector<Block>;  // in order of address
 
 // All of these throw Error.
 
+// The live ones, and the freed ones that captured graphs may still read.
+Blocks needed_blocks(cistern_pool &pool);
+
 // Without their handles and labels, and with them.
 Blocks live_blocks(cistern_pool &pool);
 Blocks named_blocks(cistern_pool &pool);

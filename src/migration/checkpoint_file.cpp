@@ -165,7 +165,7 @@ void Checkpoint::read_index(const std::string &index, size_t label_bytes) {
         labels.remove_prefix(label.size());
         end = entry.address + entry.size;
         blocks_.push_back({{sizeof(cistern_block_record), reinterpret_cast<void *>(entry.address),
-                            entry.size, entry.alignment, entry.slab_offset, entry.slab_size},
+                            entry.size, entry.alignment, entry.slab_offset, entry.slab_size, 0},
                            image_bytes(blocks_),
                            entry.handle,
                            std::string{label}});

@@ -82,7 +82,7 @@ void suspend(cistern_pool &pool, const Options &options) {
     operation.claim_pages();
     operation.wait_for_work();
     operation.trim();
-    Blocks blocks = live_blocks(pool);
+    Blocks blocks = needed_blocks(pool);
     // What has fallen back on other memory stays there.
     keep_paged(pool, blocks);
 
@@ -116,7 +116,7 @@ void resume(cistern_pool &pool, const Options &options) {
     }
     // The pages of the blocks that were freed meanwhile are not brought back.
     operation.trim();
-    const Blocks live = live_blocks(pool);
+    const Blocks live = needed_blocks(pool);
     const int32_t old_device = pool.device;
     if (options.text("device") != nullptr) {
         check(core::drop_pages(pool));

@@ -200,6 +200,35 @@ TEST_P(GpuSuspension, AGraphFromBeforeStillRuns) {
     retire_stream(*gpu, stream, *pool, GetParam().keys);
 }
 
+TEST_P(GpuSuspension, AGraphStillReadsWhatWasFreedInItsCapture) {
+    if (!gpu->traits().capture) GTEST_SKIP() << "the vendor has no graphs";
+    for (const size_t size : small_and_large) {
+        char *source = pool->alloc_painted(size, 6);
+        char *target = pool->alloc_painted(size, 0);
+        void *stream = gpu->create_stream();
+        cistern_capture *capture = nullptr;
+        require(cistern_capture_begin(pool->get(), stream, &capture));
+        gpu->begin_capture(stream);
+        gpu->queue_copy(target, source, size, stream);
+        require(cistern_free_async(source, stream));
+        auto graph = gpu->end_graph(stream);
+        require(cistern_capture_end(capture));
+        ASSERT_NE(graph, nullptr);
+
+        for (const bool suspends : {false, true}) {
+            paint(target, size, 0);
+            if (suspends) suspend();
+            resume();
+            graph->launch(stream);
+            gpu->synchronize(stream);
+            EXPECT_TRUE(holds(target, size, 6)) << suspends;
+        }
+        graph.reset();
+        cistern_capture_release(capture);
+        retire_stream(*gpu, stream, *pool, GetParam().keys);
+    }
+}
+
 TEST_P(SmallDevice, TheDriverGetsAllOfItBack) {
     const size_t before = gpu->free_bytes();
     const Cargo cargo{*pool};

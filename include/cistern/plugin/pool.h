@@ -76,13 +76,16 @@ typedef struct cistern_block_record {
      * block, for the placement group. */
     size_t slab_offset; /* of the block in it */
     size_t slab_size;
+    /* It was freed, but a captured graph may read it at every launch. Only a suspend keeps it. */
+    int32_t is_kept_for_graph;
 } cistern_block_record;
 
 /* What suspending, migrating and saving need. The core itself takes a suspended pool's pages away,
  * and meanwhile the pool's ops see them as they were. */
 typedef struct cistern_pool_walk_ops {
     size_t struct_size;
-    /* Calls visit on each live block, in any order. visit calls nothing of the pool's. */
+    /* Calls visit on each block that is live or kept for a graph, in any order. visit calls nothing
+     * of the pool's. */
     void (*walk)(void *pool, void (*visit)(const cistern_block_record *block, void *data),
                  void *data);
 } cistern_pool_walk_ops;
