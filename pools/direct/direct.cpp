@@ -83,6 +83,13 @@ public:
         }
     }
 
+    int32_t keep_alignment(const cistern_range *range, void *, size_t alignment) {
+        const std::lock_guard lock{lock_};
+        size_t &kept = static_cast<Block *>(range->cookie)->alignment;
+        kept = std::max(kept, alignment);
+        return 1;
+    }
+
     void pause() {
         door_.lock();
         kit::wait_until([this] { return visitors_ == 0; });
@@ -191,7 +198,8 @@ cistern_status query(void *, const cistern_range *range, const void *, void **ba
 constexpr cistern_pool_quiesce_ops quiesce_ops{sizeof quiesce_ops, op<&Direct::pause>,
                                                op<&Direct::resume>};
 
-constexpr cistern_pool_walk_ops walk_ops{sizeof walk_ops, op<&Direct::walk>};
+constexpr cistern_pool_walk_ops walk_ops{sizeof walk_ops, op<&Direct::walk>,
+                                         op<&Direct::keep_alignment>};
 
 const void *get_group(void *, cistern_pool_group group) {
     if (group == CISTERN_POOL_GROUP_WALK) return &walk_ops;

@@ -44,6 +44,7 @@ public:
     void pause();
     void resume();
     void walk(void (*visit)(const cistern_block_record *, void *), void *data);
+    int32_t keep_alignment(const cistern_range *range, void *ptr, size_t alignment);
     cistern_status place(const cistern_block_record *const *blocks, size_t count);
     cistern_status rebind(const cistern_pool_args *args);
 

@@ -53,6 +53,15 @@ void Heap::walk(void (*visit)(const cistern_block_record *, void *), void *data)
     }
 }
 
+int32_t Heap::keep_alignment(const cistern_range *range, void *ptr, size_t alignment) {
+    const std::lock_guard lock{lock_};
+    const Block block = block_at(range, ptr);
+    if (block.span == nullptr) return block.exists() && block.size() % alignment == 0 ? 1 : 0;
+    block.span->alignment_shift =
+        std::max(block.span->alignment_shift, static_cast<uint8_t>(std::countr_zero(alignment)));
+    return 1;
+}
+
 cistern_status Heap::place(const cistern_block_record *const *blocks, size_t count) {
     const std::lock_guard lock{lock_};
     // Its own reservations are the likeliest to be in the way.

@@ -37,7 +37,8 @@ constexpr cistern_pool_capture_ops capture_ops{sizeof capture_ops, op<&Heap::beg
 constexpr cistern_pool_quiesce_ops quiesce_ops{sizeof quiesce_ops, op<&Heap::pause>,
                                                op<&Heap::resume>};
 
-constexpr cistern_pool_walk_ops walk_ops{sizeof walk_ops, op<&Heap::walk>};
+constexpr cistern_pool_walk_ops walk_ops{sizeof walk_ops, op<&Heap::walk>,
+                                         op<&Heap::keep_alignment>};
 constexpr cistern_pool_placement_ops placement_ops{sizeof placement_ops, op<&Heap::place>};
 constexpr cistern_pool_rebinding_ops rebinding_ops{sizeof rebinding_ops, op<&Heap::rebind>};
 

@@ -116,6 +116,12 @@ bool still_suits(const cistern_block_info &block, const cistern_pool *pool, size
            (alignment == 0 || reinterpret_cast<uintptr_t>(block.base) % alignment == 0);
 }
 
+// A migration or a load gives a block the alignment that its pool knows of.
+bool keeps_alignment(const cistern_pool &pool, void *block, size_t alignment) {
+    return alignment <= pool.least_alignment || !is_present(pool.walk) ||
+           pool.walk.keep_alignment(pool.state, &find_range(block)->range, block, alignment) != 0;
+}
+
 }  // namespace
 
 cistern_status check_request(const cistern_pool *pool, size_t size, size_t alignment, void **ptr,
@@ -236,13 +242,17 @@ cistern_status cistern_realloc(cistern_pool *pool, size_t size, size_t alignment
     if (*ptr != nullptr && (locate(*ptr, old) != Place::live || old.base != *ptr)) {
         return refuse_pointer(*ptr, __func__);
     }
-    if (size != 0 && still_suits(old, pool, size, alignment)) return CISTERN_OK;
+    if (size != 0 && still_suits(old, pool, size, alignment) &&
+        keeps_alignment(*pool, *ptr, alignment))
+        return CISTERN_OK;
 
     status = cistern_alloc(pool, size, alignment, &fresh);
     if (status != CISTERN_OK) {
         // Shrinking never fails for want of room.
         const bool fits = size <= old.size && still_suits(old, pool, old.size, alignment);
-        return status == CISTERN_OUT_OF_MEMORY && fits ? CISTERN_OK : status;
+        if (status != CISTERN_OUT_OF_MEMORY || !fits) return status;
+        keeps_alignment(*pool, *ptr, alignment);
+        return CISTERN_OK;
     }
     status = cistern_copy(fresh, *ptr, std::min(size, old.size));
     if (status == CISTERN_OK) status = cistern_free(*ptr);

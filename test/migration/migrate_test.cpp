@@ -99,6 +99,15 @@ TEST_F(Translation, RewritesOnlyTheArgumentsThatArePointers) {
     EXPECT_EQ(inside, old[0]);
 }
 
+TEST(MigratedAlignment, IsKeptWhereAReallocAskedForIt) {
+    const OpenPool from{"os"};
+    const OpenPool to{"os"};
+    to.alloc(mib + 256);
+    void *block = from.alloc(mib);
+    require(cistern_realloc(from.get(), mib, 4 * kib, &block));
+    EXPECT_EQ(address_of(relocated(migrated(from, to), block)) % (4 * kib), 0U);
+}
+
 TEST(MigrationRefusal, LeavesBothPoolsAsTheyWere) {
     const OpenPool from{"os"};
     const OpenPool small{"os,limit=4MiB"};

@@ -88,6 +88,9 @@ typedef struct cistern_pool_walk_ops {
      * of the pool's. */
     void (*walk)(void *pool, void (*visit)(const cistern_block_record *block, void *data),
                  void *data);
+    /* A cistern_realloc would keep the live block at ptr, which happens to have this alignment. Not
+     * 0 if walk reports at least as much from now on; else the block is replaced. */
+    int32_t (*keep_alignment)(void *pool, const cistern_range *range, void *ptr, size_t alignment);
 } cistern_pool_walk_ops;
 
 /* Loading at the original addresses. */
