@@ -126,7 +126,8 @@ Checkpoint::Checkpoint(const std::string &path) : image_{file_, path, 0, 0} {
                "is truncated: it has only " + std::to_string(file_bytes) + " bytes");
     if (header.checksum != header_checksum(header) || header.version == 0 ||
         header.kind < CISTERN_MEMORY_HOST || header.kind > CISTERN_MEMORY_MANAGED ||
-        std::max({header.block_count, header.label_bytes, header.data_bytes}) >= largest_number)
+        std::max({header.block_count, header.label_bytes, header.data_bytes}) >= largest_number ||
+        header.label_bytes / CISTERN_LABEL_BYTES > header.block_count)
         refuse(CISTERN_IO_ERROR, "is corrupt: its header is damaged");
 
     image_.start = sizeof header + index_bytes(header);
@@ -136,8 +137,17 @@ Checkpoint::Checkpoint(const std::string &path) : image_{file_, path, 0, 0} {
                                      ": it has " + std::to_string(file_bytes) +
                                      " bytes instead of " + std::to_string(whole));
     }
-    std::string index(index_bytes(header), '\0');
-    check_file(platform::read_at(file_, sizeof header, index.data(), index.size()), "read", path);
+    // A hole in a file can be of any size, so the index is read in pieces, up to an empty entry.
+    constexpr size_t piece_bytes = sizeof(Entry) << 14;
+    std::string index;
+    for (size_t at = 0; at < index_bytes(header); at = index.size()) {
+        index.resize(std::min(at + piece_bytes, index_bytes(header)));
+        check_file(platform::read_at(file_, sizeof header + at, &index[at], index.size() - at),
+                   "read", path);
+        if (at < header.block_count * sizeof(Entry) &&
+            index.find_first_not_of('\0', at) >= at + sizeof(Entry))
+            refuse(CISTERN_IO_ERROR, "is corrupt: part of its list of blocks is blank");
+    }
     if (checksum_of(index.data(), index.size()) != header.index_checksum)
         refuse(CISTERN_IO_ERROR, "is corrupt: its list of blocks does not match its checksum");
     info_ = {sizeof info_, header.version, static_cast<cistern_memory_kind>(header.kind),

@@ -1,4 +1,6 @@
 // The checkpoint's bytes. Every file in stored/ must load for good.
+#include <sys/resource.h>
+
 #include "src/migration/checksum.hpp"
 #include "test/migration/cargo.hpp"
 
@@ -68,6 +70,29 @@ TEST_F(Damage, EveryFlippedBitIsRefusedByName) {
         ASSERT_TRUE(failed(load(bytes), status, {word, path.c_str()})) << at;
     }
     EXPECT_EQ(pool.stats().peak_held_bytes, 0U);
+}
+
+TEST_F(Damage, AnIndexThatIsAHoleInTheFileTakesNoMemory) {
+    const auto peak_bytes = [] {
+        rusage usage{};
+        getrusage(RUSAGE_SELF, &usage);
+        return static_cast<size_t>(usage.ru_maxrss) * kib;
+    };
+    for (const auto &[word, unit_bytes] : {std::pair{2, 56U}, {3, 1U}}) {
+        std::string header = whole.substr(0, 56);
+        auto *words = reinterpret_cast<uint64_t *>(header.data());
+        const size_t more = 512 * mib / unit_bytes;
+        words[word] += more;
+        words[6] = checksum_of(header.data(), 48);
+        write_file(path, header + whole.substr(56));
+        std::filesystem::resize_file(path, whole.size() + more * unit_bytes);
+        EXPECT_TRUE(passes_in_fork([&] {
+            const size_t before = peak_bytes();
+            EXPECT_FAILS(cistern_pool_load(pool.get(), path.c_str(), nullptr, nullptr),
+                         CISTERN_IO_ERROR, {"corrupt"});
+            EXPECT_LT(peak_bytes() - before, 64 * mib);
+        }));
+    }
 }
 
 // Checksums stop accidents, but a file may be wrong with all of them right.
