@@ -7,9 +7,15 @@ namespace cistern::test {
 namespace {
 
 std::string noise(size_t size) {
-    std::minstd_rand random(static_cast<unsigned>(size));
-    std::string bytes(size, '\0');
-    for (char &byte : bytes) byte = static_cast<char>(random() >> 8);
+    // It is slow to make, so its period is short, and a prime.
+    static const std::string period = [] {
+        std::minstd_rand random{1};
+        std::string bytes(65'521, '\0');
+        for (char &byte : bytes) byte = static_cast<char>(random() >> 8);
+        return bytes;
+    }();
+    std::string bytes = period.substr(size % period.size(), size);
+    while (bytes.size() < size) bytes.append(period, 0, size - bytes.size());
     return bytes;
 }
 

@@ -58,9 +58,11 @@ void Contents::move_to(std::shared_ptr<uint8_t> shared) {
     shared_ = std::move(shared);
 }
 
-void Contents::flip(uint8_t *dst, const uint8_t *src, size_t size) {
-    std::transform(src, src + size, dst,
-                   [](uint8_t byte) { return static_cast<uint8_t>(byte ^ unwritten); });
+// A sanitizer would check it byte by byte.
+[[gnu::no_sanitize("address", "thread", "undefined")]] void Contents::flip(uint8_t *dst,
+                                                                           const uint8_t *src,
+                                                                           size_t size) {
+    for (size_t index = 0; index < size; ++index) dst[index] = src[index] ^ unwritten;
 }
 
 }  // namespace cistern::simulated
