@@ -35,19 +35,19 @@ Environment::Environment(const cistern_pool_args &args)
                   std::string_view{services.option_text(args.options, "backing")} == "moving";
     has_windows = moves_pages && (info.flags & CISTERN_PROVIDER_ALIASES_PAGES) != 0;
     slack_millionths = services.option_number(args.options, "slack");
-    largest_slot_bytes = share_of(limit_bytes, 128, kibibyte, largest_small_bytes);
+    // Managed memory and a fallback may exceed the device, by as much as the host has.
+    const bool is_bounded =
+        info.total_bytes != 0 && info.kind != CISTERN_MEMORY_MANAGED && args.has_fallback == 0;
+    largest_block_bytes =
+        std::min({limit_bytes, is_bounded ? info.total_bytes : SIZE_MAX, span_size_bound / 4});
+    largest_slot_bytes = share_of(largest_block_bytes, 128, kibibyte, largest_small_bytes);
     cell_shift = static_cast<unsigned>(std::countr_zero(largest_slot_bytes));
     largest_cache_bytes =
         share_of(std::min(limit_bytes, idle_limit_bytes), 16, unit_bytes, 256 * mebibyte);
     cache_bytes = std::min(largest_cache_bytes, 4 * mebibyte);
 
     granule_bytes = std::max({info.granularity_bytes, info.alignment_bytes, unit_bytes});
-    step_bytes = share_of(limit_bytes, 64, granule_bytes, 2 * mebibyte);
-    // Managed memory and a fallback may exceed the device, by as much as the host has.
-    const bool is_bounded =
-        info.total_bytes != 0 && info.kind != CISTERN_MEMORY_MANAGED && args.has_fallback == 0;
-    largest_block_bytes =
-        std::min({limit_bytes, is_bounded ? info.total_bytes : SIZE_MAX, span_size_bound / 4});
+    step_bytes = share_of(largest_block_bytes, 64, granule_bytes, 2 * mebibyte);
     // Holes take addresses and no memory. The cap leaves room for hundreds of pools in a process.
     reservation_bytes =
         kit::align_up(std::min(4 * largest_block_bytes, 256 * gibibyte), step_bytes);

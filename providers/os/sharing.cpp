@@ -1,7 +1,6 @@
 // Host memory that other processes can map. A file for each page keeps an importer out of the rest.
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -15,8 +14,7 @@ namespace {
 
 // It is sealed, so that no importer can cut it short under the others.
 cistern_status create_page(void *provider, size_t size, cistern_page *page) {
-    // Passing this limit would raise a signal.
-    if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur) {
+    if (is_over_file_limit(size)) {
         return State::from(provider).services.fail(
             CISTERN_OUT_OF_MEMORY,
             "%s of shared memory would pass the limit on files; raise ulimit -f",
@@ -45,7 +43,8 @@ cistern_status map_file(void *provider, void *&address, int file, size_t size) {
 }
 
 cistern_status map(void *provider, void *address, cistern_page page, size_t size) {
-    return map_file(provider, address, static_cast<int>(page), size);
+    const cistern_status status = map_file(provider, address, static_cast<int>(page), size);
+    return status == CISTERN_OK ? settle(provider, address, size) : status;
 }
 
 cistern_status export_page(void *provider, cistern_page page, cistern_ticket *ticket) {
@@ -64,7 +63,10 @@ State::Segment *&link_to(State &state, const void *ptr) {
 cistern_status export_segment(void *provider, void *ptr, size_t, cistern_ticket *ticket) {
     State &state = State::from(provider);
     const std::lock_guard lock{state.lock};
-    const State::Segment *segment = link_to(state, ptr);
+    const Extents &whole = state.file.extents();
+    const State::Segment file{reinterpret_cast<uintptr_t>(whole.base()), whole.size(),
+                              state.file.descriptor(), nullptr};
+    const State::Segment *segment = state.file.is_open() ? &file : link_to(state, ptr);
     if (segment == nullptr)
         return state.services.fail(CISTERN_UNSUPPORTED, "%p is not memory that os has given", ptr);
     ticket->size = segment->size;
@@ -83,6 +85,8 @@ cistern_status alloc_shared(void *provider, size_t size, void **ptr) {
     cistern_status status = create_page(provider, size, &file);
     if (status == CISTERN_OK) {
         status = map_file(provider, base, static_cast<int>(file), size);
+        if (status == CISTERN_OK) status = state.paging.apply(provider, base, size);
+        if (status != CISTERN_OK && base != nullptr) munmap(base, size);
         if (status != CISTERN_OK) release_page(provider, file, size);
     }
     if (status != CISTERN_OK) {

@@ -1,7 +1,11 @@
-// What the sources of the os provider share.
+// What the sources of the providers os and file share.
 #pragma once
 
 #include <cistern/plugin/kit.hpp>
+#include <cstring>
+
+#include "providers/os/mapped_file.hpp"
+#include "providers/os/paging.hpp"
 
 namespace cistern::os {
 
@@ -16,11 +20,30 @@ struct State {
 
     const cistern_services &services;
     const bool is_shareable;
+    Paging paging{};
+    MappedFile file{services};  // if it is open, all memory comes from it
     kit::Lock lock{};
     Segment *segments = nullptr;
 
     static State &from(void *provider) { return *static_cast<State *>(provider); }
 };
+
+class ErrorText {
+public:
+    explicit ErrorText(int error) : text_{strerror_r(error, buffer_.data(), buffer_.size())} {}
+    ErrorText(const ErrorText &) = delete;
+    ErrorText &operator=(const ErrorText &) = delete;
+
+    [[nodiscard]] const char *c_str() const { return text_; }
+
+private:
+    std::array<char, 128> buffer_{};
+    const char *text_;
+};
+
+size_t system_page_bytes();
+// A file that grew to this size would raise a signal.
+bool is_over_file_limit(size_t size);
 
 // CISTERN_OK, or a failure worded from errno.
 cistern_status outcome(void *provider, bool succeeded, const char *action, size_t size);
@@ -30,6 +53,13 @@ cistern_status reserve_at(void *provider, void *base, size_t size);
 cistern_status unreserve(void *provider, void *base, size_t size);
 // Leaves the addresses reserved.
 cistern_status discard(void *provider, void *address, size_t size);
+
+// Applies the paging to new memory, and discards it if that fails.
+cistern_status settle(void *provider, void *address, size_t size);
+
+cistern_status alloc(void *provider, size_t size, void **ptr);
+cistern_status free(void *provider, void *ptr, size_t size);
+extern const cistern_virtual_memory_ops private_virtual_memory;
 
 // A shareable provider's memory: a file in RAM for each page and segment.
 cistern_status alloc_shared(void *provider, size_t size, void **ptr);

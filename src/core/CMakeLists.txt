@@ -19,9 +19,10 @@ set(platform
   capacity.cpp file.cpp identity.cpp library.cpp memory.cpp process.cpp shared_memory.cpp
   socket.cpp)
 set(providers
-  os/os.cpp os/sharing.cpp stacked/fallback.cpp)
+  os/extents.cpp os/fixed.cpp os/mapped_file.cpp os/memory.cpp os/paging.cpp os/plugin.cpp
+  os/sharing.cpp stacked/fallback.cpp)
 set(pools
-  direct/direct.cpp)
+  arena/arena.cpp direct/direct.cpp)
 set(heap
   backing_grow.cpp backing_shrink.cpp block_index.cpp caches.cpp captures.cpp environment.cpp
   fast_paths.cpp growth.cpp

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "pools/arena/arena.hpp"
 #include "pools/direct/direct.hpp"
 #include "pools/heap/plugin.hpp"
 #include "providers/os/os.hpp"
@@ -22,7 +23,10 @@ struct Entry {
 };
 
 constinit const Entry os_entry{&os::plugin, nullptr};
-constinit const Entry direct_entry{&direct::plugin, &os_entry};
+constinit const Entry file_entry{&os::file_plugin, &os_entry};
+constinit const Entry fixed_entry{&os::fixed_plugin, &file_entry};
+constinit const Entry arena_entry{&arena::plugin, &fixed_entry};
+constinit const Entry direct_entry{&direct::plugin, &arena_entry};
 constinit const Entry heap_entry{&heap::plugin, &direct_entry};
 constinit std::atomic<const Entry *> entries{&heap_entry};
 

@@ -1,6 +1,11 @@
 #include "test/conformance/fixture.hpp"
 
+#include <sys/mman.h>
+
+#include <filesystem>
+#include <iomanip>
 #include <map>
+#include <sstream>
 
 namespace cistern::test {
 namespace {
@@ -45,13 +50,36 @@ void EveryPool::SetUp() {
 
 void EveryPool::TearDown() {
     pool.reset();
+    buffers_.clear();
     if (stand_in_stream != nullptr) gpu->destroy_stream(std::exchange(stand_in_stream, nullptr));
     if (gpu != nullptr) expect_driver_left_clean(*gpu);
 }
 
 std::string EveryPool::spec(const std::string &more_keys) const {
     const std::string keys = GetParam().keys + (more_keys.empty() ? "" : ",") + more_keys;
+    constexpr size_t room_bytes = 512 * mib;
+    const std::string size = ",size=" + std::to_string(room_bytes) + ",";
+    if (GetParam().source == Source::file)
+        return "file,path=" + std::filesystem::temp_directory_path().string() + size + keys;
+    if (GetParam().source == Source::fixed) {
+        std::ostringstream text;
+        text << "fixed,address=" << new_buffer(room_bytes) << size << keys;
+        if (gpu != nullptr) text << ",upstream=" << std::quoted(gpu->spec(), '"', '"');
+        return text.str();
+    }
     return gpu == nullptr ? "os," + keys : gpu->spec(keys);
+}
+
+void *EveryPool::new_buffer(size_t size) const {
+    if (gpu != nullptr) {
+        buffers_.emplace_back(gpu->driver_alloc(kind, size),
+                              [this](void *ptr) { gpu->driver_free(kind, ptr); });
+    } else {
+        buffers_.emplace_back(mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0),
+                              [size](void *ptr) { munmap(ptr, size); });
+    }
+    return buffers_.back().get();
 }
 
 void EveryPool::limit_to(size_t bytes) {

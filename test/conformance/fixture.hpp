@@ -9,10 +9,14 @@
 
 namespace cistern::test {
 
+// Where the memory comes from: the backend's provider or os, a buffer of such memory, or a file.
+enum class Source { own, fixed, file };
+
 struct Pair {
     std::optional<Backend> backend;  // none for the host
     std::string keys;
     simulated::Profile profile = {};
+    Source source = Source::own;
 };
 
 void PrintTo(const Pair &pair, std::ostream *out);
@@ -49,6 +53,11 @@ protected:
     std::shared_ptr<Gpu> gpu;  // null for the host
     std::optional<OpenPool> pool;
     cistern_memory_kind kind = CISTERN_MEMORY_UNKNOWN;
+
+private:
+    [[nodiscard]] void *new_buffer(size_t size) const;
+
+    mutable std::vector<std::shared_ptr<void>> buffers_;  // for the provider fixed
 };
 
 class EveryGpuPool : public EveryPool {

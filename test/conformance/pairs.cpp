@@ -8,7 +8,20 @@ std::vector<Pair> host_pairs() {
     return {{{}, "pool=heap"},
             {{}, "pool=heap,backing=native"},
             {{}, "pool=direct"},
-            {{}, "pool=heap,shareable=on"}};
+            {{}, "pool=arena"},
+            {{}, "pool=heap,shareable=on"},
+            {{}, "pool=heap,huge_pages=never,prefault=on"}};
+}
+
+std::vector<Pair> every_pool_on(Source source) {
+    return {{{}, "pool=heap", {}, source},
+            {{}, "pool=direct", {}, source},
+            {{}, "pool=arena", {}, source}};
+}
+
+// The tests of stream order want a block to be reused while its neighbours live, and no arena's is.
+std::vector<Pair> arena_pairs(Backend backend) {
+    return {{backend, "pool=arena"}, {backend, "pool=arena,memory=pinned"}};
 }
 
 std::vector<Pair> gpu_pairs(Backend backend) {
@@ -70,6 +83,12 @@ std::string name_of(const testing::TestParamInfo<Pair> &info) {
     INSTANTIATE_TEST_SUITE_P(name, EveryGpuPool, testing::ValuesIn(pairs), name_of)
 
 TAKES_THE_HOST_SUITE(Os, host_pairs());
+TAKES_THE_HOST_SUITE(File, every_pool_on(Source::file));
+TAKES_THE_HOST_SUITE(Fixed, every_pool_on(Source::fixed));
+TAKES_THE_GPU_SUITE(FixedOnSimulatedCuda,
+                    std::vector<Pair>({{Backend::simulated_cuda, "pool=heap", {}, Source::fixed}}));
+TAKES_THE_HOST_SUITE(ArenaOnSimulatedCuda, arena_pairs(Backend::simulated_cuda));
+TAKES_THE_HOST_SUITE(ArenaOnRealCuda, arena_pairs(Backend::real_cuda));
 TAKES_THE_GPU_SUITE(SimulatedCuda, gpu_pairs(Backend::simulated_cuda));
 TAKES_THE_GPU_SUITE(SimulatedSharingCuda,
                     std::vector<Pair>({{Backend::simulated_cuda, "pool=heap,shareable=on"}}));

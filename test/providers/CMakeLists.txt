@@ -17,6 +17,8 @@ endforeach()
 # Some of its tests compare the device's free memory before and after.
 set_tests_properties(gpu_pool_test PROPERTIES RUN_SERIAL ON)
 
+cistern_add_test(host_test LIBRARIES cistern::cistern SOURCES host_test.cpp)
+
 add_subdirectory(routes)
 add_subdirectory(hip)
 add_subdirectory(level_zero)

@@ -1,0 +1,255 @@
+#include "pools/arena/arena.hpp"
+
+#include <mutex>
+
+#include "pools/arena/chunk.hpp"
+#include "pools/common/bind.hpp"
+#include "pools/common/list.hpp"
+#include "pools/common/try.hpp"
+
+namespace cistern::arena {
+namespace {
+
+using pools::op;
+
+class Arena {
+public:
+    explicit Arena(const cistern_pool_args &args)
+        : services_{*args.services},
+          owner_{args.owner},
+          info_{*args.provider_info},
+          unit_shift_{info_.kind == CISTERN_MEMORY_HOST ? 4U : 8U},
+          granule_bytes_{std::max({info_.granularity_bytes, info_.alignment_bytes, unit_bytes()})} {
+        const size_t room_bytes =
+            std::min(args.limit_bytes, info_.total_bytes == 0 ? SIZE_MAX : info_.total_bytes);
+        chunk_bytes_ =
+            std::max(granule_bytes_, std::min(std::bit_floor(room_bytes / 16), size_t{2} << 20));
+    }
+
+    void destroy() {
+        const cistern_services &services = services_;
+        trim(0);
+        for (const Chunk *kept : idle_) services.range_remove(kept->range);
+        services.wait_for_queries();
+        while (Chunk *chunk = idle_.pop()) retire(chunk);
+        while (Chunk *chunk = spare_.pop()) kit::destroy(services, chunk);
+        kit::destroy(services, this);
+    }
+
+    cistern_status alloc(void *, size_t size, size_t alignment, void **ptr) {
+        size = kit::align_up(size, unit_bytes());
+        const std::lock_guard lock{lock_};
+        if (current_ != nullptr && is_small(size, alignment))
+            *ptr = current_->take(size, alignment);
+        if (*ptr == nullptr) {
+            if (const cistern_status status = take_in_another(size, alignment, *ptr);
+                status != CISTERN_OK)
+                return refuse(status, size);
+        }
+        ++live_blocks_;
+        live_bytes_ += size;
+        return CISTERN_OK;
+    }
+
+    cistern_status free(void *, const cistern_range *range, void *ptr) {
+        auto *chunk = static_cast<Chunk *>(range->cookie);
+        const std::lock_guard lock{lock_};
+        void *base = nullptr;
+        size_t size = 0;
+        if (chunk->range != range || !chunk->find(ptr, base, size) || base != ptr)
+            return CISTERN_UNKNOWN_POINTER;
+        --live_blocks_;
+        live_bytes_ -= size;
+        chunk->put_back(ptr);
+        if (chunk->is_empty() && chunk != current_) rest(chunk);
+        return CISTERN_OK;
+    }
+
+    void count(size_t *live_blocks, size_t *live_bytes) {
+        const std::lock_guard lock{lock_};
+        *live_blocks = live_blocks_;
+        *live_bytes = live_bytes_;
+    }
+
+    // The newest goes idle first, so the same requests get the same addresses again.
+    cistern_status reset() {
+        const std::lock_guard lock{lock_};
+        for (Chunk *chunk : used_) {
+            chunk->clear();
+            rest(chunk);
+        }
+        current_ = nullptr;
+        live_blocks_ = live_bytes_ = 0;
+        return CISTERN_OK;
+    }
+
+    cistern_status trim(size_t keep_bytes) {
+        const std::lock_guard lock{lock_};
+        return give_back(keep_bytes);
+    }
+
+    void walk(void (*visit)(const cistern_block_record *, void *), void *data) {
+        const std::lock_guard lock{lock_};
+        for (const Chunk *chunk : used_)
+            chunk->walk([&](const cistern_block_record &record) { visit(&record, data); });
+    }
+
+    void pause() { lock_.lock(); }
+    void resume() { lock_.unlock(); }
+
+private:
+    [[nodiscard]] size_t unit_bytes() const { return size_t{1} << unit_shift_; }
+    [[nodiscard]] bool is_small(size_t size, size_t alignment) const {
+        return std::max(size, alignment) <= chunk_bytes_ / 4;
+    }
+
+    void rest(Chunk *chunk) {
+        used_.remove(chunk);
+        idle_.push(chunk);
+    }
+
+    // A large block gets a chunk to itself. A small one gets a short chunk if no whole one fits.
+    cistern_status take_in_another(size_t size, size_t alignment, void *&ptr) {
+        // Drivers pack small allocations together, and round large ones up to their granularity.
+        const size_t least_bytes = size + alignment - std::min(alignment, info_.alignment_bytes);
+        const size_t lone_bytes = kit::align_up(
+            least_bytes, least_bytes > granule_bytes_ / 2 ? granule_bytes_ : info_.alignment_bytes);
+        const bool shares = is_small(size, alignment);
+        const size_t wanted_bytes = shares ? chunk_bytes_ : lone_bytes;
+        Chunk *chunk = idle_.first();
+        while (chunk != nullptr && ((chunk->marks() != nullptr) != shares ||
+                                    chunk->size() - wanted_bytes > wanted_bytes / 2))
+            chunk = chunk->next;
+        if (chunk == nullptr) {
+            cistern_status status = grow(wanted_bytes, shares);
+            if (status == CISTERN_OUT_OF_MEMORY) {
+                CISTERN_TRY(give_back(0));
+                status = grow(wanted_bytes, shares);
+            }
+            if (status == CISTERN_OUT_OF_MEMORY && lone_bytes < wanted_bytes)
+                status = grow(lone_bytes, true);
+            CISTERN_TRY(status);
+            chunk = idle_.first();
+        }
+        idle_.remove(chunk);
+        used_.push(chunk);
+        if (shares) current_ = chunk;
+        ptr = chunk->take(size, alignment);
+        return CISTERN_OK;
+    }
+
+    // Puts a new chunk first among the idle.
+    cistern_status grow(size_t size, bool shares) {
+        Chunk *chunk = spare_.empty() ? kit::create<Chunk>(services_) : spare_.pop();
+        if (chunk == nullptr) return CISTERN_OUT_OF_MEMORY;
+        void *marks =
+            shares ? services_.bookkeeping_alloc(Chunk::marks_bytes(size, unit_shift_)) : nullptr;
+        void *segment = nullptr;
+        cistern_status status =
+            shares && marks == nullptr
+                ? CISTERN_OUT_OF_MEMORY
+                : services_.segment_alloc(owner_, size, CISTERN_SOURCE_ANY, &segment);
+        chunk->open(segment, size, unit_shift_, static_cast<Chunk::Marks *>(marks));
+        if (status == CISTERN_OK) {
+            status = enter(*chunk);
+            if (status != CISTERN_OK) services_.segment_free(owner_, segment, size);
+        }
+        status == CISTERN_OK ? idle_.push(chunk) : retire(chunk);
+        return status;
+    }
+
+    cistern_status enter(Chunk &chunk) {
+        return services_.range_insert(owner_, chunk.segment(), chunk.size(), &chunk, &chunk.range);
+    }
+
+    cistern_status give_back(size_t keep_bytes) {
+        if (current_ != nullptr && current_->is_empty()) rest(std::exchange(current_, nullptr));
+        for (Chunk *chunk : idle_) {
+            if (services_.held_bytes(owner_) <= keep_bytes) break;
+            if (services_.is_pinned(owner_, chunk->segment(), chunk->size()) != 0) continue;
+            services_.range_remove(std::exchange(chunk->range, nullptr));
+            const cistern_status status =
+                services_.segment_free(owner_, chunk->segment(), chunk->size());
+            if (status != CISTERN_OK && enter(*chunk) == CISTERN_OK) return status;
+            idle_.remove(chunk);
+            services_.wait_for_queries();
+            retire(chunk);
+        }
+        return CISTERN_OK;
+    }
+
+    // Records are reused but not freed, so a second free that races a trim finds one that is not
+    // its own.
+    void retire(Chunk *chunk) {
+        if (chunk->marks() != nullptr)
+            services_.bookkeeping_free(chunk->marks(),
+                                       Chunk::marks_bytes(chunk->size(), unit_shift_));
+        spare_.push(chunk);
+    }
+
+    cistern_status refuse(cistern_status status, size_t size) const {
+        return services_.fail(
+            status, "%s: cannot allocate %s: %s live in %zu block%s, which keep %s in use; %s",
+            info_.name, kit::SizeText{size}.c_str(), kit::SizeText{live_bytes_}.c_str(),
+            live_blocks_, live_blocks_ == 1 ? "" : "s",
+            kit::SizeText{services_.held_bytes(owner_)}.c_str(), services_.last_error());
+    }
+
+    const cistern_services &services_;
+    cistern_pool *owner_;
+    const cistern_provider_info &info_;
+    const unsigned unit_shift_;
+    const size_t granule_bytes_;
+    size_t chunk_bytes_;
+
+    kit::Lock lock_;
+    Chunk *current_ = nullptr;  // it is among the used, even when empty
+    pools::List<Chunk> used_;
+    pools::List<Chunk> idle_;
+    pools::List<Chunk> spare_;
+    size_t live_blocks_ = 0;
+    size_t live_bytes_ = 0;
+};
+
+cistern_status create(const cistern_pool_args *args, void **pool) {
+    *pool = kit::create<Arena>(*args->services, *args);
+    return *pool == nullptr ? CISTERN_OUT_OF_MEMORY : CISTERN_OK;
+}
+
+cistern_status query(void *, const cistern_range *range, const void *ptr, void **base,
+                     size_t *size) {
+    return static_cast<const Chunk *>(range->cookie)->find(ptr, *base, *size)
+               ? CISTERN_OK
+               : CISTERN_UNKNOWN_POINTER;
+}
+
+constexpr cistern_pool_quiesce_ops quiesce_ops{sizeof quiesce_ops, op<&Arena::pause>,
+                                               op<&Arena::resume>};
+constexpr cistern_pool_walk_ops walk_ops{sizeof walk_ops, op<&Arena::walk>};
+
+const void *get_group(void *, cistern_pool_group group) {
+    if (group == CISTERN_POOL_GROUP_WALK) return &walk_ops;
+    return group == CISTERN_POOL_GROUP_QUIESCE ? &quiesce_ops : nullptr;
+}
+
+constexpr cistern_pool_ops pool_ops{
+    .struct_size = sizeof(cistern_pool_ops),
+    .options = nullptr,
+    .option_count = 0,
+    .create = create,
+    .destroy = op<&Arena::destroy>,
+    .alloc = op<&Arena::alloc>,
+    .free = op<&Arena::free>,
+    .query = query,
+    .count = op<&Arena::count>,
+    .reset = op<&Arena::reset>,
+    .trim = op<&Arena::trim>,
+    .get_group = get_group,
+};
+
+}  // namespace
+
+constinit const cistern_plugin plugin{sizeof plugin, CISTERN_PLUGIN_ABI_VERSION, "arena", nullptr,
+                                      &pool_ops};
+
+}  // namespace cistern::arena

@@ -1,0 +1,170 @@
+// Taking memory from the kernel, and giving it back.
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+
+#include "providers/os/state.hpp"
+
+namespace cistern::os {
+namespace {
+
+constexpr int private_memory = MAP_PRIVATE | MAP_ANONYMOUS;
+
+// Reservations start on this boundary, so that the kernel can give them transparent huge pages.
+constexpr size_t huge_page_bytes = size_t{2} << 20;
+
+const cistern_services &services_of(void *provider) {
+    return State::from(provider).services;
+}
+
+}  // namespace
+
+size_t system_page_bytes() {
+    return static_cast<size_t>(sysconf(_SC_PAGESIZE));
+}
+
+bool is_over_file_limit(size_t size) {
+    rlimit limit{};
+    return getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur;
+}
+
+cistern_status outcome(void *provider, bool succeeded, const char *action, size_t size) {
+    if (succeeded) return CISTERN_OK;
+    const int error = errno;
+    const bool lacks_descriptors = error == EMFILE || error == ENFILE;
+    return services_of(provider).fail(
+        error == ENOMEM || lacks_descriptors ? CISTERN_OUT_OF_MEMORY : CISTERN_DRIVER_ERROR,
+        "the kernel refused to %s %s: %s%s", action, kit::SizeText{size}.c_str(),
+        ErrorText{error}.c_str(), lacks_descriptors ? "; raise ulimit -n" : "");
+}
+
+cistern_status unreserve(void *provider, void *base, size_t size) {
+    return outcome(provider, munmap(base, size) == 0, "unmap", size);
+}
+
+cistern_status discard(void *provider, void *address, size_t size) {
+    const void *mapped = mmap(address, size, PROT_NONE, private_memory | MAP_FIXED, -1, 0);
+    return outcome(provider, mapped != MAP_FAILED, "discard", size);
+}
+
+cistern_status reserve(void *provider, size_t size, void **base) {
+    const size_t boundary = std::max(huge_page_bytes, State::from(provider).paging.page_bytes);
+    void *mapped = mmap(nullptr, size + boundary, PROT_NONE, private_memory, -1, 0);
+    if (mapped == MAP_FAILED) return outcome(provider, false, "reserve address space for", size);
+    auto *start = static_cast<char *>(mapped);
+    const auto address = reinterpret_cast<uintptr_t>(start);
+    const size_t lead = kit::align_up(address, boundary) - address;
+    if (lead != 0) munmap(start, lead);
+    munmap(start + lead + size, boundary - lead);
+    *base = start + lead;
+    return CISTERN_OK;
+}
+
+// The kernel takes a hint if the addresses are free.
+cistern_status reserve_at(void *provider, void *base, size_t size) {
+    void *mapped = mmap(base, size, PROT_NONE, private_memory, -1, 0);
+    if (mapped == MAP_FAILED) return outcome(provider, false, "reserve address space for", size);
+    if (mapped == base) return CISTERN_OK;
+    munmap(mapped, size);
+    return services_of(provider).fail(CISTERN_BUSY,
+                                      "some of the %s at %p are in use in this process",
+                                      kit::SizeText{size}.c_str(), base);
+}
+
+cistern_status settle(void *provider, void *address, size_t size) {
+    const cistern_status status = State::from(provider).paging.apply(provider, address, size);
+    if (status != CISTERN_OK) discard(provider, address, size);
+    return status;
+}
+
+namespace {
+
+// The kernel sets explicit huge pages aside as they are mapped, so a lack of them shows here.
+cistern_status map_private(void *provider, void *&address, size_t size) {
+    const Paging &paging = State::from(provider).paging;
+    void *mapped = mmap(address, size, PROT_READ | PROT_WRITE,
+                        paging.map_flags() | (address == nullptr ? 0 : MAP_FIXED), -1, 0);
+    if (mapped != MAP_FAILED) address = mapped;
+    if (mapped != MAP_FAILED || errno != ENOMEM || paging.huge != Paging::Huge::reserved)
+        return outcome(provider, mapped != MAP_FAILED, "map", size);
+    return services_of(provider).fail(CISTERN_OUT_OF_MEMORY,
+                                      "the kernel has no %s of free huge pages of %s; raise "
+                                      "nr_hugepages in /sys/kernel/mm/hugepages",
+                                      kit::SizeText{size}.c_str(),
+                                      kit::SizeText{paging.page_bytes}.c_str());
+}
+
+cistern_status map(void *provider, void *address, cistern_page, size_t size) {
+    cistern_status status = CISTERN_OK;
+    if (State::from(provider).paging.huge == Paging::Huge::reserved) {
+        status = map_private(provider, address, size);
+        // The attempt may have taken the reservation away.
+        if (status != CISTERN_OK) discard(provider, address, size);
+    } else {
+        status =
+            outcome(provider, mprotect(address, size, PROT_READ | PROT_WRITE) == 0, "commit", size);
+    }
+    return status == CISTERN_OK ? settle(provider, address, size) : status;
+}
+
+// Private memory has no existence apart from its address: a page is made by mapping it.
+cistern_status create_page(void *, size_t, cistern_page *page) {
+    *page = 0;
+    return CISTERN_OK;
+}
+
+cistern_status release_page(void *, cistern_page, size_t) {
+    return CISTERN_OK;
+}
+
+cistern_status unmap(void *provider, void *address, cistern_page, size_t size) {
+    return discard(provider, address, size);
+}
+
+}  // namespace
+
+cistern_status free(void *provider, void *ptr, size_t size) {
+    State &state = State::from(provider);
+    if (!state.file.is_open())
+        return state.is_shareable ? free_shared(provider, ptr, size)
+                                  : unreserve(provider, ptr, size);
+    state.paging.undo(ptr, size);
+    state.file.extents().put_back(ptr, size);
+    return CISTERN_OK;
+}
+
+cistern_status alloc(void *provider, size_t size, void **ptr) {
+    State &state = State::from(provider);
+    void *base = nullptr;
+    cistern_status status = CISTERN_OK;
+    if (state.file.is_open()) {
+        status = state.file.take(size, &base);
+    } else if (state.is_shareable) {
+        return alloc_shared(provider, size, ptr);
+    } else {
+        // Only a reservation is sure to start on a huge page.
+        if (state.paging.huge == Paging::Huge::transparent) status = reserve(provider, size, &base);
+        if (status == CISTERN_OK) status = map_private(provider, base, size);
+    }
+    if (status == CISTERN_OK) status = state.paging.apply(provider, base, size);
+    if (status == CISTERN_OK) *ptr = base;
+    if (status != CISTERN_OK && base != nullptr) free(provider, base, size);
+    return status;
+}
+
+constinit const cistern_virtual_memory_ops private_virtual_memory{
+    .struct_size = sizeof(cistern_virtual_memory_ops),
+    .reserve = reserve,
+    .unreserve = unreserve,
+    .create_page = create_page,
+    .release_page = release_page,
+    .map = map,
+    .unmap = unmap,
+    .reserve_at = reserve_at,
+};
+
+}  // namespace cistern::os

@@ -1,0 +1,137 @@
+// The providers os and file as the core sees them: their keys, and what they offer.
+#include "providers/os/os.hpp"
+#include "providers/os/state.hpp"
+
+namespace cistern::os {
+namespace {
+
+void destroy(void *provider) {
+    kit::destroy(State::from(provider).services, &State::from(provider));
+}
+
+// Only the provider file has a path, and only os a name for shared memory.
+cistern_status configure(State &state, const cistern_options *options, bool needs_path) {
+    const cistern_services &services = state.services;
+    const char *path = services.option_text(options, "path");
+    const char *name = services.option_text(options, "shm_name");
+    const size_t size = services.option_number(options, "size");
+    if (needs_path && path == nullptr)
+        return services.fail(CISTERN_INVALID_ARGUMENT,
+                             "file needs a file or a folder, as in file,path=/scratch,size=1GiB");
+    if (size != 0 && path == nullptr && name == nullptr)
+        return services.fail(CISTERN_INVALID_ARGUMENT,
+                             "size goes with shm_name; to cap a pool, use limit");
+    const cistern_status status =
+        state.paging.read(services, options, state.is_shareable || name != nullptr);
+    if (status != CISTERN_OK) return status;
+    if (path != nullptr) return state.file.open_path(path, size);
+    return name == nullptr ? CISTERN_OK : state.file.open_shared_memory(name, size);
+}
+
+template <bool IsFile>
+cistern_status create(const cistern_provider_args *args, void **provider) {
+    const cistern_services &services = *args->services;
+    const cistern_provider_setup &setup = *args->setup;
+    const char *name = IsFile ? "file" : "os";
+    if (args->device >= 0)
+        return services.fail(CISTERN_INVALID_ARGUMENT,
+                             "%s has no devices; write it without a number", name);
+    if (setup.context != nullptr || setup.device != nullptr || setup.symbol_count != 0 ||
+        setup.upstream != nullptr)
+        return services.fail(CISTERN_INVALID_ARGUMENT,
+                             "%s takes no context, device, ops table or upstream", name);
+    auto *state =
+        kit::create<State>(services, services, (args->flags & CISTERN_CREATE_SHAREABLE) != 0);
+    if (state == nullptr) return CISTERN_OUT_OF_MEMORY;
+    const cistern_status status = configure(*state, args->options, IsFile);
+    if (status == CISTERN_OK) *provider = state;
+    if (status != CISTERN_OK) destroy(state);
+    return status;
+}
+
+cistern_status describe(void *provider, cistern_provider_info *info) {
+    State &state = State::from(provider);
+    size_t available_bytes = 0;
+    state.services.host_capacity(&info->total_bytes, &available_bytes);
+    info->device_name = "host";
+    info->kind = CISTERN_MEMORY_HOST;
+    info->device = -1;
+    if (state.file.is_open()) {
+        info->total_bytes = state.file.extents().size();
+        info->flags = CISTERN_PROVIDER_SHARED_MAPPING;
+    } else if (state.is_shareable) {
+        info->flags = CISTERN_PROVIDER_SHARED_MAPPING | CISTERN_PROVIDER_ALIASES_PAGES;
+    }
+    info->granularity_bytes = state.paging.page_bytes;
+    info->alignment_bytes =
+        state.paging.huge == Paging::Huge::reserved ? state.paging.page_bytes : system_page_bytes();
+    return CISTERN_OK;
+}
+
+cistern_status get_group(void *provider, cistern_feature feature, const void **ops) {
+    const State &state = State::from(provider);
+    if (feature == CISTERN_FEATURE_VIRTUAL_MEMORY) {
+        if (state.file.is_open())
+            return state.services.fail(CISTERN_UNSUPPORTED,
+                                       "its memory is one file, which is mapped whole");
+        *ops = state.is_shareable ? &shared_virtual_memory : &private_virtual_memory;
+    } else if (feature == CISTERN_FEATURE_SHARING) {
+        *ops = &sharing_ops;
+    } else if (feature == CISTERN_FEATURE_PAGE_SHARING) {
+        *ops = &page_sharing_ops;
+    } else {
+        return state.services.fail(CISTERN_UNSUPPORTED,
+                                   "os is plain host memory, which needs no driver or streams");
+    }
+    return CISTERN_OK;
+}
+
+cistern_status available(void *provider, size_t *available_bytes) {
+    State &state = State::from(provider);
+    size_t total_bytes = 0;
+    if (state.file.is_open()) {
+        *available_bytes = state.file.extents().free_bytes();
+    } else {
+        state.services.host_capacity(&total_bytes, available_bytes);
+    }
+    return CISTERN_OK;
+}
+
+constexpr cistern_option key(const char *name, cistern_option_type type,
+                             const char *choices = nullptr, const char *usual = nullptr) {
+    return {sizeof(cistern_option), name, type, choices, usual};
+}
+
+// Each provider has a run of these: os all but the last, and file the last five.
+constexpr std::array keys{
+    key("huge_pages", CISTERN_OPTION_CHOICE, "system|never|transparent|explicit", "system"),
+    key("huge_page_size", CISTERN_OPTION_SIZE),
+    key("shm_name", CISTERN_OPTION_TEXT),
+    key("memory", CISTERN_OPTION_CHOICE, "host", "host"),
+    key("prefault", CISTERN_OPTION_BOOLEAN, nullptr, "off"),
+    key("lock", CISTERN_OPTION_BOOLEAN, nullptr, "off"),
+    key("size", CISTERN_OPTION_SIZE),
+    key("path", CISTERN_OPTION_TEXT)};
+
+template <bool IsFile>
+constexpr cistern_provider_ops provider_ops{
+    .struct_size = sizeof(cistern_provider_ops),
+    .options = &keys[IsFile ? keys.size() - 5 : 0],
+    .option_count = IsFile ? 5 : keys.size() - 1,
+    .create = create<IsFile>,
+    .destroy = destroy,
+    .describe = describe,
+    .alloc = alloc,
+    .free = free,
+    .get_group = get_group,
+    .available = available,
+};
+
+}  // namespace
+
+constinit const cistern_plugin plugin{sizeof plugin, CISTERN_PLUGIN_ABI_VERSION, "os",
+                                      &provider_ops<false>, nullptr};
+constinit const cistern_plugin file_plugin{sizeof file_plugin, CISTERN_PLUGIN_ABI_VERSION, "file",
+                                           &provider_ops<true>, nullptr};
+
+}  // namespace cistern::os
