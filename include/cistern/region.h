@@ -22,7 +22,7 @@ typedef struct cistern_region_info {
 CISTERN_API cistern_status cistern_region_query(const void *ptr, cistern_region_info *info);
 
 typedef enum cistern_region_event {
-    CISTERN_REGION_MAPPED = 1,    /* no block is in it yet */
+    CISTERN_REGION_MAPPED = 1,    /* but for a resume, no block is in it yet */
     CISTERN_REGION_UNMAPPING = 2, /* it is still there, and goes on return; a move starts so too */
     CISTERN_REGION_FORCE_32_BITS = 0x7fffffff
 } cistern_region_event;

@@ -94,6 +94,12 @@ public:
             chunk->walk([&](const cistern_block_record &record) { visit(&record, data); });
     }
 
+    int32_t keep_alignment(const cistern_range *range, void *, size_t alignment) {
+        const std::lock_guard lock{lock_};
+        static_cast<Chunk *>(range->cookie)->note_alignment(alignment);
+        return 1;
+    }
+
     void pause() { lock_.lock(); }
     void resume() { lock_.unlock(); }
 
@@ -225,7 +231,8 @@ cistern_status query(void *, const cistern_range *range, const void *ptr, void *
 
 constexpr cistern_pool_quiesce_ops quiesce_ops{sizeof quiesce_ops, op<&Arena::pause>,
                                                op<&Arena::resume>};
-constexpr cistern_pool_walk_ops walk_ops{sizeof walk_ops, op<&Arena::walk>};
+constexpr cistern_pool_walk_ops walk_ops{sizeof walk_ops, op<&Arena::walk>,
+                                         op<&Arena::keep_alignment>};
 
 const void *get_group(void *, cistern_pool_group group) {
     if (group == CISTERN_POOL_GROUP_WALK) return &walk_ops;

@@ -38,7 +38,7 @@ public:
         const size_t start = kit::align_up(base_ + top_, alignment) - base_;
         if (start > size_ || size > size_ - start) return nullptr;
         top_ = start + size;
-        largest_alignment_ = std::max(largest_alignment_, alignment);
+        note_alignment(alignment);
         ++live_count_;
         if (marks_ == nullptr) {
             lone_start_ = start;
@@ -49,6 +49,11 @@ public:
             set(&Marks::live, start, true);
         }
         return reinterpret_cast<void *>(base_ + start);
+    }
+
+    // A walk gives each block as much of the largest as its address has.
+    void note_alignment(size_t alignment) {
+        largest_alignment_ = std::max(largest_alignment_, alignment);
     }
 
     // For a live block's start.
@@ -84,7 +89,7 @@ public:
     template <typename Visit>
     void walk(Visit visit) const {
         const auto report = [&](size_t start) {
-            cistern_block_record record{sizeof record, nullptr, 0, 0, 0, 0};
+            cistern_block_record record{sizeof record, nullptr, 0, 0, 0, 0, 0};
             if (!find(reinterpret_cast<void *>(base_ + start), record.base, record.size)) return;
             record.alignment = size_t{1} << std::countr_zero((base_ + start) | largest_alignment_);
             visit(record);
