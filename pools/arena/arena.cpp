@@ -18,8 +18,9 @@ public:
         : services_{*args.services},
           owner_{args.owner},
           info_{*args.provider_info},
-          unit_shift_{info_.kind == CISTERN_MEMORY_HOST ? 4U : 8U},
-          granule_bytes_{std::max({info_.granularity_bytes, info_.alignment_bytes, unit_bytes()})} {
+          unit_shift_{static_cast<unsigned>(std::min(info_.kind == CISTERN_MEMORY_HOST ? 4 : 8,
+                                                     std::countr_zero(info_.alignment_bytes)))},
+          granule_bytes_{std::max(info_.granularity_bytes, info_.alignment_bytes)} {
         const size_t room_bytes =
             std::min(args.limit_bytes, info_.total_bytes == 0 ? SIZE_MAX : info_.total_bytes);
         chunk_bytes_ =
@@ -39,8 +40,8 @@ public:
     cistern_status alloc(void *, size_t size, size_t alignment, void **ptr) {
         size = kit::align_up(size, unit_bytes());
         const std::lock_guard lock{lock_};
-        if (current_ != nullptr && is_small(size, alignment))
-            *ptr = current_->take(size, alignment);
+        *ptr = current_ != nullptr && is_small(size, alignment) ? current_->take(size, alignment)
+                                                                : nullptr;
         if (*ptr == nullptr) {
             if (const cistern_status status = take_in_another(size, alignment, *ptr);
                 status != CISTERN_OK)
@@ -114,6 +115,10 @@ private:
         idle_.push(chunk);
     }
 
+    void rest_current_if_empty() {
+        if (current_ != nullptr && current_->is_empty()) rest(std::exchange(current_, nullptr));
+    }
+
     // A large block gets a chunk to itself. A small one gets a short chunk if no whole one fits.
     cistern_status take_in_another(size_t size, size_t alignment, void *&ptr) {
         // Drivers pack small allocations together, and round large ones up to their granularity.
@@ -139,7 +144,10 @@ private:
         }
         idle_.remove(chunk);
         used_.push(chunk);
-        if (shares) current_ = chunk;
+        if (shares) {
+            rest_current_if_empty();
+            current_ = chunk;
+        }
         ptr = chunk->take(size, alignment);
         return CISTERN_OK;
     }
@@ -169,7 +177,7 @@ private:
     }
 
     cistern_status give_back(size_t keep_bytes) {
-        if (current_ != nullptr && current_->is_empty()) rest(std::exchange(current_, nullptr));
+        rest_current_if_empty();
         for (Chunk *chunk : idle_) {
             if (services_.held_bytes(owner_) <= keep_bytes) break;
             if (services_.is_pinned(owner_, chunk->segment(), chunk->size()) != 0) continue;

@@ -59,11 +59,6 @@ cistern_status MappedFile::map(const char *name, size_t size) {
     if (size == 0)
         return services_.fail(CISTERN_INVALID_ARGUMENT,
                               "\"%s\" needs a size of at least one page, as in size=1GiB", name);
-    // Two pools would hand out the same bytes.
-    if (flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
-        return services_.fail(CISTERN_BUSY,
-                              "another pool has \"%s\"; share its blocks with cistern_ipc_export",
-                              name);
     if (is_over_file_limit(size))
         return services_.fail(CISTERN_IO_ERROR,
                               "\"%s\" would pass the limit on files; raise ulimit -f", name);
@@ -78,6 +73,11 @@ cistern_status MappedFile::map(const char *name, size_t size) {
 }
 
 cistern_status MappedFile::take(size_t size, void **ptr) {
+    // Two providers would hand out the same bytes. Not earlier, since opening a named pool again
+    // makes a second one for a moment.
+    if (flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+        return services_.fail(
+            CISTERN_BUSY, "another pool has the file; share its blocks with cistern_ipc_export");
     void *part = nullptr;
     if (const cistern_status status = extents_.take(size, &part); status != CISTERN_OK)
         return status;

@@ -142,9 +142,12 @@ TEST_F(File, KeepsItsContentsAndItsLengthWhenItIsOpenedAgain) {
 }
 
 TEST_F(File, ServesOnePoolAtATimeAndOthersThroughHandles) {
-    const OpenPool pool{spec(",size=8M,shareable")};
-    EXPECT_FAILS(try_open(spec()), CISTERN_BUSY, {"another pool"});
+    const OpenPool pool{spec(",size=8M,shareable,name=file")};
     pool.alloc(3 * mib);
+    EXPECT_EQ(OpenPool{spec(",size=8M,shareable,name=file")}.get(), pool.get());
+    void *refused = nullptr;
+    EXPECT_FAILS(cistern_alloc(OpenPool{spec()}.get(), 1, 0, &refused), CISTERN_BUSY,
+                 {"another pool"});
     char *block = pool.alloc_painted(3 * mib, 1);
     cistern_ipc_handle handle{};
     require(cistern_ipc_export(block + 100, &handle));
@@ -220,6 +223,7 @@ TEST(Fixed, LetsABlockOfOnePoolBackAnother) {
         const Cargo cargo{inner, 20, mib};
         EXPECT_TRUE(cargo.is_whole_in(inner));
         EXPECT_EQ(outer.stats().live_blocks, 1U);
+        EXPECT_FAILS(cistern_pool_suspend(outer.get(), nullptr), CISTERN_BUSY, {"another pool"});
     }
     EXPECT_EQ(block_at(block + 5).pool, outer.get());
     EXPECT_OK(cistern_free(block));
@@ -240,6 +244,15 @@ TEST(Arena, BumpsAndAfterAResetGivesTheSameAddressesAgain) {
     EXPECT_FALSE(is_live(blocks[1]));
     EXPECT_EQ(fill(), blocks);
     EXPECT_EQ(pool.stats().held_bytes, held);
+}
+
+TEST(Arena, GivesBackAChunkThatWasCutShortOnceItIsOutgrown) {
+    const OpenPool pool{"os,pool=arena,limit=1M"};
+    char *large = pool.alloc(mib - 4 * kib);
+    char *small = pool.alloc(1);
+    free_all({small, large, pool.alloc(100)});
+    require(cistern_free(pool.alloc(8 * kib)));
+    EXPECT_EQ(pool.held_after_trim(), 0U);
 }
 
 TEST(Arena, MigratesWithEachBlocksAlignment) {
