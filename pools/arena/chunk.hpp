@@ -64,8 +64,8 @@ public:
 
     void clear() {
         for (size_t word = 0; marks_ != nullptr && word <= (top_ >> unit_shift_) / 64; ++word) {
-            marks_[word].live.store(0, std::memory_order_relaxed);
-            marks_[word].edges.store(0, std::memory_order_relaxed);
+            marks_[word].live.store(0, std::memory_order_release);
+            marks_[word].edges.store(0, std::memory_order_release);
         }
         lone_size_ = 0;
         top_ = live_count_ = largest_alignment_ = 0;
@@ -78,9 +78,11 @@ public:
         size = lone_size_;
         if (marks_ != nullptr) {
             const size_t first = edge_at_or_before(offset >> unit_shift_);
-            if ((marks_[first / 64].live >> first % 64 & 1) == 0) return false;
+            if (!is_live(first)) return false;
             start = first << unit_shift_;
             size = (edge_after(first) - first) << unit_shift_;
+            // A free that has cleared its end meanwhile has cleared this before.
+            if (!is_live(first)) return false;
         }
         base = reinterpret_cast<void *>(base_ + start);
         return offset - start < size;
@@ -112,6 +114,10 @@ private:
         word.store(value ? before | bit : before & ~bit, std::memory_order_release);
     }
 
+    [[nodiscard]] bool is_live(size_t unit) const {
+        return (marks_[unit / 64].live >> unit % 64 & 1) != 0;
+    }
+
     [[nodiscard]] size_t edge_at_or_before(size_t unit) const {
         size_t word = unit / 64;
         uint64_t edges = marks_[word].edges & (~uint64_t{0} >> (63 - unit % 64));
@@ -119,13 +125,13 @@ private:
         return word * 64 + std::bit_width(edges | 1) - 1;
     }
 
-    // The segment's end if there is none, as when a free races the look-up.
+    // The same unit if there is none, as when a free races the look-up.
     [[nodiscard]] size_t edge_after(size_t unit) const {
         const size_t end = size_ >> unit_shift_;
         size_t word = unit / 64;
         uint64_t edges = marks_[word].edges & (~uint64_t{1} << unit % 64);
         while (edges == 0 && word != end / 64) edges = marks_[++word].edges;
-        return edges == 0 ? end : word * 64 + static_cast<size_t>(std::countr_zero(edges));
+        return edges == 0 ? unit : word * 64 + static_cast<size_t>(std::countr_zero(edges));
     }
 
     uintptr_t base_ = 0;

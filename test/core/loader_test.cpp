@@ -170,7 +170,8 @@ TEST_F(Loader, ListsEachProviderOnceInOrderWithTheBrokenOnes) {
     std::ofstream(first / "libcistern_notes.txt") << "text";
     std::ofstream(first / "libunrelated.so") << "text";
     with_path(both(), [] {
-        EXPECT_EQ(listed_providers(), (std::vector<std::string>{"broken", "os", "plain"}));
+        EXPECT_EQ(listed_providers(),
+                  (std::vector<std::string>{"broken", "file", "fixed", "os", "plain"}));
     });
 }
 

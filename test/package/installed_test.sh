@@ -28,6 +28,12 @@ echo "== CMake"
 "$CMAKE" --build with_cmake
 run_consumers with_cmake "$libraries"
 
+if command -v mpicxx >/dev/null; then
+    echo "== the MPI examples"
+    "$CMAKE" -S "$SOURCE/examples/mpi" -B with_mpi -DCMAKE_PREFIX_PATH="$prefix"
+    "$CMAKE" --build with_mpi --target mpi_all_reduce
+fi
+
 echo "== pkg-config"
 export PKG_CONFIG_PATH=$libraries/pkgconfig
 [[ "cistern $(pkg-config --modversion cistern)" == "$version" ]] || fail "the versions differ"

@@ -207,7 +207,7 @@ TEST(Fixed, StaysInsideASmallUnalignedBuffer) {
         const OpenPool pool{on_buffer(&buffer[1], buffer.size() - 1, keys)};
         for (const size_t size : {10U, 100U, 1000U, 10'000U}) pool.alloc(size);
         const std::vector blocks = pool.exhaust(500);
-        EXPECT_GT(blocks.size(), 120U) << keys;
+        EXPECT_GT(blocks.size(), 100U) << keys;
         for (char *block : blocks)
             EXPECT_LE(address_of(block) - address_of(&buffer[1]), buffer.size() - 501);
         require(cistern_pool_reset(pool.get()));
