@@ -39,3 +39,10 @@ cistern_add_objects(cistern_inner
   ${core} ${sharing} ${migration} ${platform} ${providers} ${pools} ${heap})
 cistern_add_library(cistern ALIAS cistern VERSION_SCRIPT libcistern.map
   SOURCES ${exporting} $<TARGET_OBJECTS:cistern_inner>)
+
+# Reading these takes most of the time that one of its sources compiles in.
+foreach(target cistern_inner cistern cistern_static)
+  target_precompile_headers(${target} PRIVATE
+    <algorithm> <array> <atomic> <chrono> <functional> <list> <map> <memory> <mutex> <optional>
+    <string> <thread> <unordered_map> <vector>)
+endforeach()
