@@ -58,7 +58,7 @@ public:
 
     // For a live block's start.
     void put_back(const void *block) {
-        if (--live_count_ == 0) return clear();
+        if (marks_ == nullptr || --live_count_ == 0) return clear();
         set(&Marks::live, reinterpret_cast<uintptr_t>(block) - base_, false);
     }
 

@@ -17,6 +17,7 @@ struct Block {
 
     [[nodiscard]] bool exists() const { return slot.slab != nullptr || span != nullptr; }
     [[nodiscard]] size_t size() const {
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the block exists
         return span != nullptr ? span->size : slot.slab->block_bytes;
     }
 

@@ -118,6 +118,7 @@ cistern_status Heap::free_block(const Caller &caller, const Block &block) {
         large_.note_gone(size);
         return CISTERN_OK;
     }
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the block exists
     Slab &slab = *block.slot.slab;
     if (slab.state(block.slot.index) != SlotState::live || slab.lane != &lane)
         return park(caller, block);

@@ -131,12 +131,9 @@ cistern_status Heap::place_first(Records blocks, Span *&last, size_t &placed) {
 // span starts as any span in use, or null. Where the addresses are not the pool's yet, it reserves
 // them together with those of the later blocks that are near.
 cistern_status Heap::take_at(uintptr_t base, const Request &request, Records later, Span *&span) {
-    const auto own_range = [this](uintptr_t address) {
-        Range *range = backing_.ranges().first();
-        while (range != nullptr && !range->contains(address)) range = range->next;
-        return range;
-    };
-    if (own_range(base) == nullptr) {
+    const Range *range = backing_.ranges().first();
+    while (range != nullptr && !range->contains(base)) range = range->next;
+    if (range == nullptr) {
         constexpr size_t near_bytes = size_t{1} << 30;
         uintptr_t end = base + request.size;
         for (const cistern_block_record *block : later) {
@@ -148,8 +145,8 @@ cistern_status Heap::take_at(uintptr_t base, const Request &request, Records lat
         const uintptr_t start = kit::align_down(base, environment_.step_bytes);
         CISTERN_TRY(
             backing_.reserve_at(start, kit::align_up(end, environment_.step_bytes) - start));
+        range = backing_.ranges().first();
     }
-    const Range *range = own_range(base);
     const Taker taker{lanes_.host(), nullptr, false};
     Backing::Plan plan{
         place_at(span != nullptr && span->range == range ? span : range->first_span, base), 0};

@@ -28,7 +28,7 @@ void store(cistern_pool &pool, Blocks blocks, const Options &options) {
     Progress progress{&pool, contents == "drop" ? 0 : image_bytes(blocks)};
     const Crew crew{pool.provider.get(), nullptr, options.threads(), progress};
     Backup &backup = Backup::of(pool);
-    if (contents == "host") backup.store_on_host(std::move(blocks), crew);
+    if (contents == "host") return backup.store_on_host(std::move(blocks), crew);
     if (contents == "file") backup.store_in_folder(std::move(blocks), options.text("folder"), crew);
 }
 

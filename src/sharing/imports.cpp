@@ -219,10 +219,9 @@ void *Imports::open_block(Import &import, const Handle &handle) {
 Imports::Import &Imports::adopt(ImportList &fresh, const ExporterFiles &files) {
     Import &import = fresh.front();
     const ShareFacts &share = import.share;
-    std::unique_ptr<Peer> met;
-    if (link_to(share.endpoint) == nullptr)
-        met = std::make_unique<Peer>(share.endpoint, files.table);
-    Seat &seat = met != nullptr ? met->seat : link_to(share.endpoint)->seat;
+    Peer *&peer = link_to(share.endpoint);
+    auto met = peer != nullptr ? nullptr : std::make_unique<Peer>(share.endpoint, files.table);
+    Seat &seat = peer != nullptr ? peer->seat : met->seat;
     cistern_pool *owner = core::owner_of_guests();
     // The word is taken for good only once nothing can fail.
     seat.remove_word(seat.add_word());
@@ -235,8 +234,7 @@ Imports::Import &Imports::adopt(ImportList &fresh, const ExporterFiles &files) {
         if (status != CISTERN_OK) by_secret_.erase(entry);
         check(status);
     }
-    Peer *&peer = link_to(share.endpoint);
-    if (met != nullptr) peer = met.release();
+    if (peer == nullptr) peer = met.release();
     import.peer = peer;
     import.word = seat.add_word();
     ++peer->imports;

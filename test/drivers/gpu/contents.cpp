@@ -59,9 +59,8 @@ void Contents::move_to(std::shared_ptr<uint8_t> shared) {
 }
 
 // A sanitizer would check it byte by byte.
-[[gnu::no_sanitize("address", "thread", "undefined")]] void Contents::flip(uint8_t *dst,
-                                                                           const uint8_t *src,
-                                                                           size_t size) {
+__attribute__((no_sanitize("address", "thread", "undefined"))) void Contents::flip(
+    uint8_t *dst, const uint8_t *src, size_t size) {
     for (size_t index = 0; index < size; ++index) dst[index] = src[index] ^ unwritten;
 }
 
