@@ -71,6 +71,8 @@ typedef struct cistern_provider_info {
 #define CISTERN_PROVIDER_ALIASES_PAGES UINT64_C(8)
 /* It was made with the key shareable, so all its memory can be exported. The core sets this. */
 #define CISTERN_PROVIDER_SHAREABLE UINT64_C(16)
+/* It can wait for all work in a context without spoiling a capture there. */
+#define CISTERN_PROVIDER_GENTLE_FENCE UINT64_C(32)
 
 /* What a provider may offer beyond plain allocation. */
 typedef enum cistern_feature {

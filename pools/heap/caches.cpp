@@ -33,6 +33,7 @@ LaneCache *Caches::add_lane(ThreadCache &thread, uint64_t key, void *stream, Lan
     if (cache == nullptr) return nullptr;
     cache->key = key;
     cache->is_eager = lane.timeline.kind() == Timeline::Kind::eager;
+    cache->may_skip = lane.timeline.may_skip();
     cache->has_reused_id = lane.has_reused_id;
     if (!cache->is_eager) cache->trusted_stream = stream;
     thread.by_key.set(key, cache);
@@ -181,6 +182,7 @@ void Caches::drain(ThreadCache &thread, LaneCache &cache, Claims claims) {
     if (&cache == &thread.host) {
         for (Kept &kept : thread.kept) evict(thread, kept);
     }
+    cache.frees = 0;
     for (Bin &bin : cache.bins) flush(thread, bin, bin.size());
     for (Slab *&slab : cache.claimed) {
         if (slab != nullptr && (claims == Claims::dropped || slab->free_count == slab->slot_count))

@@ -55,7 +55,9 @@ inline cistern_status Heap::free_for(Caller caller, const cistern_range *range, 
     } else if (const Slot slot = plain_slot(range->cookie, ptr); slot.slab != nullptr) {
         LaneCache *cache = ready_cache(*thread, caller.has_stream, caller.key, caller.stream);
         const bool may_put = cache != nullptr && cache->is_for(slot);
-        const cistern_status status = may_put ? record_if_eager(*cache) : CISTERN_OK;
+        const bool skips = may_put && cache->skips_record();
+        if (skips) cache->lane->timeline.skip_record();
+        const cistern_status status = may_put && !skips ? record_if_eager(*cache) : CISTERN_OK;
         const bool is_done = status != CISTERN_OK || (may_put && thread->put(*cache, ptr, slot));
         thread->leave();
         if (is_done) return status;

@@ -100,6 +100,7 @@ struct Taker {
     // The handle is at hand now, which it was not when the blocks recorded on it were freed.
     cistern_status pay_owed_record() const {
         Timeline &timeline = lane.timeline;
+        if (timeline.may_skip()) timeline.tag_of_frees();
         const bool owes = timeline.kind() == Timeline::Kind::eager && timeline.owes_record();
         return owes ? timeline.record(stream) : CISTERN_OK;
     }

@@ -45,8 +45,13 @@ cistern_status Lanes::open(const cistern_stream_info &info, void *stream, Lane *
         !environment_.checks_streams &&
         (info.flags & (CISTERN_STREAM_PER_THREAD | CISTERN_STREAM_EXCLUSIVE)) == 0;
     lane->has_reused_id = !is_declared && (info.flags & CISTERN_STREAM_ID_REUSED) != 0;
+    // An idle limit must be met without waiting.
+    const bool may_skip = (environment_.info.flags & CISTERN_PROVIDER_GENTLE_FENCE) != 0 &&
+                          lets_lanes_skip_ && !lane->has_reused_id &&
+                          environment_.idle_limit_bytes == SIZE_MAX;
     CISTERN_TRY(lane->timeline.open(
-        lane->is_permanent || is_declared ? Timeline::Kind::lazy : Timeline::Kind::eager, stream));
+        lane->is_permanent || is_declared ? Timeline::Kind::lazy : Timeline::Kind::eager, stream,
+        may_skip));
     lane->stream_id = info.id;
     by_id_.set(info.id, lane);
     lane->timeline.hold_off(is_holding_off_);
@@ -99,11 +104,16 @@ bool Lanes::is_unused(const Lane &lane) {
            lane.recorded_uses == 0 && lane.timeline.recorded() == lane.recorded_at_sweep;
 }
 
+// Streams that vanish with a record skipped strand their slabs, so once a few have, no more may.
 void Lanes::finish_sweep() {
+    constexpr size_t most_stranded_lanes = 8;
+    size_t stranded_lanes = 0;
     for (Lane *lane : all_) {
+        if (is_unused(*lane) && lane->timeline.may_skip()) ++stranded_lanes;
         lane->was_looked_up = false;
         lane->recorded_at_sweep = lane->timeline.recorded();
     }
+    lets_lanes_skip_ = stranded_lanes < most_stranded_lanes;
     next_sweep_count_ = by_id_.size() + std::max(least_sweep_step, by_id_.size() / 2);
 }
 

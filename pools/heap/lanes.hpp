@@ -65,6 +65,7 @@ private:
     HashMap<Lane> by_id_;
     uint64_t unowned_id_ = UINT64_MAX;  // counts down, far from any stream's
     bool is_holding_off_ = false;
+    bool lets_lanes_skip_ = true;
     size_t next_sweep_count_ = least_sweep_step;
 };
 

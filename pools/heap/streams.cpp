@@ -52,6 +52,7 @@ void Heap::sweep_lanes(const ThreadCache *self) {
     for (Lane *lane : lanes_.all()) {
         Timeline &timeline = lane->timeline;
         if (!Lanes::is_unused(*lane)) continue;
+        timeline.tag_of_frees();
         if (timeline.owes_record() && (!may_fence || timeline.record_everywhere() != CISTERN_OK))
             continue;
         caches_.remove_lane(*lane);

@@ -51,6 +51,8 @@ struct LaneCache {
     uint64_t key = 0;  // the stream's id if streams are checked, else its handle
     bool is_eager = false;
     bool has_reused_id = false;
+    bool may_skip = false;
+    uint32_t frees = 0;  // since it was last drained
     LaneCache *previous = nullptr;
     LaneCache *next = nullptr;
     std::array<Bin, class_count> bins{};
@@ -58,6 +60,14 @@ struct LaneCache {
 
     [[nodiscard]] bool is_for(Slot slot) const {
         return slot.slab != nullptr && slot.slab->lane.load(std::memory_order_relaxed) == lane;
+    }
+
+    // For each block that it is about to take. A stream that is gone after a few frees leaves
+    // nothing owed, and a busy one still records now and then.
+    bool skips_record() {
+        constexpr uint32_t first_recorded = 64;
+        constexpr uint32_t period = 1024;
+        return may_skip && ++frees > first_recorded && frees % period != 0;
     }
 };
 

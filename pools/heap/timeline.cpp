@@ -7,7 +7,7 @@
 
 namespace cistern::heap {
 
-cistern_status Timeline::open(Kind kind, void *stream) {
+cistern_status Timeline::open(Kind kind, void *stream, bool may_skip) {
     const std::lock_guard lock{lock_};
     // An event is made for its stream, whose handle record_everywhere does not have.
     if (kind == Kind::eager && fence(0).event == nullptr) {
@@ -15,6 +15,7 @@ cistern_status Timeline::open(Kind kind, void *stream) {
                                                        &fence(0).event));
     }
     kind_ = kind;
+    may_skip_ = may_skip;
     stream_ = kind == Kind::lazy ? stream : nullptr;
     return CISTERN_OK;
 }
@@ -47,8 +48,16 @@ void Timeline::destroy_events() {
 Tag Timeline::tag_of_queued_work() {
     // A record that another thread has begun may be ahead of the work, so it must finish first.
     const std::lock_guard lock{lock_};
-    latest_ = std::max(latest_, recorded() + (kind_ == Kind::closed ? 0 : 1));
+    latest_ = std::max(latest_, kind_ == Kind::closed ? recorded() : next_tag());
     return latest_;
+}
+
+Tag Timeline::tag_of_skipping_frees() {
+    const std::lock_guard lock{lock_};
+    if (has_skipped_ && has_skipped_.exchange(false)) skipped_ = next_tag();
+    const Tag tag = std::max(recorded(), skipped_);
+    latest_ = std::max(latest_, tag);
+    return tag;
 }
 
 // record is given the fence to use, whose event may be null.
@@ -56,8 +65,13 @@ template <typename Record>
 cistern_status Timeline::add_fence(Record record) {
     const bool is_new = count_ == 0 || (newest_is_awaited_ && count_ < fences_.size());
     Fence &target = fence(is_new ? count_ : count_ - 1);
-    CISTERN_TRY(record(target));
-    target.tag = recorded() + 1;
+    // A free that skips from here on may come after the event.
+    const bool had_skipped = has_skipped_ && has_skipped_.exchange(false);
+    if (const cistern_status status = record(target); status != CISTERN_OK) {
+        if (had_skipped) has_skipped_ = true;
+        return status;
+    }
+    target.tag = next_tag();
     recorded_.store(target.tag, std::memory_order_relaxed);
     if (is_new) {
         ++count_;
@@ -89,7 +103,7 @@ cistern_status Timeline::record_everywhere() {
     existing_fence();
     return add_fence([&](const Fence &target) {
         return environment_.streams->record_event_everywhere(environment_.stream_provider,
-                                                             target.event);
+                                                             target.event, 0);
     });
 }
 
@@ -156,6 +170,7 @@ cistern_status Timeline::wait(kit::Lock &heap_lock, bool may_fence_context) {
     if (needs_fence) {
         const std::lock_guard lock{lock_};
         event = existing_fence().event;
+        fenced_ = tag;
     } else {
         CISTERN_TRY(event_for(tag, event));
     }
@@ -163,7 +178,8 @@ cistern_status Timeline::wait(kit::Lock &heap_lock, bool may_fence_context) {
     fencers_ += needs_fence ? 1 : 0;
     heap_lock.unlock();
     cistern_status status =
-        needs_fence ? ops.record_event_everywhere(environment_.stream_provider, event) : CISTERN_OK;
+        needs_fence ? ops.record_event_everywhere(environment_.stream_provider, event, 1)
+                    : CISTERN_OK;
     if (status == CISTERN_OK) status = ops.synchronize_event(environment_.stream_provider, event);
     heap_lock.lock();
     --waiters_;

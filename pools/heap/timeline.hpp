@@ -4,7 +4,8 @@
 // for the Nth event recorded on the stream, so a tag can be given out before its event exists.
 // Where the stream's handle is known to stay valid, the event is recorded only if someone else
 // wants the memory, and one then serves every free so far. Any other stream may be destroyed at any
-// moment, so each of its frees records at once.
+// moment, so its frees record at once. Threads contend for that in the driver, so a stream that
+// keeps freeing into a thread's cache may skip it, and then owes a record too.
 #pragma once
 
 #include <algorithm>
@@ -16,7 +17,7 @@
 
 namespace cistern::heap {
 
-// record may be called from any thread at any time. All else needs the heap's lock.
+// record and skip_record may be called from any thread at any time. All else needs the heap's lock.
 class Timeline {
 public:
     enum class Kind : uint8_t {
@@ -29,7 +30,7 @@ public:
     explicit Timeline(const Environment &environment) : environment_{environment} {}
 
     // Tags go on from where they were, so those of the stream before stay passed.
-    cistern_status open(Kind kind, void *stream);
+    cistern_status open(Kind kind, void *stream, bool may_skip = false);
 
     void open_captured();
     void release_captured();
@@ -46,6 +47,7 @@ public:
     void destroy_events();
 
     [[nodiscard]] Kind kind() const { return kind_; }
+    [[nodiscard]] bool may_skip() const { return kind_ == Kind::eager && may_skip_; }
     [[nodiscard]] Tag recorded() const { return recorded_.load(std::memory_order_relaxed); }
     [[nodiscard]] bool has_passed(Tag tag) const { return tag <= passed_; }
     [[nodiscard]] bool has_all_passed() const { return has_passed(latest_); }
@@ -56,8 +58,10 @@ public:
     [[nodiscard]] bool can_fence(Tag tag) const { return can_record() || tag <= recorded(); }
 
     // Memory that a poll has asked after must not be merged with what is freed later, or on a busy
-    // stream it would never be seen to pass.
+    // stream it would never be seen to pass. Nor must a skipped record hold up what has its own.
     [[nodiscard]] bool can_merge(Tag one, Tag other) const {
+        if (may_skip() && can_fence(one) != can_fence(other)) [[unlikely]]
+            return false;
         return one == other || std::min(one, other) >= first_unpolled_ ||
                has_passed(std::max(one, other));
     }
@@ -67,6 +71,7 @@ public:
 
     // The tag for what was freed on the stream so far.
     Tag tag_of_frees() {
+        if (may_skip()) return tag_of_skipping_frees();
         const Tag tag = recorded() + (kind_ == Kind::lazy || kind_ == Kind::captured ? 1 : 0);
         if (tag > latest_) latest_ = tag;
         return tag;
@@ -77,6 +82,11 @@ public:
 
     // stream is the caller's handle for this stream.
     cistern_status record(void *stream);
+
+    // In place of record, for a free that goes no further than a thread's cache.
+    void skip_record() {
+        if (!has_skipped_) has_skipped_ = true;
+    }
 
     // Records what an eager stream owes without its handle. See record_event_everywhere.
     cistern_status record_everywhere();
@@ -103,6 +113,9 @@ private:
 
     [[nodiscard]] bool can_record() const { return kind_ == Kind::lazy && !is_held_off_; }
 
+    [[nodiscard]] Tag next_tag() const { return std::max(recorded(), fenced_) + 1; }
+    Tag tag_of_skipping_frees();
+
     template <typename Record>
     cistern_status add_fence(Record record);
     cistern_status event_for(Tag tag, void *&event);
@@ -113,6 +126,7 @@ private:
     const Environment &environment_;
     Kind kind_ = Kind::closed;
     bool is_held_off_ = false;
+    bool may_skip_ = false;
     void *stream_ = nullptr;  // only a lazy timeline keeps it
     Tag passed_ = 0;
     Tag latest_ = 0;  // the highest tag given out
@@ -124,6 +138,9 @@ private:
     // again, until a poll finds it pending: from then on it must be left to pass.
     kit::Lock lock_;
     std::atomic<Tag> recorded_{0};
+    std::atomic<bool> has_skipped_{false};  // since the last record or tag
+    Tag skipped_ = 0;                       // the tag that was last given out for that
+    Tag fenced_ = 0;  // a fence over the context has begun for it, so later work needs a later one
     std::array<Fence, 4> fences_{};
     size_t first_ = 0;
     size_t count_ = 0;

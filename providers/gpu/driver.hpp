@@ -25,7 +25,8 @@ struct DeviceFacts {
     const char *no_virtual_memory = nullptr;  // why, if it is not for lack of it
     bool shares_pages = false;
     bool dma_buf = false;
-    bool aliases_pages = false;  // see CISTERN_PROVIDER_ALIASES_PAGES
+    bool aliases_pages = false;    // see CISTERN_PROVIDER_ALIASES_PAGES
+    bool unpinning_waits = false;  // for all work in the context, and it spoils no capture
 };
 
 using Uuid = std::array<unsigned char, 16>;

@@ -230,6 +230,7 @@ void Provider::describe(cistern_provider_info &info) const noexcept {
     info.alignment_bytes = vendor_.alignment_bytes;
     info.flags = (facts_.integrated ? CISTERN_PROVIDER_INTEGRATED : 0) |
                  (facts_.managed_migrates ? CISTERN_PROVIDER_MANAGED_MIGRATES : 0) |
+                 (facts_.unpinning_waits ? CISTERN_PROVIDER_GENTLE_FENCE : 0) |
                  (facts_.aliases_pages ? CISTERN_PROVIDER_ALIASES_PAGES : 0);
 }
 

@@ -58,6 +58,8 @@ public:
                (kind_ == CISTERN_MEMORY_MANAGED && facts_.integrated);
     }
 
+    [[nodiscard]] bool waits_by_unpinning() const noexcept { return facts_.unpinning_waits; }
+
     // An address that tells one driver from another.
     [[nodiscard]] auto driver_identity() const noexcept { return driver_.table().front()->address; }
     // Call it once the driver is known to be running.

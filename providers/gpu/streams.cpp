@@ -1,4 +1,6 @@
 // The stream group.
+#include <sys/mman.h>
+
 #include <cistern/plugin/kit.hpp>
 #include "providers/gpu/ops.hpp"
 #include "providers/gpu/provider.hpp"
@@ -147,11 +149,26 @@ cistern_status record_event(void *provider, void *event, void *stream) noexcept 
     });
 }
 
-cistern_status record_event_everywhere(void *provider, void *event) noexcept {
+// A driver cannot tell which work uses a pinned page, so it unpins one only once all has run.
+Result wait_by_unpinning(Driver &driver) noexcept {
+    void *page = mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (page == MAP_FAILED) return because(Outcome::out_of_memory, "the host has no page to spare");
+    const Result pinned = driver.pin(page, 1);
+    const Result result = pinned.then([&] {
+        const Result first = driver.unpin(page);
+        return first ? first : driver.unpin(page);
+    });
+    if (result || !pinned) munmap(page, 1);
+    return result;
+}
+
+cistern_status record_event_everywhere(void *provider, void *event, int32_t may_wait) noexcept {
     Provider &self = Provider::from(provider);
     Driver &driver = self.driver();
     return run_on_event(self, "record an event behind all work", event, [&](void *handle) {
         return self.relaxed([&] {
+            if (may_wait != 0 && self.waits_by_unpinning() && wait_by_unpinning(driver))
+                return Result{};
             const Result recorded = driver.record_context(handle, Event::from(event).context);
             // Once the context is idle, the event's last record has passed too.
             return recorded.outcome == Outcome::unsupported ? driver.synchronize_context()

@@ -56,7 +56,8 @@ cistern_status RecordedStreams::wait_between(const cistern_provider &provider, u
         lock.unlock();
 
         const cistern_stream_ops &ops = provider.streams;
-        cistern_status status = ops.record_event_everywhere(provider.streams.state, entry->second);
+        cistern_status status =
+            ops.record_event_everywhere(provider.streams.state, entry->second, 1);
         if (status == CISTERN_OK)
             status = ops.synchronize_event(provider.streams.state, entry->second);
         if (status == CISTERN_OK) status = ops.destroy_event(provider.streams.state, entry->second);

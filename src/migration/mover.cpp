@@ -96,7 +96,7 @@ void Mover::wait_for_context() {
     if (!is_present(ops)) return;
     void *event = nullptr;
     check(ops.create_event(ops.state, stream(), &event));
-    cistern_status status = ops.record_event_everywhere(ops.state, event);
+    cistern_status status = ops.record_event_everywhere(ops.state, event, 1);
     if (status == CISTERN_OK) status = ops.synchronize_event(ops.state, event);
     core::insist("an event is left over", [&] { return ops.destroy_event(ops.state, event); });
     check(status);

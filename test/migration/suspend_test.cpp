@@ -351,7 +351,7 @@ std::vector<Pair> simulated_gpus(const simulated::Profile &profile = {}) {
 }
 
 const std::vector<Pair> real_gpus{{Backend::real_cuda, "pool=heap"},
-                                  {Backend::hip_over_cuda, "pool=heap,virtual_memory=on"},
+                                  {Backend::hip_over_cuda, "pool=heap"},
                                   {Backend::real_hip, "pool=heap,virtual_memory=on"},
                                   {Backend::real_level_zero, "pool=heap"}};
 

@@ -5,7 +5,8 @@ add_dependencies(pools_test cistern_cuda)
 cistern_add_test(footprint_test LIBRARIES cistern::cistern cistern_test_gpu SOURCES
   move_test.cpp pressure_test.cpp ../conformance/fixture.cpp)
 
-cistern_add_test(capture_test LIBRARIES cistern::cistern cistern_test_gpu SOURCES capture_test.cpp)
+cistern_add_test(capture_test LIBRARIES cistern::cistern cistern_test_gpu SOURCES
+  busy_stream_test.cpp capture_test.cpp)
 
 cistern_add_test(heap_parts_test SOURCES heap_parts_test.cpp)
 target_include_directories(heap_parts_test PRIVATE ${PROJECT_SOURCE_DIR}/include)

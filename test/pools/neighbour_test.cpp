@@ -36,7 +36,6 @@ TEST_F(Neighbours, ATrimThatWaitsInTheDriversFreeHoldsUpNoOtherThread) {
 }
 
 TEST_F(Neighbours, ATrimThatWaitsForTheWholeContextHoldsUpNoOtherThread) {
-    gpu = open_gpu(Backend::simulated_cuda, {.context_events = false});
     const OpenPool pool(gpu->spec());
     void *recorded = gpu->create_stream();
     char *block = pool.alloc(32 * mib);
@@ -44,7 +43,7 @@ TEST_F(Neighbours, ATrimThatWaitsForTheWholeContextHoldsUpNoOtherThread) {
     ASSERT_OK(cistern_free(block));
     const auto stall = gpu->stall(recorded, 5s);
     expect_pool_usable_during(pool, *stall,
-                              [&] { return gpu->simulation()->calls("cuCtxSynchronize") != 0; });
+                              [&] { return gpu->simulation()->calls("cuMemHostUnregister") != 0; });
 }
 
 TEST_F(Neighbours, StreamsThatComeAndGoSpoilNoCapture) {

@@ -77,7 +77,7 @@ TEST_P(Ops, RecordsEverywhereBehindADestroyedStream) {
         const auto stall = gpu->stall(stream, std::chrono::milliseconds(30));
         gpu->queue_write(block, 6, kib, stream);
         gpu->destroy_stream(stream);
-        EXPECT_EQ(provider.streams->record_event_everywhere(provider.self, event), CISTERN_OK);
+        EXPECT_EQ(provider.streams->record_event_everywhere(provider.self, event, 0), CISTERN_OK);
         EXPECT_EQ(provider.streams->synchronize_event(provider.self, event), CISTERN_OK);
         EXPECT_EQ(gpu->read(block, kib), Bytes(kib, 6));
         EXPECT_EQ(provider.streams->destroy_event(provider.self, event), CISTERN_OK);

@@ -64,8 +64,9 @@ typedef struct cistern_stream_ops {
     cistern_status (*destroy_event)(void *provider, void *event);
     cistern_status (*record_event)(void *provider, void *event, void *stream);
     /* Puts the event behind all work queued so far in its stream's context, on destroyed streams
-     * too. It may wait for that work and spoil captures, so it is a last resort. */
-    cistern_status (*record_event_everywhere)(void *provider, void *event);
+     * too. It may wait for that work and spoil captures, so it is a last resort. may_wait is not 0
+     * if the caller is about to wait for the event: see CISTERN_PROVIDER_GENTLE_FENCE. */
+    cistern_status (*record_event_everywhere)(void *provider, void *event, int32_t may_wait);
     cistern_status (*query_event)(void *provider, void *event);
     cistern_status (*synchronize_event)(void *provider, void *event);
     /* Work queued on stream from now on waits for the event's latest record. The host does not. */

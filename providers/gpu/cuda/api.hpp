@@ -50,6 +50,7 @@ enum class DeviceAttribute : unsigned {
     integrated = 18,
     managed_memory = 83,
     concurrent_managed_access = 89,
+    registration = 99,
     virtual_memory = 102,
     page_descriptors = 103,
     rdma_pages = 110,

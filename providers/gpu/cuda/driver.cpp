@@ -34,6 +34,7 @@ public:
         const auto name_bytes = static_cast<int>(facts.name.size() - 1);
         location_.id = device;
         bool rdma = false;
+        bool registers = false;
         const Result result =
             cuDeviceGet(&device_, device)
                 .then([&] { return cuDeviceGetName(facts.name.data(), name_bytes, device_); })
@@ -47,7 +48,9 @@ public:
                 })
                 .then([&] { return has(DeviceAttribute::page_descriptors, facts.shares_pages); })
                 .then([&] { return has(DeviceAttribute::dma_buf, facts.dma_buf); })
+                .then([&] { return has(DeviceAttribute::registration, registers); })
                 .then([&] { return has(DeviceAttribute::rdma_pages, rdma); });
+        facts.unpinning_waits = registers && first_missing(entries, Need::registration) == nullptr;
         facts.shares_pages = has_page_descriptors_ = facts.shares_pages && facts.virtual_memory;
         facts.managed_migrates = facts.concurrent_managed_access && !facts.integrated;
         facts.aliases_pages = facts.virtual_memory;

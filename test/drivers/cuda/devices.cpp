@@ -18,6 +18,8 @@ bool has(const simulated::Profile &profile, DeviceAttribute attribute) {
             return profile.virtual_memory;
         case DeviceAttribute::page_descriptors:
             return profile.page_descriptors;
+        case DeviceAttribute::registration:
+            return true;
         case DeviceAttribute::dma_buf:
             return profile.dma_buf;
         case DeviceAttribute::rdma_pages:
