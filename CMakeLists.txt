@@ -19,6 +19,8 @@ include(cmake/Libraries.cmake)
 
 add_subdirectory(src/core)
 add_subdirectory(providers/gpu)
+add_subdirectory(providers/numa)
+add_subdirectory(pools/jemalloc)
 
 # A parent project gets the libraries and nothing else.
 if(NOT PROJECT_IS_TOP_LEVEL)
@@ -27,6 +29,7 @@ endif()
 
 get_property(cistern_libraries GLOBAL PROPERTY CISTERN_LIBRARIES)
 add_subdirectory(src/cli)
+add_subdirectory(src/malloc)
 include(cmake/Install.cmake)
 
 if(BUILD_TESTING)

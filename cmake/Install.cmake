@@ -22,6 +22,7 @@ foreach(library ${cistern_libraries})
   # A plugin does not link the core, but the program that registers it does.
   set(pc_requires cistern)
   list(REMOVE_ITEM pc_requires ${library})
+  get_property(pc_own_libraries TARGET ${library} PROPERTY CISTERN_PRIVATE_LIBRARIES)
   configure_file(cmake/library.pc.in ${package_build_folder}/${library}.pc @ONLY)
   install(FILES ${package_build_folder}/${library}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 endforeach()

@@ -55,9 +55,18 @@ function(cistern_add_library name)
   # Every release keeps the ABI, so the soname never changes.
   set_target_properties(${name} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
   set_property(GLOBAL APPEND PROPERTY CISTERN_LIBRARIES ${name})
-  set(script ${CMAKE_CURRENT_SOURCE_DIR}/${arg_VERSION_SCRIPT})
+  get_filename_component(script ${arg_VERSION_SCRIPT} ABSOLUTE)
   target_compile_definitions(${name} PRIVATE CISTERN_BUILDING_SHARED)
   target_link_options(${name} PRIVATE
     LINKER:--version-script=${script} LINKER:-z,nodelete LINKER:-Bsymbolic-functions)
   set_property(TARGET ${name} PROPERTY LINK_DEPENDS ${script})
+endfunction()
+
+# Builds the plugin of that name from the sources that follow it.
+function(cistern_add_plugin name)
+  cistern_add_library(cistern_${name} ALIAS ${name}
+    VERSION_SCRIPT ${PROJECT_SOURCE_DIR}/cmake/plugin.map SOURCES ${ARGN})
+  # A plugin is found by its plain file name, and carries its ABI's version inside.
+  set_property(TARGET cistern_${name} PROPERTY VERSION)
+  set_property(TARGET cistern_${name} PROPERTY SOVERSION)
 endfunction()

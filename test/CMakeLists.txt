@@ -29,6 +29,7 @@ function(cistern_add_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 600)
 endfunction()
 
-foreach(folder drivers support core pools providers conformance sharing migration guest cli package)
+foreach(folder drivers support core pools providers conformance jemalloc sharing migration guest cli
+    malloc package)
   add_subdirectory(${folder})
 endforeach()

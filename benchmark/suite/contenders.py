@@ -41,9 +41,13 @@ UMF = "peers/umf_benchmark"
 # Kernels take seconds for each trace, so among the peers only the tight ones get them.
 WITHOUT_KERNELS = "(?!created|pending)"
 
+# With it, the jemalloc pool can open the same library as the contender "jemalloc".
+STATIC_TLS = {"GLIBC_TUNABLES": "glibc.rtld.optional_static_tls=4096"}
+
 CONTENDERS = {
     "host": [
         Contender("cistern", "Cistern", CISTERN, "os", ""),
+        Contender("pool-jemalloc", "Cistern, pool=jemalloc", CISTERN, "os,pool=jemalloc", "", STATIC_TLS),
         preloaded("glibc", "glibc", "libc.so.6"),
         preloaded("jemalloc", "jemalloc", "libjemalloc.so.2"),
         preloaded("mimalloc", "mimalloc", "libmimalloc.so.2", "mi_"),

@@ -124,6 +124,12 @@ def host_calls(results: Results) -> Iterator[Target]:
     title, best = fastest(results, peers, rows)
     yield at_most(work, f"time / the best peer's{title}", ratio(own, best), 1.5)
     yield at_least(work, *faster(results, "cistern", umf, rows, "UMF's best pool"), 2)
+    work = "The jemalloc pool"
+    own = results.geometric_mean("pool-jemalloc", rows)
+    direct = results.geometric_mean("jemalloc", rows)
+    yield at_most(work, "time / that of jemalloc's own malloc and free", ratio(own, direct), 2)
+    name = "UMF's jemalloc pool"
+    yield at_least(work, *faster(results, "pool-jemalloc", ["umf-jemalloc"], rows, name), 3)
 
 
 def query(results: Results) -> Iterator[Target]:

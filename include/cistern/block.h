@@ -41,6 +41,11 @@ CISTERN_API cistern_status cistern_free(void *ptr);
  * faults. */
 CISTERN_API cistern_status cistern_query(const void *ptr, cistern_block_info *info);
 
+/* The pool whose addresses include ptr, in a live block or not; NULL for any other address, an
+ * imported one too. It is for a free that must tell Cistern's blocks from another allocator's, and
+ * is as safe as cistern_query. */
+CISTERN_API cistern_pool *cistern_pool_of(const void *ptr);
+
 CISTERN_END_DECLARATIONS
 
 #endif

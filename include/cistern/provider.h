@@ -59,6 +59,7 @@ typedef struct cistern_provider_info {
     size_t granularity_bytes; /* the unit in which memory really comes and goes; a power of two */
     size_t alignment_bytes;   /* what every allocation from it is aligned to; a power of two */
     uint64_t flags;
+    const char *pci_address; /* as "0000:3b:00.0"; empty if it is unknown, or there is none */
 } cistern_provider_info;
 
 /* In flags: a forked child shares the memory with its parent, instead of getting a copy. */

@@ -5,6 +5,7 @@
 #include "pools/arena/chunk.hpp"
 #include "pools/common/bind.hpp"
 #include "pools/common/list.hpp"
+#include "pools/common/sizing.hpp"
 #include "pools/common/try.hpp"
 
 namespace cistern::arena {
@@ -20,12 +21,9 @@ public:
           info_{*args.provider_info},
           unit_shift_{static_cast<unsigned>(std::min(info_.kind == CISTERN_MEMORY_HOST ? 4 : 8,
                                                      std::countr_zero(info_.alignment_bytes)))},
-          granule_bytes_{std::max(info_.granularity_bytes, info_.alignment_bytes)} {
-        const size_t room_bytes =
-            std::min(args.limit_bytes, info_.total_bytes == 0 ? SIZE_MAX : info_.total_bytes);
-        chunk_bytes_ =
-            std::max(granule_bytes_, std::min(std::bit_floor(room_bytes / 16), size_t{2} << 20));
-    }
+          chunk_bytes_{pools::share_of(pools::room_of(args), 16,
+                                       std::max(info_.granularity_bytes, info_.alignment_bytes),
+                                       size_t{2} << 20)} {}
 
     void destroy() {
         const cistern_services &services = services_;
@@ -121,10 +119,7 @@ private:
 
     // A large block gets a chunk to itself. A small one gets a short chunk if no whole one fits.
     cistern_status take_in_another(size_t size, size_t alignment, void *&ptr) {
-        // Drivers pack small allocations together, and round large ones up to their granularity.
-        const size_t least_bytes = size + alignment - std::min(alignment, info_.alignment_bytes);
-        const size_t lone_bytes = kit::align_up(
-            least_bytes, least_bytes > granule_bytes_ / 2 ? granule_bytes_ : info_.alignment_bytes);
+        const size_t lone_bytes = pools::segment_bytes_for(info_, size, alignment);
         const bool shares = is_small(size, alignment);
         const size_t wanted_bytes = shares ? chunk_bytes_ : lone_bytes;
         Chunk *chunk = idle_.first();
@@ -213,8 +208,7 @@ private:
     cistern_pool *owner_;
     const cistern_provider_info &info_;
     const unsigned unit_shift_;
-    const size_t granule_bytes_;
-    size_t chunk_bytes_;
+    const size_t chunk_bytes_;
 
     kit::Lock lock_;
     Chunk *current_ = nullptr;  // it is among the used, even when empty

@@ -6,6 +6,7 @@
 
 #include "pools/common/bind.hpp"
 #include "pools/common/list.hpp"
+#include "pools/common/sizing.hpp"
 #include "pools/common/try.hpp"
 
 namespace cistern::direct {
@@ -123,14 +124,8 @@ private:
     }
 
     cistern_status back(Block &block, size_t size, size_t alignment) {
-        const size_t slack = alignment - std::min(alignment, info_.alignment_bytes);
-        // Drivers pack small allocations together, and round large ones up to their granularity.
-        // An importer would see all that is packed with a block.
-        const bool packed = size + slack <= info_.granularity_bytes / 2 &&
-                            (info_.flags & CISTERN_PROVIDER_SHAREABLE) == 0;
-        const size_t unit = std::max(info_.alignment_bytes, packed ? 1 : info_.granularity_bytes);
         block.alignment = alignment;
-        block.segment_bytes = kit::align_up(size + slack, unit);
+        block.segment_bytes = pools::segment_bytes_for(info_, size, alignment);
         CISTERN_TRY(services_.segment_alloc(owner_, block.segment_bytes, CISTERN_SOURCE_ANY,
                                             &block.segment));
         const auto start = reinterpret_cast<uintptr_t>(block.segment);

@@ -198,19 +198,11 @@ void Caches::drain(Claims claims) {
 }
 
 void Caches::stop(const ThreadCache *self) {
-    bool has_others = false;
-    for (ThreadCache *thread : threads_) {
-        if (thread == self) continue;
-        thread->stop();
-        has_others = true;
-    }
-    if (!has_others) return;
-    if (environment_.services.fence_threads != nullptr) environment_.services.fence_threads();
-    for (const ThreadCache *thread : threads_) thread->wait_until_left();
+    ThreadCache::stop(environment_.services, threads_, self);
 }
 
 void Caches::restart() {
-    for (ThreadCache *thread : threads_) thread->restart();
+    ThreadCache::restart(threads_);
 }
 
 void Caches::count(size_t &blocks, size_t &bytes) const {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string_view>
 
+#include "pools/common/sizing.hpp"
 #include "pools/heap/size_class.hpp"
 
 namespace cistern::heap {
@@ -12,10 +13,7 @@ constexpr size_t kibibyte = 1024;
 constexpr size_t mebibyte = kibibyte * kibibyte;
 constexpr size_t gibibyte = kibibyte * mebibyte;
 
-// A power of two near limit / parts, so that pages and caches shrink to fit a small limit.
-size_t share_of(size_t limit, size_t parts, size_t least, size_t most) {
-    return std::max(least, std::min(std::bit_floor(limit / parts), most));
-}
+using pools::share_of;
 
 }  // namespace
 

@@ -5,6 +5,7 @@
 // no atomic instruction. Another thread needs the heap's lock and StoppedCaches.
 #pragma once
 
+#include "pools/common/thread_gate.hpp"
 #include "pools/heap/block_index.hpp"
 #include "pools/heap/hash_map.hpp"
 #include "pools/heap/lane.hpp"
@@ -71,40 +72,16 @@ struct LaneCache {
     }
 };
 
-class alignas(64) ThreadCache {
+class alignas(64) ThreadCache : public pools::ThreadGate {
 public:
     ThreadCache(const Environment &environment, Lane &host_lane)
-        : open_gate_{environment.services.fence_threads != nullptr ? Gate::open
-                                                                   : Gate::open_with_fence},
-          gate_{open_gate_},
+        : ThreadGate{environment.services},
           cell_bytes{environment.cell_bytes()},
           by_key{environment.services} {
         recent.fill(&host);
         host.lane = &host_lane;
         lanes.push(&host);
     }
-
-    // False if the cache is stopped: take the heap's lock instead.
-    bool enter() { return enter_quickly() || enter_with_fence(); }
-
-    // It may also fail where enter would not.
-    bool enter_quickly() {
-        is_busy_.store(true, std::memory_order_release);
-        std::atomic_signal_fence(std::memory_order_seq_cst);
-        if (gate_.load(std::memory_order_acquire) == Gate::open) [[likely]]
-            return true;
-        leave();
-        return false;
-    }
-
-    void leave() { is_busy_.store(false, std::memory_order_release); }
-
-    // The stopper fences every thread between stop and wait_until_left.
-    void stop() { gate_ = Gate::stopped; }
-    void wait_until_left() const {
-        kit::wait_until([this] { return !is_busy_; });
-    }
-    void restart() { gate_.store(open_gate_, std::memory_order_release); }
 
     // The cache that was last found for this stream or one that hashes alike; at first the host's.
     LaneCache *&recent_for(const void *stream) {
@@ -182,19 +159,6 @@ public:
 
 private:
     static constexpr unsigned recent_bits = 9;
-
-    enum class Gate : uint8_t { open, open_with_fence, stopped };
-
-    [[gnu::noinline]] bool enter_with_fence() {
-        is_busy_.exchange(true);
-        if (gate_ != Gate::stopped) return true;
-        leave();
-        return false;
-    }
-
-    const Gate open_gate_;
-    std::atomic<Gate> gate_;
-    std::atomic<bool> is_busy_{false};
 
 public:
     const size_t cell_bytes;

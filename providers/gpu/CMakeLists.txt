@@ -4,11 +4,7 @@ cistern_add_objects(cistern_gpu
   streams.cpp transfers.cpp unified.cpp virtual_memory.cpp)
 
 function(cistern_add_vendor name)
-  cistern_add_library(cistern_${name} ALIAS ${name} VERSION_SCRIPT exports.map
-    SOURCES ${ARGN} $<TARGET_OBJECTS:cistern_gpu>)
-  # A plugin is found by its plain file name, and carries its ABI's version inside.
-  set_property(TARGET cistern_${name} PROPERTY VERSION)
-  set_property(TARGET cistern_${name} PROPERTY SOVERSION)
+  cistern_add_plugin(${name} ${ARGN} $<TARGET_OBJECTS:cistern_gpu>)
 endfunction()
 
 cistern_add_vendor(cuda cuda/driver.cpp)

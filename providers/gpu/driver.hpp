@@ -5,6 +5,7 @@
 #include <cistern/plugin/plugin.h>
 
 #include <array>
+#include <cstdio>
 
 #include "providers/gpu/function.hpp"
 #include "providers/gpu/options.hpp"
@@ -16,6 +17,7 @@ inline constexpr Result no_user_objects{Outcome::unsupported, 0,
 
 struct DeviceFacts {
     std::array<char, 256> name{};
+    std::array<char, CISTERN_PCI_ADDRESS_BYTES> pci_address{};
     size_t total_bytes = 0;
     bool integrated = false;
     bool managed_memory = false;
@@ -27,6 +29,26 @@ struct DeviceFacts {
     bool dma_buf = false;
     bool aliases_pages = false;    // see CISTERN_PROVIDER_ALIASES_PAGES
     bool unpinning_waits = false;  // for all work in the context, and it spoils no capture
+
+    void set_pci_address(unsigned domain, unsigned bus, unsigned device,
+                         unsigned function) noexcept {
+        (void)std::snprintf(pci_address.data(), pci_address.size(), "%04x:%02x:%02x.%x", domain,
+                            bus & 0xff, device & 0xff, function & 0xf);
+    }
+
+    // For the vendors whose attributes give it. ask(attribute, value) is their call.
+    template <typename Attribute, typename Ask>
+    Result ask_pci_address(Ask ask) noexcept {
+        std::array<int, 3> parts{};
+        const Result result = ask(Attribute::pci_domain, parts[0])
+                                  .then([&] { return ask(Attribute::pci_bus, parts[1]); })
+                                  .then([&] { return ask(Attribute::pci_device, parts[2]); });
+        if (result) {
+            set_pci_address(static_cast<unsigned>(parts[0]), static_cast<unsigned>(parts[1]),
+                            static_cast<unsigned>(parts[2]), 0);
+        }
+        return result.outcome == Outcome::invalid ? Result{} : result;
+    }
 };
 
 using Uuid = std::array<unsigned char, 16>;

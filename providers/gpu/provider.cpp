@@ -218,6 +218,7 @@ cistern_status Provider::supports(cistern_feature feature) const noexcept {
 void Provider::describe(cistern_provider_info &info) const noexcept {
     const bool on_host = kind_ == CISTERN_MEMORY_PINNED;
     info.device_name = facts_.name.data();
+    info.pci_address = facts_.pci_address.data();
     info.driver_path = library_.path();
     info.driver_route = library_.route();
     info.kind = kind_;

@@ -31,7 +31,7 @@ constexpr Named<cistern_feature> features[] = {{CISTERN_FEATURE_VIRTUAL_MEMORY, 
                                                {CISTERN_FEATURE_DMA_BUF, "dma_buf"}};
 
 // Cistern's own plugins are listed even when their files are absent, so that the user learns why.
-constexpr const char *shipped_plugins[] = {"cuda", "hip", "level_zero"};
+constexpr const char *shipped_plugins[] = {"cuda", "hip", "level_zero", "numa"};
 
 std::optional<std::string> reason(cistern_status status) {
     if (status == CISTERN_OK) return std::nullopt;
@@ -97,7 +97,7 @@ ProviderSurvey survey_provider(const std::string &name) {
     const cistern_provider_info info = describe(first.provider.get());
     provider.driver_route = info.driver_route;
     provider.driver_path = info.driver_path;
-    if (info.device < 0 || info.device_count <= 0) {
+    if (info.device_count <= 0) {
         provider.devices.push_back(survey_device(name));
         return provider;
     }

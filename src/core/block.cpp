@@ -223,6 +223,13 @@ using namespace cistern::core;
     return query_by_ops(ptr, info);
 }
 
+cistern_pool *cistern_pool_of(const void *ptr) {
+    const QueryScope scope;
+    const MappedRange *found = find_range(ptr);
+    const PoolMode mode = found == nullptr ? PoolMode::closed : found->owner->mode.load();
+    return mode == PoolMode::closed || mode == PoolMode::guests ? nullptr : found->owner;
+}
+
 cistern_status cistern_alloc_zeroed(cistern_pool *pool, size_t size, size_t alignment, void **ptr) {
     cistern_status status = cistern_alloc(pool, size, alignment, ptr);
     if (status != CISTERN_OK || size == 0) return status;

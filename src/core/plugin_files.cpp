@@ -11,6 +11,11 @@ namespace {
 
 constexpr std::string_view prefix = "cistern_";
 
+// Cistern's own libraries that are named like a plugin and are none.
+bool is_other_library(std::string_view name) {
+    return name == "malloc" || name == "fortran";
+}
+
 std::string file_of(const std::string &name) {
     return platform::library_file(std::string{prefix} + name);
 }
@@ -34,6 +39,7 @@ std::vector<std::string> folders() {
 }  // namespace
 
 const cistern_plugin *load_plugin_file(const std::string &name) {
+    if (is_other_library(name)) return nullptr;
     for (std::string &path : folders()) {
         path.append("/").append(file_of(name));
         if (!platform::file_exists(path)) continue;
@@ -54,7 +60,8 @@ std::vector<std::string> plugin_file_names() {
     std::vector<std::string> names;
     for (const std::string &folder : folders()) {
         for (const std::string &library : platform::libraries_in(folder)) {
-            if (library.starts_with(prefix) && is_identifier(library)) {
+            if (library.starts_with(prefix) && is_identifier(library) &&
+                !is_other_library(library.substr(prefix.size()))) {
                 names.push_back(library.substr(prefix.size()));
             }
         }

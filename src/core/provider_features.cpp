@@ -57,6 +57,7 @@ void read_info(cistern_provider &provider) {
     if (info.alignment_bytes == 0) info.alignment_bytes = alignof(std::max_align_t);
     if (info.granularity_bytes == 0) info.granularity_bytes = info.alignment_bytes;
     if (info.device_name == nullptr) info.device_name = "";
+    if (info.pci_address == nullptr) info.pci_address = "";
     if (info.driver_path == nullptr) info.driver_path = "";
     if (info.kind < CISTERN_MEMORY_HOST || info.kind > CISTERN_MEMORY_MANAGED ||
         !std::has_single_bit(info.alignment_bytes) ||

@@ -1,5 +1,8 @@
 #include "src/core/runtime.hpp"
 
+#include <algorithm>
+
+#include "src/core/error.hpp"
 #include "src/core/locks.hpp"
 #include "src/core/open_pools.hpp"
 #include "src/core/pressure.hpp"
@@ -18,13 +21,18 @@ constexpr std::array inner_locks{&locks::exports, &locks::imports,     &locks::n
 
 constinit std::atomic<bool> pinned{false};
 
+// The handlers may be registered several times, and then the newest of each does the work.
+constinit thread_local unsigned fork_depth = 0;
+
 void before_fork() {
+    if (fork_depth++ != 0) return;
     locks::pools.lock();
     pause_pools();
     for (kit::Lock *lock : inner_locks) lock->lock();
 }
 
 void after_fork() {
+    if (--fork_depth != 0) return;
     for (kit::Lock *lock : inner_locks) lock->unlock();
     resume_pools();
     locks::pools.unlock();
@@ -32,6 +40,7 @@ void after_fork() {
 
 void after_fork_in_child() {
     after_fork();
+    if (fork_depth != 0) return;
     mark_inherited_providers();
     mark_inherited_pools();
     if (sharing_fork_hook != nullptr) sharing_fork_hook();
@@ -49,6 +58,17 @@ void start_runtime() {
         start_threads(detach_thread);
         platform::on_fork(before_fork, after_fork, after_fork_in_child);
     });
+}
+
+cistern_status precede_fork_handlers(const void *library) {
+    static constinit std::array<std::atomic<const void *>, 16> preceded{};
+    if (std::find(preceded.begin(), preceded.end(), library) != preceded.end()) return CISTERN_OK;
+    if (!platform::on_fork(before_fork, after_fork, after_fork_in_child))
+        return fail(CISTERN_OUT_OF_MEMORY, "the host has no memory for a fork handler");
+    for (std::atomic<const void *> &place : preceded) {
+        if (const void *none = nullptr; place.compare_exchange_strong(none, library)) break;
+    }
+    return CISTERN_OK;
 }
 
 }  // namespace cistern::core

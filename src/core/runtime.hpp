@@ -1,10 +1,14 @@
 #pragma once
 
+#include <cistern/status.h>
+
 namespace cistern::core {
 
 // Installs the thread-exit and fork hooks. Loading the library does nothing, so each call that can
 // be a program's first, and that takes a lock, makes this one before.
 void start_runtime();
+
+cistern_status precede_fork_handlers(const void *library);
 
 // Called in a forked child, even if no pool is open: one may have been closing. Guarded by
 // locks::exports.

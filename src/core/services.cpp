@@ -6,6 +6,7 @@
 #include "src/core/log.hpp"
 #include "src/core/options.hpp"
 #include "src/core/pool.hpp"
+#include "src/core/runtime.hpp"
 #include "src/platform/capacity.hpp"
 #include "src/platform/process.hpp"
 
@@ -21,6 +22,22 @@ void host_capacity(size_t *total_bytes, size_t *available_bytes) {
 cistern_status insert_with_kind(cistern_pool *owner, void *base, size_t size, void *cookie,
                                 const cistern_range **range) {
     return range_insert(owner, kind_at(*owner->provider, base), base, size, cookie, range);
+}
+
+cistern_status locate_device(const char *spec, char *address) {
+    cistern_provider *created = nullptr;
+    const cistern_status status = cistern_provider_create(spec, nullptr, &created);
+    if (status != CISTERN_OK) return status;
+    const ProviderReference provider{created};
+    (void)std::snprintf(address, CISTERN_PCI_ADDRESS_BYTES, "%s", provider->info.pci_address);
+    if (*address != '\0') return CISTERN_OK;
+    return fail(CISTERN_UNSUPPORTED, "%s has no PCI address that it can tell", provider->info.name);
+}
+
+const cistern_range *range_find(const cistern_pool *owner, const void *ptr) {
+    const MappedRange *found = find_range(ptr);
+    while (found != nullptr && found->owner != owner) found = found->outer;
+    return found == nullptr ? nullptr : &found->range;
 }
 
 int is_pinned(const cistern_pool *owner, const void *base, size_t size) {
@@ -39,6 +56,7 @@ constexpr cistern_services make_services(void (*fence_threads)()) {
         .bookkeeping_alloc = bookkeeping_alloc,
         .bookkeeping_free = bookkeeping_free,
         .host_capacity = host_capacity,
+        .locate_device = locate_device,
         .segment_alloc = segment_alloc,
         .segment_free = segment_free,
         .page_create = page_create,
@@ -49,8 +67,10 @@ constexpr cistern_services make_services(void (*fence_threads)()) {
         .count_moved_page = [](cistern_pool *owner) { ++owner->moved_pages; },
         .range_insert = insert_with_kind,
         .range_remove = range_remove,
+        .range_find = range_find,
         .wait_for_queries = wait_for_queries,
         .fence_threads = fence_threads,
+        .precede_fork_handlers = precede_fork_handlers,
     };
 }
 

@@ -7,6 +7,8 @@
 #include <map>
 #include <sstream>
 
+#include "test/support/optional_parts.hpp"
+
 namespace cistern::test {
 namespace {
 
@@ -45,6 +47,9 @@ void EveryPool::SetUp() {
         if (!gpu->traits().default_stream) stand_in_stream = gpu->create_stream();
     }
     kind = kind_asked_for(GetParam());
+    if (GetParam().source == Source::numa && !has_numa()) GTEST_SKIP() << cistern_last_error();
+    if (GetParam().keys.starts_with("pool=jemalloc") && !has_jemalloc())
+        GTEST_SKIP() << cistern_last_error();
     pool.emplace(spec());
 }
 
@@ -61,6 +66,7 @@ std::string EveryPool::spec(const std::string &more_keys) const {
     const std::string size = ",size=" + std::to_string(room_bytes) + ",";
     if (GetParam().source == Source::file)
         return "file,path=" + std::filesystem::temp_directory_path().string() + size + keys;
+    if (GetParam().source == Source::numa) return "numa," + keys;
     if (GetParam().source == Source::fixed) {
         std::ostringstream text;
         text << "fixed,address=" << new_buffer(room_bytes) << size << keys;

@@ -9,8 +9,9 @@
 
 namespace cistern::test {
 
-// Where the memory comes from: the backend's provider or os, a buffer of such memory, or a file.
-enum class Source { own, fixed, file };
+// Where the memory comes from: the backend's provider or os, a buffer of such memory, a file, or
+// the provider numa.
+enum class Source { own, fixed, file, numa };
 
 struct Pair {
     std::optional<Backend> backend;  // none for the host

@@ -24,6 +24,23 @@ std::vector<Pair> arena_pairs(Backend backend) {
     return {{backend, "pool=arena"}, {backend, "pool=arena,memory=pinned"}};
 }
 
+std::vector<Pair> jemalloc_pairs(Backend backend) {
+    return {{backend, "pool=jemalloc"},
+            {backend, "pool=jemalloc,memory=pinned"},
+            {backend, "pool=jemalloc,memory=managed"}};
+}
+
+std::vector<Pair> numa_pairs() {
+    return {{{}, "pool=heap,policy=bind", {}, Source::numa},
+            {{}, "pool=heap,policy=split,shareable=on", {}, Source::numa},
+            {{}, "pool=direct,policy=interleave", {}, Source::numa},
+            {{}, "pool=arena,policy=preferred", {}, Source::numa}};
+}
+
+std::vector<Pair> jemalloc_on(Source source) {
+    return {{{}, "pool=jemalloc", {}, source}};
+}
+
 std::vector<Pair> gpu_pairs(Backend backend) {
     return {
         {backend, "pool=heap"},
@@ -85,6 +102,13 @@ std::string name_of(const testing::TestParamInfo<Pair> &info) {
 TAKES_THE_HOST_SUITE(Os, host_pairs());
 TAKES_THE_HOST_SUITE(File, every_pool_on(Source::file));
 TAKES_THE_HOST_SUITE(Fixed, every_pool_on(Source::fixed));
+TAKES_THE_HOST_SUITE(Numa, numa_pairs());
+TAKES_THE_HOST_SUITE(JemallocOnOs, jemalloc_on(Source::own));
+TAKES_THE_HOST_SUITE(JemallocOnFile, jemalloc_on(Source::file));
+TAKES_THE_HOST_SUITE(JemallocOnFixed, jemalloc_on(Source::fixed));
+TAKES_THE_HOST_SUITE(JemallocOnNuma, jemalloc_on(Source::numa));
+TAKES_THE_GPU_SUITE(JemallocOnSimulatedCuda, jemalloc_pairs(Backend::simulated_cuda));
+TAKES_THE_GPU_SUITE(JemallocOnRealCuda, jemalloc_pairs(Backend::real_cuda));
 TAKES_THE_GPU_SUITE(FixedOnSimulatedCuda,
                     std::vector<Pair>({{Backend::simulated_cuda, "pool=heap", {}, Source::fixed}}));
 TAKES_THE_HOST_SUITE(ArenaOnSimulatedCuda, arena_pairs(Backend::simulated_cuda));

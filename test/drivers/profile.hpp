@@ -59,4 +59,8 @@ inline constexpr Profile no_concurrent_managed_access{.concurrent_managed_access
 inline constexpr Profile no_virtual_memory{.virtual_memory = false, .rdma_pages = false};
 inline constexpr Profile no_stream_ids{.stream_ids = false, .context_events = false};
 
+constexpr int pci_bus_of(int device) {
+    return 0x10 * (device + 1);
+}
+
 }  // namespace cistern::simulated

@@ -22,7 +22,9 @@ done < <(find "$BUILD/bin" "$BUILD/lib" -type f ! -name '*.a' -print0)
 for name in "$@"; do
     shared=$BUILD/lib/lib$name.so
     static=$BUILD/lib/lib$name.a
-    needed_libraries "$shared" | matching -vE "$run_times" | expect_none "lib$name needs"
+    allowed=$run_times
+    [[ $name == cistern_numa ]] && allowed+='|^libhwloc\.so'
+    needed_libraries "$shared" | matching -vE "$allowed" | expect_none "lib$name needs"
     dynamic=$(readelf -dW "$shared")
     [[ $dynamic == *"soname: [lib$name.so"* ]] || fail "lib$name has no soname"
     [[ $dynamic == *NODELETE* ]] || fail "lib$name can be unloaded"

@@ -34,7 +34,7 @@ matching() {
     grep "$@" || (($? == 1))
 }
 
-# A copy of the consumer project, outside the checkout. The arguments are the GPU providers to use.
+# A copy of the consumer project, outside the checkout. The arguments are the plugins to use.
 copy_consumer() {
     cp -R "$SOURCE/test/package/consumer" "$scratch/consumer"
     {

@@ -23,6 +23,11 @@ version=$("$prefix/bin/cistern" --version)
 ldd "$prefix/bin/cistern" | grep -F "$prefix/" || fail "the command does not use its own libcistern"
 "$prefix/bin/cistern" replay "$SOURCE/examples/sample_trace.csv" --pool os
 
+if [[ -e $BUILD/lib/libcistern_malloc.so ]]; then
+    echo "== the preload"
+    LD_PRELOAD=$libraries/libcistern_malloc.so ls 2>&1 >/dev/null | expect_none "the preload says"
+fi
+
 echo "== CMake"
 "$CMAKE" -S consumer -B with_cmake -DCMAKE_PREFIX_PATH="$prefix" -DVERSION="${version#cistern }"
 "$CMAKE" --build with_cmake
@@ -61,10 +66,11 @@ read -ra flags <<<"$(pkg-config --static --cflags --libs cistern)"
 needed_libraries example | matching cistern | expect_none "the example needs"
 CISTERN_DEFAULT=os ./example
 
-echo "== the command, with no GPU plugins"
+echo "== the command, with no plugins"
 rm "$libraries"/libcistern_*.so*
 "$prefix/bin/cistern" info >listing
 for vendor in "${vendors[@]}"; do
+    [[ $vendor == jemalloc ]] && continue
     grep "^$vendor: unavailable: .*libcistern_$vendor\.so" listing ||
         fail "info does not say that the file of $vendor is missing"
 done

@@ -36,3 +36,11 @@ if(EXISTS "${CISTERN_CUDA_INCLUDE_DIR}/cuda.h")
     target_compile_definitions(cuda_abi_test PRIVATE CISTERN_HAVE_CUDA_HEADER)
   endif()
 endif()
+
+if(TARGET cistern_numa)
+  cistern_add_test(numa_test LIBRARIES ${with_plugin} SOURCES numa_test.cpp
+    $<FILTER:$<TARGET_OBJECTS:cistern_numa_objects>,EXCLUDE,topology>)
+  target_compile_definitions(numa_test PRIVATE
+    TWO_SOCKETS="${CMAKE_CURRENT_SOURCE_DIR}/two_sockets.xml")
+  add_dependencies(numa_test cistern_numa cistern_cuda)
+endif()

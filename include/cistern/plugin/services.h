@@ -32,6 +32,8 @@ typedef enum cistern_source {
     CISTERN_SOURCE_FORCE_32_BITS = 0x7fffffff
 } cistern_source;
 
+#define CISTERN_PCI_ADDRESS_BYTES 32
+
 /* The table lasts as long as the process. Keep it in the provider or pool, not in a global: two
  * copies of the core may share one plugin. */
 typedef struct cistern_services {
@@ -60,6 +62,9 @@ typedef struct cistern_services {
     /* What this process may use of the host's memory: all of it, or its cgroup's share. */
     void (*host_capacity)(size_t *total_bytes, size_t *available_bytes);
 
+    /* Writes the pci_address of the device that a provider's spec names, such as "cuda:1". */
+    cistern_status (*locate_device)(const char *spec, char address[CISTERN_PCI_ADDRESS_BYTES]);
+
     /* The rest is for pools. */
 
     /* The provider's alloc, free, create_page and release_page, counted in the pool's held bytes.
@@ -86,6 +91,8 @@ typedef struct cistern_services {
     cistern_status (*range_insert)(cistern_pool *owner, void *base, size_t size, void *cookie,
                                    const cistern_range **range);
     void (*range_remove)(const cistern_range *range);
+    /* The pool's range around ptr, which must be in one that stays meanwhile. It takes no lock. */
+    const cistern_range *(*range_find)(const cistern_pool *owner, const void *ptr);
 
     /* Returns once every query that had begun has ended. Call it between unlinking bookkeeping
      * that a query reads and freeing it. */
@@ -94,6 +101,10 @@ typedef struct cistern_services {
     /* A full memory fence on every running thread, so that a fast path needs only a compiler
      * fence. NULL where the system has none. */
     void (*fence_threads)(void);
+
+    /* For a pool that calls a library which takes its own locks at a fork, and has by now set that
+     * up: pools then pause before it does, and resume after. library is any address in it. */
+    cistern_status (*precede_fork_handlers)(const void *library);
 } cistern_services;
 
 CISTERN_END_DECLARATIONS

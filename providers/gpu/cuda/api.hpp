@@ -48,6 +48,9 @@ enum class Status : unsigned {
 
 enum class DeviceAttribute : unsigned {
     integrated = 18,
+    pci_bus = 33,
+    pci_device = 34,
+    pci_domain = 50,
     managed_memory = 83,
     concurrent_managed_access = 89,
     registration = 99,

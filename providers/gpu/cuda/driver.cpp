@@ -35,6 +35,9 @@ public:
         location_.id = device;
         bool rdma = false;
         bool registers = false;
+        const auto ask = [this](DeviceAttribute attribute, int &value) {
+            return cuDeviceGetAttribute(&value, attribute, device_);
+        };
         const Result result =
             cuDeviceGet(&device_, device)
                 .then([&] { return cuDeviceGetName(facts.name.data(), name_bytes, device_); })
@@ -47,6 +50,7 @@ public:
                                facts.concurrent_managed_access);
                 })
                 .then([&] { return has(DeviceAttribute::page_descriptors, facts.shares_pages); })
+                .then([&] { return facts.ask_pci_address<DeviceAttribute>(ask); })
                 .then([&] { return has(DeviceAttribute::dma_buf, facts.dma_buf); })
                 .then([&] { return has(DeviceAttribute::registration, registers); })
                 .then([&] { return has(DeviceAttribute::rdma_pages, rdma); });

@@ -49,6 +49,9 @@ enum class DeviceAttribute : unsigned {
     integrated = 16,
     managed_memory = 24,
     pageable_memory_access = 65,
+    pci_bus = 67,
+    pci_device = 68,
+    pci_domain = 69,
     virtual_memory = 89,  // 5.2 lacks it
 };
 

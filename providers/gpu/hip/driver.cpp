@@ -68,6 +68,9 @@ public:
     Result select_device(int device, DeviceFacts &facts) noexcept override {
         device_ = device;
         bool retries_faults = false;  // XNACK
+        const auto ask = [this](DeviceAttribute attribute, int &value) {
+            return call(hipDeviceGetAttribute, &value, attribute, device_);
+        };
         const Result result =
             name_device(facts)
                 .then([&] { return call(hipDeviceTotalMem, &facts.total_bytes, device); })
@@ -78,6 +81,7 @@ public:
                                facts.concurrent_managed_access);
                 })
                 .then([&] { return has(DeviceAttribute::pageable_memory_access, retries_faults); })
+                .then([&] { return facts.ask_pci_address<DeviceAttribute>(ask); })
                 .then([&] { return ask_virtual_memory(facts); });
         facts.dma_buf = true;
         facts.managed_migrates =

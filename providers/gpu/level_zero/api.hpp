@@ -54,6 +54,7 @@ enum class Type : unsigned {
     import_file = 0x19,
     export_file = 0x1a,
     page = 0x20,
+    pci_properties = 0x10008,
     free = 0x1000a,
     relaxed_limits = 0x20001,
     system_memory = 0x20037,
@@ -110,6 +111,13 @@ struct DeviceProperties {
     std::array<uint32_t, 12> topology_and_timers{};
     std::array<unsigned char, 16> uuid{};
     Name name{};
+};
+
+struct PciProperties {
+    Type type = Type::pci_properties;
+    void *next = nullptr;
+    std::array<uint32_t, 4> address{};  // domain, bus, device, function
+    std::array<int64_t, 2> speed{};
 };
 
 struct UsableMemory {
@@ -285,6 +293,7 @@ struct EventDescriptor {
     X(nothing, zeDeviceGetSubDevices, (Device, uint32_t *, Device *))                              \
     X(nothing, zeDeviceGetMemoryProperties, (Device, uint32_t *, MemoryProperties *))              \
     X(nothing, zeDeviceGetMemoryAccessProperties, (Device, AccessProperties *))                    \
+    X(nothing, zeDevicePciGetPropertiesExt, (Device, PciProperties *))                             \
     X(nothing, zeMemFreeExt, (Context, const FreeDescriptor *, void *))
 
 // What came with API 1.6 and 1.14.

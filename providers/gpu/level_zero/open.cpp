@@ -137,6 +137,13 @@ Result ZeDriver::select_device(int /*device*/, DeviceFacts &facts) noexcept {
             .then([&] {
                 return if_supported(zeDeviceGetExternalMemoryProperties(device_, &external));
             })
+            .then([&] {
+                PciProperties pci;
+                const Result asked = zeDevicePciGetPropertiesExt(device_, &pci);
+                const auto [domain, bus, slot, function] = pci.address;
+                if (asked) facts.set_pci_address(domain, bus, slot, function);
+                return if_supported(asked);
+            })
             .then([&] { return read_memory(facts); });
     facts.dma_buf = has_dma_buf_ = (external.imports & external.exports & external_dma_buf) != 0;
     facts.name = properties.name;

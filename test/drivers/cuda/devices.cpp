@@ -8,6 +8,10 @@ namespace {
 
 bool has(const simulated::Profile &profile, DeviceAttribute attribute) {
     switch (attribute) {
+        case DeviceAttribute::pci_bus:
+        case DeviceAttribute::pci_device:
+        case DeviceAttribute::pci_domain:
+            return false;
         case DeviceAttribute::integrated:
             return profile.integrated;
         case DeviceAttribute::managed_memory:
@@ -51,8 +55,10 @@ Status cuDeviceGetName(char *name, int size, Device device) {
 }
 
 Status cuDeviceGetAttribute(int *value, DeviceAttribute attribute, Device device) {
-    return Face::on_device(
-        device, [&](Machine &machine) { *value = has(machine.profile, attribute) ? 1 : 0; });
+    return Face::on_device(device, [&](Machine &machine) {
+        *value = attribute == DeviceAttribute::pci_bus ? simulated::pci_bus_of(device)
+                                                       : int{has(machine.profile, attribute)};
+    });
 }
 
 Status cuDeviceTotalMem_v2(size_t *bytes, Device device) {

@@ -72,6 +72,12 @@ cuda::PageProperties translate(const PageProperties &properties) {
 
 cuda::DeviceAttribute translate(DeviceAttribute attribute) {
     switch (attribute) {
+        case DeviceAttribute::pci_bus:
+            return cuda::DeviceAttribute::pci_bus;
+        case DeviceAttribute::pci_device:
+            return cuda::DeviceAttribute::pci_device;
+        case DeviceAttribute::pci_domain:
+            return cuda::DeviceAttribute::pci_domain;
         case DeviceAttribute::integrated:
             return cuda::DeviceAttribute::integrated;
         case DeviceAttribute::managed_memory:

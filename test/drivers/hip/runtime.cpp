@@ -46,6 +46,10 @@ Status to_status(Error error) {
 
 bool has(const simulated::Profile &profile, DeviceAttribute attribute) {
     switch (attribute) {
+        case DeviceAttribute::pci_bus:
+        case DeviceAttribute::pci_device:
+        case DeviceAttribute::pci_domain:
+            return false;
         case DeviceAttribute::integrated:
             return profile.integrated;
         case DeviceAttribute::managed_memory:
@@ -154,8 +158,10 @@ Status hipDeviceGetName(char *name, int size, int device) {
 }
 
 Status hipDeviceGetAttribute(int *value, DeviceAttribute attribute, int device) {
-    return on_device(device,
-                     [&](Machine &machine) { *value = has(machine.profile, attribute) ? 1 : 0; });
+    return on_device(device, [&](Machine &machine) {
+        *value = attribute == DeviceAttribute::pci_bus ? simulated::pci_bus_of(device)
+                                                       : int{has(machine.profile, attribute)};
+    });
 }
 
 Status hipDeviceTotalMem(size_t *bytes, int device) {

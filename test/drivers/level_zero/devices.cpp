@@ -164,6 +164,13 @@ Status zeDeviceGetCommandQueueGroupProperties(Device device, uint32_t *count,
     });
 }
 
+Status zeDevicePciGetPropertiesExt(Device device, PciProperties *properties) {
+    return Face::simulate([&](Machine &machine) {
+        const int bus = simulated::pci_bus_of(number_of(machine, device));
+        properties->address = {0, static_cast<uint32_t>(bus), 0, 0};
+    });
+}
+
 Status zeDeviceCanAccessPeer(Device accessor, Device owner, uint8_t *reaches) {
     return Face::simulate([&](Machine &machine) {
         const int from = number_of(machine, accessor);

@@ -31,7 +31,7 @@ TABLE(Device, device,
       ENTRY(Device, Get) ENTRY(Device, GetSubDevices) ENTRY(Device, GetProperties)
       ENTRY(Device, GetMemoryProperties) ENTRY(Device, GetMemoryAccessProperties)
       ENTRY(Device, GetCommandQueueGroupProperties) ENTRY(Device, CanAccessPeer)
-      ENTRY(Device, GetExternalMemoryProperties))
+      ENTRY(Device, GetExternalMemoryProperties) ENTRY(Device, PciGetPropertiesExt))
 TABLE(Context, context,
       ENTRY(Context, Create) ENTRY(Context, Destroy) ENTRY(Context, MakeMemoryResident))
 TABLE(CommandList, command_list,

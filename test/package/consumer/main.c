@@ -1,4 +1,4 @@
-/* Uses a host pool, then reaches the GPU plugins, which are either linked in or loaded. */
+/* Uses a host pool, then reaches the plugins, which are either linked in or loaded. */
 #include <cistern/cistern.h>
 #include <stdio.h>
 #include <string.h>
@@ -20,12 +20,15 @@ static int fail(const char *step) {
     return 1;
 }
 
-static int reach(const char *spec, const cistern_plugin *linked) {
+static int reach(const char *name, const cistern_plugin *linked) {
     if (linked != NULL && cistern_plugin_register(linked) != CISTERN_OK) return fail("register");
-    /* Only the plugin knows its kinds of memory, so this answer needs it, but no GPU. */
+    /* Only the plugin knows its keys, so this answer needs it, but no GPU. */
+    char spec[64];
+    const char *before = strcmp(name, "jemalloc") == 0 ? "os,pool=" : "";
+    (void)snprintf(spec, sizeof spec, "%s%s,paper=1", before, name);
     cistern_pool *pool = NULL;
     if (cistern_pool_open(spec, &pool) != CISTERN_INVALID_ARGUMENT ||
-        strstr(cistern_last_error(), "managed") == NULL) {
+        strstr(cistern_last_error(), "key") == NULL) {
         return fail("the plugin did not answer");
     }
     return 0;
@@ -41,6 +44,6 @@ int main(void) {
     if (cistern_free(block) != CISTERN_OK) return fail("free");
     if (cistern_pool_close(pool) != CISTERN_OK) return fail("close");
 
-#define REACH(vendor) || reach(#vendor ",memory=paper", PLUGIN(vendor))
+#define REACH(vendor) || reach(#vendor, PLUGIN(vendor))
     return 0 EACH_VENDOR(REACH);
 }

@@ -38,6 +38,8 @@ SAME_STRUCTURE(ExternalMemoryProperties, ze_device_external_memory_properties_t,
                DEVICE_EXTERNAL_MEMORY_PROPERTIES);
 SAME_FIELD(ExternalMemoryProperties, imports, memoryAllocationImportTypes);
 SAME_FIELD(ExternalMemoryProperties, exports, memoryAllocationExportTypes);
+SAME_STRUCTURE(PciProperties, ze_pci_ext_properties_t, PCI_EXT_PROPERTIES);
+SAME_FIELD(PciProperties, address, address);
 SAME_STRUCTURE(Exportable, ze_external_memory_export_desc_t, EXTERNAL_MEMORY_EXPORT_DESC);
 SAME_FIELD(Exportable, flags, flags);
 SAME_STRUCTURE(ImportFile, ze_external_memory_import_fd_t, EXTERNAL_MEMORY_IMPORT_FD);

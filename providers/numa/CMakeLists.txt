@@ -1,0 +1,15 @@
+find_path(CISTERN_HWLOC_INCLUDE_DIR hwloc/memattrs.h NO_CACHE)
+find_library(CISTERN_HWLOC_LIBRARY hwloc NO_CACHE)
+if(NOT CISTERN_HWLOC_INCLUDE_DIR OR NOT CISTERN_HWLOC_LIBRARY)
+  message(STATUS "hwloc 2.3 or later was not found, so the provider numa is not built")
+  return()
+endif()
+
+cistern_add_objects(cistern_numa_objects lists.cpp placement.cpp topology.cpp)
+target_include_directories(cistern_numa_objects SYSTEM PRIVATE ${CISTERN_HWLOC_INCLUDE_DIR})
+cistern_add_plugin(numa plugin.cpp $<TARGET_OBJECTS:cistern_numa_objects>)
+foreach(target cistern_numa cistern_numa_static)
+  target_link_libraries(${target} PRIVATE
+    $<BUILD_INTERFACE:${CISTERN_HWLOC_LIBRARY}> $<INSTALL_INTERFACE:hwloc>)
+endforeach()
+set_property(TARGET cistern_numa PROPERTY CISTERN_PRIVATE_LIBRARIES -lhwloc)

@@ -1,0 +1,86 @@
+// glibc maps a large block by itself, so calloc touches none of it and realloc holds it only once.
+// Programs count on both.
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cistern/plugin/kit.hpp>
+#include <cstring>
+
+#include "src/malloc/state.hpp"
+
+namespace cistern::preload {
+namespace {
+
+struct Pages {
+    // Those that lie wholly in a range.
+    Pages(void *base, size_t bytes) {
+        const auto address = reinterpret_cast<uintptr_t>(base);
+        start = static_cast<char *>(base) + (kit::align_up(address, page_bytes) - address);
+        size = kit::align_down(address + bytes, page_bytes) - reinterpret_cast<uintptr_t>(start);
+    }
+
+    const size_t page_bytes = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+    char *start;
+    size_t size;
+};
+
+// The kernel refuses for locked and for explicit huge pages.
+bool drop(char *start, size_t size) {
+    const int before = errno;
+    const bool is_dropped = madvise(start, size, MADV_DONTNEED) == 0;
+    errno = before;
+    return is_dropped;
+}
+
+// Pages that are in RAM are cheaper to wipe than to fault in again. The others may be in swap.
+void zero_pages(char *start, size_t size, size_t page_bytes) {
+    std::array<unsigned char, 1024> is_resident{};
+    for (const char *end = start + size; start != end;) {
+        const size_t count =
+            std::min(is_resident.size(), static_cast<size_t>(end - start) / page_bytes);
+        if (mincore(start, count * page_bytes, is_resident.data()) != 0) is_resident.fill(1);
+        for (size_t first = 0, last = 0; first < count; first = last) {
+            const bool resides = (is_resident[first] & 1) != 0;
+            while (last < count && ((is_resident[last] & 1) != 0) == resides) ++last;
+            const size_t run_bytes = (last - first) * page_bytes;
+            if (resides || !drop(start, run_bytes)) std::memset(start, 0, run_bytes);
+            start += run_bytes;
+        }
+    }
+}
+
+}  // namespace
+
+void zero(void *block, size_t size) {
+    constexpr size_t large_bytes = size_t{256} << 10;
+    auto *bytes = static_cast<char *>(block);
+    if (size < large_bytes || !settings.is_anonymous) {
+        std::memset(block, 0, size);
+        return;
+    }
+    const Pages pages{block, size};
+    const auto lead = static_cast<size_t>(pages.start - bytes);
+    std::memset(bytes, 0, lead);
+    zero_pages(pages.start, pages.size, pages.page_bytes);
+    std::memset(pages.start + pages.size, 0, size - lead - pages.size);
+}
+
+void move(void *to, void *from, size_t size) {
+    constexpr size_t step_bytes = size_t{2} << 20;
+    const bool drops = settings.is_anonymous && size >= step_bytes;
+    for (size_t done = 0; done < size;) {
+        char *source = static_cast<char *>(from) + done;
+        const size_t to_boundary = step_bytes - reinterpret_cast<uintptr_t>(source) % step_bytes;
+        const size_t step = std::min(size - done, to_boundary);
+        std::memcpy(static_cast<char *>(to) + done, source, step);
+        done += step;
+        if (!drops || step < step_bytes / 8) continue;
+        const Pages pages{source, step};
+        drop(pages.start, pages.size);
+    }
+}
+
+}  // namespace cistern::preload

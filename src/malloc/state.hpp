@@ -1,0 +1,64 @@
+// What the parts of libcistern_malloc share.
+#pragma once
+
+#include <cistern/cistern.h>
+
+#include <atomic>
+#include <utility>
+
+// glibc's own allocator, which serves whatever the pool does not.
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
+extern "C" {
+void *__libc_malloc(size_t size);
+void *__libc_calloc(size_t count, size_t size);
+void *__libc_realloc(void *ptr, size_t size);
+void *__libc_memalign(size_t alignment, size_t size);
+void __libc_free(void *ptr);
+}
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
+
+namespace cistern::preload {
+
+struct Settings {
+    // Requests from this size go to the pool. It is set last, and is SIZE_MAX while there is none.
+    std::atomic<size_t> threshold_bytes{SIZE_MAX};
+    cistern_pool *pool = nullptr;
+    bool is_anonymous = false;  // a page that the kernel drops reads as zero again
+};
+
+inline constinit Settings settings;
+
+// A thread that is in Cistern must not enter it again, though Cistern, or what it calls, may use
+// malloc. So glibc serves those requests, and the pool's blocks that are freed meanwhile wait.
+struct Thread {
+    bool is_inside;
+    void *waiting;  // each block holds the address of the next
+};
+
+[[gnu::tls_model("initial-exec")]] inline constinit thread_local Thread self{};
+
+void free_waiting();
+
+inline void leave() {
+    if (self.waiting != nullptr) [[unlikely]]
+        free_waiting();
+    self.is_inside = false;
+}
+
+// Makes a call to Cistern, on a thread that is not inside.
+template <typename Call>
+auto inside(Call call) {
+    self.is_inside = true;
+    const auto result = call();
+    leave();
+    return result;
+}
+
+// The function that a program would have got from glibc.
+void *from_glibc(const char *name);
+
+// memset and memcpy for blocks of the pool, which keep a large one's unused pages out of RAM.
+void zero(void *block, size_t size);
+void move(void *to, void *from, size_t size);
+
+}  // namespace cistern::preload
