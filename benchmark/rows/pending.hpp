@@ -13,8 +13,13 @@ void play_with_kernels(State &state, const std::string &prefix, const cli::Trace
                        TagKernels &kernels, HeldMemory &held) {
     double waits = 0;
     std::chrono::duration<double, std::milli> longest_call{};
+    std::chrono::duration<double, std::milli> last_wait{};
+    const auto start = Clock::now();
     Watched watched{allocator, [&](Clock::duration elapsed) {
-                        if (!kernels.any_pending()) ++waits;
+                        if (!kernels.any_pending()) {
+                            ++waits;
+                            last_wait = Clock::now() - start;
+                        }
                         if (elapsed > longest_call) longest_call = elapsed;
                         held.sample();
                     }};
@@ -26,6 +31,7 @@ void play_with_kernels(State &state, const std::string &prefix, const cli::Trace
     counters[prefix + "gpu_ms"] = static_cast<double>(tally.busy_until - tally.first_start) / 1e6;
     counters[prefix + "idle_ms"] = static_cast<double>(tally.idle) / 1e6;
     counters[prefix + "waits"] = waits;
+    counters[prefix + "last_wait_ms"] = last_wait.count();
     counters[prefix + "longest_call_ms"] = longest_call.count();
     counters["checked_tags"] += static_cast<double>(tally.checked_tags);
     counters["damaged_tags"] += static_cast<double>(tally.damaged_tags);

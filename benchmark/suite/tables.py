@@ -98,6 +98,7 @@ class Tables:
                 over_traces(f"{name}: GPU ms", prefix + "gpu_ms", sum, 0),
                 over_traces("Idle ms", prefix + "idle_ms", sum, 1),
                 over_traces("Waits", prefix + "waits", sum, 0),
+                over_traces("Last wait at, ms", prefix + "last_wait_ms", max, 1),
                 over_traces("Longest call, ms", prefix + "longest_call_ms", max, 2),
             ]
         return self.by_contender("With kernels pending: all traces together", columns)

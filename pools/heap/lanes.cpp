@@ -52,6 +52,9 @@ cistern_status Lanes::open(const cistern_stream_info &info, void *stream, Lane *
     CISTERN_TRY(lane->timeline.open(
         lane->is_permanent || is_declared ? Timeline::Kind::lazy : Timeline::Kind::eager, stream,
         may_skip));
+    const auto low_bits = static_cast<uint32_t>(info.id);
+    if (std::ranges::find(closed_ids_, low_bits) != closed_ids_.end() && low_bits != 0)
+        next_sweep_count_ += 2;
     lane->stream_id = info.id;
     by_id_.set(info.id, lane);
     lane->timeline.hold_off(is_holding_off_);
@@ -95,6 +98,7 @@ void Lanes::hold_off(bool is_held) {
 }
 
 void Lanes::close(Lane &lane) {
+    closed_ids_[closed_count_++ % closed_ids_.size()] = static_cast<uint32_t>(lane.stream_id);
     by_id_.erase(lane.stream_id);
     lane.timeline.close();
 }

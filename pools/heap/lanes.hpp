@@ -40,7 +40,8 @@ public:
     void close(Lane &lane);
 
     // A stream that is destroyed sends no word, so each time the lanes have grown by half, those
-    // that went unused since the time before are closed. If one was alive, it just gets a new lane.
+    // that went unused since the time before are closed. If one was alive, it just gets a new lane,
+    // and puts the next sweep off: or many streams that take turns would never all have one.
     [[nodiscard]] bool is_sweep_due() const { return by_id_.size() >= next_sweep_count_; }
     static bool is_unused(const Lane &lane);
     void finish_sweep();
@@ -67,6 +68,8 @@ private:
     bool is_holding_off_ = false;
     bool lets_lanes_skip_ = true;
     size_t next_sweep_count_ = least_sweep_step;
+    std::array<uint32_t, 1024> closed_ids_{};  // the low bits of the latest
+    size_t closed_count_ = 0;
 };
 
 }  // namespace cistern::heap

@@ -21,7 +21,7 @@ inline cistern_status alloc_in(cistern_pool &pool, void *thread, size_t size, si
     return alloc_under_pressure(pool, size, alignment, std::nullopt, ptr);
 }
 
-inline cistern_status free_in(const MappedRange &found, void *thread, void *ptr) {
+[[gnu::noinline]] cistern_status free_in(const MappedRange &found, void *thread, void *ptr) {
     const cistern_pool &pool = *found.owner;
     const cistern_status status = announced_free(
         pool, ptr, [&] { return pool.ops.free(pool.state, thread, &found.range, ptr); });
@@ -58,12 +58,16 @@ inline cistern_status free_in(const MappedRange &found, void *thread, void *ptr)
     return alloc_in(*pool, thread, size, alignment, ptr);
 }
 
-[[gnu::noinline]] cistern_status free_by_ops(void *ptr) {
-    const MappedRange *found = find_range(ptr);
-    void *thread = found == nullptr ? nullptr : usual_thread_in(*found->owner);
+[[gnu::noinline]] cistern_status free_by_ops(void *ptr, const MappedRange *nearest) {
+    void *thread =
+        nearest == nullptr || !nearest->contains(ptr) ? nullptr : usual_thread_in(*nearest->owner);
     if (thread == nullptr) [[unlikely]]
         return free_unusual(ptr);
-    return free_in(*found, thread, ptr);
+    const cistern_pool &pool = *nearest->owner;
+    if (pool.companions.hear_of_frees()) [[unlikely]]
+        return free_in(*nearest, thread, ptr);
+    const cistern_status status = pool.ops.free(pool.state, thread, &nearest->range, ptr);
+    return status == CISTERN_UNKNOWN_POINTER ? refuse_pointer(ptr, "cistern_free") : status;
 }
 
 [[gnu::noinline, gnu::flatten]] cistern_status alloc_in_heap(cistern_pool *pool, size_t size,
@@ -77,7 +81,7 @@ inline cistern_status free_in(const MappedRange &found, void *thread, void *ptr)
 [[gnu::noinline, gnu::flatten]] cistern_status free_in_heap(void *ptr, const MappedRange &nearest,
                                                             void *thread) {
     return heap::free_large_cached(thread, nearest.range.cookie, ptr) ? CISTERN_OK
-                                                                      : free_by_ops(ptr);
+                                                                      : free_by_ops(ptr, &nearest);
 }
 
 [[gnu::noinline, gnu::flatten]] cistern_status query_by_ops(const void *ptr,
@@ -209,7 +213,7 @@ using namespace cistern::core;
     const MappedRange *nearest = nearest_range(ptr);
     void *thread = nearest == nullptr ? nullptr : thread_in_heap(nearest->owner->free_slot);
     if (thread == nullptr) [[unlikely]]
-        return free_by_ops(ptr);
+        return free_by_ops(ptr, nearest);
     if (cistern::heap::free_small_cached(thread, nearest->range.cookie, ptr)) [[likely]]
         return CISTERN_OK;
     return free_in_heap(ptr, *nearest, thread);

@@ -72,6 +72,10 @@ public:
         return CISTERN_OK;
     }
 
+    [[nodiscard]] bool hear_of_frees() const {
+        return get(Role::exports) != nullptr || get(Role::names) != nullptr;
+    }
+
     // Has those that hear of frees stand around release(). around(companion, inner) is one's call.
     template <typename Around, typename Release>
     cistern_status surround(Around around, const Release &release) const {

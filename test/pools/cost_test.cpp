@@ -121,6 +121,17 @@ TEST_P(HeapCost, APlainAllocationGrowsRatherThanWaitsForAStream) {
     EXPECT_FALSE(stall->released());
 }
 
+TEST_P(HeapCost, ManyStreamsThatTakeTurnsAllKeepTheirEvents) {
+    std::vector<void *> streams(300);
+    for (void *&stream : streams) stream = gpu->create_stream();
+    size_t created = 0;
+    for (int round = 0; round < 8; ++round) {
+        if (round == 4) created = driver.calls("cuEventCreate");
+        for (void *stream : streams) require(cistern_free_async(pool.alloc_on(stream, 1), stream));
+    }
+    EXPECT_EQ(driver.calls("cuEventCreate"), created);
+}
+
 TEST_P(HeapCost, ReleasingAStreamDoesNotWaitForIt) {
     void *stream = gpu->create_stream();
     const auto stall = gpu->stall(stream, std::chrono::seconds(5));
