@@ -23,7 +23,7 @@ function(cistern_add_benchmark name folder)
   target_link_libraries(${name}_benchmark PRIVATE benchmark_harness)
 endfunction()
 
-foreach(name cistern driver malloc)
+foreach(name cistern driver jemalloc_arena malloc)
   cistern_add_benchmark(${name} allocators)
 endforeach()
 add_subdirectory(peers)

@@ -33,6 +33,8 @@ def pytorch(key: str, title: str, rows: str, *, expandable: bool) -> Contender:
     return Contender(key, title, "peers/torch_benchmark", configuration, rows, environment)
 
 
+ARENA = "bin/jemalloc_arena_benchmark"
+JEMALLOC = "libjemalloc.so.2"
 CISTERN = "bin/cistern_benchmark"
 DRIVER = "bin/driver_benchmark"
 RMM = "peers/rmm_benchmark"
@@ -49,7 +51,8 @@ CONTENDERS = {
         Contender("cistern", "Cistern", CISTERN, "os", ""),
         Contender("pool-jemalloc", "Cistern, pool=jemalloc", CISTERN, "os,pool=jemalloc", "", STATIC_TLS),
         preloaded("glibc", "glibc", "libc.so.6"),
-        preloaded("jemalloc", "jemalloc", "libjemalloc.so.2"),
+        preloaded("jemalloc", "jemalloc", JEMALLOC),
+        Contender("jemalloc-arena", "jemalloc, own arena", ARENA, JEMALLOC, "calls", {"LD_PRELOAD": JEMALLOC}),
         preloaded("mimalloc", "mimalloc", "libmimalloc.so.2", "mi_"),
         preloaded("tcmalloc", "tcmalloc", "libtcmalloc_minimal.so.4", "tc_"),
         preloaded("tbb", "TBB", "libtbbmalloc.so.2", "scalable_"),

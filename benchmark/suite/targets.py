@@ -126,8 +126,9 @@ def host_calls(results: Results) -> Iterator[Target]:
     yield at_least(work, *faster(results, "cistern", umf, rows, "UMF's best pool"), 2)
     work = "The jemalloc pool"
     own = results.geometric_mean("pool-jemalloc", rows)
-    direct = results.geometric_mean("jemalloc", rows)
-    yield at_most(work, "time / that of jemalloc's own malloc and free", ratio(own, direct), 2)
+    for key, what in ("jemalloc-arena", "`mallocx` on an arena"), ("jemalloc", "its `malloc`"):
+        direct = results.geometric_mean(key, rows)
+        yield at_most(work, f"time / that of {what}", ratio(own, direct), 2)
     name = "UMF's jemalloc pool"
     yield at_least(work, *faster(results, "pool-jemalloc", ["umf-jemalloc"], rows, name), 3)
 

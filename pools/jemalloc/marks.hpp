@@ -51,17 +51,26 @@ public:
             static_cast<uint16_t>(1 + (place % 16 << 12 | within)), std::memory_order_release);
     }
 
-    // The size of the block that started there, or 0.
-    size_t clear(size_t offset) {
+    // What makes a block live again, or no longer.
+    struct Entry {
+        Mark *mark = nullptr;  // null if there is no such block
+        uint16_t value = 0;
+        SizeClass size_class = 0;
+    };
+
+    static size_t size_of(SizeClass size_class) { return sizes[size_class + first_place]; }
+
+    // Of the live block that starts there.
+    [[nodiscard]] Entry entry_at(size_t offset) const {
 #pragma GCC unroll 6
         for (unsigned level = 0; level < level_count; ++level) {
             const size_t cell = offset >> cell_shift(level);
-            if (const Block block = read(level, cell); block.size != 0 && block.start == offset) {
-                levels_[level][cell].store(0, std::memory_order_release);
-                return block.size;
-            }
+            Mark &mark = levels_[level][cell];
+            const uint16_t value = mark.load(std::memory_order_relaxed);
+            if (value != 0 && start_of(level, cell, value) == offset)
+                return {&mark, value, 16 * level + (value - 1U) / 4096 - first_place};
         }
-        return 0;
+        return {};
     }
 
     struct Block {
@@ -111,11 +120,14 @@ private:
         return (size >> cell_shift(level)) + 1;
     }
 
+    static size_t start_of(unsigned level, size_t cell, unsigned value) {
+        return (cell << cell_shift(level)) + (size_t{(value - 1) % 4096} << step_shift(level));
+    }
+
     [[nodiscard]] Block read(unsigned level, size_t cell) const {
-        const unsigned mark = levels_[level][cell].load(std::memory_order_acquire);
-        if (mark == 0) return {};
-        return {(cell << cell_shift(level)) + (size_t{(mark - 1) % 4096} << step_shift(level)),
-                sizes[16 * level + (mark - 1) / 4096]};
+        const unsigned value = levels_[level][cell].load(std::memory_order_acquire);
+        if (value == 0) return {};
+        return {start_of(level, cell, value), sizes[16 * level + (value - 1) / 4096]};
     }
 
     std::array<Mark *, level_count> levels_{};

@@ -81,7 +81,7 @@ inline Pool::Request Pool::request_for(size_t size, size_t alignment) {
     size = kit::align_up(size, std::min(alignment, least_page_bytes));
     if (alignment > least_page_bytes) size = std::max(size, large_bytes);
     const SizeClass size_class = pools::class_of(size);
-    size = pools::size_of(size_class);
+    size = Marks::size_of(size_class);
     // A large block starts anywhere in its first page, unless it is told otherwise.
     const bool is_anywhere = size < large_bytes || (alignment <= 16 && size < Marks::coarse_bytes);
     return {size_class, size,
@@ -93,27 +93,51 @@ inline void *Pool::take(Thread &thread, Request request) {
         library_.mallocx(request.size, arena_flag(thread.arena) | thread.flags | request.flags);
     if (block == nullptr) [[unlikely]]
         return nullptr;
-    Segment *segment = thread.recent;
+    Segment *segment = thread.segment;
     if (segment == nullptr || segment->offset_of(block) >= segment->size) [[unlikely]]
-        thread.recent = segment = &segments_.around(block);
+        thread.segment = segment = &segments_.around(block);
     segment->marks.set(segment->offset_of(block), request.size_class);
     thread.count(1, request.size);
     return block;
 }
 
-inline bool Pool::put_back(Thread &thread, Segment &segment, void *ptr) const {
-    const size_t size = segment.marks.clear(segment.offset_of(ptr));
-    if (size == 0) [[unlikely]]
-        return false;
-    thread.count(-size_t{1}, -size);
-    // An alignment may have had jemalloc round a large block up further.
+// An alignment may have had jemalloc round a large block up further.
+inline void Pool::release(const Thread &thread, void *ptr, size_t size) const {
     size < large_bytes ? library_.sdallocx(ptr, size, thread.flags)
                        : library_.dallocx(ptr, thread.flags);
+}
+
+void Pool::flush_recent(Thread &thread) const {
+    thread.recent.flush([&](void *ptr, size_t size) { release(thread, ptr, size); });
+}
+
+inline bool Pool::put_back(Thread &thread, Segment &segment, void *ptr) const {
+    const Marks::Entry entry = segment.marks.entry_at(segment.offset_of(ptr));
+    if (entry.mark == nullptr) [[unlikely]]
+        return false;
+    entry.mark->store(0, std::memory_order_release);
+    const size_t size = Marks::size_of(entry.size_class);
+    thread.count(-size_t{1}, -size);
+    if (!thread.recent.keep(ptr, entry)) release(thread, ptr, size);
     return true;
 }
 
 cistern_status Pool::alloc(void *thread, size_t size, size_t alignment, void **ptr) {
     auto *own = static_cast<Thread *>(thread);
+    const size_t rounded = kit::align_up(size, alignment);
+    if (own != nullptr && rounded <= RecentBlocks::largest_bytes &&
+        alignment <= largest_alignment_.load(std::memory_order_relaxed) && own->enter_quickly()) {
+        const SizeClass size_class = pools::class_of(rounded);
+        void *block = *ptr = own->recent.take(size_class, alignment);
+        if (block != nullptr) own->count(1, Marks::size_of(size_class));
+        own->leave();
+        if (block != nullptr) return CISTERN_OK;
+    }
+    return alloc_in_jemalloc(own, size, alignment, ptr);
+}
+
+[[gnu::noinline]] cistern_status Pool::alloc_in_jemalloc(Thread *own, size_t size, size_t alignment,
+                                                         void **ptr) {
     if (own != nullptr && std::max(size, alignment) <= segments_.largest_shared_bytes() &&
         alignment <= largest_alignment_.load(std::memory_order_relaxed) && own->enter())
         [[likely]] {
@@ -175,6 +199,7 @@ cistern_status Pool::try_alloc(Thread &thread, size_t size, size_t alignment, vo
         return alloc_lone(size, alignment, ptr);
     const Request request = request_for(size, alignment);
     if ((ptr = take(thread, request)) != nullptr) return CISTERN_OK;
+    flush_recent(thread);
     arenas_.purge();
     // Other threads may use up a new segment first.
     constexpr int most_segments = 3;
@@ -252,9 +277,10 @@ cistern_status Pool::reset() {
 cistern_status Pool::give_back(size_t keep_bytes) {
     if (services_.held_bytes(owner_) <= keep_bytes) return CISTERN_OK;
     const Stopped stopped{*this};
-    locked_.recent = nullptr;
+    locked_.segment = nullptr;
     for (Thread *thread : threads_) {
-        thread->recent = nullptr;
+        thread->segment = nullptr;
+        flush_recent(*thread);
         if (thread->cache) library_.write("tcache.flush", *thread->cache);
     }
     arenas_.purge();
@@ -269,7 +295,9 @@ cistern_status Pool::trim(size_t keep_bytes) {
 // jemalloc's own cache for a thread would mix the blocks of all arenas, so each gets another.
 void *Pool::attach() {
     const std::lock_guard lock{lock_};
-    auto *thread = kit::create<Thread>(services_, services_);
+    auto *thread = kit::create<Thread>(
+        services_, services_,
+        std::min(segments_.largest_shared_bytes(), 2 * RecentBlocks::largest_bytes));
     if (thread == nullptr) return nullptr;
     if (unsigned cache = 0; library_.read("tcache.create", cache) == 0) {
         thread->cache = cache;
@@ -283,6 +311,7 @@ void *Pool::attach() {
 void Pool::detach(void *thread) {
     auto *gone = static_cast<Thread *>(thread);
     const std::lock_guard lock{lock_};
+    flush_recent(*gone);
     if (gone->cache) library_.write("tcache.destroy", *gone->cache);
     locked_.count(gone->blocks, gone->bytes);
     threads_.remove(gone);

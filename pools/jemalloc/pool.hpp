@@ -5,6 +5,7 @@
 
 #include "pools/common/thread_gate.hpp"
 #include "pools/jemalloc/arenas.hpp"
+#include "pools/jemalloc/recent.hpp"
 
 namespace cistern::jemalloc {
 
@@ -32,7 +33,8 @@ public:
 private:
     // A thread calls jemalloc inside its gate, or under the pool's lock.
     struct alignas(64) Thread : pools::ThreadGate {
-        using ThreadGate::ThreadGate;
+        Thread(const cistern_services &services, size_t room_bytes)
+            : ThreadGate{services}, recent{room_bytes} {}
 
         // What it has allocated less what it has freed, which may wrap.
         void count(size_t block_count, size_t byte_count) {
@@ -46,10 +48,11 @@ private:
         int flags = no_cache_flag;
         std::atomic<size_t> blocks{0};
         std::atomic<size_t> bytes{0};
-        Segment *recent = nullptr;  // where its last block was
+        Segment *segment = nullptr;  // where its last block was
         std::optional<unsigned> cache;
         Thread *previous = nullptr;
         Thread *next = nullptr;
+        RecentBlocks recent;
     };
 
     // A block as jemalloc is asked for it.
@@ -64,6 +67,9 @@ private:
     static Request request_for(size_t size, size_t alignment);
     void *take(Thread &thread, Request request);
     bool put_back(Thread &thread, Segment &segment, void *ptr) const;
+    void release(const Thread &thread, void *ptr, size_t size) const;
+    void flush_recent(Thread &thread) const;
+    cistern_status alloc_in_jemalloc(Thread *own, size_t size, size_t alignment, void **ptr);
     cistern_status alloc_slowly(Thread *thread, size_t size, size_t alignment, void **ptr);
     cistern_status free_slowly(const cistern_range *range, void *ptr);
     cistern_status try_alloc(Thread &thread, size_t size, size_t alignment, void *&ptr);
@@ -84,7 +90,8 @@ private:
 
     alignas(64) kit::Lock lock_;
     pools::List<Thread> threads_;
-    Thread locked_{services_};  // stands for any thread under the lock, and for those that are gone
+    Thread locked_{services_,
+                   0};  // stands for any thread under the lock, and for those that are gone
 };
 
 }  // namespace cistern::jemalloc

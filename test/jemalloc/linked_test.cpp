@@ -47,7 +47,7 @@ TEST(JemallocLinked, ServesMostCallsFromAThreadsCache) {
     const OpenPool pool{"os,pool=jemalloc"};
     const std::string name =
         "stats.arenas." + std::to_string(arena_of(pool.alloc(64))) + ".small.nmalloc";
-    for (int round = 0; round < 10'000; ++round) ASSERT_OK(cistern_free(pool.alloc(64)));
+    for (int round = 0; round < 500; ++round) free_all(pool.alloc_many(20, 64));
     uint64_t count = 1;
     size_t size = sizeof count;
     ASSERT_EQ(mallctl("epoch", nullptr, nullptr, &count, size), 0);

@@ -17,7 +17,7 @@ allowed_for() {
         src/platform/*) echo '^src/platform/' ;;
         src/core/*) echo '^(providers|pools|src/platform|src/core)/' ;;
         src/sharing/* | src/migration/* | src/trace/*) echo "^(src/platform|src/core|$own)/" ;;
-        benchmark/*) echo '^(benchmark|src/cli)/' ;;
+        benchmark/*) echo '^(benchmark/|src/cli/|pools/jemalloc/api\.hpp)' ;;
         *) fail "$1 is in no layer" ;;
     esac
 }
