@@ -48,13 +48,16 @@ bool is_pools(const void *ptr) {
     std::abort();
 }
 
-// 0 if it is not the pool's.
-size_t size_in_pool(const char *function, void *ptr) {
-    if (!is_pools(ptr)) return 0;
+size_t size_of_live(const char *function, void *ptr) {
     cistern_block_info info{};
     info.struct_size = sizeof info;
     if (cistern_query(ptr, &info) != CISTERN_OK || info.base != ptr) stop(function, ptr);
     return info.size;
+}
+
+// 0 if it is not the pool's.
+size_t size_in_pool(const char *function, void *ptr) {
+    return is_pools(ptr) ? size_of_live(function, ptr) : 0;
 }
 
 size_t size_in_glibc(void *ptr) {
@@ -67,9 +70,10 @@ size_t size_in_glibc(void *ptr) {
     if (!is_pools(ptr)) return __libc_free(ptr);
     if (self.is_inside) {
         *static_cast<void **>(ptr) = std::exchange(self.waiting, ptr);
-    } else if (inside([ptr] { return cistern_free(ptr); }) == CISTERN_UNKNOWN_POINTER) {
-        stop("free", ptr);
+        return;
     }
+    drop_if_large(ptr, size_of_live("free", ptr));
+    inside([ptr] { return cistern_free(ptr); });
 }
 
 void *allocate(size_t size) {
@@ -87,6 +91,7 @@ void release(void *ptr) {
     const int before = errno;
     // With no threshold nearly every block is the pool's, so it is not asked first.
     if (settings.threshold_bytes.load(std::memory_order_acquire) != 0 || self.is_inside ||
+        reinterpret_cast<uintptr_t>(ptr) % large_alignment == 0 ||
         inside([ptr] { return cistern_free(ptr); }) == CISTERN_UNKNOWN_POINTER) [[unlikely]]
         free_carefully(ptr);
     errno = before;

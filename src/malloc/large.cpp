@@ -1,5 +1,5 @@
-// glibc maps a large block by itself, so calloc touches none of it and realloc holds it only once.
-// Programs count on both.
+// glibc maps a large block by itself, so calloc touches none of it, realloc holds it only once, and
+// free gives it back. Programs count on all three.
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -68,9 +68,20 @@ void zero(void *block, size_t size) {
     std::memset(pages.start + pages.size, 0, size - lead - pages.size);
 }
 
+// A size that has been freed once is likely to be wanted again, so later blocks of it keep their
+// pages.
+void drop_if_large(void *block, size_t size) {
+    constexpr size_t most_kept_bytes = size_t{32} << 20;
+    static constinit std::atomic<size_t> kept_bytes{size_t{128} << 10};
+    if (!settings.drops_pages || size <= kept_bytes.load(std::memory_order_relaxed)) return;
+    if (size <= most_kept_bytes) kept_bytes.store(size, std::memory_order_relaxed);
+    const Pages pages{block, size};
+    drop(pages.start, pages.size);
+}
+
 void move(void *to, void *from, size_t size) {
     constexpr size_t step_bytes = size_t{2} << 20;
-    const bool drops = settings.is_anonymous && size >= step_bytes;
+    const bool drops = settings.drops_pages && size >= step_bytes;
     for (size_t done = 0; done < size;) {
         char *source = static_cast<char *>(from) + done;
         const size_t to_boundary = step_bytes - reinterpret_cast<uintptr_t>(source) % step_bytes;

@@ -97,6 +97,9 @@ void open_pool() {
     if (pthread_atfork(enter, leave, leave) != 0) return give_up(pool_variable, "out of memory");
     const std::string_view name = info.name;
     settings.is_anonymous = name == "os" || name.starts_with("numa");
+    settings.drops_pages = settings.is_anonymous &&
+                           info.granularity_bytes == static_cast<size_t>(getpagesize()) &&
+                           (spec == nullptr || strcasestr(spec, "prefault") == nullptr);
     settings.pool = pool;
     settings.threshold_bytes = threshold_bytes;
 }

@@ -24,6 +24,7 @@ struct Settings {
     std::atomic<size_t> threshold_bytes{SIZE_MAX};
     cistern_pool *pool = nullptr;
     bool is_anonymous = false;  // a page that the kernel drops reads as zero again
+    bool drops_pages = false;   // and the spec asks for no pages that are meant to stay
 };
 
 inline constinit Settings settings;
@@ -60,5 +61,9 @@ void *from_glibc(const char *name);
 // memset and memcpy for blocks of the pool, which keep a large one's unused pages out of RAM.
 void zero(void *block, size_t size);
 void move(void *to, void *from, size_t size);
+
+// For a live block of the pool that is about to be freed.
+void drop_if_large(void *block, size_t size);
+inline constexpr size_t large_alignment = 256;  // every large block has it
 
 }  // namespace cistern::preload

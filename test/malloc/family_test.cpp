@@ -108,6 +108,9 @@ TEST(Preload, KeepsUntouchedAndTrimmedMemoryOutOfRam) {
     block = static_cast<char *>(realloc(block, 128 * mib));
     EXPECT_LT(resident_bytes(), before + 80 * mib);
     free(block);
+    EXPECT_LT(resident_bytes(), before + 16 * mib);
+    std::vector<std::string> small(32 * 1024, std::string(1000, 'x'));
+    small.clear();
     EXPECT_EQ(malloc_trim(0), 1);
     EXPECT_LT(resident_bytes(), before + 16 * mib);
 }
