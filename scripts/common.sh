@@ -26,10 +26,11 @@ parse_arguments() {
     done
 }
 
-# A need is a command, or a header in angle brackets.
+# A need is a command, a file, or a header in angle brackets.
 is_present() {
     case $1 in
         '<'*) echo "#include $1" | "${CXX:-c++}" -x c++ -E - >/dev/null 2>&1 ;;
+        /*) [[ -e $1 ]] ;;
         *) command -v "$1" >/dev/null ;;
     esac
 }

@@ -22,8 +22,9 @@ jobs:
       matrix:
         steps: [format shell python tidy, test, asan, tsan]
     steps:
-      - run: apt-get update -qq && apt-get install -y -qq git
+      - run: apt-get update -qq && apt-get install -y -qq git bzip2 ca-certificates
       - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
       - run: git config --global --add safe.directory "$PWD"
       - run: .ci/run ${{ matrix.steps }}
 

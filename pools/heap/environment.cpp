@@ -38,7 +38,8 @@ Environment::Environment(const cistern_pool_args &args)
         info.total_bytes != 0 && info.kind != CISTERN_MEMORY_MANAGED && args.has_fallback == 0;
     largest_block_bytes =
         std::min({limit_bytes, is_bounded ? info.total_bytes : SIZE_MAX, span_size_bound / 4});
-    largest_slot_bytes = share_of(largest_block_bytes, 128, kibibyte, largest_small_bytes);
+    largest_slot_bytes = share_of(largest_block_bytes, 128, kibibyte,
+                                  services.option_number(args.options, "slab_limit"));
     cell_shift = static_cast<unsigned>(std::countr_zero(largest_slot_bytes));
     largest_cache_bytes =
         share_of(std::min(limit_bytes, idle_limit_bytes), 16, unit_bytes, 256 * mebibyte);

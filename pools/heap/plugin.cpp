@@ -9,6 +9,11 @@ namespace {
 using pools::op;
 
 cistern_status create(const cistern_pool_args *args, void **pool) {
+    if (const size_t bytes = args->services->option_number(args->options, "slab_limit");
+        !std::has_single_bit(bytes) || bytes < 4096 || bytes > largest_small_bytes) {
+        return args->services->fail(CISTERN_INVALID_ARGUMENT,
+                                    "slab_limit must be a power of two from 4KiB to 64KiB");
+    }
     *pool = kit::create<Heap>(*args->services, *args);
     return *pool == nullptr ? CISTERN_OUT_OF_MEMORY : CISTERN_OK;
 }
@@ -63,8 +68,9 @@ const void *get_group(void *pool, cistern_pool_group group) {
     }
 }
 
-constexpr std::array<cistern_option, 2> options{{
+constexpr std::array<cistern_option, 3> options{{
     {sizeof(cistern_option), "idle_limit", CISTERN_OPTION_SIZE, nullptr, nullptr},
+    {sizeof(cistern_option), "slab_limit", CISTERN_OPTION_SIZE, nullptr, "64KiB"},
     {sizeof(cistern_option), "slack", CISTERN_OPTION_PERCENTAGE, nullptr, "2%"},
 }};
 

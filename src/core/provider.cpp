@@ -270,12 +270,9 @@ using namespace cistern::core;
 
 cistern_provider::~cistern_provider() {
     if (!created || inherited) return;
-    // Nobody could act on this failure, so it gets a second try.
-    const auto destroy_stream = [this] {
-        return streams.destroy_stream(streams.state, transfer_stream) == CISTERN_OK;
-    };
-    if (transfer_stream != nullptr && !destroy_stream() && !destroy_stream())
-        cistern::core::log(CISTERN_LOG_WARNING, "%s: %s", name.c_str(), cistern_last_error());
+    if (transfer_stream != nullptr)
+        insist(name.c_str(),
+               [this] { return streams.destroy_stream(streams.state, transfer_stream); });
     ops.destroy(state);
 }
 

@@ -99,8 +99,8 @@ void release(void *ptr) {
 
 // A large block that grows by a little is given room to spare, or each step would copy it.
 void *allocate_larger(size_t size, size_t old_size) {
-    constexpr size_t large_bytes = size_t{64} << 10;
-    const size_t roomy = old_size + old_size / 2;
+    constexpr size_t large_bytes = size_t{4} << 10;
+    const size_t roomy = old_size + old_size / 4;
     if (size < large_bytes || size >= roomy) return allocate(size);
     const int before = errno;
     void *block = allocate(roomy);

@@ -35,6 +35,20 @@ bool drop(char *start, size_t size) {
     return is_dropped;
 }
 
+// A program that reuses a buffer would fault its pages in again each time. So drops get 50 MB a
+// second, whose faults take a few hundredths of that second, and may save up for one second.
+bool can_afford(size_t size) {
+    constexpr int64_t nanoseconds_per_byte = 20;
+    constexpr int64_t most_saved = 1'000'000'000;
+    static constinit std::atomic<int64_t> spent_until{INT64_MIN};
+    const int64_t now =
+        std::chrono::nanoseconds{std::chrono::steady_clock::now().time_since_epoch()}.count();
+    const int64_t until = std::max(spent_until.load(std::memory_order_relaxed), now - most_saved) +
+                          static_cast<int64_t>(size) * nanoseconds_per_byte;
+    if (until <= now) spent_until.store(until, std::memory_order_relaxed);
+    return until <= now;
+}
+
 // Pages that are in RAM are cheaper to wipe than to fault in again. The others may be in swap.
 void zero_pages(char *start, size_t size, size_t page_bytes) {
     std::array<unsigned char, 1024> is_resident{};
@@ -68,13 +82,12 @@ void zero(void *block, size_t size) {
     std::memset(pages.start + pages.size, 0, size - lead - pages.size);
 }
 
-// A size that has been freed once is likely to be wanted again, so later blocks of it keep their
-// pages.
 void drop_if_large(void *block, size_t size) {
+    constexpr size_t least_bytes = size_t{256} << 10;
     constexpr size_t most_kept_bytes = size_t{32} << 20;
-    static constinit std::atomic<size_t> kept_bytes{size_t{128} << 10};
-    if (!settings.drops_pages || size <= kept_bytes.load(std::memory_order_relaxed)) return;
-    if (size <= most_kept_bytes) kept_bytes.store(size, std::memory_order_relaxed);
+    if (!settings.drops_pages || size < least_bytes ||
+        (size <= most_kept_bytes && !can_afford(size)))
+        return;
     const Pages pages{block, size};
     drop(pages.start, pages.size);
 }

@@ -82,10 +82,14 @@ void open_pool() {
         text != nullptr && !read_size(text, threshold_bytes))
         return give_up(threshold_variable, "it must be a size, such as 64KiB");
     const char *spec = variable(pool_variable);
+    if (spec == nullptr) spec = "os";
     cistern_pool *pool = nullptr;
     cistern_provider_info info{};
     info.struct_size = sizeof info;
-    if (cistern_pool_open(spec == nullptr ? "os" : spec, &pool) != CISTERN_OK ||
+    // Other pools lack that key, and the user may have given it.
+    const std::string tight = std::string{spec} + ",slab_limit=4KiB";
+    if ((cistern_pool_open(tight.c_str(), &pool) != CISTERN_OK &&
+         cistern_pool_open(spec, &pool) != CISTERN_OK) ||
         cistern_provider_describe(cistern_pool_provider(pool), &info) != CISTERN_OK)
         return give_up(pool_variable, cistern_last_error());
     if (const char *objection = objection_to(info)) {
@@ -99,7 +103,7 @@ void open_pool() {
     settings.is_anonymous = name == "os" || name.starts_with("numa");
     settings.drops_pages = settings.is_anonymous &&
                            info.granularity_bytes == static_cast<size_t>(getpagesize()) &&
-                           (spec == nullptr || strcasestr(spec, "prefault") == nullptr);
+                           strcasestr(spec, "prefault") == nullptr;
     settings.pool = pool;
     settings.threshold_bytes = threshold_bytes;
 }

@@ -40,6 +40,15 @@ TEST_P(EveryPool, GivesMemoryOfItsKind) {
     EXPECT_TRUE(holds(block, 1000, 7));
 }
 
+TEST_P(EveryPool, OwnsUpToItsAddressesAndNoOthers) {
+    char *block = pool->alloc(1000);
+    EXPECT_EQ(cistern_pool_of(block + 999), pool->get());
+    EXPECT_EQ(cistern_pool_of(&kind), nullptr);
+    EXPECT_EQ(cistern_pool_of(nullptr), nullptr);
+    pool.reset();
+    EXPECT_EQ(cistern_pool_of(block), nullptr);
+}
+
 TEST_P(EveryPool, HonoursEveryAlignment) {
     pool->alloc(1);
     const size_t largest = kind == CISTERN_MEMORY_MANAGED ? plenty_bytes() : 64 * mib;

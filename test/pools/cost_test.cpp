@@ -132,6 +132,13 @@ TEST_P(HeapCost, ManyStreamsThatTakeTurnsAllKeepTheirEvents) {
     EXPECT_EQ(driver.calls("cuEventCreate"), created);
 }
 
+TEST(SlabLimit, HasLargerBlocksPlacedExactly) {
+    EXPECT_EQ(block_at(OpenPool{"os"}.alloc(9000)).size, 10 * kib);
+    EXPECT_EQ(block_at(OpenPool{"os,slab_limit=8KiB"}.alloc(9000)).size, 9 * kib);
+    for (const char *size : {"0", "1KiB", "5KiB", "128KiB"})
+        EXPECT_INVALID(try_open(std::string{"os,slab_limit="} + size), {"slab_limit"});
+}
+
 TEST_P(HeapCost, ReleasingAStreamDoesNotWaitForIt) {
     void *stream = gpu->create_stream();
     const auto stall = gpu->stall(stream, std::chrono::seconds(5));
