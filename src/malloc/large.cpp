@@ -35,14 +35,16 @@ bool drop(char *start, size_t size) {
     return is_dropped;
 }
 
-// A program that reuses a buffer would fault its pages in again each time. So drops get 50 MB a
-// second, whose faults take a few hundredths of that second, and may save up for one second.
+// A program that reuses a buffer would fault its pages in again each time. So drops get 200 MB a
+// second, whose faults take about a twentieth of it. They start with a little, and may save up.
 bool can_afford(size_t size) {
-    constexpr int64_t nanoseconds_per_byte = 20;
-    constexpr int64_t most_saved = 1'000'000'000;
-    static constinit std::atomic<int64_t> spent_until{INT64_MIN};
+    constexpr int64_t nanoseconds_per_byte = 5;
+    constexpr int64_t first_saved = 100'000'000;
+    constexpr int64_t most_saved = 2'000'000'000;
+    static constinit std::atomic<int64_t> spent_until{0};
     const int64_t now =
         std::chrono::nanoseconds{std::chrono::steady_clock::now().time_since_epoch()}.count();
+    if (spent_until == 0) spent_until = now - first_saved;
     const int64_t until = std::max(spent_until.load(std::memory_order_relaxed), now - most_saved) +
                           static_cast<int64_t>(size) * nanoseconds_per_byte;
     if (until <= now) spent_until.store(until, std::memory_order_relaxed);
