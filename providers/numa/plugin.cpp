@@ -27,9 +27,10 @@ public:
         if (status == CISTERN_OK) status = read_nodes(options);
         if (status == CISTERN_OK) status = read_split(options);
         if (status != CISTERN_OK) return status;
-        (void)std::snprintf(name_.data(), name_.size(), "%s on node%s %s, beside processors %s",
+        (void)std::snprintf(name_.data(), name_.size(), "%s on node%s %s, beside %s%s",
                             services.option_text(options, "policy"),
                             choice_.nodes.count == 1 ? "" : "s", ListText{choice_.nodes}.c_str(),
+                            choice_.cpus[0] == 0 ? "no processor" : "processors ",
                             choice_.cpus.data());
         return choice_.is_this_machine ? try_on_a_page() : CISTERN_OK;
     }
