@@ -5,6 +5,13 @@ foreach(name ipc prefetch)
   target_link_libraries(${name}_benchmark PRIVATE cistern::cistern ${CMAKE_DL_LIBS})
 endforeach()
 
+if(CISTERN_CUDA_KERNELS)
+  add_executable(view_benchmark view_benchmark.cu)
+  set_target_properties(view_benchmark PROPERTIES
+    CUDA_STANDARD 17 RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  target_link_libraries(view_benchmark PRIVATE cistern::cistern)
+endif()
+
 option(CISTERN_BENCHMARKS "Build the programs of scripts/benchmark, on Google Benchmark" OFF)
 if(NOT CISTERN_BENCHMARKS)
   return()

@@ -70,3 +70,8 @@ function(cistern_add_plugin name)
   set_property(TARGET cistern_${name} PROPERTY VERSION)
   set_property(TARGET cistern_${name} PROPERTY SOVERSION)
 endfunction()
+
+function(cistern_warn_in_fortran target)
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANG_AND_ID:Fortran,GNU>:-std=f2018;-Wall>"
+    $<$<AND:$<COMPILE_LANG_AND_ID:Fortran,GNU>,$<BOOL:${CISTERN_WARNINGS_AS_ERRORS}>>:-Werror>)
+endfunction()

@@ -5,6 +5,22 @@ add_test(NAME example_first_pool COMMAND first_pool)
 set_tests_properties(example_first_pool PROPERTIES
   PASS_REGULAR_EXPRESSION "hello from the pool\n$")
 
+add_executable(arrays arrays.cpp)
+cistern_configure_target(arrays)
+set_target_properties(arrays PROPERTIES CXX_STANDARD 17)
+target_link_libraries(arrays PRIVATE cistern::cistern)
+add_test(NAME example_arrays COMMAND arrays)
+set_tests_properties(example_arrays PROPERTIES PASS_REGULAR_EXPRESSION "^1 to 5\n$")
+
+if(TARGET cistern::fortran)
+  add_subdirectory(heat)
+  set_target_properties(heat PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  cistern_warn_in_fortran(heat)
+  foreach(mode device mirrored managed)
+    add_test(NAME example_heat_${mode} COMMAND heat ${mode} $<IF:$<BOOL:${CISTERN_CUDA_KERNELS}>,auto,os> 50 21)
+  endforeach()
+endif()
+
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI QUIET COMPONENTS CXX)
 if(NOT MPI_FOUND OR NOT TARGET simulated_libcuda)

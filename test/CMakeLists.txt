@@ -30,6 +30,6 @@ function(cistern_add_test name)
 endfunction()
 
 foreach(folder drivers support core pools providers conformance jemalloc sharing migration guest cli
-    malloc package)
+    malloc bindings package)
   add_subdirectory(${folder})
 endforeach()

@@ -2,6 +2,7 @@
 #ifndef CISTERN_CISTERN_H
 #define CISTERN_CISTERN_H
 
+#include <cistern/array.h>
 #include <cistern/block.h>
 #include <cistern/capture.h>
 #include <cistern/foreign.h>

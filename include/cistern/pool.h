@@ -36,6 +36,9 @@ typedef struct cistern_stats {
  * managed memory. On failure *pool is NULL. */
 CISTERN_API cistern_status cistern_pool_open(const char *spec, cistern_pool **pool);
 
+/* Adds a reference, which takes a close of its own. */
+CISTERN_API cistern_status cistern_pool_retain(cistern_pool *pool);
+
 /* Closing the last reference is CISTERN_BUSY, and the pool stays open, while it has live blocks,
  * captures to release, pins or open imports. Closing any other always succeeds. The last close
  * waits for the work that freed blocks are still behind. NULL is fine. */

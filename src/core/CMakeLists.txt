@@ -4,7 +4,7 @@ set(exporting
   pressure.cpp provider.cpp provider_features.cpp region.cpp registration.cpp registry.cpp
   stream.cpp transfer.cpp upstream.cpp ../sharing/ipc.cpp ../migration/checkpoint.cpp
   ../migration/handle.cpp ../migration/migrate.cpp ../migration/relocation.cpp
-  ../migration/suspension.cpp)
+  ../migration/suspension.cpp ../arrays/contents.cpp ../arrays/lifetime.cpp)
 set(core
   address_map.cpp advised_blocks.cpp binding.cpp bookkeeping.cpp gate.cpp guest.cpp held.cpp
   operand.cpp options.cpp pages.cpp plugin_files.cpp recorded_streams.cpp regions.cpp runtime.cpp

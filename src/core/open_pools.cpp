@@ -178,6 +178,13 @@ void mark_inherited_pools() {
 
 using namespace cistern::core;
 
+cistern_status cistern_pool_retain(cistern_pool *pool) {
+    const std::lock_guard lock{locks::pools};
+    const cistern_status status = check_open(pool, __func__);
+    if (status == CISTERN_OK) ++pool->references;
+    return status;
+}
+
 cistern_status cistern_pool_close(cistern_pool *pool) {
     if (pool == nullptr) return CISTERN_OK;
     bool inherited = false;

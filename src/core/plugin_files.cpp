@@ -11,9 +11,9 @@ namespace {
 
 constexpr std::string_view prefix = "cistern_";
 
-// Cistern's own libraries that are named like a plugin and are none.
+// It is named like a plugin and is none.
 bool is_other_library(std::string_view name) {
-    return name == "malloc" || name == "fortran";
+    return name == "malloc";
 }
 
 std::string file_of(const std::string &name) {

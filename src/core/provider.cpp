@@ -172,23 +172,6 @@ ProviderReference create(const Spec &spec, const cistern_provider_setup *setup, 
     return start(std::move(provider), std::move(options));
 }
 
-// The same provider but for its kind of memory, which in a stack the lowest one decides.
-ProviderReference create_with_memory(const cistern_provider &model, const std::string &memory) {
-    Spec spec = model.recipe.spec;
-    cistern_provider_setup setup = model.recipe.setup;
-    ProviderReference upstream;
-    if (declares(provider_keys(spec.provider), "memory")) {
-        spec.settings["memory"] = memory;
-    } else if (!model.upstreams.empty()) {
-        upstream = create_with_memory(without_fallback(*model.upstreams.front()), memory);
-        setup.upstream = upstream.get();
-    } else {
-        throw Error{CISTERN_UNSUPPORTED, model.name + " has only one kind"};
-    }
-    spec.settings.erase("upstream");
-    return create_provider(spec, &setup);
-}
-
 // An observer holds nothing, and the child may yet start the driver that it watches.
 bool stays_with_parent(const cistern_provider &provider) {
     if (provider.is_observer) return false;
@@ -212,6 +195,22 @@ ProviderReference create_provider(const Spec &spec, const cistern_provider_setup
 
 ProviderReference create_observer(const std::string &name) {
     return create({name, -1, -1, {{"load_driver", "off"}}}, nullptr, true);
+}
+
+ProviderReference create_with_memory(const cistern_provider &model, const std::string &memory) {
+    Spec spec = model.recipe.spec;
+    cistern_provider_setup setup = model.recipe.setup;
+    ProviderReference upstream;
+    if (declares(provider_keys(spec.provider), "memory")) {
+        spec.settings["memory"] = memory;
+    } else if (!model.upstreams.empty()) {
+        upstream = create_with_memory(without_fallback(*model.upstreams.front()), memory);
+        setup.upstream = upstream.get();
+    } else {
+        throw Error{CISTERN_UNSUPPORTED, model.name + " has only one kind"};
+    }
+    spec.settings.erase("upstream");
+    return create_provider(spec, &setup);
 }
 
 ProviderReference create_fallback(cistern_provider &provider, const std::string &memory) {

@@ -113,6 +113,9 @@ ProviderReference create_provider(const Spec &spec, const cistern_provider_setup
 // One that only classifies, on a driver that the program has loaded.
 ProviderReference create_observer(const std::string &name);
 
+// The same provider but for its kind of memory, which in a stack the lowest one decides.
+ProviderReference create_with_memory(const cistern_provider &model, const std::string &memory);
+
 // The provider, which has device memory, with the named kind behind it.
 ProviderReference create_fallback(cistern_provider &provider, const std::string &memory);
 

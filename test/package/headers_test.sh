@@ -7,6 +7,7 @@ cd "$SOURCE/include"
 
 flags=(-fsyntax-only -I . -Wall -Wextra -Wshadow -Wconversion -Wundef -pedantic-errors -Werror)
 for header in cistern/**/*.h*; do
+    [[ $header =~ /(thrust|cccl)\.hpp ]] && continue # they need the toolkit's headers
     echo "$header"
     # The typedef is there because C forbids an empty file.
     printf '#include <%s>\n' "$header" "$header" >"$scratch/source"

@@ -10,13 +10,14 @@ allowed_for() {
     own=$(cut -d/ -f1,2 <<<"$1")
     case $1 in
         examples/runtime_provider.c | examples/runtime_sharing.c) echo '^level_zero/ze_api\.h$' ;;
-        examples/mpi/*) echo '^[a-z_]+\.hpp$' ;;
+        include/cistern/cxx/cccl.hpp) echo '^cuda/' ;;
+        examples/mpi/* | examples/heat/*) echo '^[a-z_]+\.hpp$' ;;
         include/* | examples/*) echo '$^' ;;
         pools/*) echo "^(pools/common|$own)/" ;;
         providers/* | src/cli/* | src/malloc/* | bindings/*) echo "^$own/" ;;
         src/platform/*) echo '^src/platform/' ;;
         src/core/*) echo '^(providers|pools|src/platform|src/core)/' ;;
-        src/sharing/* | src/migration/* | src/trace/*) echo "^(src/platform|src/core|$own)/" ;;
+        src/arrays/* | src/sharing/* | src/migration/* | src/trace/*) echo "^(src/platform|src/core|$own)/" ;;
         benchmark/*) echo '^(benchmark/|src/cli/|pools/jemalloc/api\.hpp)' ;;
         *) fail "$1 is in no layer" ;;
     esac

@@ -1,0 +1,109 @@
+! Pools and streams.
+module cistern_pools
+    use, intrinsic :: iso_c_binding, only: c_null_char, c_sizeof
+    use cistern_c_api
+    implicit none(type, external)
+    private
+    public :: cistern_open, cistern_close, cistern_trim, cistern_stats_of, cistern_memory_of, &
+              cistern_create_stream, cistern_synchronize, cistern_destroy_stream, handle_of, info_of
+
+    integer, parameter, public :: cistern_memory_host = 1, cistern_memory_pinned = 2, &
+                                  cistern_memory_device = 3, cistern_memory_managed = 4
+
+    type, public :: cistern_pool
+        type(c_ptr) :: handle = c_null_ptr
+    end type cistern_pool
+
+    ! handle is the vendor's own, and may be set to any stream of the pool's device.
+    type, public :: cistern_stream
+        type(c_ptr) :: handle = c_null_ptr
+    end type cistern_stream
+
+contains
+
+    subroutine cistern_open(pool, spec, stat, errmsg)
+        type(cistern_pool), intent(out) :: pool
+        character(*), intent(in) :: spec
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+
+        call report(c_pool_open(trim(spec)//c_null_char, pool%handle), stat, errmsg)
+    end subroutine cistern_open
+
+    ! Its arrays keep it open until they are deallocated.
+    subroutine cistern_close(pool, stat, errmsg)
+        type(cistern_pool), intent(inout) :: pool
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+
+        if (.not. failed(c_pool_close(pool%handle), stat, errmsg)) pool%handle = c_null_ptr
+    end subroutine cistern_close
+
+    subroutine cistern_trim(pool, stat, errmsg)
+        type(cistern_pool), intent(in) :: pool
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+
+        call report(c_pool_trim(pool%handle, 0_c_size_t), stat, errmsg)
+    end subroutine cistern_trim
+
+    type(cistern_stats) function cistern_stats_of(pool) result(stats)
+        type(cistern_pool), intent(in) :: pool
+
+        stats%struct_size = c_sizeof(stats)
+        call report(c_pool_stats(pool%handle, stats))
+    end function cistern_stats_of
+
+    type(c_provider_info) function info_of(pool) result(info)
+        type(c_ptr), intent(in) :: pool
+
+        info%struct_size = c_sizeof(info)
+        if (c_provider_describe(c_pool_provider(pool), info) /= cistern_ok) then
+            call report(cistern_invalid_argument, message="the pool is not open")
+        end if
+    end function info_of
+
+    integer function cistern_memory_of(pool)
+        type(cistern_pool), intent(in) :: pool
+        type(c_provider_info) :: info
+
+        info = info_of(pool%handle)
+        cistern_memory_of = info%memory
+    end function cistern_memory_of
+
+    subroutine cistern_create_stream(stream, pool, stat, errmsg)
+        type(cistern_stream), intent(out) :: stream
+        type(cistern_pool), intent(in) :: pool
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+
+        call report(c_stream_create(pool%handle, stream%handle), stat, errmsg)
+    end subroutine cistern_create_stream
+
+    subroutine cistern_synchronize(stream, pool, stat, errmsg)
+        type(cistern_stream), intent(in) :: stream
+        type(cistern_pool), intent(in) :: pool
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+
+        call report(c_stream_synchronize(pool%handle, stream%handle), stat, errmsg)
+    end subroutine cistern_synchronize
+
+    subroutine cistern_destroy_stream(stream, pool, stat, errmsg)
+        type(cistern_stream), intent(inout) :: stream
+        type(cistern_pool), intent(in) :: pool
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+
+        if (failed(c_stream_destroy(pool%handle, stream%handle), stat, errmsg)) return
+        stream%handle = c_null_ptr
+    end subroutine cistern_destroy_stream
+
+    type(c_ptr) function handle_of(stream)
+        type(cistern_stream), intent(in), optional :: stream
+
+        handle_of = c_null_ptr
+        if (present(stream)) handle_of = stream%handle
+    end function handle_of
+
+end module cistern_pools

@@ -1,0 +1,16 @@
+"""
+Cistern's memory pools, and arrays that the host and a GPU both use.
+
+It loads the library that `CISTERN_LIBRARY` names, or else the installed `libcistern`.
+"""
+module Cistern
+
+using Libdl: dlopen, dlsym
+
+export Pool, UnifiedArray, CisternError, stats, trim!, prefetch!, advise!, record_stream!
+
+include("library.jl")
+include("pool.jl")
+include("array.jl")
+
+end

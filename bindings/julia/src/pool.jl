@@ -1,0 +1,65 @@
+"""
+    Pool(spec)
+
+A pool such as `Pool("os")` or `Pool("cuda:0,memory=managed")`. `close` or the garbage collector lets go
+of it, and its arrays keep it open until they are gone too.
+"""
+mutable struct Pool
+    @atomic handle::Handle
+
+    function Pool(spec::AbstractString)
+        handle = Ref{Handle}()
+        check(ccall(address(:pool_open), Cint, (Cstring, Ref{Handle}), spec, handle))
+        return finalizer(close, new(handle[]))
+    end
+end
+
+function Base.close(pool::Pool)::Nothing
+    ccall(address(:pool_close), Cint, (Handle,), @atomicswap pool.handle = C_NULL)
+    return nothing
+end
+
+function handle(pool::Pool)::Handle
+    found = @atomic pool.handle
+    return found == C_NULL ? throw(ArgumentError("the pool is closed")) : found
+end
+
+struct ProviderInfo
+    struct_size::Csize_t
+    name::Cstring
+    texts::NTuple{2,Cstring}
+    route::Cint
+    kind::Cint
+    device::Int32
+    device_count::Int32
+end
+
+const DEVICE_MEMORY = 3
+
+provider_info(pool::Handle)::ProviderInfo =
+    filled(:provider_describe, ccall(address(:pool_provider), Handle, (Handle,), pool), ProviderInfo)
+
+function Base.show(io::IO, pool::Pool)
+    open = (@atomic pool.handle) != C_NULL
+    name = open ? GC.@preserve(pool, unsafe_string(provider_info(handle(pool)).name)) : "closed"
+    return print(io, "Pool(", name, ")")
+end
+
+const STATS = (:live_blocks, :live_bytes, :held_bytes, :peak_held_bytes)
+
+"""The pool's `live_blocks`, `live_bytes`, `held_bytes` and `peak_held_bytes`."""
+function stats(pool::Pool)::NamedTuple{STATS,NTuple{4,Int}}
+    figures = GC.@preserve pool filled(:pool_stats, handle(pool), NTuple{5,Int})
+    return NamedTuple{STATS}(Base.tail(figures))
+end
+
+"""Gives idle memory back, until the pool holds no more than `keep_bytes`."""
+function trim!(pool::Pool, keep_bytes::Integer=0)::Pool
+    GC.@preserve pool check(ccall(address(:pool_trim), Cint, (Handle, Csize_t), handle(pool), keep_bytes))
+    return pool
+end
+
+"""Waits for the work on a stream of the pool's device, given as the vendor's handle."""
+function synchronize(pool::Pool, stream::Ptr=C_NULL)::Nothing
+    GC.@preserve pool check(ccall(address(:stream_synchronize), Cint, (Handle, Handle), handle(pool), stream))
+end

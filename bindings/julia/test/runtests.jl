@@ -1,0 +1,91 @@
+# Each argument is a spec of managed memory to test as well as the host's.
+using Cistern
+using Test
+
+const SPECS = ["os"; ARGS]
+
+@testset "$spec" for spec in SPECS
+    pool = Pool(spec)
+
+    @testset "every type and rank round-trips" begin
+        for T in (Bool, Int32, Int64, Float32, Float64, ComplexF32, ComplexF64), rank in (spec == "os" ? (0:7) : (2,))
+            source = rand(T, ntuple(at -> 1 + at % 3, rank))
+            array = UnifiedArray{T}(undef, pool, size(source))
+            for at in eachindex(source)
+                array[at] = source[at]
+            end
+            @test size(array) == size(source)
+            @test GC.@preserve array vec(source) == unsafe_wrap(Array, pointer(array), length(source))
+            finalize(array)
+        end
+        @test stats(pool).live_blocks == 0
+    end
+
+    @testset "it is an ordinary array" begin
+        array = UnifiedArray(pool, [1.0 2.0; 3.0 4.0])
+        @test array * array == [7.0 10.0; 15.0 22.0]
+        array[:, 1] .*= 2
+        @test sum(array) == 14
+        @test deepcopy(array) == array && pointer(deepcopy(array)) != pointer(array)
+        @test similar(array) isa UnifiedArray{Float64,2}
+        @test_throws BoundsError array[5]
+        finalize(array)
+        finalize(array)
+        @test_throws BoundsError array[1]
+        @test_throws "freed" prefetch!(array)
+    end
+
+    @testset "odd sizes" begin
+        @test isempty(UnifiedArray{Float64}(undef, pool, 3, 0))
+        @test_throws "overflows" UnifiedArray{Float64}(undef, pool, 2^40, 2^40)
+        @test_throws "extent is -1" UnifiedArray{Float64}(undef, pool, -1)
+        @test_throws "bits type" UnifiedArray{String}(undef, pool, 1)
+    end
+
+    @testset "hints" begin
+        array = UnifiedArray(pool, collect(1:1000))
+        @test_throws "no advice" advise!(array, :quickly)
+        @test_throws "must be :host" prefetch!(array, :gpu)
+        if spec == "os"
+            @test_throws "not managed memory" prefetch!(array)
+        else
+            @test advise!(array, :read_mostly) === array
+            @test_throws "no device 99" prefetch!(array, 99)
+        end
+        @test array == 1:1000
+    end
+
+    @testset "any thread finalizes" begin
+        Threads.@threads for round in 1:400
+            fill!(UnifiedArray{Int}(undef, pool, round), round)
+            round % 100 == 0 && GC.gc(false)
+        end
+        GC.gc()
+        @test stats(pool).live_blocks <= 8
+    end
+    close(pool)
+    @test_throws "closed" stats(pool)
+end
+
+@testset "an array over 4 GiB outlives its pool" begin
+    pool = Pool("os")
+    array = UnifiedArray{Float64}(undef, pool, 2^15, 2^14 + 1)
+    close(pool)
+    array[end] = 7
+    @test sizeof(array) > 2^32 && array[2^15, 2^14+1] == 7
+end
+
+@testset "dead arrays make room" begin
+    for spec in ("os,limit=64MiB", "os")
+        pool = Pool(spec)
+        foreach(_ -> UnifiedArray{UInt8}(undef, pool, 16 << 20), 1:100)
+        @test stats(pool).peak_held_bytes < 800 << 20
+    end
+end
+
+@testset "errors" begin
+    @test_throws "did you mean" Pool("os,limt=1G")
+    for spec in ARGS
+        @test_throws "memory=managed" UnifiedArray{Int}(undef, Pool(replace(spec, "managed" => "device")), 1)
+    end
+end

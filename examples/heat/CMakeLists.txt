@@ -1,0 +1,7 @@
+add_executable(heat heat.f90 step.cpp)
+target_link_libraries(heat PRIVATE cistern::fortran)
+target_compile_features(heat PRIVATE cxx_std_17)
+set_target_properties(heat PROPERTIES LINKER_LANGUAGE Fortran)
+if(CMAKE_CUDA_COMPILER_LOADED)
+  set_source_files_properties(step.cpp PROPERTIES LANGUAGE CUDA)
+endif()

@@ -1,0 +1,101 @@
+// Pools and streams that close themselves.
+#ifndef CISTERN_CXX_POOL_HPP
+#define CISTERN_CXX_POOL_HPP
+
+#include <cistern/cistern.h>
+
+#include <cistern/cxx/error.hpp>
+#include <memory>
+#include <string>
+
+namespace cistern {
+
+// Copies are the same pool, which closes with the last of them and of its buffers and arrays.
+class Pool {
+public:
+    explicit Pool(const std::string &spec) {
+        cistern_pool *opened = nullptr;
+        throw_on_error(cistern_pool_open(spec.c_str(), &opened));
+        pool_.reset(opened, cistern_pool_close);
+    }
+
+    // It takes a reference of its own.
+    explicit Pool(cistern_pool *pool) {
+        throw_on_error(cistern_pool_retain(pool));
+        pool_.reset(pool, cistern_pool_close);
+    }
+
+    // A move is a copy, since a container goes on using the allocator that it was moved from.
+    Pool(const Pool &) = default;
+    Pool &operator=(const Pool &) = default;
+
+    [[nodiscard]] cistern_pool *get() const noexcept { return pool_.get(); }
+
+    [[nodiscard]] cistern_provider_info info() const {
+        cistern_provider_info info{};
+        info.struct_size = sizeof info;
+        throw_on_error(cistern_provider_describe(cistern_pool_provider(get()), &info));
+        return info;
+    }
+
+    [[nodiscard]] cistern_stats stats() const {
+        cistern_stats stats{};
+        stats.struct_size = sizeof stats;
+        throw_on_error(cistern_pool_stats(get(), &stats));
+        return stats;
+    }
+
+    void trim(size_t keep_bytes = 0) const { throw_on_error(cistern_pool_trim(get(), keep_bytes)); }
+
+    // As cistern_alloc and cistern_alloc_async.
+    [[nodiscard]] void *allocate(size_t size, size_t alignment = 0) const {
+        void *block = nullptr;
+        throw_on_error(cistern_alloc(get(), size, alignment, &block));
+        return block;
+    }
+    [[nodiscard]] void *allocate_async(size_t size, size_t alignment, void *stream) const {
+        void *block = nullptr;
+        throw_on_error(cistern_alloc_async(get(), size, alignment, stream, &block));
+        return block;
+    }
+
+    friend bool operator==(const Pool &one, const Pool &other) noexcept {
+        return one.get() == other.get();
+    }
+    friend bool operator!=(const Pool &one, const Pool &other) noexcept { return !(one == other); }
+
+private:
+    std::shared_ptr<cistern_pool> pool_;
+};
+
+// A new stream on the pool's device. Wherever a stream is taken, the vendor's own will do too.
+class Stream {
+public:
+    explicit Stream(const Pool &pool) : pool_{pool} {
+        throw_on_error(cistern_stream_create(pool.get(), &stream_));
+    }
+    ~Stream() { cistern_stream_destroy(pool_.get(), stream_); }
+    Stream(const Stream &) = delete;
+    Stream &operator=(const Stream &) = delete;
+
+    [[nodiscard]] void *get() const noexcept { return stream_; }
+    void synchronize() const { throw_on_error(cistern_stream_synchronize(pool_.get(), stream_)); }
+
+private:
+    Pool pool_;
+    void *stream_ = nullptr;
+};
+
+namespace detail {
+
+template <typename T>
+size_t bytes_of(size_t count) {
+    if (count > SIZE_MAX / sizeof(T)) throw OutOfMemory{"the size in bytes overflows"};
+    return count * sizeof(T);
+}
+
+}  // namespace detail
+
+}  // namespace cistern
+
+#endif

@@ -1,0 +1,157 @@
+// Copying and filling arrays, and keeping the two sides of a mirrored one in step.
+#include <cistern/cistern.h>
+
+#include "src/arrays/array.hpp"
+#include "src/core/error.hpp"
+#include "src/core/pool.hpp"
+
+namespace cistern::arrays {
+
+using namespace core;
+
+namespace {
+
+constexpr int32_t both_sides = CISTERN_SIDE_HOST | CISTERN_SIDE_DEVICE;
+
+void check_side(cistern_side side) {
+    if (side != CISTERN_SIDE_HOST && side != CISTERN_SIDE_DEVICE)
+        throw Error{CISTERN_INVALID_ARGUMENT, "the side must be the host or the device"};
+}
+
+int32_t without_conflict(int32_t modified) {
+    if (modified != both_sides) return modified;
+    throw Error{CISTERN_BUSY,
+                "both the host's and the device's side were modified; sync a side before changing "
+                "it, or override the other's changes"};
+}
+
+const void *newer_side(const cistern_array &array) {
+    return without_conflict(array.modified) == CISTERN_SIDE_HOST ? array.host : array.device.data;
+}
+
+void note_written(cistern_array &array) {
+    if (array.is_mirrored) array.modified = CISTERN_SIDE_DEVICE;
+}
+
+const cistern_provider &provider_of(const cistern_array &array) {
+    return *array.device.pool->provider;
+}
+
+void wait(const cistern_array &array, void *stream) {
+    const cistern_status status = cistern_stream_synchronize(array.device.pool, stream);
+    if (stream != nullptr || status != CISTERN_INVALID_ARGUMENT) check(status);
+}
+
+// A stream is one driver's, and with two it is the source's.
+bool shares_streams(const cistern_array &dst, const cistern_array &src) {
+    return !is_present(provider_of(src).streams) ||
+           provider_of(dst).scope == provider_of(src).scope;
+}
+
+std::string text_of(const cistern_shape &shape) {
+    constexpr std::array elements{"other", "logical", "integer", "unsigned", "real", "complex"};
+    const auto element = static_cast<size_t>(shape.element);
+    std::string text = std::to_string(shape.element_bytes) + "-byte " +
+                       elements.at(element < elements.size() ? element : 0) + " (";
+    int long_extents = 0;
+    for (int64_t at = 0; at < shape.rank; ++at) {
+        text.append(at == 0 ? "" : ", ").append(std::to_string(shape.extents[at]));
+        long_extents += shape.extents[at] > 1 ? 1 : 0;
+    }
+    if (long_extents < 2) return text + ")";
+    return text + (shape.is_column_major != 0 ? "), column-major" : "), row-major");
+}
+
+void check_alike(cistern_array *dst, cistern_array *src) {
+    const std::string to = text_of(checked(dst).shape);
+    const std::string from = text_of(checked(src).shape);
+    if (to != from) throw Error{CISTERN_INVALID_ARGUMENT, "cannot copy " + from + " to " + to};
+}
+
+void check_size(cistern_array *array, size_t size) {
+    if (size == checked(array).bytes) return;
+    throw Error{CISTERN_INVALID_ARGUMENT, "the array has " + std::to_string(array->bytes) +
+                                              " bytes, and the other side " + std::to_string(size)};
+}
+
+void sync(cistern_array &array, cistern_side side, void *stream) {
+    check_side(side);
+    if (side == CISTERN_SIDE_HOST && array.host == nullptr)
+        throw Error{CISTERN_UNSUPPORTED, "the array is on the device alone; mirror it, or copy it"};
+    const bool is_stale = without_conflict(array.modified) == (both_sides ^ side);
+    const bool copies = is_stale && array.mirror.data != nullptr;
+    // With one copy, kernels may be using the very memory that the host is about to.
+    if (copies || (side == CISTERN_SIDE_HOST && array.mirror.data == nullptr)) wait(array, stream);
+    if (copies && side == CISTERN_SIDE_HOST)
+        check(cistern_copy(array.host, array.device.data, array.bytes));
+    if (copies && side != CISTERN_SIDE_HOST)
+        check(cistern_copy(array.device.data, array.host, array.bytes));
+    if (is_stale) array.modified = 0;
+}
+
+}  // namespace
+}  // namespace cistern::arrays
+
+using namespace cistern::arrays;
+
+cistern_status cistern_array_modify(cistern_array *array, cistern_side side, int32_t overrides) {
+    return guarded_as(__func__, [&] {
+        check_side(side);
+        if (!checked(array).is_mirrored) return;
+        without_conflict(overrides != 0 ? array->modified = side : array->modified |= side);
+    });
+}
+
+cistern_status cistern_array_sync(cistern_array *array, cistern_side side, void *stream) {
+    return guarded_as(__func__, [&] { sync(checked(array), side, stream); });
+}
+
+cistern_status cistern_array_copy(cistern_array *dst, cistern_array *src, void *stream) {
+    return guarded_as(__func__, [&] {
+        check_alike(dst, src);
+        const void *from = newer_side(*src);
+        if (dst == src) return;
+        wait(*src, stream);
+        wait(*dst, shares_streams(*dst, *src) ? stream : nullptr);
+        check(cistern_copy(dst->device.data, from, dst->bytes));
+        note_written(*dst);
+    });
+}
+
+cistern_status cistern_array_copy_async(cistern_array *dst, cistern_array *src, void *stream) {
+    return guarded_as(__func__, [&] {
+        check_alike(dst, src);
+        const void *from = newer_side(*src);
+        if (dst == src) return;
+        check(cistern_record_stream(dst->device.data, stream));
+        check(cistern_record_stream(const_cast<void *>(from), stream));
+        check(cistern_copy_async(dst->device.data, from, dst->bytes, stream));
+        note_written(*dst);
+    });
+}
+
+cistern_status cistern_array_write(cistern_array *dst, const void *src, size_t size, void *stream) {
+    return guarded_as(__func__, [&] {
+        check_size(dst, size);
+        wait(*dst, stream);
+        check(cistern_copy(dst->device.data, src, size));
+        note_written(*dst);
+    });
+}
+
+cistern_status cistern_array_read(cistern_array *src, void *dst, size_t size, void *stream) {
+    return guarded_as(__func__, [&] {
+        check_size(src, size);
+        const void *from = newer_side(*src);
+        wait(*src, stream);
+        check(cistern_copy(dst, from, size));
+    });
+}
+
+cistern_status cistern_array_fill(cistern_array *dst, const void *value, void *stream) {
+    return guarded_as(__func__, [&] {
+        wait(checked(dst), stream);
+        check(cistern_fill(dst->device.data, value, dst->shape.element_bytes, dst->bytes));
+        note_written(*dst);
+    });
+}

@@ -1,0 +1,233 @@
+// Making arrays, and counting their references.
+#include <cistern/cistern.h>
+
+#include <map>
+#include <span>
+
+#include "src/arrays/array.hpp"
+#include "src/core/abi.hpp"
+#include "src/core/locks.hpp"
+#include "src/core/pool.hpp"
+#include "src/core/runtime.hpp"
+
+namespace cistern::arrays {
+
+using namespace core;
+
+namespace {
+
+// Guarded by locks::tables.
+struct Records {
+    std::map<const void *, cistern_array *> detached;
+    cistern_array *oldest_released = nullptr;
+    cistern_array *newest_released = nullptr;
+    size_t released_count = 0;
+};
+
+Records &records() {
+    static constinit Records *all = nullptr;
+    if (all == nullptr) all = new Records;
+    return *all;
+}
+
+cistern_array *blank_array() {
+    constexpr size_t least_released_count = 1024;
+    const std::lock_guard lock{locks::tables};
+    Records &all = records();
+    if (all.released_count <= least_released_count) return new cistern_array;
+    --all.released_count;
+    return std::exchange(all.oldest_released, all.oldest_released->next_released);
+}
+
+// A driver with no default stream refuses the first.
+cistern_status give_back(cistern_array::Copy &copy, bool kernels_use_it) {
+    cistern_status status =
+        kernels_use_it ? cistern_free_async(copy.data, nullptr) : CISTERN_INVALID_ARGUMENT;
+    if (status == CISTERN_INVALID_ARGUMENT) status = cistern_free(copy.data);
+    const KeptMessage kept;
+    cistern_pool_close(std::exchange(copy, {}).pool);
+    return status;
+}
+
+cistern_status destroy(cistern_array &array) {
+    const cistern_status of_mirror = give_back(array.mirror, false);
+    const cistern_status status = give_back(array.device, true);
+    const std::lock_guard lock{locks::tables};
+    Records &all = records();
+    (all.released_count++ == 0 ? all.oldest_released : all.newest_released->next_released) = &array;
+    all.newest_released = &array;
+    return status == CISTERN_OK ? of_mirror : status;
+}
+
+size_t bytes_of(const cistern_shape &shape) {
+    if (shape.element_bytes == 0 || shape.rank < 0 || shape.rank > CISTERN_ARRAY_MAX_RANK) {
+        throw Error{CISTERN_INVALID_ARGUMENT,
+                    "the shape needs its struct_size, an element_bytes, and a rank from 0 to " +
+                        std::to_string(CISTERN_ARRAY_MAX_RANK)};
+    }
+    size_t bytes = shape.element_bytes;
+    bool overflows = false;
+    bool is_empty = false;
+    for (const int64_t extent : std::span{shape.extents, static_cast<size_t>(shape.rank)}) {
+        if (extent < 0)
+            throw Error{CISTERN_INVALID_ARGUMENT, "an extent is " + std::to_string(extent)};
+        overflows |= __builtin_mul_overflow(bytes, extent, &bytes);
+        is_empty |= extent == 0;
+    }
+    if (is_empty) return 0;
+    if (!overflows) return bytes;
+    throw Error{CISTERN_OUT_OF_MEMORY, "the array's size in bytes overflows 64 bits"};
+}
+
+// Even an empty array has an address of its own.
+void allocate(cistern_array::Copy &copy, cistern_pool *pool, const cistern_array &array) {
+    check(cistern_pool_retain(pool));
+    copy.pool = pool;
+    check(cistern_alloc(pool, std::max<size_t>(array.bytes, 1), array.shape.alignment, &copy.data));
+}
+
+bool is_integrated(const cistern_pool &pool) {
+    return (pool.provider->info.flags & CISTERN_PROVIDER_INTEGRATED) != 0;
+}
+
+using OwnPool = std::unique_ptr<cistern_pool, cistern_status (*)(cistern_pool *)>;
+
+OwnPool pool_for_mirror(const cistern_pool &pool) {
+    cistern_pool *made = nullptr;
+    try {
+        const ProviderReference pinned = create_with_memory(lowest(*pool.provider), "pinned");
+        check(cistern_pool_create(pinned.get(), "pool=direct", &made));
+    } catch (const Error &) {
+        check(cistern_pool_open("os,pool=direct", &made));
+    }
+    return {made, cistern_pool_close};
+}
+
+void back(cistern_array &array, cistern_pool &pool, cistern_pool *host_pool) {
+    const bool is_reachable = pool.provider->info.kind != CISTERN_MEMORY_DEVICE;
+    if (is_reachable || !array.is_mirrored) {
+        allocate(array.device, &pool, array);
+        array.host = is_reachable ? array.device.data : nullptr;
+        return;
+    }
+    OwnPool own{nullptr, cistern_pool_close};
+    if (host_pool == nullptr) host_pool = (own = pool_for_mirror(pool)).get();
+    const bool is_shared = is_integrated(pool) &&
+                           host_pool->provider->scope == pool.provider->scope &&
+                           host_pool->provider->info.kind != CISTERN_MEMORY_HOST;
+    allocate(array.device, is_shared ? host_pool : &pool, array);
+    if (!is_shared) allocate(array.mirror, host_pool, array);
+    array.host = is_shared ? array.device.data : array.mirror.data;
+}
+
+cistern_status create(const char *function, cistern_pool *pool, bool is_mirrored,
+                      cistern_pool *host_pool, const cistern_shape *shape, cistern_array **made) {
+    if (made == nullptr) return fail_null(function, "array");
+    *made = nullptr;
+    if (shape == nullptr) return fail_null(function, "shape");
+    return guarded([&] {
+        check(check_usable(pool, function));
+        if (host_pool != nullptr) check(check_usable(host_pool, function));
+        if (host_pool != nullptr && host_pool->provider->info.kind == CISTERN_MEMORY_DEVICE)
+            throw Error{CISTERN_INVALID_ARGUMENT, "the host cannot reach host_pool's memory"};
+        const cistern_shape own_shape = read_struct(shape);
+        const size_t bytes = bytes_of(own_shape);
+        cistern_array &array = *blank_array();
+        array.shape = own_shape;
+        array.bytes = bytes;
+        array.is_mirrored = is_mirrored;
+        array.modified = 0;
+        try {
+            back(array, *pool, host_pool);
+        } catch (...) {
+            destroy(array);
+            throw;
+        }
+        array.references = 1;
+        *made = &array;
+    });
+}
+
+// Returns the count from before.
+size_t count(cistern_array *array, bool adds) {
+    size_t before = 0;
+    do {
+        before = checked(array).references;
+    } while (before == 0 ||
+             !array->references.compare_exchange_weak(before, adds ? before + 1 : before - 1));
+    return before;
+}
+
+}  // namespace
+
+cistern_array &checked(cistern_array *array) {
+    if (array != nullptr && array->references != 0) return *array;
+    throw Error{CISTERN_INVALID_ARGUMENT,
+                array == nullptr ? "the array is not allocated" : "the array has been released"};
+}
+
+}  // namespace cistern::arrays
+
+using namespace cistern::arrays;
+
+cistern_status cistern_array_create(cistern_pool *pool, const cistern_shape *shape,
+                                    cistern_array **array) {
+    return create(__func__, pool, false, nullptr, shape, array);
+}
+
+cistern_status cistern_array_create_mirrored(cistern_pool *pool, cistern_pool *host_pool,
+                                             const cistern_shape *shape, cistern_array **array) {
+    return create(__func__, pool, true, host_pool, shape, array);
+}
+
+cistern_status cistern_array_retain(cistern_array *array) {
+    return guarded_as(__func__, [array] { count(array, true); });
+}
+
+cistern_status cistern_array_release(cistern_array *array) {
+    return guarded_as(__func__, [array] {
+        if (array != nullptr && count(array, false) == 1) check(destroy(*array));
+    });
+}
+
+cistern_status cistern_array_describe(cistern_array *array, cistern_array_info *info) {
+    if (info == nullptr) return fail_null(__func__, "info");
+    const cistern_status status = guarded_as(__func__, [array] { checked(array); });
+    if (status != CISTERN_OK) return status;
+    return write_struct(info,
+                        {0, &array->shape, array->bytes, array->device.data, array->host,
+                         array->device.pool, array->is_mirrored ? 1 : 0, array->modified},
+                        __func__);
+}
+
+cistern_status cistern_array_detach(cistern_array *array) {
+    return guarded_as(__func__, [array] {
+        if (checked(array).host == nullptr) {
+            throw Error{CISTERN_UNSUPPORTED,
+                        "device memory has no host address; use a host, pinned or managed pool"};
+        }
+        const std::lock_guard lock{locks::tables};
+        if (!records().detached.emplace(array->host, array).second)
+            throw Error{CISTERN_BUSY, "its address holds a reference already"};
+    });
+}
+
+cistern_status cistern_array_find(const void *host, size_t size, int32_t takes,
+                                  cistern_array **array) {
+    if (array == nullptr) return fail_null(__func__, "array");
+    *array = nullptr;
+    start_runtime();
+    return guarded([&] {
+        const std::lock_guard lock{locks::tables};
+        auto &detached = records().detached;
+        const auto found = detached.find(host);
+        if (found == detached.end() || found->second->bytes != size) {
+            throw Error{
+                CISTERN_UNKNOWN_POINTER,
+                "the pointer is not to the whole of an array that Cistern allocated for it, "
+                "or that was deallocated already"};
+        }
+        *array = found->second;
+        takes != 0 ? void(detached.erase(found)) : void(count(*array, true));
+    });
+}

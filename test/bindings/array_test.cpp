@@ -1,0 +1,143 @@
+// Arrays and views in C++.
+#include <cistern/cistern.hpp>
+
+#include "test/bindings/places.hpp"
+
+namespace cistern::test {
+namespace {
+
+using enum Side;
+
+static_assert(std::is_trivially_copyable_v<View<double, 3>>);
+static_assert(sizeof(View<double, 3>) == 4 * sizeof(int64_t));
+
+class Arrays : public EveryPlace {};
+CISTERN_IN_EVERY_PLACE(Arrays);
+
+TEST(Views, FollowTheirLayout) {
+    int cells[24]{};
+    EXPECT_EQ(&(View{cells, 2, 3, 4}(1, 0, 2)), &cells[14]);
+    EXPECT_EQ(&(View<int, 3, Layout::column_major>{cells, 2, 3, 4}(1, 0, 2)), &cells[13]);
+}
+
+template <typename T, size_t... Dimension>
+void round_trip(const Pool &pool, std::index_sequence<Dimension...>) {
+    using Grid = Array<T, sizeof...(Dimension)>;
+    const Grid first{pool, (2 + Dimension % 2)...};
+    const auto second = Grid::mirrored(pool, {(2 + Dimension % 2)...});
+    std::vector<T> sent(first.size());
+    std::vector<T> received(first.size());
+    for (size_t at = 0; at < sent.size(); ++at) sent[at] = T(static_cast<int16_t>(at));
+    deep_copy(first, View{sent.data(), (2 + Dimension % 2)...});
+    deep_copy(second, first);
+    deep_copy(View{received.data(), (2 + Dimension % 2)...}, second);
+    EXPECT_TRUE(sent == received);
+    second.fill(sent[1]);
+    second.sync(host);
+    EXPECT_TRUE(second.host_view()((1 + Dimension % 2)...) == sent[1]);
+}
+
+TEST_P(Arrays, RoundTripInEveryKindOfMemory) {
+    for (const char *memory : {"device", "pinned", "managed"}) {
+        const Pool pool{spec(memory)};
+        round_trip<int32_t>(pool, std::make_index_sequence<1>{});
+        round_trip<Logical>(pool, std::make_index_sequence<2>{});
+        round_trip<double>(pool, std::make_index_sequence<3>{});
+        round_trip<std::complex<double>>(pool, std::make_index_sequence<8>{});
+        EXPECT_EQ(pool.stats().live_blocks, 0U);
+    }
+}
+
+TEST_P(Arrays, AreSharedAndOutliveTheirPool) {
+    Array<int, 1> copy;
+    {
+        const Array<int, 1> first{Pool{spec()}, 5};
+        first.fill(7);
+        copy = Array<int, 1>{first.handle()};
+        EXPECT_THROW((Array<float, 1>{first.handle()}), std::invalid_argument);
+        EXPECT_THROW((Array<int, 2>{first.handle()}), std::invalid_argument);
+    }
+    int values[5]{};
+    deep_copy(View{values, 5}, copy);
+    EXPECT_EQ(values[4], 7);
+    cistern_array *stale = copy.handle();
+    copy = {};
+    EXPECT_INVALID(cistern_array_release(stale), {"released"});
+    EXPECT_THROW(copy.fill(1), std::invalid_argument);
+}
+
+TEST_P(Arrays, MayBeEmptyButNotOverflow) {
+    const Pool pool{spec()};
+    const auto empty = Array<double, 3>::mirrored(pool, {INT64_MAX, 0, INT64_MAX});
+    empty.fill(1);
+    empty.sync(host);
+    EXPECT_EQ(empty.size(), 0U);
+    EXPECT_THROW((Array<double, 2>{pool, int64_t{1} << 31, int64_t{1} << 30}), std::bad_alloc);
+    EXPECT_THROW((Array<double, 1>{pool, -1}), std::invalid_argument);
+    EXPECT_THROW(deep_copy(Array<int, 2>{pool, 2, 3}, Array<int, 2>{pool, 3, 2}),
+                 std::invalid_argument);
+    EXPECT_EQ(pool.stats().live_blocks, 1U);
+}
+
+TEST_P(Arrays, SyncCopiesOnlyWhatWasModified) {
+    const auto array = Array<int, 1>::mirrored(Pool{spec()}, {4});
+    const bool has_two = array.data() != array.host_view().data();
+    EXPECT_EQ(has_two, gpu != nullptr);
+    array.fill(1);
+    array.sync(host);
+    array.host_view()(3) = 2;
+    array.sync(host);
+    array.sync(device);
+    EXPECT_EQ(array.host_view()(3), 2);
+    EXPECT_EQ(read_back(array.data() + 3, 1)[0], has_two ? 1 : 2);
+    array.modify(host);
+    array.sync(device);
+    EXPECT_EQ(read_back(array.data() + 3, 1)[0], 2);
+}
+
+TEST_P(Arrays, ReportChangesToBothSidesUntilOneWins) {
+    const auto array = Array<int, 1>::mirrored(Pool{spec()}, {4});
+    array.fill(1);
+    array.host_view()(0) = 2;
+    EXPECT_THROW(array.modify(host), std::runtime_error);
+    EXPECT_FAILS(cistern_array_sync(array.handle(), CISTERN_SIDE_HOST, nullptr), CISTERN_BUSY,
+                 {"both"});
+    array.overwrite(host);
+    array.sync(device);
+    EXPECT_EQ(read_back(array.data(), 1)[0], 2);
+}
+
+TEST_P(Arrays, KeepOneCopyWhereMemoryIsShared) {
+    const auto has_one = [](const std::string &text) {
+        const auto array = Array<int, 1>::mirrored(Pool{text}, {4});
+        return array.data() == array.host_view().data();
+    };
+    EXPECT_TRUE(has_one(spec("managed")));
+    if (gpu == nullptr || gpu->simulation() == nullptr) return;
+    gpu.reset();
+    gpu = open_gpu(*GetParam(), simulated::integrated);
+    EXPECT_TRUE(has_one(spec()));
+}
+
+TEST_P(Arrays, WaitForTheStreamAndTakeHints) {
+    if (gpu == nullptr) GTEST_SKIP() << "the host has no streams";
+    for (const std::string memory : {"device", "managed"}) {
+        const Pool pool{spec(memory)};
+        const Stream stream{pool};
+        const auto array = Array<char, 1>::mirrored(pool, {4096});
+        EXPECT_EQ(array.prefetch(device, stream.get()), memory == "managed");
+        EXPECT_EQ(array.advise(CISTERN_ADVICE_READ_MOSTLY), memory == "managed");
+        {
+            const Array<char, 1> source{pool, 4096};
+            gpu->queue_write(source.data(), 9, 4096, stream.get());
+            deep_copy_async(array, source, stream.get());
+        }
+        Array<char, 1>{pool, 4096}.fill(1);
+        array.sync(host, stream.get());
+        EXPECT_EQ(array.host_view()(4095), 9);
+    }
+    EXPECT_THROW((void)(Array<int, 1>{Pool{spec()}, 1}.host_view()), std::runtime_error);
+}
+
+}  // namespace
+}  // namespace cistern::test

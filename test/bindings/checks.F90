@@ -1,0 +1,207 @@
+! The Fortran side of fortran_test.cpp. pool has device memory, if there is a GPU.
+#define EXPECT(condition) call expect_at(logical(condition, c_bool), __LINE__)
+module checks
+    use, intrinsic :: iso_c_binding, only: c_bool, c_int, c_ptr
+    use, intrinsic :: iso_fortran_env, only: int8, int32, int64, real32, real64
+    use cistern
+    implicit none(type, external)
+    private
+
+    interface
+        subroutine expect_at(holds, line) bind(C)
+            import
+            implicit none
+            logical(c_bool), value :: holds
+            integer(c_int), value :: line
+        end subroutine expect_at
+        subroutine keep_cube(handle) bind(C)
+            import
+            implicit none
+            type(c_ptr), value :: handle
+        end subroutine keep_cube
+    end interface
+
+    type(cistern_pool) :: pool, shared
+    integer :: stat
+    character(200) :: message
+
+contains
+
+    subroutine take(pool_handle, shared_handle)
+        type(c_ptr), intent(in) :: pool_handle, shared_handle
+
+        pool%handle = pool_handle
+        shared%handle = shared_handle
+    end subroutine take
+
+    logical function refused(status, words)
+        integer, intent(in) :: status
+        character(*), intent(in) :: words
+
+        refused = stat == status .and. index(message, words) > 0
+    end function refused
+
+    subroutine check_round_trips(pool_handle, shared_handle) bind(C)
+        type(c_ptr), value :: pool_handle, shared_handle
+        integer, parameter :: lower(7) = [-2, 0, 5, 1, -1, 100, 1], upper(7) = lower + [2, 1, 2, 1, 1, 1, 1]
+        integer(int8), parameter :: bytes(1) = 0
+
+        call take(pool_handle, shared_handle)
+#define ELEMENT logical
+#define SAMPLE mod(at, 3) == 0
+#include "round_trip.inc"
+#define ELEMENT logical(c_bool)
+#define SAMPLE logical(mod(at, 3) == 0, c_bool)
+#include "round_trip.inc"
+#define ELEMENT integer(int32)
+#define SAMPLE at
+#include "round_trip.inc"
+#define ELEMENT integer(int64)
+#define SAMPLE at*2_int64**33
+#include "round_trip.inc"
+#define ELEMENT real(real32)
+#define SAMPLE at/3.0
+#include "round_trip.inc"
+#define ELEMENT real(real64)
+#define SAMPLE at/3.0_real64
+#include "round_trip.inc"
+#define ELEMENT complex(real32)
+#define SAMPLE cmplx(at, -at)
+#include "round_trip.inc"
+#define ELEMENT complex(real64)
+#define SAMPLE cmplx(at, -at, real64)
+#include "round_trip.inc"
+    end subroutine check_round_trips
+
+    subroutine check_sizes(pool_handle, shared_handle) bind(C)
+        type(c_ptr), value :: pool_handle, shared_handle
+        type(cistern_array) :: array
+        type(cistern_stats) :: stats
+        real(real64), pointer :: p(:, :, :)
+
+        call take(pool_handle, shared_handle)
+        call cistern_allocate(array, pool, 0.0_real64, [1024, 1024, 513])
+        stats = cistern_stats_of(pool)
+        EXPECT(stats%live_bytes == 8_int64*1024*1024*513)
+        call cistern_deallocate(array)
+        call cistern_trim(pool)
+        call cistern_allocate(p, shared, [1024, 1024, 513])
+        p(1024, 1024, 513) = 7
+        EXPECT(size(p, kind=int64) == 2_int64**20*513 .and. nint(p(1024, 1024, 513)) == 7)
+        call cistern_deallocate(p)
+
+        call cistern_allocate(p, shared, [4, -5, 4])
+        EXPECT(associated(p) .and. all(shape(p) == [4, 0, 4]))
+        call cistern_allocate(array, pool, 0.0_real64, [4, 0, 4])
+        call cistern_deep_copy(array, p)
+        call cistern_deep_copy(p, array)
+        call cistern_deallocate(array)
+        call cistern_deallocate(p)
+
+        call cistern_allocate(p, shared, [huge(1), huge(1), huge(1)], stat=stat, errmsg=message)
+        EXPECT(refused(cistern_out_of_memory, "overflows") .and. .not. associated(p))
+        call cistern_allocate(array, pool, 0, [huge(1_int64)], [-huge(1_int64)], stat=stat, errmsg=message)
+        EXPECT(refused(cistern_out_of_memory, "overflows") .and. .not. cistern_allocated(array))
+    end subroutine check_sizes
+
+    subroutine check_misuse(pool_handle, shared_handle) bind(C)
+        type(c_ptr), value :: pool_handle, shared_handle
+        type(cistern_array) :: array, alias
+        type(cistern_pool) :: other
+        integer, pointer :: p(:), part(:), square(:, :)
+        integer :: three(3)
+
+        call take(pool_handle, shared_handle)
+        call cistern_open(other, "os,limt=1G", stat, message)
+        EXPECT(refused(cistern_invalid_argument, "limit"))
+        call cistern_allocate(p, shared, [2, 2], stat=stat, errmsg=message)
+        EXPECT(refused(cistern_invalid_argument, "each dimension"))
+        if (cistern_memory_of(pool) == cistern_memory_device) then
+            call cistern_allocate(p, pool, [2], stat=stat, errmsg=message)
+            EXPECT(refused(cistern_unsupported, "no host address"))
+        end if
+
+        call cistern_allocate(p, shared, [4])
+        part => p(1:2)
+        call cistern_deallocate(part, stat, message)
+        EXPECT(refused(cistern_unknown_pointer, "whole"))
+        part => p
+        call cistern_deallocate(p)
+        call cistern_deallocate(part, stat, message)
+        EXPECT(refused(cistern_unknown_pointer, "already"))
+
+        call cistern_allocate(array, shared, 0, [4])
+        call cistern_allocate(array, shared, 0, [4], stat=stat, errmsg=message)
+        EXPECT(refused(cistern_busy, "already"))
+        call cistern_fill(array, 1.0, stat=stat, errmsg=message)
+        EXPECT(refused(cistern_invalid_argument, "type"))
+        call cistern_deep_copy(three, array, stat=stat, errmsg=message)
+        EXPECT(refused(cistern_invalid_argument, "shape"))
+        call cistern_host_pointer(square, array, stat, message)
+        EXPECT(refused(cistern_invalid_argument, "rank"))
+        call cistern_host_pointer(p, array)
+        call cistern_deallocate(p, stat)
+        EXPECT(stat == cistern_unknown_pointer)
+        alias = array
+        call cistern_deallocate(array)
+        call cistern_deallocate(alias, stat, message)
+        EXPECT(refused(cistern_invalid_argument, "released"))
+    end subroutine check_misuse
+
+    subroutine check_mirrors(pool_handle, shared_handle) bind(C)
+        type(c_ptr), value :: pool_handle, shared_handle
+        type(cistern_array) :: array, mirror
+        type(cistern_stream) :: stream
+        integer, pointer :: host(:, :)
+        integer :: whole(6, 6), back(6, 6), at
+
+        call take(pool_handle, shared_handle)
+        call cistern_create_stream(stream, pool)
+        whole = reshape([(at, at=1, 36)], [6, 6])
+        call cistern_allocate(array, pool, 0, [3, 2])
+        call cistern_allocate(mirror, pool, 0, [2, 1], [0, 0], host_pool=shared)
+        EXPECT(all(cistern_shape(mirror) == [3, 2] .and. cistern_ubound(mirror) == [2, 1]))
+        call cistern_deep_copy(array, whole(5:1:-2, 2:6:4))
+        call cistern_copy(mirror, array, stream)
+        call cistern_sync(mirror, cistern_host, stream)
+        call cistern_host_pointer(host, mirror)
+        EXPECT(all(host == whole(5:1:-2, 2:6:4)))
+
+        host(0, 0) = -1
+        call cistern_modify(mirror, cistern_host)
+        back = 0
+        call cistern_deep_copy(back(2:6:2, 3:4), mirror)
+        EXPECT(all(back(2:6:2, 3:4) == host) .and. count(back /= 0) == 6)
+        call cistern_modify(mirror, cistern_device, stat=stat, errmsg=message)
+        EXPECT(refused(cistern_busy, "both"))
+        call cistern_prefetch(array, stream=stream)
+        call cistern_prefetch(array, stream=stream, stat=stat)
+        EXPECT(stat == cistern_unsupported)
+        call cistern_deallocate(array)
+        call cistern_deallocate(mirror)
+
+        call cistern_allocate(host, shared, [100, 100])
+        call cistern_prefetch(host, cistern_device, stream, stat)
+        EXPECT((stat == cistern_ok) .eqv. (cistern_memory_of(shared) == cistern_memory_managed))
+        call cistern_advise(host, cistern_read_mostly)
+        call cistern_synchronize(stream, pool)
+        call cistern_deallocate(host)
+        call cistern_destroy_stream(stream, pool)
+    end subroutine check_mirrors
+
+    subroutine check_passing(pool_handle, shared_handle) bind(C)
+        type(c_ptr), value :: pool_handle, shared_handle
+        type(cistern_array) :: array
+        real(real64), pointer :: p(:, :, :)
+
+        call take(pool_handle, shared_handle)
+        call cistern_allocate(p, shared, [5, 3, 4], [-2, 1, 1])
+        p(0, 2, 4) = 42
+        call cistern_share(array, p)
+        EXPECT(all(cistern_lbound(array) == [-2, 1, 1]))
+        call keep_cube(array%handle)
+        call cistern_deallocate(array)
+        call cistern_deallocate(p)
+    end subroutine check_passing
+
+end module checks
