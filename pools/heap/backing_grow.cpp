@@ -97,7 +97,10 @@ Backing::Plan Backing::cheapest_plan(const Request &request, const Taker &taker)
 
 cistern_status Backing::reserve(size_t least_bytes, Range::Kind kind, Lane &vacant) {
     const cistern_virtual_memory_ops &ops = *environment_.virtual_memory;
-    const size_t wanted = std::max(least_bytes, environment_.reservation_bytes);
+    // Small ranges grow with the pool, so that they stay few.
+    const size_t wanted =
+        std::max({least_bytes, environment_.reservation_bytes,
+                  kit::align_down(environment_.held_bytes() / 2, environment_.step_bytes)});
     size_t size = wanted;
     void *base = nullptr;
     for (;;) {

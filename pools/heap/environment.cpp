@@ -48,8 +48,10 @@ Environment::Environment(const cistern_pool_args &args)
     granule_bytes = std::max({info.granularity_bytes, info.alignment_bytes, unit_bytes});
     step_bytes = share_of(largest_block_bytes, 64, granule_bytes, 2 * mebibyte);
     // Holes take addresses and no memory. The cap leaves room for hundreds of pools in a process.
-    reservation_bytes =
-        kit::align_up(std::min(4 * largest_block_bytes, 256 * gibibyte), step_bytes);
+    reservation_bytes = kit::align_up(
+        std::min<size_t>({4 * largest_block_bytes, services.option_number(args.options, "reserve"),
+                          256 * gibibyte}),
+        step_bytes);
 }
 
 void Environment::bind_streams(const cistern_pool_args &args) {

@@ -105,7 +105,8 @@ void Lanes::close(Lane &lane) {
 
 bool Lanes::is_unused(const Lane &lane) {
     return lane.timeline.kind() == Timeline::Kind::eager && !lane.was_looked_up &&
-           lane.recorded_uses == 0 && lane.timeline.recorded() == lane.recorded_at_sweep;
+           !lane.timeline.is_in_use && lane.recorded_uses == 0 &&
+           lane.timeline.recorded() == lane.recorded_at_sweep;
 }
 
 // Streams that vanish with a record skipped strand their slabs, so once a few have, no more may.
@@ -114,7 +115,7 @@ void Lanes::finish_sweep() {
     size_t stranded_lanes = 0;
     for (Lane *lane : all_) {
         if (is_unused(*lane) && lane->timeline.may_skip()) ++stranded_lanes;
-        lane->was_looked_up = false;
+        lane->was_looked_up = lane->timeline.is_in_use = false;
         lane->recorded_at_sweep = lane->timeline.recorded();
     }
     lets_lanes_skip_ = stranded_lanes < most_stranded_lanes;

@@ -86,7 +86,10 @@ public:
     // In place of record, for a free that goes no further than a thread's cache.
     void skip_record() {
         if (!has_skipped_) has_skipped_ = true;
+        if (!is_in_use.load(std::memory_order_relaxed))
+            is_in_use.store(true, std::memory_order_relaxed);
     }
+    std::atomic<bool> is_in_use{false};  // it has skipped since the last sweep
 
     // Records what an eager stream owes without its handle. See record_event_everywhere.
     cistern_status record_everywhere();

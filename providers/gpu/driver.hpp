@@ -182,6 +182,10 @@ public:
     virtual Result query_stream(void *stream) noexcept = 0;
     virtual Result synchronize_stream(void *stream) noexcept = 0;
     virtual Result synchronize_context() noexcept = 0;
+    // Only with DeviceFacts::unpinning_waits.
+    virtual Result queue_host_call(void * /*stream*/, void (* /*call*/)(void *)) noexcept {
+        return {Outcome::unsupported};
+    }
 
     virtual Result create_event(void *&event) noexcept = 0;
     virtual Result create_event_for(void * /*stream*/, void *&event) noexcept {

@@ -59,6 +59,7 @@ public:
     }
 
     [[nodiscard]] bool waits_by_unpinning() const noexcept { return facts_.unpinning_waits; }
+    std::atomic<bool> has_seen_unpinning_wait{false};
 
     // An address that tells one driver from another.
     [[nodiscard]] auto driver_identity() const noexcept { return driver_.table().front()->address; }

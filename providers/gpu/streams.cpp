@@ -149,17 +149,27 @@ cistern_status record_event(void *provider, void *event, void *stream) noexcept 
     });
 }
 
-// A driver cannot tell which work uses a pinned page, so it unpins one only once all has run.
-Result wait_by_unpinning(Driver &driver) noexcept {
+// A driver cannot tell which work uses a pinned page, so it unpins one only once all has run. No
+// vendor promises that, so the first time a stream of its own is kept busy, as a witness.
+bool wait_by_unpinning(Provider &self) noexcept {
+    Driver &driver = self.driver();
     void *page = mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (page == MAP_FAILED) return because(Outcome::out_of_memory, "the host has no page to spare");
-    const Result pinned = driver.pin(page, 1);
-    const Result result = pinned.then([&] {
-        const Result first = driver.unpin(page);
-        return first ? first : driver.unpin(page);
-    });
-    if (result || !pinned) munmap(page, 1);
-    return result;
+    if (page == MAP_FAILED) return false;
+    if (!driver.pin(page, 1)) {
+        munmap(page, 1);
+        return false;
+    }
+    const auto linger = [](void *) { std::this_thread::sleep_for(std::chrono::milliseconds(5)); };
+    void *witness = nullptr;
+    const bool is_proven = self.has_seen_unpinning_wait;
+    const bool is_watched =
+        !is_proven && driver.create_stream(witness) && driver.queue_host_call(witness, linger);
+    const bool is_unpinned = driver.unpin(page) || driver.unpin(page);
+    if (is_unpinned) munmap(page, 1);
+    if (is_unpinned && is_watched && driver.query_stream(witness))
+        self.has_seen_unpinning_wait = true;
+    if (witness != nullptr) self.insist([&] { return driver.destroy_stream(witness); });
+    return is_unpinned && self.has_seen_unpinning_wait;
 }
 
 cistern_status record_event_everywhere(void *provider, void *event, int32_t may_wait) noexcept {
@@ -167,7 +177,7 @@ cistern_status record_event_everywhere(void *provider, void *event, int32_t may_
     Driver &driver = self.driver();
     return run_on_event(self, "record an event behind all work", event, [&](void *handle) {
         return self.relaxed([&] {
-            if (may_wait != 0 && self.waits_by_unpinning() && wait_by_unpinning(driver))
+            if (may_wait != 0 && self.waits_by_unpinning() && wait_by_unpinning(self))
                 return Result{};
             const Result recorded = driver.record_context(handle, Event::from(event).context);
             // Once the context is idle, the event's last record has passed too.

@@ -114,7 +114,8 @@ private:
         if (!is_address) {
             const cistern_status status = services_.locate_device(near, located.data());
             if (status != CISTERN_OK)
-                return services_.fail(status, "near: %s", services_.last_error());
+                return services_.fail(status, "near takes a GPU, as cuda:0, or a PCI address: %s",
+                                      services_.last_error());
         }
         const char *address = is_address ? near : located.data();
         hwloc_obj_t device = hwloc_get_pcidev_by_busidstring(topology_, address);

@@ -18,6 +18,31 @@ namespace {
 constexpr int open_flags = O_RDWR | O_CLOEXEC | O_NOCTTY;
 constexpr mode_t owner_only = S_IRUSR | S_IWUSR;
 
+// Over reading a file's size and extending it, or a smaller size could land last. It is on a byte
+// that no file has, and apart from the flock of the pool that allocates.
+class SizeLock {
+public:
+    explicit SizeLock(int descriptor) : descriptor_{descriptor} { set(F_WRLCK); }
+    ~SizeLock() { set(F_UNLCK); }
+    SizeLock(const SizeLock &) = delete;
+    SizeLock &operator=(const SizeLock &) = delete;
+
+private:
+    void set(short type) const {
+        struct flock range {};
+        range.l_type = type;
+        range.l_start = INT64_MAX - 1;
+        range.l_len = 1;
+        // Where flock is made of such locks, as on NFS, the wait would last as long as the pool.
+        for (int tries = 0;
+             fcntl(descriptor_, F_OFD_SETLK, &range) != 0 && errno == EAGAIN && tries < 1000;
+             ++tries)
+            usleep(1000);
+    }
+
+    int descriptor_;
+};
+
 }  // namespace
 
 MappedFile::~MappedFile() {
@@ -50,9 +75,14 @@ cistern_status MappedFile::open_shared_memory(const char *name, size_t size) {
 
 cistern_status MappedFile::map(const char *name, size_t size) {
     struct stat facts {};
-    if (is_open() ? fstat(descriptor_, &facts) != 0 : errno != ENOENT || size != 0)
-        return refuse("open", name, errno);
-    if (is_open() && !S_ISREG(facts.st_mode))
+    if (!is_open() && errno == ENOENT && size == 0)
+        return services_.fail(CISTERN_INVALID_ARGUMENT,
+                              "\"%s\" does not exist; to create it, give a size, as in size=1GiB",
+                              name);
+    if (!is_open()) return refuse("open", name, errno);
+    const SizeLock lock{descriptor_};
+    if (fstat(descriptor_, &facts) != 0) return refuse("open", name, errno);
+    if (!S_ISREG(facts.st_mode))
         return services_.fail(CISTERN_INVALID_ARGUMENT, "\"%s\" is not a regular file", name);
     const auto old_size = static_cast<size_t>(facts.st_size);
     size = kit::align_down(size == 0 ? old_size : size, system_page_bytes());

@@ -60,12 +60,6 @@ size_t size_in_pool(const char *function, void *ptr) {
     return is_pools(ptr) ? size_of_live(function, ptr) : 0;
 }
 
-size_t size_in_glibc(void *ptr) {
-    static constinit std::atomic<void *> function{nullptr};
-    if (function == nullptr) function = from_glibc("malloc_usable_size");
-    return reinterpret_cast<size_t (*)(void *)>(function.load())(ptr);
-}
-
 [[gnu::noinline]] void free_carefully(void *ptr) {
     if (!is_pools(ptr)) return __libc_free(ptr);
     if (self.is_inside) {
@@ -100,7 +94,9 @@ void release(void *ptr) {
 // A large block that grows by a little is given room to spare, or each step would copy it.
 void *allocate_larger(size_t size, size_t old_size) {
     constexpr size_t large_bytes = size_t{4} << 10;
-    const size_t roomy = old_size + old_size / 4;
+    // Spare pages cost nothing until they are touched.
+    const bool is_free = settings.drops_pages && old_size >= size_t{2} << 20;
+    const size_t roomy = old_size + (is_free ? old_size : old_size / 4);
     if (size < large_bytes || size >= roomy) return allocate(size);
     const int before = errno;
     void *block = allocate(roomy);
@@ -118,8 +114,8 @@ void *resize(void *ptr, size_t size) {
     const bool is_in_pool = old_size != 0;
     if (!is_in_pool) {
         if (!is_for_pool(size)) return __libc_realloc(ptr, size);
-        old_size = size_in_glibc(ptr);
-    } else if (size <= old_size && std::max<size_t>(size, 16) > old_size / 2) {
+        old_size = glibc().usable_size(ptr);
+    } else if (size <= old_size && std::max<size_t>(size, 16) >= old_size / 2 - old_size / 16) {
         return ptr;
     }
     void *block = size > old_size ? allocate_larger(size, old_size) : allocate(size);
@@ -216,11 +212,11 @@ void *pvalloc(size_t size) noexcept {
 
 size_t malloc_usable_size(void *ptr) noexcept {
     const size_t size = size_in_pool("malloc_usable_size", ptr);
-    return size != 0 ? size : size_in_glibc(ptr);
+    return size != 0 ? size : glibc().usable_size(ptr);
 }
 
 int malloc_trim(size_t pad) noexcept {
-    const int by_glibc = reinterpret_cast<int (*)(size_t)>(from_glibc("malloc_trim"))(pad);
+    const int by_glibc = glibc().trim(pad);
     if (!is_for_pool(SIZE_MAX - 1)) return by_glibc;
     return inside([&] {
         cistern_stats before{};

@@ -101,10 +101,24 @@ void move(void *to, void *from, size_t size) {
         char *source = static_cast<char *>(from) + done;
         const size_t to_boundary = step_bytes - reinterpret_cast<uintptr_t>(source) % step_bytes;
         const size_t step = std::min(size - done, to_boundary);
-        std::memcpy(static_cast<char *>(to) + done, source, step);
+        char *target = static_cast<char *>(to) + done;
         done += step;
-        if (!drops || step < step_bytes / 8) continue;
+        if (!drops || step < step_bytes / 8) {
+            std::memcpy(target, source, step);
+            continue;
+        }
         const Pages pages{source, step};
+        // Pages that were never touched read as zero, and their copies must stay out of RAM too.
+        size_t start = 0;
+        for (size_t at = 0; at < step; at += pages.page_bytes) {
+            const size_t bytes = std::min(pages.page_bytes, step - at);
+            if (source[at] == 0 && std::memcmp(source + at, source + at + 1, bytes - 1) == 0)
+                continue;
+            zero(target + start, at - start);
+            std::memcpy(target + at, source + at, bytes);
+            start = at + bytes;
+        }
+        zero(target + start, step - start);
         drop(pages.start, pages.size);
     }
 }

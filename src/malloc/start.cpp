@@ -3,6 +3,7 @@
 #include <cistern/plugin/plugin.h>
 #include <dlfcn.h>
 #include <pthread.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -53,7 +54,7 @@ constexpr cistern_plugin reader{sizeof reader, CISTERN_PLUGIN_ABI_VERSION, "thre
 
 bool read_size(const char *text, size_t &bytes) {
     cistern_provider *provider = nullptr;
-    if (std::strpbrk(text, ",%") != nullptr || cistern_plugin_register(&reader) != CISTERN_OK ||
+    if (std::strpbrk(text, ",%") != nullptr ||
         cistern_provider_create((std::string{"threshold,size="} + text).c_str(), nullptr,
                                 &provider) != CISTERN_OK)
         return false;
@@ -76,54 +77,94 @@ void give_up(const char *name, const char *cause) {
                   "libcistern_malloc: %s is refused, so glibc's malloc is used: %s\n", name, cause);
 }
 
+// The defaults suit a malloc better than the heap's own. Other pools lack those keys.
+bool open_with_defaults(const char *spec, cistern_pool *&pool) {
+    std::string fuller = spec;
+    if (strcasestr(spec, "slab_limit") == nullptr) fuller += ",slab_limit=4KiB";
+    if (strcasestr(spec, "reserve") == nullptr) fuller += ",reserve=64MiB";
+    return cistern_pool_open(fuller.c_str(), &pool) == CISTERN_OK ||
+           cistern_pool_open(spec, &pool) == CISTERN_OK;
+}
+
+// Shows whether the pool can give memory at all, and whether its pages are made at once.
+bool try_a_block(cistern_pool *pool, bool &is_resident) {
+    const auto page_bytes = static_cast<size_t>(getpagesize());
+    void *block = nullptr;
+    if (cistern_alloc(pool, page_bytes, page_bytes, &block) != CISTERN_OK) return false;
+    unsigned char state = 1;
+    mincore(block, page_bytes, &state);
+    is_resident = (state & 1) != 0;
+    return cistern_free(block) == CISTERN_OK;
+}
+
 void open_pool() {
     size_t threshold_bytes = 0;
     if (const char *text = variable(threshold_variable);
         text != nullptr && !read_size(text, threshold_bytes))
         return give_up(threshold_variable, "it must be a size, such as 64KiB");
     const char *spec = variable(pool_variable);
-    if (spec == nullptr) spec = "os";
     cistern_pool *pool = nullptr;
     cistern_provider_info info{};
     info.struct_size = sizeof info;
-    // Other pools lack that key, and the user may have given it.
-    const std::string tight = std::string{spec} + ",slab_limit=4KiB";
-    if ((cistern_pool_open(tight.c_str(), &pool) != CISTERN_OK &&
-         cistern_pool_open(spec, &pool) != CISTERN_OK) ||
+    if (!open_with_defaults(spec == nullptr ? "os" : spec, pool) ||
         cistern_provider_describe(cistern_pool_provider(pool), &info) != CISTERN_OK)
         return give_up(pool_variable, cistern_last_error());
-    if (const char *objection = objection_to(info)) {
-        cistern_pool_close(pool);
-        return give_up(pool_variable, objection);
-    }
-    // A fork pauses the pool, and glibc may allocate on that thread before it resumes.
+    const char *objection = objection_to(info);
+    bool is_resident = false;
+    if (objection == nullptr && !try_a_block(pool, is_resident)) objection = cistern_last_error();
+    // A fork pauses the pool, and glibc or an older handler may allocate on that thread meanwhile.
     const auto enter = [] { self.is_inside = true; };
-    if (pthread_atfork(enter, leave, leave) != 0) return give_up(pool_variable, "out of memory");
+    if (objection == nullptr && pthread_atfork(enter, leave, leave) != 0)
+        objection = "out of memory";
+    if (objection != nullptr) {
+        give_up(pool_variable, objection);
+        cistern_pool_close(pool);
+        return;
+    }
     const std::string_view name = info.name;
     settings.is_anonymous = name == "os" || name.starts_with("numa");
-    settings.drops_pages = settings.is_anonymous &&
-                           info.granularity_bytes == static_cast<size_t>(getpagesize()) &&
-                           strcasestr(spec, "prefault") == nullptr;
+    settings.drops_pages = settings.is_anonymous && !is_resident &&
+                           info.granularity_bytes == static_cast<size_t>(getpagesize());
     settings.pool = pool;
     settings.threshold_bytes = threshold_bytes;
 }
 
-[[gnu::constructor]] void start() {
+// Any call starts Cistern, which then registers its fork handlers.
+void start_cistern() {
     static constinit std::atomic<bool> has_started{false};
-    if (has_started.exchange(true)) return;
+    if (!has_started.exchange(true)) cistern_plugin_register(&reader);
+}
+
+[[gnu::constructor]] void start() {
     const int before = errno;
     self.is_inside = true;
+    start_cistern();
+    glibc();
     open_pool();
     leave();
     errno = before;
 }
 
+template <typename Function>
+void find(void *library, const char *name, Function *&function) {
+    function = reinterpret_cast<Function *>(dlsym(library, name));
+}
+
 }  // namespace
 
-void *from_glibc(const char *name) {
-    Dl_info glibc{};
-    dladdr(reinterpret_cast<void *>(__libc_malloc), &glibc);
-    return dlsym(dlopen(glibc.dli_fname, RTLD_LAZY | RTLD_NOLOAD), name);
+// Only a call from before the start does the looking up, which takes the loader's lock.
+const Glibc &glibc() {
+    static constinit Glibc functions{};
+    static constinit std::atomic<bool> is_found{false};
+    if (is_found) return functions;
+    Dl_info place{};
+    dladdr(reinterpret_cast<void *>(__libc_malloc), &place);
+    void *library = dlopen(place.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+    find(library, "malloc_usable_size", functions.usable_size);
+    find(library, "malloc_trim", functions.trim);
+    find(RTLD_NEXT, "__register_atfork", functions.register_atfork);
+    is_found = true;
+    return functions;
 }
 
 }  // namespace cistern::preload
@@ -133,7 +174,6 @@ void *from_glibc(const char *name) {
 // NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
 extern "C" [[gnu::visibility("default")]] int __register_atfork(void (*prepare)(), void (*parent)(),
                                                                 void (*child)(), void *module) {
-    cistern::preload::start();
-    const auto next = reinterpret_cast<decltype(&__register_atfork)>(dlsym(RTLD_NEXT, __func__));
-    return next(prepare, parent, child, module);
+    cistern::preload::start_cistern();
+    return cistern::preload::glibc().register_atfork(prepare, parent, child, module);
 }

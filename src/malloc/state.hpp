@@ -55,8 +55,14 @@ auto inside(Call call) {
     return result;
 }
 
-// The function that a program would have got from glibc.
-void *from_glibc(const char *name);
+// The functions that a program would have got, and that glibc has under no second name.
+struct Glibc {
+    size_t (*usable_size)(void *ptr);
+    int (*trim)(size_t pad);
+    int (*register_atfork)(void (*prepare)(), void (*parent)(), void (*child)(), void *module);
+};
+
+const Glibc &glibc();
 
 // memset and memcpy for blocks of the pool, which keep a large one's unused pages out of RAM.
 void zero(void *block, size_t size);

@@ -11,6 +11,9 @@
 #include <memory>
 #include <string_view>
 
+// A program that is linked statically has none.
+#pragma weak _DYNAMIC
+
 namespace cistern::platform {
 namespace {
 
@@ -112,7 +115,12 @@ std::string own_folder() {
     return path.substr(0, path.rfind('/'));
 }
 
+// Opening a module that is still loading would run its constructors early, so one that was linked
+// to stay is left alone.
 void pin_own_module() {
+    for (const ElfW(Dyn) *entry = _DYNAMIC; entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
+        if (entry->d_tag == DT_FLAGS_1 && (entry->d_un.d_val & DF_1_NODELETE) != 0) return;
+    }
     const char *name = own_module();
     if (*name != '\0' && dlopen(name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE) == nullptr) {
         dlerror();

@@ -9,7 +9,7 @@ std::vector<Pair> host_pairs() {
             {{}, "pool=heap,backing=native"},
             {{}, "pool=direct"},
             {{}, "pool=arena"},
-            {{}, "pool=heap,slab_limit=4KiB"},
+            {{}, "pool=heap,slab_limit=4KiB,reserve=8MiB"},
             {{}, "pool=heap,shareable=on"},
             {{}, "pool=heap,huge_pages=never,prefault=on"}};
 }

@@ -36,6 +36,7 @@ struct Profile {
     bool rdma_pages = true;
     bool peers = true;  // each device can be given access to the memory of every other
     bool stream_ids = true;
+    bool unpinning_waits = true;
     bool context_events = true;           // one event can stand behind all of a context's work
     bool always_needs_a_context = false;  // even to describe a stream or to reserve addresses
     int level_zero_minor = 14;            // of its API

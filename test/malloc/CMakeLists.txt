@@ -3,7 +3,7 @@ if(NOT TARGET cistern_malloc)
 endif()
 
 cistern_add_test(malloc_test SOURCES family_test.cpp LIBRARIES ${CMAKE_DL_LIBS})
-add_dependencies(malloc_test cistern_malloc)
+add_dependencies(malloc_test cistern_malloc cistern_jemalloc)
 set_property(TEST malloc_test PROPERTY ENVIRONMENT LD_PRELOAD=$<TARGET_FILE:cistern_malloc>)
 
 add_test(NAME malloc_programs COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/programs_test.sh

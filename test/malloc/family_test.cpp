@@ -165,6 +165,19 @@ TEST(Preload, UsesThePoolThatIsNamed) {
     });
 }
 
+TEST(Preload, LeavesAddressesToTheProgramAndASparseBlockSparse) {
+    expect_in_fresh_process([] {
+        size_t pages = 0;
+        std::ifstream{"/proc/self/statm"} >> pages;
+        EXPECT_LT(pages * static_cast<size_t>(getpagesize()), 256 * mib);
+        char *block = nullptr;
+        for (size_t size = mib; size <= 256 * mib; size += 5 * mib)
+            (block = static_cast<char *>(realloc(block, size)))[size - 1] = 1;
+        EXPECT_EQ(block[6 * mib - 1], 1);
+        EXPECT_LT(resident_bytes(), 64 * mib);
+    });
+}
+
 TEST(Preload, SaysWhyItRefusesASettingAndLeavesMallocToGlibc) {
     constexpr const char *cases[][3]{
         {"CISTERN_MALLOC", "os,shareable", "shared mapping"},

@@ -48,4 +48,9 @@ for program in "${programs[@]}"; do
         [[ $found == "$expected" ]] || { echo "expected: $expected" && exit 1; }
     done
 done
+# A jemalloc that is loaded at the start registers its fork handlers while it is half set up.
+if [[ $(/sbin/ldconfig -p) == *libjemalloc.so.2* ]]; then
+    found=$(LD_PRELOAD="$preload libjemalloc.so.2" CISTERN_MALLOC=os,pool=jemalloc sort_lines 2>&1)
+    [[ $found == "$(sort_lines)" ]]
+fi
 [[ -n $python ]] || { echo "Python's own tests are not installed" && exit 77; }

@@ -33,6 +33,16 @@ echo "== CMake"
 "$CMAKE" --build with_cmake
 run_consumers with_cmake "$libraries"
 
+if [[ -e $BUILD/lib/libcistern_fortran.a ]]; then
+    echo "== Fortran"
+    cp -R "$SOURCE/examples/heat" solver
+    printf '%s\n' 'cmake_minimum_required(VERSION 3.22)' 'project(solver LANGUAGES Fortran CXX)' \
+        'find_package(cistern REQUIRED)' | cat - "$SOURCE/examples/heat/CMakeLists.txt" >solver/CMakeLists.txt
+    "$CMAKE" -S solver -B with_fortran -DCMAKE_PREFIX_PATH="$prefix"
+    "$CMAKE" --build with_fortran
+    with_fortran/heat mirrored os 20 5
+fi
+
 if command -v mpicxx >/dev/null; then
     echo "== the MPI examples"
     "$CMAKE" -S "$SOURCE/examples/mpi" -B with_mpi -DCMAKE_PREFIX_PATH="$prefix"

@@ -58,6 +58,13 @@ TEST_P(BusyStream, KeepsItsLastBlockFromOthersUntilItsWorkHasRun) {
     expect_the_write_to_harm_no_later_owner();
 }
 
+TEST_P(BusyStream, DoesSoTooOnADriverThatUnpinsWithoutWaiting) {
+    if (gpu->simulation() == nullptr) GTEST_SKIP() << "it takes a simulated driver";
+    become({.unpinning_waits = false}, "limit=2M");
+    vanish_with_a_write_pending();
+    expect_the_write_to_harm_no_later_owner();
+}
+
 TEST_P(BusyStream, DoesSoTooWhenTheNextOwnerFreesTheBlockElsewhere) {
     open("limit=2M");
     next_owner = [&](void *on) {

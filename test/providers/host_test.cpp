@@ -129,7 +129,7 @@ protected:
 };
 
 TEST_F(File, KeepsItsContentsAndItsLengthWhenItIsOpenedAgain) {
-    EXPECT_INVALID(try_open(spec()), {"needs a size"});
+    EXPECT_INVALID(try_open(spec()), {"does not exist", "give a size"});
     EXPECT_EQ(folder.entry_count(), 0);
     OpenPool{spec(",size=8M")}.alloc_painted(mib, 7);
     for (const auto &[keys, length] :

@@ -208,6 +208,7 @@ inline void *to_pointer(Address address) noexcept {
     X(captures, cuStreamGetCaptureInfo_v3,                                                         \
       (Stream, CaptureStatus *, uint64_t *, Graph *, const GraphNode **, const GraphEdge **,       \
        size_t *))                                                                                  \
+    X(nothing, cuLaunchHostFunc, (Stream, HostFunction, void *))                                   \
     X(nothing, cuUserObjectCreate, (UserObject *, void *, HostFunction, unsigned, unsigned))       \
     X(nothing, cuUserObjectRelease, (UserObject, unsigned))                                        \
     X(nothing, cuGraphRetainUserObject, (Graph, UserObject, unsigned, unsigned))                   \

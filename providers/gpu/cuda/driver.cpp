@@ -54,7 +54,8 @@ public:
                 .then([&] { return has(DeviceAttribute::dma_buf, facts.dma_buf); })
                 .then([&] { return has(DeviceAttribute::registration, registers); })
                 .then([&] { return has(DeviceAttribute::rdma_pages, rdma); });
-        facts.unpinning_waits = registers && first_missing(entries, Need::registration) == nullptr;
+        facts.unpinning_waits = registers && cuLaunchHostFunc.is_present() &&
+                                first_missing(entries, Need::registration) == nullptr;
         facts.shares_pages = has_page_descriptors_ = facts.shares_pages && facts.virtual_memory;
         facts.managed_migrates = facts.concurrent_managed_access && !facts.integrated;
         facts.aliases_pages = facts.virtual_memory;
@@ -296,6 +297,9 @@ public:
         return cuStreamSynchronize(as_stream(stream));
     }
     Result synchronize_context() noexcept override { return cuCtxSynchronize(); }
+    Result queue_host_call(void *stream, void (*call)(void *)) noexcept override {
+        return cuLaunchHostFunc(as_stream(stream), call, nullptr);
+    }
 
     Result create_event(void *&event) noexcept override {
         return fetch<Event>(event,

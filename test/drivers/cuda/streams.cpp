@@ -88,6 +88,12 @@ Status cuEventSynchronize(Event event) {
     });
 }
 
+Status cuLaunchHostFunc(Stream stream, HostFunction function, void *data) {
+    return Face::simulate([&](Machine &machine) {
+        machine.streams.submit(handle(stream), {.action = [function, data] { function(data); }});
+    });
+}
+
 Status cuCtxRecordEvent(Context context, Event event) {
     return Face::simulate(
         [&](Machine &machine) { machine.streams.record_context(handle(event), handle(context)); });

@@ -31,7 +31,7 @@ void Machine::pin(Span span) {
 void Machine::unpin(uintptr_t address) {
     const Handle context = contexts.current();
     captures.check_unsafe_call();
-    scheduler.wait(scheduler.tails(context));
+    if (profile.unpinning_waits) scheduler.wait(scheduler.tails(context));
     memory.unpin(address);
 }
 
