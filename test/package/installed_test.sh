@@ -25,7 +25,7 @@ ldd "$prefix/bin/cistern" | grep -F "$prefix/" || fail "the command does not use
 
 if [[ -e $BUILD/lib/libcistern_malloc.so ]]; then
     echo "== the preload"
-    LD_PRELOAD=$libraries/libcistern_malloc.so ls 2>&1 >/dev/null | expect_none "the preload says"
+    LD_PRELOAD=$libraries/libcistern_malloc.so sort /dev/null 2>&1 >/dev/null | expect_none "the preload says"
 fi
 
 echo "== CMake"
