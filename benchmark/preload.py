@@ -26,12 +26,20 @@ def programs(scratch: Path, python: str) -> dict[str, list[str]]:
         "`git repack`": ["git", "-C", "clone", "repack", "-adfq", "--window=50"],
         "`git log -p`": ["git", "-C", "clone", "log", "-p", "-M"],
         "`sort`": ["sort", str(lines)],
-        "`c++ -O2`": ["c++", "-std=c++20", "-O2", f"-I{ROOT}", f"-I{ROOT}/include", "-S", str(source)],
+        "`c++ -O2`": [
+            "c++",
+            "-std=c++20",
+            "-O2",
+            f"-I{ROOT}",
+            f"-I{ROOT}/include",
+            "-S",
+            str(source),
+        ],
     }
 
 
 def measure(command: list[str], scratch: Path, settings: dict[str, str]) -> tuple[float, float]:
-    """Seconds, and the MiB of the largest process. A child of Python would inherit Python's peak."""
+    """Seconds, and the MiB of the largest process. A direct child would inherit Python's peak."""
     peak = scratch / "peak"
     assignments = [f"{name}={value}" for name, value in settings.items()]
     began = time.perf_counter()
@@ -65,7 +73,9 @@ def main() -> None:
             ]
             cells = [name]
             for figure, digits in (0, 2), (1, 0):
-                plain, ours = (statistics.median(one[who][figure] for one in rounds) for who in (0, 1))
+                plain, ours = (
+                    statistics.median(one[who][figure] for one in rounds) for who in (0, 1)
+                )
                 cells += [f"{plain:.{digits}f}", f"{ours:.{digits}f}", f"{ours / plain:.2f}"]
             print("|", " | ".join(cells), "|", flush=True)
 

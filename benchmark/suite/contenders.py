@@ -49,10 +49,19 @@ STATIC_TLS = {"GLIBC_TUNABLES": "glibc.rtld.optional_static_tls=4096"}
 CONTENDERS = {
     "host": [
         Contender("cistern", "Cistern", CISTERN, "os", ""),
-        Contender("pool-jemalloc", "Cistern, pool=jemalloc", CISTERN, "os,pool=jemalloc", "", STATIC_TLS),
+        Contender(
+            "pool-jemalloc", "Cistern, pool=jemalloc", CISTERN, "os,pool=jemalloc", "", STATIC_TLS
+        ),
         preloaded("glibc", "glibc", "libc.so.6"),
         preloaded("jemalloc", "jemalloc", JEMALLOC),
-        Contender("jemalloc-arena", "jemalloc, own arena", ARENA, JEMALLOC, "calls", {"LD_PRELOAD": JEMALLOC}),
+        Contender(
+            "jemalloc-arena",
+            "jemalloc, own arena",
+            ARENA,
+            JEMALLOC,
+            "calls",
+            {"LD_PRELOAD": JEMALLOC},
+        ),
         preloaded("mimalloc", "mimalloc", "libmimalloc.so.2", "mi_"),
         preloaded("tcmalloc", "tcmalloc", "libtcmalloc_minimal.so.4", "tc_"),
         preloaded("tbb", "TBB", "libtbbmalloc.so.2", "scalable_"),

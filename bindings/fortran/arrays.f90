@@ -1,6 +1,6 @@
 ! All that is the same for every type of element.
 module cistern_arrays
-    use, intrinsic :: iso_c_binding, only: c_associated, c_sizeof
+    use, intrinsic :: iso_c_binding, only: c_sizeof
     use, intrinsic :: iso_fortran_env, only: int32, int64
     use cistern_c_api
     use cistern_pools
@@ -78,10 +78,7 @@ contains
                         "the bounds must be one integer for each dimension, of 1 to 7")
             return
         end if
-        if (c_associated(array%handle)) then
-            call report(cistern_busy, stat, errmsg, "the array is allocated already")
-            return
-        end if
+        if (is_taken(array%handle, "array", stat, errmsg)) return
         do at = 1, size(last)
             form%extents(at) = 0
             if (last(at) < first(at)) cycle
@@ -150,11 +147,12 @@ contains
 
     ! One more reference, which is deallocated by itself.
     subroutine share_array(array, source, stat, errmsg)
-        type(cistern_array), intent(out) :: array
+        type(cistern_array), intent(inout) :: array
         type(cistern_array), intent(in) :: source
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
 
+        if (is_taken(array%handle, "array", stat, errmsg)) return
         if (.not. failed(c_array_retain(source%handle), stat, errmsg)) array = source
     end subroutine share_array
 
@@ -212,24 +210,33 @@ contains
     end subroutine record_on
 
     ! With no advice it is a prefetch. One that does not apply never ends the program.
-    subroutine hint(array, side, advice, stream, stat, errmsg)
-        type(cistern_array), intent(in) :: array
+    subroutine hint(start, bytes, side, advice, stream, stat, errmsg)
+        type(c_ptr), intent(in) :: start
+        integer(c_size_t), intent(in) :: bytes
         integer, intent(in), optional :: side, advice
         type(cistern_stream), intent(in), optional :: stream
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
-        type(c_array_info) :: info
-        type(c_shape), pointer :: form
         type(c_provider_info) :: place
         integer :: status
 
-        if (.not. described(array, info, form, stat=stat, errmsg=errmsg)) return
-        place = info_of(info%pool)
-        if (present(side)) place%device = merge(-1, place%device, side == cistern_host)
+        if (.not. c_associated(c_pool_of(start))) then
+            call report(cistern_unknown_pointer, stat, errmsg, "the pointer is to no pool's memory")
+            return
+        end if
+        place = info_of(c_pool_of(start))
+        if (present(side)) then
+            if (side /= cistern_host .and. side /= cistern_device) then
+                call report(cistern_invalid_argument, stat, errmsg, &
+                            "the side must be cistern_host or cistern_device")
+                return
+            end if
+            if (side == cistern_host) place%device = -1
+        end if
         if (present(advice)) then
-            status = c_advise(info%device, info%bytes, advice, place%device)
+            status = c_advise(start, bytes, advice, place%device)
         else
-            status = c_prefetch(info%device, info%bytes, place%device, handle_of(stream))
+            status = c_prefetch(start, bytes, place%device, handle_of(stream))
         end if
         if (status /= cistern_unsupported .or. present(stat)) call report(status, stat, errmsg)
     end subroutine hint
@@ -240,8 +247,11 @@ contains
         type(cistern_stream), intent(in), optional :: stream
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
+        type(c_array_info) :: info
+        type(c_shape), pointer :: form
 
-        call hint(array, side, stream=stream, stat=stat, errmsg=errmsg)
+        if (.not. described(array, info, form, stat=stat, errmsg=errmsg)) return
+        call hint(info%device, info%bytes, side, stream=stream, stat=stat, errmsg=errmsg)
     end subroutine prefetch_array
 
     subroutine advise_array(array, advice, side, stat, errmsg)
@@ -250,9 +260,25 @@ contains
         integer, intent(in), optional :: side
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
+        type(c_array_info) :: info
+        type(c_shape), pointer :: form
 
-        call hint(array, side, advice, stat=stat, errmsg=errmsg)
+        if (.not. described(array, info, form, stat=stat, errmsg=errmsg)) return
+        call hint(info%device, info%bytes, side, advice, stat=stat, errmsg=errmsg)
     end subroutine advise_array
+
+    ! A driver with no default stream has nothing to wait for there.
+    logical function waited(pool, stream, stat, errmsg)
+        type(c_ptr), intent(in) :: pool
+        type(cistern_stream), intent(in), optional :: stream
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+        integer :: status
+
+        status = c_stream_synchronize(pool, handle_of(stream))
+        if (status == cistern_invalid_argument .and. .not. present(stream)) status = cistern_ok
+        waited = .not. failed(status, stat, errmsg)
+    end function waited
 
     logical function cistern_allocated(array)
         type(cistern_array), intent(in) :: array
@@ -275,7 +301,8 @@ contains
         type(c_array_info) :: info
         type(c_shape), pointer :: form
 
-        if (described(array, info, form)) bounds = form%lower_bounds(:form%rank)
+        if (.not. described(array, info, form)) return
+        bounds = merge(form%lower_bounds(:form%rank), 1_int64, form%extents(:form%rank) /= 0)
     end function cistern_lbound
 
     function cistern_ubound(array) result(bounds)

@@ -1,7 +1,7 @@
 ! The C API as Fortran sees it, and how its failures reach the caller.
 module cistern_c_api
-    use, intrinsic :: iso_c_binding, only: c_char, c_f_pointer, c_int, c_int32_t, c_int64_t, &
-                                           c_null_ptr, c_ptr, c_size_t
+    use, intrinsic :: iso_c_binding, only: c_associated, c_char, c_f_pointer, c_int, c_int32_t, &
+                                           c_int64_t, c_null_ptr, c_ptr, c_size_t
     implicit none(type, external)
     public
 
@@ -45,6 +45,16 @@ module cistern_c_api
             implicit none
             type(c_ptr), value :: text
         end function c_length
+        type(c_ptr) function c_pool_of(address) bind(C, name="cistern_pool_of")
+            import
+            implicit none
+            type(c_ptr), value :: address
+        end function c_pool_of
+        integer(c_int) function c_pool_retain(pool) bind(C, name="cistern_pool_retain")
+            import
+            implicit none
+            type(c_ptr), value :: pool
+        end function c_pool_retain
         type(c_ptr) function c_pool_provider(pool) bind(C, name="cistern_pool_provider")
             import
             implicit none
@@ -252,5 +262,16 @@ contains
         call report(status, stat, errmsg)
         failed = status /= cistern_ok
     end function failed
+
+    ! Reports a handle that would be lost if it were set again.
+    logical function is_taken(handle, what, stat, errmsg)
+        type(c_ptr), intent(in) :: handle
+        character(*), intent(in) :: what
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+
+        is_taken = c_associated(handle)
+        if (is_taken) call report(cistern_busy, stat, errmsg, "the "//what//" is in use already")
+    end function is_taken
 
 end module cistern_c_api

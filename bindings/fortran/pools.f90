@@ -14,19 +14,22 @@ module cistern_pools
         type(c_ptr) :: handle = c_null_ptr
     end type cistern_pool
 
-    ! handle is the vendor's own, and may be set to any stream of the pool's device.
+    ! handle is the vendor's own, and may be set to any stream of the device. One that Cistern has
+    ! created keeps its pool open.
     type, public :: cistern_stream
         type(c_ptr) :: handle = c_null_ptr
+        type(c_ptr), private :: pool = c_null_ptr
     end type cistern_stream
 
 contains
 
     subroutine cistern_open(pool, spec, stat, errmsg)
-        type(cistern_pool), intent(out) :: pool
+        type(cistern_pool), intent(inout) :: pool
         character(*), intent(in) :: spec
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
 
+        if (is_taken(pool%handle, "pool", stat, errmsg)) return
         call report(c_pool_open(trim(spec)//c_null_char, pool%handle), stat, errmsg)
     end subroutine cistern_open
 
@@ -72,31 +75,38 @@ contains
     end function cistern_memory_of
 
     subroutine cistern_create_stream(stream, pool, stat, errmsg)
-        type(cistern_stream), intent(out) :: stream
-        type(cistern_pool), intent(in) :: pool
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
-
-        call report(c_stream_create(pool%handle, stream%handle), stat, errmsg)
-    end subroutine cistern_create_stream
-
-    subroutine cistern_synchronize(stream, pool, stat, errmsg)
-        type(cistern_stream), intent(in) :: stream
-        type(cistern_pool), intent(in) :: pool
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
-
-        call report(c_stream_synchronize(pool%handle, stream%handle), stat, errmsg)
-    end subroutine cistern_synchronize
-
-    subroutine cistern_destroy_stream(stream, pool, stat, errmsg)
         type(cistern_stream), intent(inout) :: stream
         type(cistern_pool), intent(in) :: pool
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
 
-        if (failed(c_stream_destroy(pool%handle, stream%handle), stat, errmsg)) return
-        stream%handle = c_null_ptr
+        if (is_taken(stream%pool, "stream", stat, errmsg)) return
+        if (failed(c_stream_create(pool%handle, stream%handle), stat, errmsg)) return
+        call report(c_pool_retain(pool%handle))
+        stream%pool = pool%handle
+    end subroutine cistern_create_stream
+
+    subroutine cistern_synchronize(stream, pool, stat, errmsg)
+        type(cistern_stream), intent(in) :: stream
+        type(cistern_pool), intent(in), optional :: pool  ! for a stream that Cistern did not create
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+
+        if (present(pool)) then
+            call report(c_stream_synchronize(pool%handle, stream%handle), stat, errmsg)
+        else
+            call report(c_stream_synchronize(stream%pool, stream%handle), stat, errmsg)
+        end if
+    end subroutine cistern_synchronize
+
+    subroutine cistern_destroy_stream(stream, stat, errmsg)
+        type(cistern_stream), intent(inout) :: stream
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+
+        if (failed(c_stream_destroy(stream%pool, stream%handle), stat, errmsg)) return
+        call report(c_pool_close(stream%pool), stat, errmsg)
+        stream = cistern_stream()
     end subroutine cistern_destroy_stream
 
     type(c_ptr) function handle_of(stream)

@@ -6,7 +6,7 @@ module MODULE_NAME
     implicit none(type, external)
     private
     public :: cistern_allocate, cistern_deallocate, cistern_share, cistern_host_pointer, &
-              cistern_deep_copy, cistern_fill, cistern_prefetch, cistern_advise
+              cistern_deep_copy, cistern_fill, cistern_prefetch, cistern_advise, cistern_record
 
     interface cistern_allocate
         module procedure allocate_pointer, allocate_array
@@ -32,6 +32,9 @@ module MODULE_NAME
     interface cistern_advise
         module procedure advise_pointer
     end interface cistern_advise
+    interface cistern_record
+        module procedure record_pointer
+    end interface cistern_record
 
 contains
 
@@ -158,25 +161,25 @@ contains
     end subroutine deallocate_pointer
 
     subroutine share_pointer(array, source, stat, errmsg)
-        type(cistern_array), intent(out) :: array
+        type(cistern_array), intent(inout) :: array
         ELEMENT, pointer, intent(in) :: source(..)
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
 
+        if (is_taken(array%handle, "array", stat, errmsg)) return
         if (found(array, source, 0, stat, errmsg)) return
     end subroutine share_pointer
 
+    ! Hints and records take any pointer into a pool's memory, and the bytes from its first element to
+    ! its last.
     subroutine prefetch_pointer(p, side, stream, stat, errmsg)
         ELEMENT, pointer, intent(in) :: p(..)
         integer, intent(in), optional :: side
         type(cistern_stream), intent(in), optional :: stream
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
-        type(cistern_array) :: array
 
-        if (.not. found(array, p, 0, stat, errmsg)) return
-        call prefetch_array(array, side, stream, stat, errmsg)
-        call deallocate_array(array)
+        call hint(start_of(p), reach_of(p), side, stream=stream, stat=stat, errmsg=errmsg)
     end subroutine prefetch_pointer
 
     subroutine advise_pointer(p, advice, side, stat, errmsg)
@@ -185,42 +188,139 @@ contains
         integer, intent(in), optional :: side
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
-        type(cistern_array) :: array
 
-        if (.not. found(array, p, 0, stat, errmsg)) return
-        call advise_array(array, advice, side, stat, errmsg)
-        call deallocate_array(array)
+        call hint(start_of(p), reach_of(p), side, advice, stat=stat, errmsg=errmsg)
     end subroutine advise_pointer
 
-    ! In these two, the compiler packs a section that is not contiguous.
-    subroutine write_array(dst, src, stream, stat, errmsg)
-        type(cistern_array), intent(in) :: dst
-        ELEMENT, intent(in), contiguous, target :: src(..)
+    subroutine record_pointer(p, stream, stat, errmsg)
+        ELEMENT, pointer, intent(in) :: p(..)
+        type(cistern_stream), intent(in) :: stream
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+
+        call report(c_record_stream(start_of(p), stream%handle), stat, errmsg)
+    end subroutine record_pointer
+
+    type(c_ptr) function start_of(p)
+        ELEMENT, pointer, intent(in) :: p(..)
+
+        start_of = c_null_ptr
+        if (associated(p)) start_of = c_loc(p)
+    end function start_of
+
+    integer(c_size_t) function reach_of(p)
+        ELEMENT, pointer, intent(in) :: p(..)
+
+        reach_of = 0
+        if (associated(p)) reach_of = max(span_of(p), 0_c_size_t)
+    end function reach_of
+
+    integer(c_size_t) function span_of(x)
+        ELEMENT, intent(in), target :: x(..)
+        integer(int64) :: u(15)
+        type(c_ptr) :: last
+
+        span_of = 0
+        if (size(x, kind=int64) <= 0) return
+        u(:rank(x)) = shape(x, int64)
+        last = c_loc(x)
+        select rank (x)
+        rank (1); last = c_loc(x(u(1)))
+        rank (2); last = c_loc(x(u(1), u(2)))
+        rank (3); last = c_loc(x(u(1), u(2), u(3)))
+        rank (4); last = c_loc(x(u(1), u(2), u(3), u(4)))
+        rank (5); last = c_loc(x(u(1), u(2), u(3), u(4), u(5)))
+        rank (6); last = c_loc(x(u(1), u(2), u(3), u(4), u(5), u(6)))
+        rank (7); last = c_loc(x(u(1), u(2), u(3), u(4), u(5), u(6), u(7)))
+        end select
+        span_of = transfer(last, span_of) - transfer(c_loc(x), span_of) + storage_size(x)/8
+    end function span_of
+
+    ! A compiler's own packing would come before the wait for the stream, and gfortran leaves it out
+    ! for an associate name. Its is_contiguous is also true of a component of an array.
+    logical function is_dense(x)
+        ELEMENT, intent(in), target :: x(..)
+
+        is_dense = size(x, kind=int64) == 0
+        if (.not. is_dense) is_dense = is_contiguous(x) .and. span_of(x) == bytes_of(x)
+    end function is_dense
+
+    ! False after a failure.
+    logical function matches(array, x, stream, stat, errmsg)
+        type(cistern_array), intent(in) :: array
+        ELEMENT, intent(in), target :: x(..)
         type(cistern_stream), intent(in), optional :: stream
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
         type(c_array_info) :: info
         type(c_shape), pointer :: form
 
-        if (.not. described(dst, info, form, form_of(rank(src), shape(src, int64)), stat, errmsg)) return
-        call report(c_array_write(dst%handle, c_loc(src), bytes_of(src), handle_of(stream)), stat, errmsg)
+        matches = .false.
+        if (any(shape(x, int64) < 0) .or. rank(x) < 1 .or. rank(x) > 7) then
+            call report(cistern_invalid_argument, stat, errmsg, &
+                        "the other side needs a known size, and a rank from 1 to 7")
+            return
+        end if
+        matches = described(array, info, form, form_of(rank(x), shape(x, int64)), stat, errmsg)
+        if (matches .and. .not. is_dense(x)) matches = waited(info%pool, stream, stat, errmsg)
+    end function matches
+
+    subroutine write_array(dst, src, stream, stat, errmsg)
+        type(cistern_array), intent(in) :: dst
+        ELEMENT, intent(in), target :: src(..)
+        type(cistern_stream), intent(in), optional :: stream
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+        ELEMENT, allocatable, target :: flat(:)
+        type(c_ptr) :: start
+
+        if (.not. matches(dst, src, stream, stat, errmsg)) return
+        start = c_loc(src)
+        if (.not. is_dense(src)) then
+            select rank (src)
+            rank (1); flat = pack(src, .true.)
+            rank (2); flat = pack(src, .true.)
+            rank (3); flat = pack(src, .true.)
+            rank (4); flat = pack(src, .true.)
+            rank (5); flat = pack(src, .true.)
+            rank (6); flat = pack(src, .true.)
+            rank (7); flat = pack(src, .true.)
+            end select
+            start = c_loc(flat)
+        end if
+        call report(c_array_write(dst%handle, start, bytes_of(src), handle_of(stream)), stat, errmsg)
     end subroutine write_array
 
     subroutine read_array(dst, src, stream, stat, errmsg)
-        ELEMENT, intent(inout), contiguous, target :: dst(..)
+        ELEMENT, intent(inout), target :: dst(..)
         type(cistern_array), intent(in) :: src
         type(cistern_stream), intent(in), optional :: stream
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
-        type(c_array_info) :: info
-        type(c_shape), pointer :: form
+        ELEMENT, allocatable, target :: flat(:)
+        type(c_ptr) :: start
 
-        if (.not. described(src, info, form, form_of(rank(dst), shape(dst, int64)), stat, errmsg)) return
-        call report(c_array_read(src%handle, c_loc(dst), bytes_of(dst), handle_of(stream)), stat, errmsg)
+        if (.not. matches(src, dst, stream, stat, errmsg)) return
+        start = c_loc(dst)
+        if (.not. is_dense(dst)) then
+            allocate (flat(size(dst, kind=int64)))
+            start = c_loc(flat)
+        end if
+        if (failed(c_array_read(src%handle, start, bytes_of(dst), handle_of(stream)), stat, errmsg)) return
+        if (.not. allocated(flat)) return
+        select rank (dst)
+        rank (1); dst = reshape(flat, shape(dst, int64))
+        rank (2); dst = reshape(flat, shape(dst, int64))
+        rank (3); dst = reshape(flat, shape(dst, int64))
+        rank (4); dst = reshape(flat, shape(dst, int64))
+        rank (5); dst = reshape(flat, shape(dst, int64))
+        rank (6); dst = reshape(flat, shape(dst, int64))
+        rank (7); dst = reshape(flat, shape(dst, int64))
+        end select
     end subroutine read_array
 
     integer(c_size_t) function bytes_of(elements)
-        ELEMENT, intent(in) :: elements(..)
+        ELEMENT, intent(in), target :: elements(..)
 
         bytes_of = size(elements, kind=c_size_t)*(storage_size(elements)/8)
     end function bytes_of

@@ -78,7 +78,7 @@ program heat
 
     call cistern_deallocate(plates(0))
     call cistern_deallocate(plates(1))
-    call cistern_destroy_stream(stream, pool)
+    call cistern_destroy_stream(stream)
     call cistern_close(pool)
 
 contains

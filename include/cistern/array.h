@@ -79,10 +79,11 @@ CISTERN_API cistern_status cistern_array_modify(cistern_array *array, cistern_si
                                                 int32_t overrides);
 
 /* The next five come after the work queued on stream, and are done on return. On Level Zero, a NULL
- * stream means none. Of a mirrored array they read the newer side and write the device's. */
+ * stream means none. Of a mirrored array they read the newer side and write the device's,
+ * which gives up any changes to the host's. */
 
 /* Brings a side up to date, copying only if the other was modified. The host's is then ready to
- * use, in any array that has one. */
+ * use, in any array that has one. For the device, with nothing to copy, it does not wait. */
 CISTERN_API cistern_status cistern_array_sync(cistern_array *array, cistern_side side,
                                               void *stream);
 

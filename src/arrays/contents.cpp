@@ -80,8 +80,7 @@ void sync(cistern_array &array, cistern_side side, void *stream) {
         throw Error{CISTERN_UNSUPPORTED, "the array is on the device alone; mirror it, or copy it"};
     const bool is_stale = without_conflict(array.modified) == (both_sides ^ side);
     const bool copies = is_stale && array.mirror.data != nullptr;
-    // With one copy, kernels may be using the very memory that the host is about to.
-    if (copies || (side == CISTERN_SIDE_HOST && array.mirror.data == nullptr)) wait(array, stream);
+    if (copies || side == CISTERN_SIDE_HOST) wait(array, stream);
     if (copies && side == CISTERN_SIDE_HOST)
         check(cistern_copy(array.host, array.device.data, array.bytes));
     if (copies && side != CISTERN_SIDE_HOST)
@@ -134,7 +133,7 @@ cistern_status cistern_array_write(cistern_array *dst, const void *src, size_t s
     return guarded_as(__func__, [&] {
         check_size(dst, size);
         wait(*dst, stream);
-        check(cistern_copy(dst->device.data, src, size));
+        if (src != dst->device.data) check(cistern_copy(dst->device.data, src, size));
         note_written(*dst);
     });
 }
@@ -144,7 +143,7 @@ cistern_status cistern_array_read(cistern_array *src, void *dst, size_t size, vo
         check_size(src, size);
         const void *from = newer_side(*src);
         wait(*src, stream);
-        check(cistern_copy(dst, from, size));
+        if (dst != from) check(cistern_copy(dst, from, size));
     });
 }
 

@@ -11,6 +11,8 @@ using enum Side;
 static_assert(std::is_trivially_copyable_v<View<double, 3>>);
 static_assert(sizeof(View<double, 3>) == 4 * sizeof(int64_t));
 
+static_assert(!std::is_convertible_v<Stream *, StreamRef>);
+
 class Arrays : public EveryPlace {};
 CISTERN_IN_EVERY_PLACE(Arrays);
 
@@ -133,8 +135,16 @@ TEST_P(Arrays, WaitForTheStreamAndTakeHints) {
             deep_copy_async(array, source, stream.get());
         }
         Array<char, 1>{pool, 4096}.fill(1);
-        array.sync(host, stream.get());
+        array.sync(host, stream);
         EXPECT_EQ(array.host_view()(4095), 9);
+
+        const Array<char, 1> target{pool, 4096};
+        array.modify(host);
+        deep_copy_async(target, array, stream);
+        array.sync(host, stream);
+        array.host_view()(0) = 2;
+        stream.synchronize();
+        EXPECT_EQ(read_back(target.data(), 1)[0], 9);
     }
     EXPECT_THROW((void)(Array<int, 1>{Pool{spec()}, 1}.host_view()), std::runtime_error);
 }

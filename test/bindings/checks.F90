@@ -152,7 +152,12 @@ contains
         type(c_ptr), value :: pool_handle, shared_handle
         type(cistern_array) :: array, mirror
         type(cistern_stream) :: stream
-        integer, pointer :: host(:, :)
+        integer, pointer :: host(:, :), part(:, :), column(:)
+        type pair
+            integer :: x, y
+        end type pair
+        type(pair), target :: pairs(3)
+        type(cistern_array) :: line
         integer :: whole(6, 6), back(6, 6), at
 
         call take(pool_handle, shared_handle)
@@ -166,6 +171,28 @@ contains
         call cistern_sync(mirror, cistern_host, stream)
         call cistern_host_pointer(host, mirror)
         EXPECT(all(host == whole(5:1:-2, 2:6:4)))
+
+        back = 0
+        associate (inner => back(2:4, 2:3), odd => whole(5:1:-2, 1:2))
+            call cistern_deep_copy(array, odd)
+            call cistern_deep_copy(inner, array)
+        end associate
+        EXPECT(all(back(2:4, 2:3) == whole(5:1:-2, 1:2)) .and. count(back /= 0) == 6)
+        pairs = [pair(1, 2), pair(3, 4), pair(5, 6)]
+        column => pairs%y
+        call cistern_allocate(line, pool, 0, [3])
+        call cistern_deep_copy(line, column)
+        column => pairs%x
+        call cistern_deep_copy(column, line)
+        EXPECT(all(pairs%x == [2, 4, 6]) .and. all(pairs%y == [2, 4, 6]))
+        call cistern_deep_copy(line, whole(1, :3))
+        call cistern_deep_copy(pairs%y, line)
+        EXPECT(all(pairs%y == whole(1, :3)) .and. all(pairs%x == [2, 4, 6]))
+        call cistern_share(line, array, stat, message)
+        EXPECT(refused(cistern_busy, "already"))
+        call cistern_deallocate(line)
+        call cistern_deep_copy(mirror, host)
+        call cistern_sync(mirror, cistern_host)
 
         host(0, 0) = -1
         call cistern_modify(mirror, cistern_host)
@@ -181,12 +208,27 @@ contains
         call cistern_deallocate(mirror)
 
         call cistern_allocate(host, shared, [100, 100])
+        call cistern_allocate(array, pool, 0, [100, 100])
+        call cistern_fill(array, 7)
+        host = 0
+        call cistern_share(mirror, host)
+        call cistern_copy(mirror, array, stream)
+        call cistern_allocate(line, pool, 0, [100])
+        call cistern_deep_copy(line, host(1, :), stream)
+        call cistern_deep_copy(host(:, 1), line)
+        EXPECT(all(host == 7))
+        call cistern_deallocate(line)
+        call cistern_deallocate(mirror)
+        call cistern_deallocate(array)
         call cistern_prefetch(host, cistern_device, stream, stat)
         EXPECT((stat == cistern_ok) .eqv. (cistern_memory_of(shared) == cistern_memory_managed))
+        part => host(:, 5:6)
         call cistern_advise(host, cistern_read_mostly)
-        call cistern_synchronize(stream, pool)
+        call cistern_prefetch(part, stream=stream)
+        call cistern_record(host, stream)
+        call cistern_synchronize(stream)
         call cistern_deallocate(host)
-        call cistern_destroy_stream(stream, pool)
+        call cistern_destroy_stream(stream)
     end subroutine check_mirrors
 
     subroutine check_passing(pool_handle, shared_handle) bind(C)

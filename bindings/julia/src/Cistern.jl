@@ -6,6 +6,7 @@ It loads the library that `CISTERN_LIBRARY` names, or else the installed `libcis
 module Cistern
 
 using Libdl: dlopen, dlsym
+using Serialization: Serialization, AbstractSerializer
 
 export Pool, UnifiedArray, CisternError, stats, trim!, prefetch!, advise!, record_stream!
 

@@ -30,7 +30,7 @@ element_code(::Type{<:Complex{<:Base.IEEEFloat}})::Cint = 5
     UnifiedArray(pool, array)
 
 A dense array in a pool of managed, pinned or host memory. `pointer` is good in kernels too, for as long
-as the array is kept alive. `finalize` frees it at once, and leaves it empty.
+as the array is kept alive. `finalize` frees it at once, and its views must not be used after that.
 """
 mutable struct UnifiedArray{T,N} <: DenseArray{T,N}
     @atomic handle::Handle
@@ -47,6 +47,7 @@ end
 # It takes no lock of Julia's and never yields, and the library lets any thread free.
 function release(array::UnifiedArray)::Nothing
     array.dims = map(zero, array.dims)
+    array.data = C_NULL
     ccall(address(:array_release), Cint, (Handle,), @atomicswap array.handle = C_NULL)
     return nothing
 end
@@ -98,6 +99,29 @@ UnifiedArray{T}(::UndefInitializer, pool::Pool, dims::Integer...) where {T} =
 UnifiedArray(pool::Pool, source::AbstractArray{T}) where {T} =
     copyto!(UnifiedArray{T}(undef, pool, size(source)), source)
 
+function UnifiedArray{T,N}(::UndefInitializer, pool::Pool, dims...) where {T,N}
+    return UnifiedArray{T}(undef, pool, dims...)::UnifiedArray{T,N}
+end
+
+"""One more reference to a `cistern_array *` of C++'s or Fortran's, whose host side it is."""
+function UnifiedArray{T}(handle::Handle) where {T}
+    info = filled(:array_describe, handle, ArrayInfo)
+    shape = unsafe_load(info.shape)
+    info.host == C_NULL && throw(ArgumentError("the array is on the device alone"))
+    (shape.element, shape.element_bytes) == (element_code(T), Base.elsize(Vector{T})) ||
+        throw(ArgumentError("the array's elements are not $T"))
+    shape.rank < 2 || shape.is_column_major != 0 || throw(ArgumentError("the array is row-major"))
+    check(ccall(address(:array_retain), Cint, (Handle,), handle))
+    return UnifiedArray{T,Int(shape.rank)}(handle, shape.extents[1:shape.rank])
+end
+
+# It comes back as an ordinary array.
+Serialization.serialize(to::AbstractSerializer, array::UnifiedArray) = Serialization.serialize(to, Array(array))
+Base.empty(::UnifiedArray{T,1}, ::Type{U}=T) where {T,U} = U[]
+
+# A view's own check of its bounds does not see that the array has been freed.
+data(array::UnifiedArray) = array.data == C_NULL ? throw(ArgumentError("the array has been freed")) : array.data
+
 pool_of(array::UnifiedArray)::Handle = filled(:array_describe, handle(array), ArrayInfo).pool
 
 Base.similar(array::UnifiedArray, ::Type{T}, dims::Dims) where {T} =
@@ -108,17 +132,17 @@ Base.size(array::UnifiedArray) = array.dims
 Base.IndexStyle(::Type{<:UnifiedArray}) = IndexLinear()
 Base.elsize(::Type{<:UnifiedArray{T}}) where {T} = Base.elsize(Vector{T})
 Base.sizeof(array::UnifiedArray) = length(array) * Base.elsize(array)
-Base.unsafe_convert(::Type{Ptr{T}}, array::UnifiedArray{T}) where {T} = array.data
+Base.unsafe_convert(::Type{Ptr{T}}, array::UnifiedArray{T}) where {T} = data(array)
 Base.dataids(array::UnifiedArray) = (UInt(array.data),)
 
 Base.@propagate_inbounds function Base.getindex(array::UnifiedArray{T}, at::Int)::T where {T}
     @boundscheck checkbounds(array, at)
-    return GC.@preserve array unsafe_load(array.data, at)
+    return GC.@preserve array unsafe_load(data(array), at)
 end
 
 Base.@propagate_inbounds function Base.setindex!(array::UnifiedArray, value, at::Int)
     @boundscheck checkbounds(array, at)
-    GC.@preserve array unsafe_store!(array.data, value, at)
+    GC.@preserve array unsafe_store!(data(array), value, at)
     return array
 end
 

@@ -15,7 +15,7 @@ Base.showerror(io::IO, error::CisternError) =
     print(io, "CisternError(:", error.status, "): ", error.message)
 
 const NAMES = (
-    :last_error, :pool_open, :pool_close, :pool_stats, :pool_trim, :pool_provider, :provider_describe,
+    :last_error, :pool_open, :pool_retain, :array_retain, :pool_close, :pool_stats, :pool_trim, :pool_provider, :provider_describe,
     :stream_synchronize, :record_stream, :prefetch, :advise, :array_create,
     :array_release, :array_describe,
 )

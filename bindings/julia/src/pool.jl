@@ -7,12 +7,25 @@ of it, and its arrays keep it open until they are gone too.
 mutable struct Pool
     @atomic handle::Handle
 
-    function Pool(spec::AbstractString)
-        handle = Ref{Handle}()
-        check(ccall(address(:pool_open), Cint, (Cstring, Ref{Handle}), spec, handle))
-        return finalizer(close, new(handle[]))
+    # It takes over a reference.
+    Pool(handle::Handle) = finalizer(close, new(handle))
+end
+
+function Pool(spec::AbstractString)
+    handle = Ref{Handle}()
+    check(ccall(address(:pool_open), Cint, (Cstring, Ref{Handle}), spec, handle))
+    return Pool(handle[])
+end
+
+function Base.deepcopy_internal(pool::Pool, seen::IdDict)
+    return get!(seen, pool) do
+        GC.@preserve pool check(ccall(address(:pool_retain), Cint, (Handle,), handle(pool)))
+        Pool(handle(pool))
     end
 end
+
+Serialization.serialize(::AbstractSerializer, ::Pool) =
+    throw(ArgumentError("a pool cannot be serialized; open it again by its spec"))
 
 function Base.close(pool::Pool)::Nothing
     ccall(address(:pool_close), Cint, (Handle,), @atomicswap pool.handle = C_NULL)

@@ -29,8 +29,16 @@ const SPECS = ["os"; ARGS]
         @test deepcopy(array) == array && pointer(deepcopy(array)) != pointer(array)
         @test similar(array) isa UnifiedArray{Float64,2}
         @test_throws BoundsError array[5]
+        stored = IOBuffer()
+        Cistern.Serialization.serialize(stored, array)
+        @test Cistern.Serialization.deserialize(seekstart(stored)) == array
+        alias = UnifiedArray{Float64}(Cistern.handle(array))
+        @test pointer(alias) == pointer(array) && size(alias) == (2, 2)
+        @test_throws "not Int64" UnifiedArray{Int}(Cistern.handle(array))
+        flat = vec(array)
         finalize(array)
         finalize(array)
+        @test_throws "freed" flat[1] = 7
         @test_throws BoundsError array[1]
         @test_throws "freed" prefetch!(array)
     end
@@ -63,8 +71,10 @@ const SPECS = ["os"; ARGS]
         GC.gc()
         @test stats(pool).live_blocks <= 8
     end
+    twin = deepcopy(pool)
     close(pool)
     @test_throws "closed" stats(pool)
+    @test stats(twin).peak_held_bytes > 0
 end
 
 @testset "an array over 4 GiB outlives its pool" begin

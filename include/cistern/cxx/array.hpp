@@ -111,21 +111,21 @@ public:
     void overwrite(Side side) const {
         throw_on_error(cistern_array_modify(handle(), static_cast<cistern_side>(side), 1));
     }
-    void sync(Side side, void *stream = nullptr) const {
-        throw_on_error(cistern_array_sync(handle(), static_cast<cistern_side>(side), stream));
+    void sync(Side side, StreamRef stream = {}) const {
+        throw_on_error(cistern_array_sync(handle(), static_cast<cistern_side>(side), stream.get()));
     }
 
-    void fill(const T &value, void *stream = nullptr) const {
-        throw_on_error(cistern_array_fill(handle(), &value, stream));
+    void fill(const T &value, StreamRef stream = {}) const {
+        throw_on_error(cistern_array_fill(handle(), &value, stream.get()));
     }
 
-    void record_stream(void *stream) const {
-        throw_on_error(cistern_record_stream(data(), stream));
+    void record_stream(StreamRef stream) const {
+        throw_on_error(cistern_record_stream(data(), stream.get()));
     }
 
     // These two are false where the hint does not apply, as to all but managed memory.
-    bool prefetch(Side side = Side::device, void *stream = nullptr) const {
-        return applied(cistern_prefetch(data(), size() * sizeof(T), number_of(side), stream));
+    bool prefetch(Side side = Side::device, StreamRef stream = {}) const {
+        return applied(cistern_prefetch(data(), size() * sizeof(T), number_of(side), stream.get()));
     }
     bool advise(cistern_advice advice, Side side = Side::device) const {
         return applied(cistern_advise(data(), size() * sizeof(T), advice, number_of(side)));
@@ -153,9 +153,9 @@ private:
         return {static_cast<T *>(data), shape.extents[Dimension]...};
     }
 
-    static bool applied(cistern_status status) {
+    [[nodiscard]] bool applied(cistern_status status) const {
         if (status != CISTERN_UNSUPPORTED) throw_on_error(status);
-        return status == CISTERN_OK;
+        return status == CISTERN_OK && size() != 0;
     }
 
     [[nodiscard]] int32_t number_of(Side side) const {
@@ -191,15 +191,15 @@ private:
 
 template <typename T, size_t Rank, Layout Order>
 void deep_copy(const Array<T, Rank, Order> &dst, const Array<T, Rank, Order> &src,
-               void *stream = nullptr) {
-    throw_on_error(cistern_array_copy(dst.handle(), src.handle(), stream));
+               StreamRef stream = {}) {
+    throw_on_error(cistern_array_copy(dst.handle(), src.handle(), stream.get()));
 }
 
 // It may return before the copy is done.
 template <typename T, size_t Rank, Layout Order>
 void deep_copy_async(const Array<T, Rank, Order> &dst, const Array<T, Rank, Order> &src,
-                     void *stream) {
-    throw_on_error(cistern_array_copy_async(dst.handle(), src.handle(), stream));
+                     StreamRef stream) {
+    throw_on_error(cistern_array_copy_async(dst.handle(), src.handle(), stream.get()));
 }
 
 namespace detail {
@@ -217,17 +217,18 @@ void check_extents(View<One, Rank, Order> one, View<Other, Rank, Order> other) {
 // From and to other memory of any kind, such as View{vector.data(), rows, columns}.
 template <typename T, size_t Rank, Layout Order>
 void deep_copy(const Array<T, Rank, Order> &dst,
-               typename detail::Same<View<const T, Rank, Order>>::Type src,
-               void *stream = nullptr) {
+               typename detail::Same<View<const T, Rank, Order>>::Type src, StreamRef stream = {}) {
     detail::check_extents(dst.view(), src);
-    throw_on_error(cistern_array_write(dst.handle(), src.data(), src.size() * sizeof(T), stream));
+    throw_on_error(
+        cistern_array_write(dst.handle(), src.data(), src.size() * sizeof(T), stream.get()));
 }
 
 template <typename T, size_t Rank, Layout Order>
 void deep_copy(typename detail::Same<View<T, Rank, Order>>::Type dst,
-               const Array<T, Rank, Order> &src, void *stream = nullptr) {
+               const Array<T, Rank, Order> &src, StreamRef stream = {}) {
     detail::check_extents(dst, src.view());
-    throw_on_error(cistern_array_read(src.handle(), dst.data(), dst.size() * sizeof(T), stream));
+    throw_on_error(
+        cistern_array_read(src.handle(), dst.data(), dst.size() * sizeof(T), stream.get()));
 }
 
 }  // namespace cistern

@@ -22,11 +22,11 @@ public:
         : pool_{pool}, data_{pool.allocate(detail::bytes_of<T>(count), alignof(T))}, size_{count} {}
 
     // It is allocated and freed in the order of the stream, which must outlast it.
-    Buffer(const Pool &pool, size_t count, void *stream)
+    Buffer(const Pool &pool, size_t count, StreamRef stream)
         : pool_{pool},
           data_{pool.allocate_async(detail::bytes_of<T>(count), alignof(T), stream)},
           size_{count},
-          stream_{stream} {}
+          stream_{stream.get()} {}
 
     Buffer(Buffer &&other) noexcept { swap(other); }
     Buffer &operator=(Buffer &&other) noexcept {
@@ -39,7 +39,9 @@ public:
     [[nodiscard]] size_t size() const noexcept { return size_; }
     [[nodiscard]] size_t size_bytes() const noexcept { return size_ * sizeof(T); }
 
-    void record_stream(void *stream) const { throw_on_error(cistern_record_stream(data_, stream)); }
+    void record_stream(StreamRef stream) const {
+        throw_on_error(cistern_record_stream(data_, stream.get()));
+    }
 
     void swap(Buffer &other) noexcept {
         std::swap(pool_, other.pool_);

@@ -7,8 +7,23 @@
 #include <cistern/cxx/error.hpp>
 #include <memory>
 #include <string>
+#include <utility>
 
 namespace cistern {
+
+class Stream;
+
+// A Stream, or the vendor's own handle; by default, the default stream.
+class StreamRef {
+public:
+    StreamRef(void *handle = nullptr) noexcept : handle_{handle} {}
+    StreamRef(Stream *) = delete;
+
+    [[nodiscard]] void *get() const noexcept { return handle_; }
+
+private:
+    void *handle_;
+};
 
 // Copies are the same pool, which closes with the last of them and of its buffers and arrays.
 class Pool {
@@ -53,9 +68,9 @@ public:
         throw_on_error(cistern_alloc(get(), size, alignment, &block));
         return block;
     }
-    [[nodiscard]] void *allocate_async(size_t size, size_t alignment, void *stream) const {
+    [[nodiscard]] void *allocate_async(size_t size, size_t alignment, StreamRef stream) const {
         void *block = nullptr;
-        throw_on_error(cistern_alloc_async(get(), size, alignment, stream, &block));
+        throw_on_error(cistern_alloc_async(get(), size, alignment, stream.get(), &block));
         return block;
     }
 
@@ -68,17 +83,23 @@ private:
     std::shared_ptr<cistern_pool> pool_;
 };
 
-// A new stream on the pool's device. Wherever a stream is taken, the vendor's own will do too.
+// A new stream on the pool's device.
 class Stream {
 public:
     explicit Stream(const Pool &pool) : pool_{pool} {
         throw_on_error(cistern_stream_create(pool.get(), &stream_));
     }
+    Stream(Stream &&other) noexcept
+        : pool_{other.pool_}, stream_{std::exchange(other.stream_, nullptr)} {}
+    Stream &operator=(Stream &&other) noexcept {
+        std::swap(pool_, other.pool_);
+        std::swap(stream_, other.stream_);
+        return *this;
+    }
     ~Stream() { cistern_stream_destroy(pool_.get(), stream_); }
-    Stream(const Stream &) = delete;
-    Stream &operator=(const Stream &) = delete;
 
     [[nodiscard]] void *get() const noexcept { return stream_; }
+    operator StreamRef() const noexcept { return stream_; }
     void synchronize() const { throw_on_error(cistern_stream_synchronize(pool_.get(), stream_)); }
 
 private:

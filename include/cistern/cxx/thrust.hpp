@@ -22,8 +22,8 @@ public:
         using other = ThrustAllocator<Other>;
     };
 
-    explicit ThrustAllocator(const Pool &pool, void *stream = nullptr)
-        : pool_{pool}, stream_{stream} {}
+    explicit ThrustAllocator(const Pool &pool, StreamRef stream = {})
+        : pool_{pool}, stream_{stream.get()} {}
     template <typename Other>
     ThrustAllocator(const ThrustAllocator<Other> &other)
         : pool_{other.pool()}, stream_{other.stream()} {}

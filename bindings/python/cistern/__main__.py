@@ -1,0 +1,53 @@
+"""The command cistern: `run` and `trace` are Python's, and the native command has the rest."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+from cistern import _library as c
+from cistern import _shared
+from cistern._run import run
+from cistern._snapshot import convert
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="cistern", epilog="Also: info, check, inspect and replay, each with its own --help."
+    )
+    commands = parser.add_subparsers(dest="command", required=True)
+    add = commands.add_parser(
+        "run", help="run a script with PyTorch, CuPy and Numba on Cistern"
+    ).add_argument
+    add("--options", metavar="KEYS", help="of the shared pools, as limit=40GiB")
+    add("script")
+    add("arguments", nargs=argparse.REMAINDER)
+    add = commands.add_parser(
+        "trace", help="turn PyTorch's memory snapshot into a trace"
+    ).add_argument
+    add("--device", type=int)
+    add("snapshot", type=Path)
+    add("trace", type=Path)
+    return parser
+
+
+def main() -> None:
+    if sys.argv[1:2] not in ([], ["run"], ["trace"], ["-h"], ["--help"]):
+        os.execv(c.FOLDER / "bin/cistern", ["cistern", *sys.argv[1:]])
+    given = _parser().parse_args()
+    subject = given.script if given.command == "run" else given.snapshot
+    try:
+        if given.command == "trace":
+            print(convert(given.snapshot, given.trace, given.device), "events")
+            return
+        Path(given.script).stat()
+        _shared.configure(given.options)
+    except OSError as error:
+        sys.exit(f"cistern: {error}")
+    except ValueError as error:
+        sys.exit(f"cistern: {subject}: {error}")
+    run(given.script, given.arguments)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,127 @@
+"""Pools and buffers."""
+
+import copy
+import gc
+
+import numpy as np
+import pytest
+
+import cistern
+
+
+def test_counts_limits_and_trims(spec):
+    pool = cistern.Pool(spec + ",limit=8MiB")
+    buffer = pool.buffer((1024, 1024), "float32")
+    assert (pool.stats().live_bytes, pool.stats().limit_bytes) == (4 << 20, 8 << 20)
+    with pytest.raises(MemoryError, match="limit"):
+        pool.buffer(5 << 20)
+    del buffer
+    pool.trim()
+    assert pool.stats().held_bytes == 0
+
+
+def test_refuses_bad_input():
+    with pytest.raises(ValueError, match='did you mean "limit"'):
+        cistern.Pool("os,limt=1G")
+    with pytest.raises(ValueError, match="null"):
+        cistern.Pool("os\0,limit=1G")
+    pool = cistern.Pool("os")
+    with pytest.raises(ValueError, match="-1"):
+        pool.buffer((2, -1))
+    with pytest.raises(cistern.OutOfMemoryError):
+        pool.buffer((1 << 32, 1 << 32, 16))
+    with pytest.raises(ValueError, match="float32"):
+        pool.buffer(1, "real")
+    with pytest.raises(ValueError, match="block has"):
+        pool.buffer(16).view(1000)
+    with pytest.raises(TypeError, match="copied"):
+        copy.copy(pool)
+    pool.close()
+    with pytest.raises(ValueError, match="closed"):
+        pool.stats()
+
+
+def test_a_buffer_outlives_its_pool(spec):
+    with cistern.Pool(spec) as pool:
+        buffer = pool.buffer(4)
+    buffer.write(b"abcd")
+    assert buffer.read() == b"abcd"
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "int64", "float16", "complex128"])
+@pytest.mark.parametrize("shape", [(), (0, 3), (2, 3, 4)])
+@pytest.mark.parametrize("borrow", [np.from_dlpack, lambda one: np.asarray(memoryview(one))])
+def test_is_lent_until_the_borrower_is_gone(dtype, shape, borrow):
+    pool = cistern.Pool("os")
+    buffer = pool.buffer(shape, dtype)
+    array = borrow(buffer)
+    array[...] = 1
+    assert (array.shape, array.dtype, buffer.read()) == (
+        shape,
+        dtype,
+        np.ones(shape, dtype).tobytes(),
+    )
+    buffer.__dlpack__()
+    del buffer
+    gc.collect()
+    assert pool.stats().live_blocks == 1
+    del array
+    assert pool.stats().live_blocks == 0
+
+
+def test_offers_what_its_memory_allows(spec):
+    buffer = cistern.Pool(spec).buffer((2, 3), "int32")
+    assert buffer.__dlpack_device__()[0] == {"device": 2, "managed": 13}.get(buffer.memory, 1)
+    if buffer.memory == "device":
+        with pytest.raises(BufferError, match="device memory"):
+            memoryview(buffer)
+    else:
+        assert memoryview(buffer).strides == (12, 4)
+    if spec == "os":
+        assert not hasattr(buffer, "__cuda_array_interface__")
+    else:
+        assert buffer.__cuda_array_interface__["typestr"] == "<i4"
+        assert buffer.__cuda_array_interface__["data"] == (buffer.address, False)
+
+
+def test_suspends_and_resumes(spec):
+    pool = cistern.Pool(spec)
+    buffer = pool.buffer(4)
+    buffer.write(b"kept")
+    if pool.memory in ("pinned", "managed"):
+        with pytest.raises(cistern.Error) as refusal:
+            pool.suspend()
+        assert refusal.value.status == "unsupported"
+        return
+    pool.suspend()
+    assert pool.stats().held_bytes == 0 < pool.stats().suspended_bytes
+    pool.resume()
+    assert buffer.read() == b"kept"
+
+
+def test_saves_and_loads(spec, tmp_path):
+    pool = cistern.Pool(spec)
+    buffer = pool.buffer(2, "int32")
+    buffer.write(b"12345678")
+    buffer.label = "weights \u00e9"
+    pool.save(tmp_path / "saved")
+    [loaded] = cistern.Pool("os").load(tmp_path / "saved")
+    assert (loaded.label, loaded.view(2, "int32").read()) == (buffer.label, b"12345678")
+    (tmp_path / "saved").write_bytes(b"no checkpoint" * 100)
+    with pytest.raises(ValueError, match="checkpoint"):
+        pool.load(tmp_path / "saved")
+
+
+def test_shares_with_another_process(spec, python):
+    if "pinned" in spec or "managed" in spec:
+        pytest.skip("that memory cannot be exported")
+    buffer = cistern.Pool(spec + ",shareable").buffer(4)
+    buffer.write(b"ping")
+    source = """
+        import sys, cistern
+        theirs = cistern.Pool(sys.argv[1]).open_shared(bytes.fromhex(sys.argv[2])).view(4)
+        print(theirs.read())
+        theirs.write(b"pong")
+    """
+    assert python(source, arguments=[spec, buffer.export().hex()]) == "b'ping'\n"
+    assert buffer.read() == b"pong"
