@@ -11,10 +11,10 @@ allowed_for() {
     case $1 in
         examples/runtime_provider.c | examples/runtime_sharing.c) echo '^level_zero/ze_api\.h$' ;;
         include/cistern/cxx/cccl.hpp) echo '^cuda/' ;;
-        examples/mpi/* | examples/heat/*) echo '^[a-z_]+\.hpp$' ;;
+        examples/mpi/* | bindings/*) echo '^[a-z_]+\.hpp$' ;;
         include/* | examples/*) echo '$^' ;;
         pools/*) echo "^(pools/common|$own)/" ;;
-        providers/* | src/cli/* | src/malloc/* | bindings/*) echo "^$own/" ;;
+        providers/* | src/cli/* | src/malloc/*) echo "^$own/" ;;
         src/platform/*) echo '^src/platform/' ;;
         src/core/*) echo '^(providers|pools|src/platform|src/core)/' ;;
         src/arrays/* | src/sharing/* | src/migration/* | src/trace/*) echo "^(src/platform|src/core|$own)/" ;;
@@ -29,7 +29,7 @@ private_includes() {
         s,^\s*#\s*include\s*<((src/|providers/|pools/|test/|\.\./|cuda|hip/|level_zero/)[^>]*)>.*,\1,p' "$1"
 }
 
-files=$(find include providers pools src examples benchmark -regex '.*\.[ch]\(pp\)?')
+files=$(find include providers pools src bindings examples benchmark -regex '.*\.[ch]\(pp\)?')
 for file in $files; do
     allowed=$(allowed_for "$file")
     for header in $(private_includes "$file"); do

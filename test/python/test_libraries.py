@@ -2,6 +2,7 @@
 
 import gc
 
+import numpy as np
 import pytest
 
 import cistern
@@ -186,7 +187,10 @@ def test_pytorch_and_cupy_take_turns_where_two_pools_would_not_fit():
     assert cistern.shared_pool().stats().peak_held_bytes <= 12 * GIB
 
 
-def test_numba():
+def test_numba(monkeypatch):
+    # numba-cuda 0.30 needs this name, which NumPy 2.5 has dropped.
+    monkeypatch.setattr(np, "row_stack", np.vstack, raising=False)
+
     @cuda.jit
     def double(values):
         values[cuda.grid(1)] *= 2

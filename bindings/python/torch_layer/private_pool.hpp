@@ -19,7 +19,8 @@ public:
         char *best = nullptr;
         size_t best_bytes = SIZE_MAX;
         for (const auto &[base, segment] : segments_) {
-            if (segment.stream != stream || segment.source != source || segment.size < size)
+            if (segment.stream != stream || segment.source != source || segment.size < size ||
+                segment.is_for_small != is_small(size))
                 continue;
             char *const end = base + segment.size;
             char *start = base;
@@ -69,14 +70,19 @@ private:
         size_t size;
         cudaStream_t stream;
         cistern_pool *source;
+        bool is_for_small;
     };
+
+    // They are kept apart, or one that lives long would split the room of a large one.
+    static bool is_small(size_t size) { return size <= size_t{1} << 20; }
 
     // A graph cannot wait for work outside it, so the segment has none pending.
     char *add_segment(cistern_pool *source, size_t size, cudaStream_t stream) {
         const size_t bytes = std::max(size, size_t{2} << 20);
         void *base = nullptr;
         check(cistern_alloc(source, bytes, 0, &base));
-        return segments_.emplace(static_cast<char *>(base), Segment{bytes, stream, source})
+        return segments_
+            .emplace(static_cast<char *>(base), Segment{bytes, stream, source, is_small(size)})
             .first->first;
     }
 
