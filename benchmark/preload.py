@@ -12,7 +12,8 @@ import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-PYTHON_TESTS = "test_fork1 test_thread test_dict test_set test_json test_re test_zlib test_pickle"
+# Those of threads and forks mostly sleep.
+PYTHON_TESTS = "test_dict test_set test_json test_re test_zlib test_pickle"
 
 
 def programs(scratch: Path, python: str) -> dict[str, list[str]]:
@@ -55,7 +56,7 @@ def measure(command: list[str], scratch: Path, settings: dict[str, str]) -> tupl
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-B", "--build", type=Path, default=ROOT / "build")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=5, help="and at least as many seconds")
     parser.add_argument("--python", default=sys.executable, help="one with its own test suite")
     given = parser.parse_args()
     library = given.build.resolve() / "lib/libcistern_malloc.so"
@@ -67,10 +68,9 @@ def main() -> None:
     print("|---|--:|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
         for name, command in programs(Path(folder), given.python).items():
-            rounds = [
-                [measure(command, Path(folder), settings) for settings in ({}, preload)]
-                for _ in range(given.rounds)
-            ]
+            rounds: list[list[tuple[float, float]]] = []
+            while len(rounds) < given.rounds or sum(one[0][0] for one in rounds) < given.rounds:
+                rounds.append([measure(command, Path(folder), one) for one in ({}, preload)])
             cells = [name]
             for figure, digits in (0, 2), (1, 0):
                 plain, ours = (

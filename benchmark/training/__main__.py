@@ -14,7 +14,8 @@ ALLOCATORS = {
     "PyTorch": ("native", "expandable_segments:False"),
     "PyTorch, expandable": ("native", "expandable_segments:True"),
 }
-WORKLOADS = ("GPT-2 training", "Llama decoding", "ResNet-50 training")
+# How many processes each allocator gets. Where the host sets the pace, two alike differ by 2%.
+WORKLOADS = {"GPT-2 training": 1, "Llama decoding": 2, "ResNet-50 training": 1}
 CYCLE = 8  # steps, one for each length
 
 
@@ -36,25 +37,31 @@ class Worker:
         return json.loads(self._process.stdout.readline() or sys.exit("a worker has failed"))
 
 
-def measure(workload: str, workers: dict[str, Worker], cycles: int, cap_bytes: int) -> None:
-    steps: dict[str, list[list[float]]] = {name: [] for name in workers}
-    for worker in workers.values():
+def step_seconds(steps: list[list[float]]) -> float:
+    """The mean of each length's median. The first cycle is left out."""
+    return statistics.mean(
+        statistics.median(seconds for seconds, _ in steps[CYCLE + at :: CYCLE])
+        for at in range(CYCLE)
+    )
+
+
+def measure(workload: str, teams: dict[str, list[Worker]], cycles: int, cap_bytes: int) -> None:
+    teams = {name: team[: WORKLOADS[workload]] for name, team in teams.items()}
+    workers = [worker for turn in zip(*teams.values(), strict=True) for worker in turn]
+    steps: dict[Worker, list[list[float]]] = {worker: [] for worker in workers}
+    for worker in workers:
         worker.ask("start", workload)
-    names = list(workers)
     for number in range((1 + cycles) * CYCLE):
-        for name in names[number % 3 :] + names[: number % 3]:
-            steps[name].append(workers[name].ask("run", number))
-    # The first cycle is left out. Each length has its median.
+        first = number % len(workers)
+        for worker in workers[first:] + workers[:first]:
+            steps[worker].append(worker.ask("run", number))
     times = {
-        name: statistics.mean(
-            statistics.median(seconds for seconds, _ in taken[CYCLE + at :: CYCLE])
-            for at in range(CYCLE)
-        )
-        for name, taken in steps.items()
+        name: statistics.mean(step_seconds(steps[worker]) for worker in team)
+        for name, team in teams.items()
     }
-    results = {name: [result for _, result in taken] for name, taken in steps.items()}
-    for name, worker in workers.items():
-        requested, held = worker.ask("peaks")
+    results = {name: [result for _, result in steps[team[0]]] for name, team in teams.items()}
+    for name, team in teams.items():
+        requested, held = team[0].ask("peaks")
         cells = [
             workload,
             name,
@@ -63,9 +70,10 @@ def measure(workload: str, workers: dict[str, Worker], cycles: int, cap_bytes: i
             f"{times[name] / min(times.values()):.3f}",
             f"{held / 2**30:.2f}",
             f"{held / requested:.3f}",
-            str(worker.ask("largest_batch", cap_bytes)),
+            str(team[0].ask("largest_batch", cap_bytes)),
         ]
-        worker.ask("stop")
+        for worker in team:
+            worker.ask("stop")
         print("|", " | ".join(cells), "|", flush=True)
 
 
@@ -74,14 +82,17 @@ def main() -> None:
     parser.add_argument("--cycles", type=int, default=7, help="of eight timed steps")
     parser.add_argument("--cap-gib", type=int, default=12, help="for the largest batch")
     given = parser.parse_args()
-    workers = {name: Worker(*settings) for name, settings in ALLOCATORS.items()}
+    teams = {
+        name: [Worker(*settings) for _ in range(max(WORKLOADS.values()))]
+        for name, settings in ALLOCATORS.items()
+    }
     print(
         "| Work | Allocator | Results | Step, ms | Of the best | Peak held, GiB"
         " | Of peak allocated | Largest batch |"
     )
     print("|---|---|---|--:|--:|--:|--:|--:|")
     for workload in WORKLOADS:
-        measure(workload, workers, given.cycles, given.cap_gib << 30)
+        measure(workload, teams, given.cycles, given.cap_gib << 30)
 
 
 main()
