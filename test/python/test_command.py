@@ -29,12 +29,16 @@ def snapshot():
         entry("alloc", 0x1000, 700),
         entry("free_requested", 0x1000, 700),
         entry("free_completed", 0x1000, 700),
+        entry("segment_map", 0x400000, 4 << 20),
+        entry("segment_unmap", 0x400000, 4 << 20),
     ]
     blocks = [
         {"state": "inactive", "size": 4096, "requested_size": 0},
         {"state": "active_allocated", "size": 512, "requested_size": 96},
     ]
-    segments = [{"device": 1, "address": 0x1000, "stream": 0, "blocks": blocks}]
+    segments = [
+        {"device": 1, "address": 0x1000, "stream": 0, "blocks": blocks, "total_size": 2 << 20}
+    ]
     return {"device_traces": [[], history], "segments": segments}
 
 
@@ -46,13 +50,21 @@ def test_the_native_command_and_its_plugins_are_inside():
 
 def test_a_snapshot_becomes_a_trace_that_replays(tmp_path):
     (tmp_path / "in").write_bytes(pickle.dumps(snapshot()))
-    assert command("trace", tmp_path / "in", tmp_path / "out").stdout == "5 events\n"
+    printed = command("trace", tmp_path / "in", tmp_path / "out").stdout
+    assert printed == "5 events, in which PyTorch held at most 6.0 MiB\n"
     assert (tmp_path / "out").read_text().splitlines()[1:4] == [
         "allocate,0x1000,3000,0",
         "allocate,0x2000,96,0",
         "free,0x1000,3000,0",
     ]
     assert "3.0 KiB" in command("replay", tmp_path / "out", "--pool", "os").stdout
+
+
+def test_a_history_with_only_the_completed_frees_has_them(tmp_path):
+    history = [entry("alloc", 0x1000, 700), entry("free_completed", 0x1000, 700)]
+    (tmp_path / "in").write_bytes(pickle.dumps({"device_traces": [history], "segments": []}))
+    command("trace", tmp_path / "in", tmp_path / "out")
+    assert (tmp_path / "out").read_text().endswith("free,0x1000,700,0\n")
 
 
 def test_a_bad_snapshot_runs_nothing_and_writes_nothing(tmp_path):
@@ -82,9 +94,39 @@ def test_runs_a_script_as_python_would(python, driver):
         print(__name__, sys.argv[1:], pool.stats().limit_bytes, pool.stats().live_blocks)
         sys.exit(3)
     """
-    printed = python(source, *RUN, f"--options=limit=4MiB,{driver}", arguments=["-h", "x"], code=3)
-    assert printed == "__main__ ['-h', 'x'] 4194304 1\n"
+    printed = python(source, *RUN, f"--options=limit=4MiB,{driver}", arguments=["--", "-h"], code=3)
+    assert printed == "__main__ ['--', '-h'] 4194304 1\n"
+    assert "do not declare" in python("", *RUN, "--options=streams=declared", code=1)
+    assert "device or managed" in python("", *RUN, "--options=memory=pinned", code=1)
     assert 'did you mean "limit"' in python("", *RUN, "--options=limt=1G", code=1)
+
+
+def test_children_and_exit_handlers_see_the_script_and_its_options(python, driver, tmp_path):
+    (tmp_path / "cupy.py").write_text("class cuda: set_allocator = lambda _: print('installed')")
+    source = """
+        import atexit, multiprocessing, pickle, cistern
+        import cupy
+
+        class Limit(int): pass
+        def limit(): return Limit(cistern.shared_pool().stats().limit_bytes)
+
+        if __name__ == "__main__":
+            atexit.register(lambda: print(pickle.loads(pickle.dumps(Limit(7)))))
+            workers = multiprocessing.get_context("spawn").Pool(1)
+            print(workers.apply(limit))
+            workers.close()
+            workers.join()
+    """
+    printed = python(source, *RUN, f"--options=limit=4MiB,{driver}")
+    assert sorted(printed.split()) == ["4194304", "7", "installed", "installed"]
+
+
+def test_a_scope_with_no_library_under_it_is_an_error(python, driver):
+    source = f"""
+        import cistern
+        cistern.use(cistern.Pool("cuda:0,{driver}")).__enter__()
+    """
+    assert "install first" in python(source, code=1)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,9 @@
 """PyTorch, CuPy and Numba on a real GPU. Cistern goes under them for the whole process."""
 
 import gc
+import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -8,6 +11,7 @@ import pytest
 import cistern
 
 torch = pytest.importorskip("torch")
+trees = pytest.importorskip("torch._inductor.cudagraph_trees")
 cupy = pytest.importorskip("cupy")
 cuda = pytest.importorskip("numba.cuda")
 if not torch.cuda.is_available():
@@ -113,6 +117,16 @@ def test_a_mempool():
     with torch.cuda.use_mem_pool(pool):
         tensor = empty(64 * MIB).fill_(3)
     assert (pool.use_count(), tensor[-1]) == (1, 3)
+    assert trees.get_block_addrs(pool.id) == [tensor.data_ptr()]
+
+
+def test_a_closed_pool_goes_with_its_last_tensor():
+    free = torch.cuda.mem_get_info()[0]
+    with cistern.Pool("cuda:0") as pool, cistern.use(pool):
+        tensor = empty(GIB)
+    assert tensor.fill_(4)[-1] == 4
+    del tensor
+    assert torch.cuda.mem_get_info()[0] > free - GIB // 2
 
 
 @pytest.mark.parametrize("mode", ["default", "reduce-overhead"])
@@ -135,13 +149,11 @@ def test_compile(mode):
         middle = compiled[first](x)
         assert torch.allclose(compiled[last](middle), last(first(x)), atol=1e-5)
         assert torch.allclose(middle, first(x), atol=1e-5)
-    manager = torch._inductor.cudagraph_trees.get_container(0).tree_manager
+    manager = trees.get_container(0).tree_manager
     assert mode == "default" or manager.debug_checkpointing_counter > 0
 
 
 def test_what_it_lacks_is_an_error():
-    with pytest.raises(NotImplementedError, match="snapshot"):
-        torch.cuda.memory_snapshot()
     with pytest.raises(NotImplementedError, match="history"):
         torch.cuda.memory._record_memory_history()
     with pytest.raises(ValueError, match="already"):
@@ -156,7 +168,7 @@ def test_an_unchanged_script_sends_tensors_between_processes(python):
             torch.ones(1, device="cuda")
             argument += inbox.get()
             torch.cuda.synchronize()
-            outbox.put(made := torch.full((9,), 7, device="cuda"))
+            outbox.put(made := torch.full((1 << 27,), 7, device="cuda"))
             inbox.get()
 
         if __name__ == "__main__":
@@ -167,12 +179,32 @@ def test_an_unchanged_script_sends_tensors_between_processes(python):
             child.start()
             inbox.put(torch.tensor(2.0, device="cuda"))
             theirs = outbox.get(timeout=60)
-            print(torch.cuda.get_allocator_backend(), tensor[[4, -1]].tolist(), theirs.sum().item())
+            theirs[-9:].sum().item()
+            torch.cuda._sleep(400_000_000)
+            total = theirs[-9:].sum()
             del theirs
+            print(torch.cuda.get_allocator_backend(), tensor[[4, -1]].tolist(), total.item())
             inbox.put(None)
             child.join()
     """
     assert "cistern [1.0, 3.0] 63" in python(source, "-m", "cistern", "run")
+
+
+def test_a_real_snapshot_replays_to_the_same_peak(python, tmp_path):
+    source = """
+        import sys, torch
+        model = torch.nn.Linear(4096, 4096).cuda()
+        torch.cuda.memory._record_memory_history(stacks="python")
+        model(torch.randn(8192, 4096, device="cuda")).sum().backward()
+        torch.cuda.memory._dump_snapshot(sys.argv[1])
+        print(torch.cuda.memory_stats()["requested_bytes.all.peak"], "bytes")
+    """
+    peak = re.search(r"(\d+) bytes", python(source, arguments=[tmp_path / "job"]))[1]
+    command = [sys.executable, "-m", "cistern"]
+    subprocess.run([*command, "trace", tmp_path / "job", tmp_path / "job.csv"], check=True)
+    assert peak in subprocess.check_output(
+        [*command, "replay", "--json", tmp_path / "job.csv"], text=True
+    )
 
 
 def test_pytorch_and_cupy_take_turns_where_two_pools_would_not_fit():

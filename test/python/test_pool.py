@@ -125,3 +125,10 @@ def test_shares_with_another_process(spec, python):
     """
     assert python(source, arguments=[spec, buffer.export().hex()]) == "b'ping'\n"
     assert buffer.read() == b"pong"
+
+
+def test_numpy_names_a_dtype_and_cannot_borrow_device_memory(driver):
+    buffer = cistern.Pool(f"cuda:0,{driver}").buffer(3, np.dtype("float32"))
+    assert (buffer.dtype, buffer.nbytes) == ("float32", 12)
+    with pytest.raises(TypeError, match="device memory"):
+        np.asarray(buffer)

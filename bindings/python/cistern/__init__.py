@@ -4,7 +4,7 @@ The modules `cistern.torch`, `cistern.cupy` and `cistern.numba` put those librar
 """
 
 from importlib import import_module
-from types import ModuleType
+from typing import TYPE_CHECKING
 
 from cistern._buffer import Buffer
 from cistern._library import Error, InvalidArgumentError, OutOfMemoryError
@@ -22,8 +22,13 @@ __all__ = [
     "use",
 ]
 
+if TYPE_CHECKING:
+    from cistern import cupy as cupy
+    from cistern import numba as numba
+    from cistern import torch as torch
+else:
 
-def __getattr__(name: str) -> ModuleType:
-    if name in ("cupy", "numba", "torch"):
-        return import_module(f"cistern.{name}")
-    raise AttributeError(f"module 'cistern' has no attribute {name!r}")
+    def __getattr__(name: str) -> object:
+        if name in ("cupy", "numba", "torch"):
+            return import_module(f"cistern.{name}")
+        raise AttributeError(f"module 'cistern' has no attribute {name!r}")

@@ -38,15 +38,20 @@ def main() -> None:
     subject = given.script if given.command == "run" else given.snapshot
     try:
         if given.command == "trace":
-            print(convert(given.snapshot, given.trace, given.device), "events")
+            events, held = convert(given.snapshot, given.trace, given.device)
+            print(f"{events} events, in which PyTorch held at most {held / 2**20:,.1f} MiB")
             return
         Path(given.script).stat()
-        _shared.configure(given.options)
+        if given.options is not None:
+            os.environ[_shared.INHERITED_OPTIONS] = _shared.configure(given.options)
     except OSError as error:
         sys.exit(f"cistern: {error}")
     except ValueError as error:
         sys.exit(f"cistern: {subject}: {error}")
-    run(given.script, given.arguments)
+    first = len(sys.argv) - len(given.arguments)
+    while sys.argv[first - 1] == "--":  # the script's, which the parser has dropped
+        first -= 1
+    run(given.script, sys.argv[first:])
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import math
 import operator
 import sys
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from cistern import _exports
 from cistern import _library as c
@@ -40,6 +40,7 @@ DEVICE_TYPES = {
 
 def measure(shape: Shape, dtype: str) -> tuple[tuple[int, ...], int]:
     """The shape as a tuple, and its bytes."""
+    dtype = str(dtype)
     if dtype not in ELEMENTS:
         raise ValueError(f"no dtype {dtype!r}; there are {', '.join(ELEMENTS)}")
     extents = tuple(map(c.size, shape if isinstance(shape, Iterable) else [operator.index(shape)]))
@@ -92,7 +93,7 @@ class Buffer(_exports.Lender):
         if self._nbytes > block.size:
             raise ValueError(f"that takes {self._nbytes} bytes, and the block has {block.size}")
         self._block = block
-        self._dtype = dtype
+        self._dtype = str(dtype)
 
     @property
     def address(self) -> int:
@@ -147,6 +148,8 @@ class Buffer(_exports.Lender):
 
     def record_stream(self, stream: int) -> None:
         """Has the memory outlast the work on another stream than the default one."""
+        if self._block.is_imported:
+            raise ValueError("a buffer from open_shared must be kept until that stream is done")
         c.record_stream(self.address, stream)
 
     def export(self) -> bytes:
@@ -163,6 +166,10 @@ class Buffer(_exports.Lender):
         if self.memory == "device":
             raise BufferError("the host cannot reach device memory; use read, or DLPack")
         return self._layout()
+
+    def __array__(self, *_: object, **__: object) -> NoReturn:
+        """NumPy asks when the buffer protocol has failed, and would else make an object array."""
+        raise TypeError("the host cannot reach device memory; use read, or DLPack")
 
     def __dlpack_device__(self) -> tuple[int, int]:
         place = (self._block.provider, self.memory)

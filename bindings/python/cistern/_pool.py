@@ -3,11 +3,14 @@
 import ctypes
 import os
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
 from cistern import _library as c
 from cistern._buffer import Block, Buffer, Shape, measure
+
+close_listeners: list[Callable[[int], None]] = []
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Pool:
         self._open_handle = c.made(c.pool_open, c.text(spec))
         provider = c.LIBRARY.cistern_pool_provider(self.handle)
         self._info = c.filled(c.provider_describe, provider, c.ProviderInfo)
-        self._name: str = self._info.name.decode()
+        self._provider: str = self._info.name.decode()
 
     @property
     def handle(self) -> int:
@@ -43,9 +46,9 @@ class Pool:
         return self._open_handle
 
     @property
-    def name(self) -> str:
-        """Its provider, such as "cuda:0"."""
-        return self._name
+    def provider(self) -> str:
+        """Such as "cuda:0"."""
+        return self._provider
 
     @property
     def memory(self) -> str:
@@ -103,6 +106,8 @@ class Pool:
 
     def close(self) -> None:
         handle, self._open_handle = self._open_handle, 0
+        for listener in close_listeners:
+            listener(handle)
         c.LIBRARY.cistern_pool_close(ctypes.c_void_p(handle))
 
     def __enter__(self) -> Self:
@@ -119,4 +124,4 @@ class Pool:
         raise TypeError("a pool cannot be pickled or copied; open it again by its spec")
 
     def __repr__(self) -> str:
-        return f"<Pool on {self.name}{'' if self._open_handle else ', closed'}>"
+        return f"<Pool on {self.provider}{'' if self._open_handle else ', closed'}>"

@@ -3,13 +3,24 @@
 import importlib
 import importlib.util
 import os
-import runpy
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+
+from cistern import _shared
+from cistern._children import repeat_in_children
+
+_LIBRARIES = ("torch", "cupy")
+
+
+def _install(library: str) -> None:
+    # The script may be importing that very module, to call install itself.
+    adapter = importlib.import_module(f"cistern.{library}")
+    if hasattr(adapter, "install"):
+        adapter.install()
 
 
 class _InstallOnImport:
@@ -19,7 +30,7 @@ class _InstallOnImport:
     def find_spec(
         self, name: str, _path: Sequence[str] | None, _target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name not in ("torch", "cupy") or name in self._searching:
+        if name not in _LIBRARIES or name in self._searching:
             return None
         self._searching.add(name)
         try:
@@ -33,18 +44,30 @@ class _InstallOnImport:
 
         def execute_and_install(module: ModuleType) -> None:
             execute(module)
-            # The script may be importing that very module, to call install itself.
-            adapter = importlib.import_module(f"cistern.{name}")
-            if hasattr(adapter, "install"):
-                adapter.install()
+            _install(name)
 
         loader.exec_module = execute_and_install
         return spec
 
 
-def run(script: str, arguments: list[str]) -> None:
+def _install_all() -> None:
+    _shared.is_in_use = True
     sys.meta_path.insert(0, _InstallOnImport())
+    for library in filter(sys.modules.__contains__, _LIBRARIES):
+        _install(library)
+
+
+def run(script: str, arguments: list[str]) -> None:
+    _install_all()
+    repeat_in_children(_install_all)
     os.environ["NUMBA_CUDA_MEMORY_MANAGER"] = "cistern.numba"
     sys.argv = [script, *arguments]
-    sys.path[0] = str(Path(script).resolve().parent)
-    runpy.run_path(script, run_name="__main__")
+    path = Path(script).absolute()
+    if path.is_dir():
+        path /= "__main__.py"
+    if not sys.flags.safe_path:
+        sys.path[0] = str(path.resolve().parent)
+    # It stays the main module for the threads and exit handlers that outlive its body.
+    main = sys.modules["__main__"] = sys.modules["__mp_main__"] = ModuleType("__main__")
+    main.__file__ = str(path)
+    exec(compile(path.read_bytes(), path, "exec"), vars(main))

@@ -1,5 +1,6 @@
 """The pool on each device that the libraries share, and the scope that stands in for it."""
 
+import os
 import re
 import threading
 from collections.abc import Callable, Iterator
@@ -9,6 +10,8 @@ from cistern import _library as c
 from cistern._pool import Pool
 
 DEVICE = "{device}"
+# From the command to its script's children, which may install before they unpickle anything.
+INHERITED_OPTIONS = "_CISTERN_RUN_OPTIONS"
 
 
 class _Scope(threading.local):
@@ -17,6 +20,7 @@ class _Scope(threading.local):
 
 scope = _Scope()
 scope_listeners: list[Callable[[Pool | None], None]] = []
+is_in_use = False
 _options: str | None = None
 _pools: dict[int, Pool] = {}
 
@@ -25,11 +29,13 @@ def configure(options: str | None) -> str:
     """Settles the shared pools' keys, if that is still to do, and returns them."""
     global _options
     if _options is None:
-        _check(options or "")
-        _options = options or ""
+        first = os.environ.get(INHERITED_OPTIONS, "") if options is None else options
+        _check(first)
+        _options = first
     if options not in (None, _options):
         raise ValueError(
-            f"the shared pools have the options {_options!r} already; give them to the first call"
+            f"the shared pools have the options {_options!r} already;"
+            " give them to the first call, or to `cistern run --options`"
         )
     return _options
 
@@ -46,6 +52,12 @@ def _spec(options: str) -> str:
 
 def _check(options: str) -> None:
     """Finds a bad key without starting the driver, which would forbid a later fork."""
+    for pair, reason in [
+        ("memory=pinned", "the libraries need device or managed memory"),
+        ("streams=declared", "the libraries do not declare their streams"),
+    ]:
+        if pair in "".join(options.lower().split()).split(","):
+            raise ValueError(f"options {options!r}: {reason}")
     if _has_key(options, "driver"):
         return
     try:
@@ -68,7 +80,7 @@ def shared_pool(device: int = 0) -> Pool:
 
 def pool_for(device: int) -> Pool:
     """Where an allocation on this thread goes."""
-    if scope.pool is not None and scope.pool.name == f"cuda:{device}":
+    if scope.pool is not None and scope.pool.provider == f"cuda:{device}":
         return scope.pool
     if device not in _pools:
         _pools[device] = shared_pool(device)
@@ -84,9 +96,9 @@ def _enter(pool: Pool | None) -> None:
 @contextmanager
 def use(pool: Pool) -> Iterator[Pool]:
     """Sends this thread's PyTorch, CuPy and Numba allocations on the pool's device to the pool."""
-    if not pool.name.startswith("cuda:") or pool.memory == "pinned":
+    if not pool.provider.startswith("cuda:") or pool.memory == "pinned":
         raise ValueError(f"the libraries need a cuda pool of device or managed memory, not {pool}")
-    if _options is None:
+    if not is_in_use:
         raise RuntimeError("no library uses Cistern yet; call one's install first")
     before = scope.pool
     _enter(pool)

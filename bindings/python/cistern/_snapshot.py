@@ -1,5 +1,6 @@
 """From PyTorch's memory snapshot to a trace that `cistern replay` reads."""
 
+import itertools
 import pickle
 from pathlib import Path
 from typing import Any, NoReturn
@@ -48,8 +49,10 @@ def _events(snapshot: Any, device: int) -> list[Event]:
     earlier: list[Event] = []
     events: list[Event] = []
     live: dict[int, int] = {}
-    for entry in snapshot["device_traces"][device]:
-        if entry["action"] not in ("alloc", "free_requested"):
+    history = snapshot["device_traces"][device]
+    has_requests = any(entry["action"] == "free_requested" for entry in history)
+    for entry in history:
+        if entry["action"] not in ("alloc", "free_requested" if has_requests else "free_completed"):
             continue
         address, size, stream = _numbers(entry["addr"], entry["size"], entry["stream"])
         if address in live:
@@ -71,14 +74,28 @@ def _events(snapshot: Any, device: int) -> list[Event]:
     return earlier + events
 
 
-def convert(source: Path, target: Path, device: int | None) -> int:
-    """Returns how many events it wrote. A bad snapshot is a ValueError, and writes nothing."""
+def _peak_held_bytes(snapshot: Any, device: int) -> int:
+    """Works back from the segments that were there at the end."""
+    signs = {"segment_alloc": -1, "segment_map": -1, "segment_free": 1, "segment_unmap": 1}
+    last = sum(one["total_size"] for one in snapshot["segments"] if one["device"] == device)
+    history = reversed(snapshot["device_traces"][device])
+    changes = (signs[one["action"]] * one["size"] for one in history if one["action"] in signs)
+    peak: int = max(itertools.accumulate(changes, initial=last))
+    return peak
+
+
+def convert(source: Path, target: Path, device: int | None) -> tuple[int, int]:
+    """Returns how many events it wrote, and the most bytes that PyTorch held.
+
+    A bad snapshot is a ValueError, and writes nothing.
+    """
     if target.exists() and target.samefile(source):
         raise ValueError("the trace would replace it; name another file")
     snapshot = _read(source)
     try:
         device = _choose(snapshot["device_traces"], device)
         events = _events(snapshot, device)
+        held_bytes = _peak_held_bytes(snapshot, device)
     except (KeyError, TypeError, IndexError) as error:
         raise ValueError(f"it is not what _dump_snapshot writes: {error!r}") from None
     with target.open("w") as file:
@@ -86,4 +103,4 @@ def convert(source: Path, target: Path, device: int | None) -> int:
         file.writelines(
             f"{action},{at:#x},{size},{stream}\n" for action, at, size, stream in events
         )
-    return len(events)
+    return len(events), held_bytes

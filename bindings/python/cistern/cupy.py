@@ -2,7 +2,9 @@
 
 import ctypes
 import gc
+import os
 import sys
+import warnings
 from typing import Any
 
 import cupy
@@ -57,4 +59,7 @@ def _allocate(size: int) -> Any:
 def install(options: str | None = None) -> None:
     """From now on, CuPy allocates in stream order from the shared pool, which has these keys."""
     _shared.configure(options)
+    if os.environ.get("CUPY_GPU_MEMORY_LIMIT"):
+        warnings.warn("CUPY_GPU_MEMORY_LIMIT does not cap Cistern; use its key limit", stacklevel=2)
     cupy.cuda.set_allocator(_allocate)
+    _shared.is_in_use = True

@@ -22,7 +22,7 @@ class _Manager(cuda.HostOnlyCUDAMemoryManager):  # type: ignore[misc]
         self.deallocations.memory_capacity = self.get_memory_info().total // 20
 
     def get_memory_info(self) -> Any:
-        return cuda.MemoryInfo(*driver.driver.cuMemGetInfo())
+        return driver.NumbaCUDAMemoryManager.get_memory_info(self)
 
     def memalloc(self, size: int) -> Any:
         pool = _shared.pool_for(self.context.device.id).handle
@@ -68,3 +68,4 @@ def install(options: str | None = None) -> None:
         raise RuntimeError("Numba has a memory manager already; call install before its first use")
     _shared.configure(options)
     cuda.set_memory_manager(_Manager)
+    _shared.is_in_use = True

@@ -1,16 +1,15 @@
 """PyTorch on Cistern's shared pool."""
 
 import ctypes
-import multiprocessing
-import warnings
+import functools
 from pathlib import Path
-from typing import Any
 
 import torch
 
 from cistern import _library as c
 from cistern import _shared
-from cistern._pool import Pool
+from cistern._children import repeat_in_children
+from cistern._pool import Pool, close_listeners
 from cistern._torch_build import cached_layer
 
 __all__ = ["install"]
@@ -19,24 +18,6 @@ __all__ = ["install"]
 _KNOWN_VERSIONS = ("2.11",)
 _TOO_LATE = "PyTorch has started CUDA already; call cistern.torch.install before its first use"
 _is_installed = False
-
-
-def _install_in_child(options: str) -> "_Heirloom":
-    try:
-        install(options)
-    except (RuntimeError, ValueError) as error:
-        warnings.warn(f"this process does not use Cistern: {error}", stacklevel=1)
-    return _Heirloom(options)
-
-
-class _Heirloom:
-    """Installs Cistern in a spawned process as it is unpickled, ahead of any tensor."""
-
-    def __init__(self, options: str) -> None:
-        self._options = options
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _install_in_child, (self._options,)
 
 
 def _check_version() -> None:
@@ -66,12 +47,12 @@ def install(options: str | None = None) -> None:
     layer = ctypes.CDLL(str(cached_layer(Path(torch.__file__).parent, version)))
     if not layer.cistern_torch_install(c.text(_shared.spec_template()), c.text(_shared.DEVICE)):
         raise RuntimeError(_TOO_LATE)
-    _is_installed = True
+    _is_installed = _shared.is_in_use = True
 
     def use(pool: Pool | None) -> None:
         layer.cistern_torch_use(ctypes.c_void_p(None if pool is None else pool.handle))
 
     _shared.scope_listeners.append(use)
     use(_shared.scope.pool)
-    process: Any = multiprocessing.current_process()
-    process._config["cistern"] = _Heirloom(settled)
+    close_listeners.append(lambda handle: layer.cistern_torch_forget(ctypes.c_void_p(handle)))
+    repeat_in_children(functools.partial(install, settled))

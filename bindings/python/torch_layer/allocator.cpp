@@ -19,9 +19,13 @@ class Allocator final : public Refusals {
 public:
     Allocator(const char *pattern, const char *mark) : pools_{pattern, mark} {}
 
-    void use(cistern_pool *pool) {
+    PoolRef use(cistern_pool *pool) {
         const Lock lock{lock_};
-        pools_.use(pool);
+        return pools_.use(pool);
+    }
+    PoolRef forget(cistern_pool *pool) {
+        const Lock lock{lock_};
+        return pools_.forget(pool);
     }
 
     void init(int) override {
@@ -97,6 +101,14 @@ public:
         ledger_.stats(device).num_ooms = 0;
     }
 
+    // torch.compile reads it to tell a leak from a tensor that is yet to be collected.
+    SnapshotInfo snapshot(MempoolId_t id, bool) override {
+        const Lock lock{lock_};
+        SnapshotInfo found{};
+        found.segments = ledger_.segments(id);
+        return found;
+    }
+
     double getMemoryFraction(DeviceIndex device) override {
         const Lock lock{lock_};
         return caps_.contains(device) ? caps_[device].fraction : 1;
@@ -112,7 +124,7 @@ public:
     void cacheInfo(DeviceIndex device, size_t *largest_bytes) override {
         const size_t free_bytes = getMemoryInfo(device).first;
         const Lock lock{lock_};
-        const cistern_stats stats = Pool{pools_.for_allocation(device)}.stats();
+        const cistern_stats stats = pools_.for_allocation(device)->stats();
         *largest_bytes =
             std::min(free_bytes + stats.held_bytes, stats.limit_bytes) - stats.live_bytes;
     }
@@ -121,9 +133,9 @@ public:
         Lock lock{lock_};
         release_private_memory();
         if (id != MempoolId_t{0, 0}) return;
-        const std::vector<Pool> pools = pools_.all();
+        const std::vector<PoolRef> pools = pools_.all();
         lock.unlock();
-        for (const Pool &pool : pools) check(cistern_pool_trim(pool.get(), 0));
+        for (const PoolRef &pool : pools) check(cistern_pool_trim(pool->get(), 0));
     }
 
     void attachOutOfMemoryObserver(OutOfMemoryObserver observer) override {
@@ -147,6 +159,7 @@ public:
                     "beginAllocateToPool: already recording to that pool");
         PrivatePool &pool = private_pools_[key];
         if (routes_.empty() && pool.held_back_count() != 0) settle(device, pool);
+        pool.id = id;
         ++pool.users;
         routes_.push_front({key, std::move(filter)});
     }
@@ -230,11 +243,19 @@ public:
                     "cistern.torch.install() in both");
         std::memcpy(&handle, &text[1], sizeof handle);
         Lock lock{lock_};
-        cistern_pool *pool = pools_.shared(c10::cuda::current_device());
+        const DeviceIndex device = c10::cuda::current_device();
+        cistern_pool *pool = pools_.shared(device)->get();
         lock.unlock();
         void *address = nullptr;
         check(cistern_ipc_open(pool, &handle, &address));
-        return {address, cistern_ipc_close};
+        // PyTorch drops it before it waits for the kernels that read it.
+        return {address, [device](void *mapped) {
+                    int before = 0;
+                    if (cudaGetDevice(&before) != cudaSuccess) return;
+                    cudaSetDevice(device);
+                    if (cudaDeviceSynchronize() == cudaSuccess) cistern_ipc_close(mapped);
+                    cudaSetDevice(before);
+                }};
     }
 
 private:
@@ -309,15 +330,15 @@ private:
                 "CUDA out of memory. ", block.size,
                 " bytes more would pass set_per_process_memory_fraction");
         }
-        cistern_pool *source = pools_.for_allocation(block.device);
+        block.source = pools_.for_allocation(block.device);
         block.home = route(block);
         const auto began = std::chrono::steady_clock::now();
         void *address = nullptr;
         if (block.home != nullptr) {
-            address = block.home->take(source, block.size, block.stream);
+            address = block.home->take(block.source, block.size, block.stream);
         } else {
             lock.unlock();
-            check(cistern_alloc_async(source, block.size, 0, block.stream, &address));
+            check(cistern_alloc_async(block.source->get(), block.size, 0, block.stream, &address));
             lock.lock();
         }
         // No quicker call has had memory from the driver, and asking after each would be slow.
@@ -406,4 +427,8 @@ extern "C" [[gnu::visibility("default")]] int cistern_torch_install(const char *
 
 extern "C" [[gnu::visibility("default")]] void cistern_torch_use(cistern_pool *pool) {
     cistern::torch::installed->use(pool);
+}
+
+extern "C" [[gnu::visibility("default")]] void cistern_torch_forget(cistern_pool *pool) {
+    cistern::torch::installed->forget(pool);
 }

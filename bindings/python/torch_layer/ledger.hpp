@@ -14,6 +14,7 @@ struct Block {
     c10::DeviceIndex device;
     PrivatePool *home = nullptr;  // null for a block of Cistern's own
     bool was_shared = false;      // with another stream
+    PoolRef source = nullptr;
 };
 
 class Ledger {
@@ -27,7 +28,7 @@ public:
     }
 
     Block remove(void *address) {
-        const Block block = at(address);
+        Block block = std::move(at(address));
         blocks_.erase(address);
         count(block, &Stat::decrease);
         return block;
@@ -44,6 +45,26 @@ public:
         for (const auto &[address, block] : blocks_) {
             if (block.home == &pool) found.emplace(address, block);
         }
+        return found;
+    }
+
+    // Each block as a segment of its own: those of one private pool, or all for the null id.
+    [[nodiscard]] auto segments(c10::MempoolId_t id) const {
+        std::vector<c10::CachingDeviceAllocator::SegmentInfo> found;
+        for (const auto &[address, block] : blocks_) {
+            const auto owner = block.home == nullptr ? c10::MempoolId_t{} : block.home->id;
+            if (id != c10::MempoolId_t{} && id != owner) continue;
+            auto &segment = found.emplace_back();
+            segment.device = block.device;
+            segment.address = reinterpret_cast<size_t>(address);
+            segment.total_size = segment.allocated_size = segment.active_size = block.size;
+            segment.requested_size = block.requested_size;
+            segment.stream = block.stream;
+            segment.is_large = !PrivatePool::is_small(block.size);
+            segment.owner_private_pool_id = owner;
+            segment.blocks.push_back({block.size, block.requested_size, 0, true, true, nullptr});
+        }
+        std::ranges::sort(found, {}, &decltype(found)::value_type::address);
         return found;
     }
 
@@ -71,7 +92,8 @@ private:
     // In the sum, and among PyTorch's small or large blocks.
     void count(const Block &block, void (Stat::*change)(size_t)) {
         Stats &all = stats(block.device);
-        for (const size_t at : {size_t{0}, block.size <= size_t{1} << 20 ? size_t{1} : size_t{2}}) {
+        for (const size_t at :
+             {size_t{0}, PrivatePool::is_small(block.size) ? size_t{1} : size_t{2}}) {
             (all.allocation[at].*change)(1);
             (all.active[at].*change)(1);
             (all.allocated_bytes[at].*change)(block.size);

@@ -6,8 +6,10 @@
 #include <algorithm>
 #include <cistern/cistern.hpp>
 #include <map>
+#include <memory>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace cistern::torch {
@@ -18,79 +20,103 @@ inline void check(cistern_status status) {
     TORCH_CHECK(status == CISTERN_OK, "Cistern: ", cistern_last_error());
 }
 
-// A pool that PyTorch has once used stays open, and counts in its reserved bytes.
+// Blocks and scopes share it, so a pool that Python has closed goes with the last of them.
+using PoolRef = std::shared_ptr<const Pool>;
+
 class Pools {
 public:
     // The spec of a device's shared pool is pattern, with its number in place of each mark.
     Pools(std::string pattern, std::string mark)
         : pattern_{std::move(pattern)}, mark_{std::move(mark)} {}
 
+    // These two return a reference that may be the last, for the caller to drop without the lock.
+
     // For this thread's allocations on that pool's device; null for the shared one.
-    void use(cistern_pool *pool) {
-        scope_ = {};
-        if (pool == nullptr) return;
-        const Pool own{pool};
-        scope_ = {pool, own.info().device};
-        add(own, scope_.device);
+    PoolRef use(cistern_pool *pool) {
+        if (pool == nullptr) return std::exchange(scope_, {}).pool;
+        const int device = Pool{pool}.info().device;
+        PoolRef &known = open_in_python_[pool];
+        if (known == nullptr) known = add(Pool{pool}, device);
+        return std::exchange(scope_, {known, device}).pool;
     }
 
-    cistern_pool *for_allocation(int device) {
+    PoolRef forget(cistern_pool *pool) {
+        auto node = open_in_python_.extract(pool);
+        return node.empty() ? nullptr : std::move(node.mapped());
+    }
+
+    const PoolRef &for_allocation(int device) {
         return scope_.pool != nullptr && scope_.device == device ? scope_.pool : shared(device);
     }
 
-    cistern_pool *shared(int device) {
-        cistern_pool *&pool = devices_[device].shared;
+    const PoolRef &shared(int device) {
+        PoolRef &pool = devices_[device].shared;
         if (pool != nullptr) return pool;
         std::string spec = pattern_;
         for (size_t at = 0; (at = spec.find(mark_)) != std::string::npos;)
             spec.replace(at, mark_.size(), std::to_string(device));
-        check(cistern_pool_open(spec.c_str(), &pool));
-        add(Pool{pool}, device);
-        return pool;
+        cistern_pool *opened = nullptr;
+        check(cistern_pool_open(spec.c_str(), &opened));
+        return pool = add(Pool{opened}, device);
     }
 
     void allow_peer(int device, int peer) {
         devices_[device].peers.insert(peer);
-        for (const Pool &pool : devices_[device].all)
-            check(cistern_pool_allow_peer(pool.get(), peer));
+        for (const PoolRef &pool : on(device)) check(cistern_pool_allow_peer(pool->get(), peer));
     }
 
     size_t held_bytes(int device) {
         size_t bytes = 0;
-        for (const Pool &pool : devices_[device].all) bytes += pool.stats().held_bytes;
+        for (const PoolRef &pool : on(device)) bytes += pool->stats().held_bytes;
         return bytes;
     }
 
-    [[nodiscard]] std::vector<Pool> all() const {
-        std::vector<Pool> pools;
+    std::vector<PoolRef> all() {
+        std::vector<PoolRef> pools;
         for (const auto &[number, device] : devices_)
-            pools.insert(pools.end(), device.all.begin(), device.all.end());
+            std::ranges::move(on(number), std::back_inserter(pools));
         return pools;
     }
 
 private:
     struct Device {
-        cistern_pool *shared = nullptr;
-        std::vector<Pool> all;
+        PoolRef shared;
+        std::vector<std::weak_ptr<const Pool>> all;
         std::set<int> peers;
     };
 
     struct Scope {
-        cistern_pool *pool;
+        PoolRef pool;
         int device;
     };
 
-    void add(const Pool &pool, int number) {
+    std::vector<PoolRef> on(int device) {
+        std::vector<PoolRef> pools;
+        std::erase_if(devices_[device].all, [&](const auto &weak) {
+            PoolRef pool = weak.lock();
+            if (pool == nullptr) return true;
+            pools.push_back(std::move(pool));
+            return false;
+        });
+        return pools;
+    }
+
+    PoolRef add(const Pool &pool, int number) {
+        for (const PoolRef &known : on(number)) {
+            if (*known == pool) return known;
+        }
         Device &device = devices_[number];
-        if (std::ranges::find(device.all, pool) != device.all.end()) return;
-        device.all.push_back(pool);
+        auto added = std::make_shared<const Pool>(pool);
+        device.all.push_back(added);
         for (const int peer : device.peers) cistern_pool_allow_peer(pool.get(), peer);
+        return added;
     }
 
     static inline thread_local Scope scope_{};
     std::string pattern_;
     std::string mark_;
     std::map<int, Device> devices_;
+    std::map<cistern_pool *, PoolRef> open_in_python_;
 };
 
 }  // namespace cistern::torch

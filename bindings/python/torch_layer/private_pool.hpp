@@ -14,8 +14,11 @@ namespace cistern::torch {
 
 class PrivatePool {
 public:
+    // Small blocks are kept apart, or one that lives long would split the room of a large one.
+    static bool is_small(size_t size) { return size <= size_t{1} << 20; }
+
     // The best fit among the stream's segments, or else the start of a new one.
-    void *take(cistern_pool *source, size_t size, cudaStream_t stream) {
+    void *take(const PoolRef &source, size_t size, cudaStream_t stream) {
         char *best = nullptr;
         size_t best_bytes = SIZE_MAX;
         for (const auto &[base, segment] : segments_) {
@@ -64,23 +67,21 @@ public:
     [[nodiscard]] bool is_empty() const { return segments_.empty(); }
 
     int users = 0;
+    c10::MempoolId_t id;
 
 private:
     struct Segment {
         size_t size;
         cudaStream_t stream;
-        cistern_pool *source;
+        PoolRef source;
         bool is_for_small;
     };
 
-    // They are kept apart, or one that lives long would split the room of a large one.
-    static bool is_small(size_t size) { return size <= size_t{1} << 20; }
-
     // A graph cannot wait for work outside it, so the segment has none pending.
-    char *add_segment(cistern_pool *source, size_t size, cudaStream_t stream) {
+    char *add_segment(const PoolRef &source, size_t size, cudaStream_t stream) {
         const size_t bytes = std::max(size, size_t{2} << 20);
         void *base = nullptr;
-        check(cistern_alloc(source, bytes, 0, &base));
+        check(cistern_alloc(source->get(), bytes, 0, &base));
         return segments_
             .emplace(static_cast<char *>(base), Segment{bytes, stream, source, is_small(size)})
             .first->first;

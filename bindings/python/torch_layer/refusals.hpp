@@ -23,7 +23,6 @@ public:
                        const std::vector<std::string> &) override {
         if (enabled) refuse("recording memory history");
     }
-    SnapshotInfo snapshot(MempoolId_t, bool) override { refuse("memory snapshots"); }
     void attachAllocatorTraceTracker(AllocatorTraceTracker) override { refuse("trace trackers"); }
 
     std::vector<StreamSegmentSize> getExpandableSegmentSizes(DeviceIndex) override { return {}; }
