@@ -80,6 +80,8 @@ program heat
     call cistern_deallocate(plates(1))
     call cistern_destroy_stream(stream)
     call cistern_close(pool)
+    deallocate (mode, spec, text, expected)
+    if (allocated(plate)) deallocate (plate)
 
 contains
 
