@@ -54,6 +54,7 @@ bool set_for_thread(int mode, const NodeSet &nodes) {
 Placement::Stripe Placement::stripe_at(uintptr_t address) const {
     const size_t cycle_bytes =
         std::accumulate(weights.begin(), weights.end(), size_t{0}) * stripe_bytes;
+    // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a split has weights, and none is 0.
     uintptr_t end = address - address % cycle_bytes;
     size_t at = 0;
     while ((end += weights.values[at] * stripe_bytes) <= address) ++at;

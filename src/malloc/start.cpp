@@ -175,5 +175,6 @@ const Glibc &glibc() {
 extern "C" [[gnu::visibility("default")]] int __register_atfork(void (*prepare)(), void (*parent)(),
                                                                 void (*child)(), void *module) {
     cistern::preload::start_cistern();
+    // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): glibc has it.
     return cistern::preload::glibc().register_atfork(prepare, parent, child, module);
 }
