@@ -10,6 +10,9 @@ cistern_add_test(jemalloc_opened_test LIBRARIES ${libraries}
   SOURCES pool_test.cpp $<FILTER:$<TARGET_OBJECTS:conformance_test>,EXCLUDE,pch>)
 add_dependencies(jemalloc_opened_test conformance_test cistern_jemalloc)
 set_property(TEST jemalloc_opened_test PROPERTY ENVIRONMENT ${environment})
+# At a fork, jemalloc holds more than the 64 locks that the sanitizer can follow.
+set_property(TEST jemalloc_opened_test PROPERTY ENVIRONMENT_MODIFICATION
+  TSAN_OPTIONS=path_list_append:detect_deadlocks=0)
 if(CISTERN_JEMALLOC_LOCAL_LIBRARY)
   get_filename_component(folder ${CISTERN_JEMALLOC_LOCAL_LIBRARY} DIRECTORY)
   # Its folder may hold another C++ runtime too.
