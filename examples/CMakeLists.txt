@@ -14,7 +14,8 @@ set_tests_properties(example_arrays PROPERTIES PASS_REGULAR_EXPRESSION "^1 to 5\
 
 if(TARGET cistern::fortran)
   add_subdirectory(heat)
-  set_target_properties(heat PROPERTIES CXX_STANDARD 17 RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  set_target_properties(heat PROPERTIES CXX_STANDARD 17 CXX_EXTENSIONS OFF
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
   cistern_warn_in_fortran(heat)
   foreach(mode device mirrored managed)
     add_test(NAME example_heat_${mode} COMMAND heat ${mode} $<IF:$<BOOL:${CISTERN_CUDA_KERNELS}>,auto,os> 50 21)
