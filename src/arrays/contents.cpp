@@ -1,6 +1,10 @@
 // Copying and filling arrays, and keeping the two sides of a mirrored one in step.
 #include <cistern/cistern.h>
 
+#include <algorithm>
+#include <span>
+#include <string_view>
+
 #include "src/arrays/array.hpp"
 #include "src/core/error.hpp"
 #include "src/core/pool.hpp"
@@ -48,24 +52,39 @@ bool shares_streams(const cistern_array &dst, const cistern_array &src) {
            provider_of(dst).scope == provider_of(src).scope;
 }
 
-std::string text_of(const cistern_shape &shape) {
-    constexpr std::array elements{"other", "logical", "integer", "unsigned", "real", "complex"};
+constexpr std::array element_names{"other", "logical", "integer", "unsigned", "real", "complex"};
+
+size_t element_of(const cistern_shape &shape) {
     const auto element = static_cast<size_t>(shape.element);
-    std::string text = std::to_string(shape.element_bytes) + "-byte " +
-                       elements.at(element < elements.size() ? element : 0) + " (";
-    int long_extents = 0;
-    for (int64_t at = 0; at < shape.rank; ++at) {
+    return element < element_names.size() ? element : 0;
+}
+
+std::span<const int64_t> extents_of(const cistern_shape &shape) {
+    return {shape.extents, static_cast<size_t>(shape.rank)};
+}
+
+// Empty where both layouts are the same bytes.
+std::string_view layout_of(const cistern_shape &shape) {
+    if (std::ranges::count_if(extents_of(shape), [](int64_t extent) { return extent > 1; }) < 2)
+        return "";
+    return shape.is_column_major != 0 ? ", column-major" : ", row-major";
+}
+
+std::string text_of(const cistern_shape &shape) {
+    std::string text =
+        std::to_string(shape.element_bytes) + "-byte " + element_names.at(element_of(shape)) + " (";
+    for (int64_t at = 0; at < shape.rank; ++at)
         text.append(at == 0 ? "" : ", ").append(std::to_string(shape.extents[at]));
-        long_extents += shape.extents[at] > 1 ? 1 : 0;
-    }
-    if (long_extents < 2) return text + ")";
-    return text + (shape.is_column_major != 0 ? "), column-major" : "), row-major");
+    return text.append(")").append(layout_of(shape));
 }
 
 void check_alike(cistern_array *dst, cistern_array *src) {
-    const std::string to = text_of(checked(dst).shape);
-    const std::string from = text_of(checked(src).shape);
-    if (to != from) throw Error{CISTERN_INVALID_ARGUMENT, "cannot copy " + from + " to " + to};
+    const cistern_shape &to = checked(dst).shape;
+    const cistern_shape &from = checked(src).shape;
+    if (to.element_bytes == from.element_bytes && element_of(to) == element_of(from) &&
+        std::ranges::equal(extents_of(to), extents_of(from)) && layout_of(to) == layout_of(from))
+        return;
+    throw Error{CISTERN_INVALID_ARGUMENT, "cannot copy " + text_of(from) + " to " + text_of(to)};
 }
 
 void check_size(cistern_array *array, size_t size) {

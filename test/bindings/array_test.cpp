@@ -109,6 +109,29 @@ TEST_P(Arrays, ReportChangesToBothSidesUntilOneWins) {
     EXPECT_EQ(read_back(array.data(), 1)[0], 2);
 }
 
+TEST_P(Arrays, CopyOnlyBetweenShapesThatAreAlike) {
+    const Pool pool{spec()};
+    const auto refusal = [](const auto &to, const auto &from) -> std::string {
+        const cistern_status status = cistern_array_copy(to.handle(), from.handle(), nullptr);
+        return status == CISTERN_OK ? "none" : cistern_last_error();
+    };
+    using Rows = Array<int, 2>;
+    using Columns = Array<int, 2, Layout::column_major>;
+    const Rows rows{pool, 2, 3};
+    EXPECT_EQ(refusal(rows, Rows{pool, 2, 3}), "none");
+    EXPECT_EQ(refusal(Rows{pool, 1, 3}, Columns{pool, 1, 3}), "none");
+    for (const auto &[message, source] : std::vector<std::pair<std::string, std::string>>{
+             {refusal(rows, Columns{pool, 2, 3}), "4-byte integer (2, 3), column-major"},
+             {refusal(rows, Rows{pool, 3, 2}), "4-byte integer (3, 2), row-major"},
+             {refusal(rows, Array<int, 1>{pool, 2}), "4-byte integer (2)"},
+             {refusal(rows, Array<float, 2>{pool, 2, 3}), "4-byte real (2, 3), row-major"},
+             {refusal(rows, Array<int64_t, 2>{pool, 2, 3}), "8-byte integer (2, 3), row-major"}}) {
+        EXPECT_TRUE(message.find(source + " to 4-byte integer (2, 3), row-major") !=
+                    std::string::npos)
+            << message;
+    }
+}
+
 TEST_P(Arrays, KeepOneCopyWhereMemoryIsShared) {
     const auto has_one = [](const std::string &text) {
         const auto array = Array<int, 1>::mirrored(Pool{text}, {4});
