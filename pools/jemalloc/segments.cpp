@@ -140,10 +140,7 @@ cistern_status Segments::grow(size_t size, size_t alignment, unsigned arena) {
     if (marks != nullptr) segment->marks.open(marks, segment->size);
     const cistern_status status =
         marks == nullptr || segment->lent == nullptr ? CISTERN_OUT_OF_MEMORY : enter(*segment);
-    if (status != CISTERN_OK) {
-        services_.segment_free(owner_, segment->memory, segment->memory_bytes);
-        retire(segment);
-    }
+    if (status != CISTERN_OK) abandon(segment);
     return status;
 }
 
@@ -153,10 +150,7 @@ cistern_status Segments::add_lone(size_t size, size_t alignment, Segment *&segme
     segment->base = kit::align_up(reinterpret_cast<uintptr_t>(segment->memory), alignment);
     segment->size = kit::align_up(size, std::min(alignment, info_.alignment_bytes));
     const cistern_status status = enter(*segment);
-    if (status != CISTERN_OK) {
-        services_.segment_free(owner_, segment->memory, segment->memory_bytes);
-        retire(segment);
-    }
+    if (status != CISTERN_OK) abandon(segment);
     return status;
 }
 
@@ -182,6 +176,12 @@ cistern_status Segments::shrink(size_t keep_bytes) {
             CISTERN_TRY(remove(segment));
     }
     return CISTERN_OK;
+}
+
+// For one that was taken and could not be entered.
+void Segments::abandon(Segment *segment) {
+    services_.segment_free(owner_, segment->memory, segment->memory_bytes);
+    retire(segment);
 }
 
 void Segments::retire(Segment *segment) {

@@ -74,6 +74,7 @@ private:
     size_t bytes_of(unsigned arena);
     cistern_status take(size_t bytes, Segment *&segment);
     cistern_status enter(Segment &segment);
+    void abandon(Segment *segment);
     void retire(Segment *segment);
     void *lend_from(Segment &segment, size_t size, size_t alignment) const;
     [[nodiscard]] size_t lent_bits_bytes(const Segment &segment) const;
