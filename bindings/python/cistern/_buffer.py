@@ -78,7 +78,7 @@ class Block:
             c.free(self.address)
         else:
             c.free_async(self.address, None)
-        c.LIBRARY.cistern_pool_close(ctypes.c_void_p(self.pool))
+        c.pool_close(self.pool)
 
 
 class Buffer(_exports.Lender):

@@ -58,7 +58,9 @@ def _bind(name: str, parameters: str) -> Callable[..., object]:
 
 
 pool_open = _bind("pool_open", "tp")
-pool_close = _bind("pool_close", "p")
+# Finalizers call it, and can do nothing about a failure.
+pool_close = LIBRARY.cistern_pool_close
+pool_close.argtypes = [c_void_p]
 pool_retain = _bind("pool_retain", "p")
 pool_stats = _bind("pool_stats", "pp")
 pool_trim = _bind("pool_trim", "ps")

@@ -108,7 +108,7 @@ class Pool:
         handle, self._open_handle = self._open_handle, 0
         for listener in close_listeners:
             listener(handle)
-        c.LIBRARY.cistern_pool_close(ctypes.c_void_p(handle))
+        c.pool_close(handle)
 
     def __enter__(self) -> Self:
         return self

@@ -1,6 +1,5 @@
 """CuPy on Cistern's shared pool."""
 
-import ctypes
 import gc
 import os
 import sys
@@ -35,7 +34,7 @@ class _Block:
         # This may be another thread, and the default stream comes after every thread's own.
         stream = self.stream.ptr
         c.free_async(self.address, None if stream == _PER_THREAD_STREAM else stream)
-        c.LIBRARY.cistern_pool_close(ctypes.c_void_p(self.pool))
+        c.pool_close(self.pool)
 
 
 def _allocate(size: int) -> Any:

@@ -44,7 +44,7 @@ class _Manager(cuda.HostOnlyCUDAMemoryManager):  # type: ignore[misc]
             finally:
                 context.pop()
             c.free(address)
-            c.LIBRARY.cistern_pool_close(ctypes.c_void_p(pool))
+            c.pool_close(pool)
 
         def finalize() -> None:
             self.allocations.pop(address, None)
