@@ -9,6 +9,13 @@ namespace {
 
 using namespace std::chrono_literals;
 
+// A sleep would take far longer.
+void spin_for(std::chrono::nanoseconds time) {
+    const auto end = std::chrono::steady_clock::now() + time;
+    while (std::chrono::steady_clock::now() < end) {
+    }
+}
+
 // Acts just before this thread's nth driver call from now, as another thread might.
 class Interleaving {
 public:
@@ -142,6 +149,30 @@ TEST_P(OtherPool, FinishesWithTheStreamBeforeABracketOpens) {
             begun.get();
             EXPECT_TRUE(gpu->end_capture(stream));
         });
+    }
+}
+
+// The same race for a real driver, whose calls cannot be stepped through. Each round begins the
+// capture a little later.
+TEST_P(OtherPool, SpoilsNoCaptureThatBeginsAsItTakesTheStreamsMemory) {
+    if (!is_declared() || may_be_old_hip()) GTEST_SKIP() << "it takes declared streams";
+    open_other();
+    for (auto delay = 0ns; delay < 20us; delay += 100ns) {
+        free_with_work(stream);
+        std::optional<Graph> graph;
+        char *block = nullptr;
+        on_threads(2, [&](size_t index) {
+            spin_for(index == 0 ? delay : 10us);
+            if (index == 0) {
+                graph.emplace(*gpu, pool->get(), stream, CaptureMode::relaxed);
+            } else {
+                block = other->alloc_on(taker, large);
+            }
+        });
+        ASSERT_TRUE(graph.has_value() && graph->try_end()) << "after " << delay.count() << " ns";
+        gpu->synchronize(taker);
+        ASSERT_OK(cistern_free(block));
+        ASSERT_EQ(other->held_after_trim(), 0U);
     }
 }
 
