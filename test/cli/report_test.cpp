@@ -1,4 +1,6 @@
 // cistern report, and the progress that it shares with cistern replay.
+#include <fcntl.h>
+
 #include "src/cli/progress.hpp"
 #include "test/cli/program.hpp"
 #include "test/cli/stored_trace.hpp"
@@ -165,6 +167,20 @@ TEST_F(Report, ReplacesAnOldPageOnlyWithAWholeOne) {
     EXPECT_TRUE(contains(lost.errors, "absent/t.html: cannot write: No such"));
     EXPECT_TRUE(contains(run({"cistern", "report", "t.csv"}).output, "wrote t.html ("));
     EXPECT_TRUE(read("t.html").ends_with("</html>\n"));
+}
+
+TEST_F(Report, AddsToAFileThatItIsGivenAsAnOpenDescriptor) {
+    write("t.csv", log_trace);
+    const int log = open((folder_ / "log").c_str(), O_WRONLY | O_CREAT | O_APPEND, 0600);
+    const std::string descriptor = "/dev/fd/" + std::to_string(log);
+    std::filesystem::create_symlink(descriptor, folder_ / "link");
+    for (const std::string &output : {descriptor, std::string{"link"}}) {
+        write("log", "earlier\n");
+        EXPECT_EQ(run({"cistern", "report", "t.csv", "--output", output}).exit_code, 0);
+        EXPECT_TRUE(read("log").starts_with("earlier\n<!doctype html>")) << output;
+        EXPECT_TRUE(read("log").ends_with("</html>\n")) << output;
+    }
+    close(log);
 }
 
 std::string progress_of(bool is_terminal) {
