@@ -162,6 +162,13 @@ TEST_F(File, ServesOnePoolAtATimeAndOthersThroughHandles) {
     EXPECT_TRUE(holds(block + 100, 8, 2));
 }
 
+TEST_F(File, ThatOutgrowsTheAddressSpaceIsOutOfMemoryAndKeepsItsLength) {
+    (void)OpenPool{spec(",size=8M")};
+    EXPECT_FAILS(try_open(spec(",size=" + std::to_string(size_t{1} << 61))), CISTERN_OUT_OF_MEMORY,
+                 {"cannot map"});
+    EXPECT_EQ(std::filesystem::file_size(path), 8 * mib);
+}
+
 TEST_F(File, InAFolderHasNoNameAndEndsAtItsSize) {
     const OpenPool pool{"file,size=4M,path=" + folder.path()};
     EXPECT_EQ(pool.exhaust(mib).size(), 4U);

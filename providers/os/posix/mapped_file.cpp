@@ -119,8 +119,8 @@ cistern_status MappedFile::take(size_t size, void **ptr) {
 }
 
 cistern_status MappedFile::refuse(const char *action, const char *name, int error) const {
-    return services_.fail(CISTERN_IO_ERROR, "cannot %s \"%s\": %s", action, name,
-                          ErrorText{error}.c_str());
+    return services_.fail(error == ENOMEM ? CISTERN_OUT_OF_MEMORY : CISTERN_IO_ERROR,
+                          "cannot %s \"%s\": %s", action, name, ErrorText{error}.c_str());
 }
 
 }  // namespace cistern::os

@@ -108,8 +108,9 @@ cistern_status MappedFile::take(size_t size, void **ptr) {
 }
 
 cistern_status MappedFile::refuse(const char *action, const char *name, int error) const {
-    return services_.fail(CISTERN_IO_ERROR, "cannot %s \"%s\": %s", action, name,
-                          ErrorText{static_cast<DWORD>(error)}.c_str());
+    return services_.fail(
+        error == ERROR_NOT_ENOUGH_MEMORY ? CISTERN_OUT_OF_MEMORY : CISTERN_IO_ERROR,
+        "cannot %s \"%s\": %s", action, name, ErrorText{static_cast<DWORD>(error)}.c_str());
 }
 
 }  // namespace cistern::os
