@@ -77,12 +77,22 @@ void release_last(cistern_array &array) {
     check(status);
 }
 
-size_t bytes_of(const cistern_shape &shape) {
+cistern_shape read_shape(const cistern_shape &given) {
+    const cistern_shape shape = read_request(
+        &given, "shape", offsetof(cistern_shape, lower_bounds) + sizeof given.lower_bounds);
     if (shape.element_bytes == 0 || shape.rank < 0 || shape.rank > CISTERN_ARRAY_MAX_RANK) {
         throw Error{CISTERN_INVALID_ARGUMENT,
-                    "the shape needs its struct_size, an element_bytes, and a rank from 0 to " +
+                    "the shape needs an element_bytes, and a rank from 0 to " +
                         std::to_string(CISTERN_ARRAY_MAX_RANK)};
     }
+    if (shape.element < CISTERN_ELEMENT_OTHER || shape.element > CISTERN_ELEMENT_COMPLEX) {
+        throw Error{CISTERN_INVALID_ARGUMENT,
+                    std::to_string(static_cast<int>(shape.element)) + " is no cistern_element"};
+    }
+    return shape;
+}
+
+size_t bytes_of(const cistern_shape &shape) {
     size_t bytes = shape.element_bytes;
     bool overflows = false;
     bool is_empty = false;
@@ -148,7 +158,7 @@ cistern_status create(const char *function, cistern_pool *pool, bool is_mirrored
         if (host_pool != nullptr) check(check_usable(host_pool, function));
         if (host_pool != nullptr && host_pool->provider->info.kind == CISTERN_MEMORY_DEVICE)
             throw Error{CISTERN_INVALID_ARGUMENT, "the host cannot reach host_pool's memory"};
-        const cistern_shape own_shape = read_struct(shape);
+        const cistern_shape own_shape = read_shape(*shape);
         const size_t bytes = bytes_of(own_shape);
         cistern_array &array = *blank_array();
         array.shape = own_shape;

@@ -39,10 +39,7 @@ void check_meaning(const std::string &plugin, const cistern_option &key) {
 }
 
 void copy_setup(const cistern_provider_setup *given, Recipe &recipe) {
-    if (given != nullptr && given->struct_size < sizeof(size_t)) {
-        throw Error{CISTERN_INVALID_ARGUMENT, "set the setup's struct_size to its size"};
-    }
-    cistern_provider_setup &setup = recipe.setup = read_struct(given);
+    cistern_provider_setup &setup = recipe.setup = read_request(given, "setup", sizeof(size_t));
     setup.struct_size = sizeof setup;
     if (setup.symbols == nullptr) {
         if (setup.symbol_count == 0) return;

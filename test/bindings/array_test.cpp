@@ -22,6 +22,28 @@ TEST(Views, FollowTheirLayout) {
     EXPECT_EQ(&(View<int, 3, Layout::column_major>{cells, 2, 3, 4}(1, 0, 2)), &cells[13]);
 }
 
+TEST(Shapes, AreTakenWholeOrRefused) {
+    const Pool pool{"os"};
+    struct {
+        cistern_shape known;
+        uint64_t added;
+    } shape{{sizeof shape, 4, 0, CISTERN_ELEMENT_REAL, 0, 1, {1000}, {}}, 0};
+    cistern_array *array = nullptr;
+    const auto create = [&] { return cistern_array_create(pool.get(), &shape.known, &array); };
+    ASSERT_OK(create());
+    EXPECT_GE(pool.stats().live_bytes, 4000U);
+    EXPECT_OK(cistern_array_release(array));
+
+    shape.added = 1;
+    EXPECT_FAILS(create(), CISTERN_VERSION_MISMATCH, {"shape", "later release"});
+    shape.known.struct_size = offsetof(cistern_shape, rank);
+    EXPECT_INVALID(create(), {"struct_size is 32"});
+    shape.known.struct_size = sizeof shape.known;
+    shape.known.element = CISTERN_ELEMENT_FORCE_32_BITS;
+    EXPECT_INVALID(create(), {"is no cistern_element"});
+    EXPECT_EQ(pool.stats().live_blocks, 0U);
+}
+
 template <typename T, size_t... Dimension>
 void round_trip(const Pool &pool, std::index_sequence<Dimension...>) {
     using Grid = Array<T, sizeof...(Dimension)>;

@@ -136,6 +136,23 @@ TEST(Provider, SeesAsMuchOfTheSetupAsTheCallerKnows) {
     EXPECT_INVALID(cistern_provider_create("mock", &setup, &provider), {"struct_size"});
 }
 
+TEST(Provider, TakesASetupFromALaterReleaseOnlyIfItAsksNothingNew) {
+    const Mock mock;
+    struct {
+        cistern_provider_setup known;
+        uint64_t added;
+    } setup{};
+    setup.known.struct_size = sizeof setup;
+    cistern_provider_release(create("mock", &setup.known));
+
+    cistern_provider *provider = nullptr;
+    setup.added = uint64_t{1} << 63;
+    EXPECT_FAILS(cistern_provider_create("mock", &setup.known, &provider), CISTERN_VERSION_MISMATCH,
+                 {"setup", "later release"});
+    setup.known.struct_size = SIZE_MAX;
+    EXPECT_INVALID(cistern_provider_create("mock", &setup.known, &provider), {"struct_size"});
+}
+
 TEST(Limit, UnderTheGranularityFailsAtOpen) {
     const Mock mock;
     EXPECT_INVALID(try_open("mock,limit=65535"), {"limit", "64.0 KiB"});
