@@ -11,6 +11,7 @@ endfunction()
 
 cistern_add_package_test(binaries binaries ${cistern_libraries})
 cistern_add_package_test(headers headers)
+cistern_add_package_test(modules modules)
 cistern_add_package_test(layering layering)
 cistern_add_package_test(installed installed ${cistern_libraries})
 cistern_add_package_test(plugins plugins)

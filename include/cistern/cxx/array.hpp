@@ -134,7 +134,8 @@ public:
 private:
     static constexpr std::make_index_sequence<Rank> dimensions{};
 
-    static cistern_shape shape_of(const Extents &extents) {
+    // This and info are inlined for the reason that Pool::info is.
+    [[gnu::always_inline]] static cistern_shape shape_of(const Extents &extents) {
         cistern_shape shape{sizeof shape,
                             sizeof(T),
                             alignof(T),
@@ -162,7 +163,7 @@ private:
         return side == Side::host ? CISTERN_DEVICE_HOST : pool().info().device;
     }
 
-    [[nodiscard]] cistern_array_info info() const {
+    [[nodiscard, gnu::always_inline]] cistern_array_info info() const {
         cistern_array_info found{};
         found.struct_size = sizeof found;
         throw_on_error(cistern_array_describe(handle(), &found));

@@ -46,14 +46,16 @@ public:
 
     [[nodiscard]] cistern_pool *get() const noexcept { return pool_.get(); }
 
-    [[nodiscard]] cistern_provider_info info() const {
+    // Whatever returns a struct that may grow is inlined, or the linker could give a caller the
+    // copy from a module that knows a longer one.
+    [[nodiscard, gnu::always_inline]] cistern_provider_info info() const {
         cistern_provider_info info{};
         info.struct_size = sizeof info;
         throw_on_error(cistern_provider_describe(cistern_pool_provider(get()), &info));
         return info;
     }
 
-    [[nodiscard]] cistern_stats stats() const {
+    [[nodiscard, gnu::always_inline]] cistern_stats stats() const {
         cistern_stats stats{};
         stats.struct_size = sizeof stats;
         throw_on_error(cistern_pool_stats(get(), &stats));
