@@ -42,8 +42,10 @@ std::string settings_of(const cistern_pool &pool) {
     const core::Keys provider_keys = core::provider_keys(spec.provider);
     const cistern_options provider_options = core::resolve_options(spec.settings, provider_keys, 0);
     Members members;
-    for (const cistern_option &key : provider_keys)
-        members[key.key] = value_of(key, provider_options);
+    for (const cistern_option &key : provider_keys) {
+        const std::string prefix = core::declares(pool.keys, key.key) ? "provider." : "";
+        members[prefix + key.key] = value_of(key, provider_options);
+    }
     for (const cistern_option &key : pool.keys) members[key.key] = value_of(key, pool.options);
     // What was left open, or could not be had.
     members["memory"] = json_string(kind_names.at(provider.info.kind));

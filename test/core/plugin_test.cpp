@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "test/core/plain_plugin.h"
+#include "test/debug/listener.hpp"
 #include "test/support/open_pool.hpp"
 
 namespace cistern::test {
@@ -193,7 +194,9 @@ TEST_F(Plugin, KeyThatAProviderAndItsPoolShareIsGivenToEachApart) {
     EXPECT_OK(try_open("twin,pool=twin"));
     EXPECT_INVALID(try_open("twin,pool=twin,node=1"), {"both provider", "cistern_pool_create"});
     const OpenPool first{"twin,node=1"};
-    EXPECT_OK(OpenPool(cistern_pool_provider(first.get()), "pool=twin,node=2").close());
+    const OpenPool second{cistern_pool_provider(first.get()), "pool=twin,node=2"};
+    EXPECT_TRUE(says(json_of(second), R"("node": 2,)"));
+    EXPECT_TRUE(says(json_of(second), R"("provider.node": 1,)"));
 }
 
 TEST_F(Plugin, IntegerKeyTakesOnlyAWholeNumber) {
