@@ -48,6 +48,13 @@ def test_the_native_command_and_its_plugins_are_inside():
     assert "libcistern_cuda.so" not in listing
 
 
+@pytest.mark.parametrize("words", [("run", "--o=limit=1G", "x.py"), ("trace", "--d=1", "a", "b")])
+def test_a_flag_cannot_be_shortened(words):
+    outcome = command(*words)
+    assert outcome.returncode == 2
+    assert f"unrecognized arguments: {words[1]}" in outcome.stderr
+
+
 def test_a_snapshot_becomes_a_trace_that_replays(tmp_path):
     (tmp_path / "in").write_bytes(pickle.dumps(snapshot()))
     printed = command("trace", tmp_path / "in", tmp_path / "out").stdout

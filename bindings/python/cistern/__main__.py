@@ -15,16 +15,17 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="cistern",
         epilog="Also: info, check, inspect, replay and report, each with its own --help.",
+        allow_abbrev=False,
     )
     commands = parser.add_subparsers(dest="command", required=True)
     add = commands.add_parser(
-        "run", help="run a script with PyTorch, CuPy and Numba on Cistern"
+        "run", help="run a script with PyTorch, CuPy and Numba on Cistern", allow_abbrev=False
     ).add_argument
     add("--options", metavar="KEYS", help="of the shared pools, as limit=40GiB")
     add("script")
     add("arguments", nargs=argparse.REMAINDER)
     add = commands.add_parser(
-        "trace", help="turn PyTorch's memory snapshot into a trace"
+        "trace", help="turn PyTorch's memory snapshot into a trace", allow_abbrev=False
     ).add_argument
     add("--device", type=int)
     add("snapshot", type=Path)
