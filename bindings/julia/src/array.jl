@@ -37,8 +37,7 @@ mutable struct UnifiedArray{T,N} <: DenseArray{T,N}
     data::Ptr{T}
     dims::NTuple{N,Int}
 
-    # It takes over a reference.
-    function UnifiedArray{T,N}(handle::Handle, dims::NTuple{N,Int}) where {T,N}
+    function UnifiedArray{T,N}(::Owned, handle::Handle, dims::NTuple{N,Int}) where {T,N}
         data = Ptr{T}(filled(:array_describe, handle, ArrayInfo).host)
         return finalizer(release, new{T,N}(handle, data, dims))
     end
@@ -87,7 +86,7 @@ function create(pool::Handle, ::Type{T}, dims::NTuple{N,Int})::UnifiedArray{T,N}
         status = attempt()
     end
     check(status)
-    array = UnifiedArray{T,N}(made[], dims)
+    array = UnifiedArray{T,N}(Owned(), made[], dims)
     collect_now_and_then(pool, sizeof(array))
     return array
 end
@@ -112,7 +111,7 @@ function UnifiedArray{T}(handle::Handle) where {T}
         throw(ArgumentError("the array's elements are not $T"))
     shape.rank < 2 || shape.is_column_major != 0 || throw(ArgumentError("the array is row-major"))
     check(ccall(address(:array_retain), Cint, (Handle,), handle))
-    return UnifiedArray{T,Int(shape.rank)}(handle, shape.extents[1:shape.rank])
+    return UnifiedArray{T,Int(shape.rank)}(Owned(), handle, shape.extents[1:shape.rank])
 end
 
 # It comes back as an ordinary array.

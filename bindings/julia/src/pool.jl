@@ -1,3 +1,6 @@
+# Marks the constructors that take over a reference, which are not for users.
+struct Owned end
+
 """
     Pool(spec)
 
@@ -7,20 +10,19 @@ of it, and its arrays keep it open until they are gone too.
 mutable struct Pool
     @atomic handle::Handle
 
-    # It takes over a reference.
-    Pool(handle::Handle) = finalizer(close, new(handle))
+    Pool(::Owned, handle::Handle) = finalizer(close, new(handle))
 end
 
 function Pool(spec::AbstractString)
     handle = Ref{Handle}()
     check(ccall(address(:pool_open), Cint, (Cstring, Ref{Handle}), spec, handle))
-    return Pool(handle[])
+    return Pool(Owned(), handle[])
 end
 
 function Base.deepcopy_internal(pool::Pool, seen::IdDict)
     return get!(seen, pool) do
         GC.@preserve pool check(ccall(address(:pool_retain), Cint, (Handle,), handle(pool)))
-        Pool(handle(pool))
+        Pool(Owned(), handle(pool))
     end
 end
 

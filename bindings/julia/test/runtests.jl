@@ -35,6 +35,8 @@ const SPECS = ["os"; ARGS]
         alias = UnifiedArray{Float64}(Cistern.handle(array))
         @test pointer(alias) == pointer(array) && size(alias) == (2, 2)
         @test_throws "not Int64" UnifiedArray{Int}(Cistern.handle(array))
+        @test_throws MethodError UnifiedArray{Float64,2}(Cistern.handle(array), (2, 2))
+        @test_throws MethodError Pool(Cistern.handle(pool))
         flat = vec(array)
         finalize(array)
         finalize(array)
