@@ -243,6 +243,19 @@ TEST_P(OtherPool, ThatIsClosedDuringTheCaptureGivesAllBack) {
     graph.end();
 }
 
+TEST_P(OtherPool, ThatHasReleasedTheStreamGivesAllBackWithNoFence) {
+    if (!is_declared()) GTEST_SKIP() << "it takes declared streams";
+    open_other();
+    free_with_work(stream);
+    ASSERT_OK(cistern_stream_release(other->get(), stream));
+    if (may_be_old_hip()) require(cistern_pool_trim(other->get(), 0));
+    Graph &graph = begin(stream);
+    Listener log;
+    EXPECT_OK(other->close());
+    EXPECT_EQ(log.take(), "");
+    graph.end();
+}
+
 TEST_P(OtherPool, ThatHoldsNothingClosesWithNoWaitForOtherWork) {
     open_other();
     free_with_work(stream);
