@@ -44,9 +44,10 @@ cistern_pool *share_named(const std::string &name, const std::string &canonical_
          pool = pool->next) {
         if (pool->name != name) continue;
         if (pool->canonical_spec != canonical_spec) {
-            throw Error{CISTERN_INVALID_ARGUMENT,
-                        "it conflicts with the open pool named " + quoted(name) + ", which is " +
-                            quoted(pool->canonical_spec) + "; use the same spec or another name"};
+            throw Error{CISTERN_INVALID_ARGUMENT, "it conflicts with the open pool named " +
+                                                      in_quotes(name) + ", which is " +
+                                                      in_quotes(pool->canonical_spec) +
+                                                      "; use the same spec or another name"};
         }
         ++pool->references;
         return pool;

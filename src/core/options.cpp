@@ -15,7 +15,7 @@ using Value = cistern_options::Value;
 [[noreturn]] void refuse(const cistern_option &key, std::string_view text,
                          const std::string &advice) {
     throw Error{CISTERN_INVALID_ARGUMENT,
-                "bad value " + quoted(text) + " for " + quoted(key.key) + "; " + advice};
+                "bad value " + in_quotes(text) + " for " + in_quotes(key.key) + "; " + advice};
 }
 
 uint64_t choose(const cistern_option &key, std::string_view text, std::string_view choices) {
@@ -76,8 +76,8 @@ const Value *find_value(const cistern_options *options, const char *key) {
 }  // namespace
 
 void refuse_key(std::string_view plugin, std::string_view key, const char *problem) {
-    throw Error{CISTERN_INVALID_ARGUMENT,
-                "plugin " + quoted(plugin) + " is faulty: its key " + quoted(key) + " " + problem};
+    throw Error{CISTERN_INVALID_ARGUMENT, "plugin " + in_quotes(plugin) + " is faulty: its key " +
+                                              in_quotes(key) + " " + problem};
 }
 
 Keys read_keys(std::string_view plugin, const cistern_option *options, size_t count) {
@@ -93,8 +93,8 @@ Keys read_keys(std::string_view plugin, const cistern_option *options, size_t co
         // Taken for text, its number would be 0 whatever the spec says.
         if (key.type > CISTERN_OPTION_INTEGER) {
             throw Error{CISTERN_VERSION_MISMATCH,
-                        "plugin " + quoted(plugin) +
-                            " needs a later Cistern, for the type of its key " + quoted(name)};
+                        "plugin " + in_quotes(plugin) +
+                            " needs a later Cistern, for the type of its key " + in_quotes(name)};
         }
         keys.push_back(key);
         entry = reinterpret_cast<const cistern_option *>(reinterpret_cast<const char *>(entry) +
@@ -115,7 +115,7 @@ void refuse_unknown_keys(const Settings &settings, const Keys &keys) {
         for (const cistern_option &option : keys) valid.emplace_back(option.key);
         std::sort(valid.begin(), valid.end());
         throw Error{CISTERN_INVALID_ARGUMENT,
-                    "unknown key " + quoted(key) + "; " + suggestion(key, valid) +
+                    "unknown key " + in_quotes(key) + "; " + suggestion(key, valid) +
                         (valid.empty() ? "it takes no keys" : "valid keys are " + joined(valid))};
     }
 }

@@ -30,7 +30,7 @@ std::vector<std::string> folders() {
         } else if (!folder.empty()) {
             // It would let whoever can write to the working directory run code in this process.
             log(CISTERN_LOG_WARNING, "CISTERN_PLUGIN_PATH: %s is ignored; use an absolute path",
-                quoted(folder).c_str());
+                in_quotes(folder).c_str());
         }
     }
     return found;
@@ -48,7 +48,8 @@ const cistern_plugin *load_plugin_file(const std::string &name) {
         const cistern_plugin *plugin =
             entry == nullptr ? nullptr : reinterpret_cast<const cistern_plugin *(*)()>(entry)();
         if (plugin == nullptr) {
-            throw Error{CISTERN_UNAVAILABLE, "cannot load plugin " + quoted(name) + ": " + error};
+            throw Error{CISTERN_UNAVAILABLE,
+                        "cannot load plugin " + in_quotes(name) + ": " + error};
         }
         log(CISTERN_LOG_INFO, "loaded plugin %s", path.c_str());
         return plugin;

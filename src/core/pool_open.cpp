@@ -160,8 +160,8 @@ void check_settings(const Spec &spec, const PoolChoice &choice) {
     for (const auto &[key, value] : spec.settings) {
         if (!declares(keys, key) || !declares(choice.keys, key)) continue;
         throw Error{CISTERN_INVALID_ARGUMENT,
-                    "both provider " + quoted(spec.provider) + " and pool " + quoted(choice.name) +
-                        " have the key " + quoted(key) +
+                    "both provider " + in_quotes(spec.provider) + " and pool " +
+                        in_quotes(choice.name) + " have the key " + in_quotes(key) +
                         "; give it to cistern_provider_create or to cistern_pool_create"};
     }
     keys.insert(keys.end(), choice.keys.begin(), choice.keys.end());
@@ -246,7 +246,8 @@ cistern_pool *open_default(const char *default_spec, const Settings &overrides) 
         for (const auto &[key, value] : overrides) spec.settings[key] = value;
         return open_pool(spec);
     } catch (const Error &error) {
-        throw Error{error.status, "CISTERN_DEFAULT=" + quoted(default_spec) + ": " + error.message};
+        throw Error{error.status,
+                    "CISTERN_DEFAULT=" + in_quotes(default_spec) + ": " + error.message};
     }
 }
 

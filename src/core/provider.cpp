@@ -116,7 +116,7 @@ void find_upstream(cistern_provider &provider, cistern_options &options, size_t 
         } catch (const Error &error) {
             // Only the level at fault is named, or the cause would not fit in the message.
             if (error.message.starts_with("upstream \"")) throw;
-            throw Error{error.status, "upstream " + quoted(text) + ": " + error.message};
+            throw Error{error.status, "upstream " + in_quotes(text) + ": " + error.message};
         }
         setup.upstream = provider.upstreams.front().get();
     }

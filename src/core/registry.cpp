@@ -49,7 +49,7 @@ void validate(const cistern_plugin *theirs) {
         if (present) return;
         throw Error{
             CISTERN_INVALID_ARGUMENT,
-            "plugin " + quoted(plugin.name == nullptr ? "" : plugin.name) + " lacks " + what};
+            "plugin " + in_quotes(plugin.name == nullptr ? "" : plugin.name) + " lacks " + what};
     };
     require(plugin.name != nullptr && is_identifier(plugin.name) &&
                 std::string_view{plugin.name} != "auto",
@@ -83,7 +83,7 @@ const cistern_plugin *load(const std::string &name) {
     validate(plugin);
     if (name != plugin->name) {
         throw Error{CISTERN_INVALID_ARGUMENT,
-                    "the file of plugin " + quoted(name) + " holds " + quoted(plugin->name)};
+                    "the file of plugin " + in_quotes(name) + " holds " + in_quotes(plugin->name)};
     }
     return plugin;
 }
@@ -115,7 +115,7 @@ Ops find_ops(const std::string &name, const Ops *cistern_plugin::*part, const st
     std::vector<std::string> likely = plugin_file_names();
     likely.insert(likely.end(), valid.begin(), valid.end());
     throw Error{CISTERN_UNAVAILABLE,
-                "no " + what + " " + quoted(name) + "; " + suggestion(name, likely) + "known " +
+                "no " + what + " " + in_quotes(name) + "; " + suggestion(name, likely) + "known " +
                     what + "s are " + joined(valid) +
                     (plugin == nullptr ? ", and " + plugin_search_advice(name) : "")};
 }
@@ -152,7 +152,7 @@ cistern_status cistern_plugin_register(const cistern_plugin *plugin) {
     return guarded([plugin] {
         validate(plugin);
         if (add(plugin) == plugin) return forget_missing_drivers();
-        throw Error{CISTERN_BUSY, "another plugin is already known as " + quoted(plugin->name) +
+        throw Error{CISTERN_BUSY, "another plugin is already known as " + in_quotes(plugin->name) +
                                       "; register this one before that name is first used"};
     });
 }

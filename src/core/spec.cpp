@@ -36,12 +36,12 @@ std::string take_value(std::string_view &text, const std::string &key) {
     std::string value;
     for (;;) {
         value += take_until(text, "\"");
-        if (!take(text, '"')) refuse("the value of " + quoted(key) + " has no closing quote");
+        if (!take(text, '"')) refuse("the value of " + in_quotes(key) + " has no closing quote");
         if (!take(text, '"')) break;
         value += '"';
     }
     if (!trimmed(take_until(text, ",")).empty()) {
-        refuse("the value of " + quoted(key) + " goes on after its closing quote");
+        refuse("the value of " + in_quotes(key) + " goes on after its closing quote");
     }
     return value;
 }
@@ -51,7 +51,7 @@ int32_t parse_index(std::string_view text, std::string_view device) {
     const char *end = text.data() + text.size();
     const auto [stop, error] = std::from_chars(text.data(), end, index);
     if (error != std::errc{} || stop != end || text.starts_with('-')) {
-        refuse("bad device " + quoted(device) +
+        refuse("bad device " + in_quotes(device) +
                "; write a number such as 0, or 0.1 for a sub-device");
     }
     return index;
@@ -68,9 +68,9 @@ Settings parse_settings(std::string_view text) {
         if (key.empty() && !has_value) continue;
         if (key.empty()) refuse("a value has no key; write key=value");
         std::string value = has_value ? take_value(text, key) : key == "shareable" ? "on" : "";
-        if (value.empty()) refuse(quoted(key) + " has no value; write key=value");
+        if (value.empty()) refuse(in_quotes(key) + " has no value; write key=value");
         if (!settings.emplace(key, std::move(value)).second) {
-            refuse("the key " + quoted(key) + " is given twice");
+            refuse("the key " + in_quotes(key) + " is given twice");
         }
     } while (take(text, ','));
     return settings;

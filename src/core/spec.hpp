@@ -37,7 +37,7 @@ cistern_status guarded_with_spec(std::string_view text, Body &&body) {
         try {
             body();
         } catch (const Error &error) {
-            throw Error{error.status, "spec " + quoted(text) + ": " + error.message};
+            throw Error{error.status, "spec " + in_quotes(text) + ": " + error.message};
         }
     });
 }

@@ -41,7 +41,7 @@ std::string folded(std::string_view text) {
     return result;
 }
 
-std::string quoted(std::string_view text) {
+std::string in_quotes(std::string_view text) {
     // A message has room for its cause only if the input that it repeats is short.
     constexpr size_t longest = 200;
     std::string result{'"'};
@@ -79,7 +79,7 @@ std::string suggestion(std::string_view word, const std::vector<std::string> &va
         closest = &candidate;
         least = distance;
     }
-    return closest == nullptr ? "" : "did you mean " + quoted(*closest) + "? ";
+    return closest == nullptr ? "" : "did you mean " + in_quotes(*closest) + "? ";
 }
 
 bool is_identifier(std::string_view text) {

@@ -13,7 +13,7 @@ std::string_view trimmed(std::string_view text);
 // In lower case, with no spaces.
 std::string folded(std::string_view text);
 
-std::string quoted(std::string_view text);
+std::string in_quotes(std::string_view text);
 std::vector<std::string> split(std::string_view text, char separator);
 std::string joined(const std::vector<std::string> &words);
 

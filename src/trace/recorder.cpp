@@ -198,7 +198,7 @@ void cistern::core::add_tracing(cistern_pool &pool) {
     if (int is_on = 0; boolean_variable(trace::variable, &is_on) == CISTERN_OK) {
         if (is_on == 0) return;
         throw Error{CISTERN_INVALID_ARGUMENT,
-                    "CISTERN_TRACE=" + quoted(path) + " must name a file, such as job.csv"};
+                    "CISTERN_TRACE=" + in_quotes(path) + " must name a file, such as job.csv"};
     }
     const bool is_debugged = option_number(&pool.options, "debug") != 0;
     new trace::Recorder{pool, pool.canonical_spec + (is_debugged ? ",debug=on" : "")};

@@ -44,8 +44,9 @@ void attempt(std::string_view text, Parse parse) {
     } catch (const Error &error) {
         expect(error.status == CISTERN_INVALID_ARGUMENT && !error.message.empty(),
                "a refusal says why");
-        expect(quoted(text).size() + error.message.size() < 1000, "the message has room for all");
-        expect(!has_whole_characters(text) || has_whole_characters(quoted(text) + error.message),
+        expect(in_quotes(text).size() + error.message.size() < 1000,
+               "the message has room for all");
+        expect(!has_whole_characters(text) || has_whole_characters(in_quotes(text) + error.message),
                "a message cuts no character in two");
     }
 }

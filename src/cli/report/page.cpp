@@ -24,7 +24,7 @@ Markup bytes(size_t count) {
 }
 
 // bdi keeps a right-to-left label from reordering what is around it.
-Markup quoted(const std::string &text) {
+Markup in_quotes(const std::string &text) {
     return Markup{"<bdi>{}</bdi>", {text}};
 }
 
@@ -73,7 +73,7 @@ private:
             page_.add(
                 "<h2 id=\"pool{}\">Pool {}: {}</h2><details><summary>Its whole spec</summary>"
                 "<code>{}</code></details>\n",
-                {recorded->number, recorded->number, quoted(short_spec(recorded->spec)),
+                {recorded->number, recorded->number, in_quotes(short_spec(recorded->spec)),
                  recorded->spec});
         }
         if (!played_on_) return page_.add("<p>Held memory and addresses are as recorded.</p>\n");
@@ -163,7 +163,7 @@ private:
     }
 
     [[nodiscard]] Markup name_of(uint32_t label) const {
-        return label == 0 ? Markup{"<em>no label</em>"} : quoted(trace_.labels[label]);
+        return label == 0 ? Markup{"<em>no label</em>"} : in_quotes(trace_.labels[label]);
     }
 
     void write_holders(const Snapshot &snapshot, size_t most, size_t coloured) {
@@ -271,7 +271,7 @@ std::string render_page(const TraceFile &file, std::span<const Section> sections
         page.add(
             "<p class=\"warning\"><b>The recording stopped early:</b> {}<br>The rest of the run is "
             "missing, and the blocks live by then are not known to be leaks.</p>\n",
-            {quoted(*file.stop_reason)});
+            {in_quotes(*file.stop_reason)});
     }
     if (file.pools.size() > 1) write_overview(page, file, sections);
     for (const Section &section : sections) {
