@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
+#include <iterator>
 
 extern "C" const cistern_plugin *cistern_plugin_bump();
 

@@ -14,10 +14,18 @@ namespace {
 
 constexpr size_t mib = size_t{1} << 20;
 
+size_t in_glibc() {
+#if __GLIBC_PREREQ(2, 33)
+    const auto counts = mallinfo2();
+#else
+    const auto counts = mallinfo();
+#endif
+    return static_cast<size_t>(counts.uordblks) + static_cast<size_t>(counts.hblkhd);
+}
+
 // glibc counts what it has given out, so a block that is not counted is the pool's.
 template <typename Allocate>
 bool comes_from_pool(Allocate allocate) {
-    const auto in_glibc = [] { return mallinfo2().uordblks + mallinfo2().hblkhd; };
     std::free(allocate());
     std::array<void *, 16> blocks{};
     const size_t before = in_glibc();

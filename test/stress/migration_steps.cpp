@@ -1,4 +1,5 @@
 // Suspending, migrating, saving and loading.
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "test/stress/worker.hpp"
@@ -10,7 +11,7 @@ namespace {
 struct CheckpointPath {
     explicit CheckpointPath(const World &world)
         : text{world.folder + "/cistern_stress_" + std::to_string(getpid()) + "_" +
-               std::to_string(gettid())} {}
+               std::to_string(syscall(SYS_gettid))} {}
     CheckpointPath(const CheckpointPath &) = delete;
     ~CheckpointPath() { unlink(text.c_str()); }
 
