@@ -6,6 +6,10 @@ set(package_build_folder ${PROJECT_BINARY_DIR}/package)
 
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_property(TARGET cistern_cli APPEND PROPERTY INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+# CMake pads a path that it must rewrite with empty entries, which mean the working folder.
+if(bin_to_lib STREQUAL "../lib")
+  set_property(TARGET cistern_cli PROPERTY BUILD_WITH_INSTALL_RPATH ON)
+endif()
 install(TARGETS cistern_cli EXPORT cistern)
 install(DIRECTORY include/cistern TYPE INCLUDE)
 install(TARGETS cistern_headers EXPORT cistern INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})

@@ -43,4 +43,9 @@ for name in "$@"; do
         expect_none "lib$name has static constructors or destructors"
     nm -uA "$static" | matching ' __cxa_atexit$' | expect_none "lib$name has static destructors"
 done
+
+if [[ $LIBDIR == lib ]]; then
+    readelf -dW "$BUILD/bin/cistern" | matching -E 'R(UN)?PATH.*(\[:|::|:\])' |
+        expect_none "the command looks for libraries in the working folder"
+fi
 echo "$checked programs and libraries checked"
