@@ -4,8 +4,10 @@
 set -euo pipefail
 mpirun=$1 build=$2 memory=$3
 
+launcher=()
 if [[ $memory == simulated ]]; then
-    export LD_LIBRARY_PATH=$build/lib/simulated/installed${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+    # For the ranks alone: mpirun puts its own folders first, and those may hold a real driver.
+    launcher=(env "LD_LIBRARY_PATH=$build/lib/simulated/installed${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}")
     memory=cuda
 elif [[ $memory == cuda ]] && ! "$build/bin/cistern" info | grep '^  cuda:0' >/dev/null; then
     echo "no NVIDIA GPU here"
@@ -21,7 +23,7 @@ export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_
 expect() {
     local program output
     for program in all_reduce halo_exchange; do
-        output=$("$mpirun" -n "$1" "$build/bin/mpi_$program" "$memory" "$2")
+        output=$("$mpirun" -n "$1" "${launcher[@]}" "$build/bin/mpi_$program" "$memory" "$2")
         echo "$program, $1 ranks, $2 to a node: $output"
         [[ $output =~ ^the\ same\ as\ MPI_Allreduce\;\ $3\ buffers\ mapped,\ $4\ staged$ ]]
     done
