@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Shared libraries that use the C++ headers do not get in each other's way.
+# Modules that use the C++ headers do not get in each other's way.
 # shellcheck source=test/package/common.sh
 source "$SOURCE/test/package/common.sh"
 cd "$scratch"
@@ -19,19 +19,17 @@ extern "C" [[gnu::visibility("default")]] bool NAME() {
     return pool.stats().live_blocks == 0;
 }
 END
-echo 'extern "C" bool a(), b(); int main() { return a() && b() ? 0 : 1; }' >main.cpp
+echo 'extern "C" bool a(), b(), c(); int main() { return a() && b() && c() ? 0 : 1; }' >main.cpp
 
 # Unoptimised, so that every inline function is a symbol.
-for flag in -fvisibility=hidden -Wl,-Bsymbolic; do
-    for name in a b; do
-        "$CXX" -std=c++17 -shared -fPIC "$flag" -DNAME=$name -I "$SOURCE/include" module.cpp \
-            "$BUILD/lib/libcistern.a" -ldl -pthread -o lib$name.so
-    done
-    "$CXX" main.cpp -L. -la -lb -Wl,-rpath,"$scratch" -o main
-    ./main || fail "with $flag, the static cores are mixed up"
-done
+compile=("$CXX" -std=c++17 -fPIC -I "$SOURCE/include" module.cpp)
+static=(-fvisibility=hidden "$BUILD/lib/libcistern.a" -ldl -pthread)
+"${compile[@]}" -shared -DNAME=c -L"$BUILD/lib" -lcistern -Wl,-rpath,"$BUILD/lib" -o libc_shared.so
+"${compile[@]}" -shared -DNAME=b "${static[@]}" -o libb_static.so
+"${compile[@]}" main.cpp -DNAME=a "${static[@]}" -L. -lb_static -lc_shared -Wl,-rpath,"$scratch" -o main
+./main || fail "the three cores are mixed up"
 
-nm --demangle --dynamic liba.so >symbols
+nm --demangle --dynamic libc_shared.so >symbols
 grep -q 'cistern::Pool::allocate' symbols || fail "found no inline function"
 matching -E 'cistern::.*::(stats|info|shape_of)\(' symbols |
     expect_none "these return a struct that may grow, and another module could replace them"
