@@ -44,7 +44,7 @@ for name in "$@"; do
     nm -uA "$static" | matching ' __cxa_atexit$' | expect_none "lib$name has static destructors"
 done
 
-if [[ $LIBDIR == lib ]]; then
+if ! grep -qiE '^CMAKE_(INSTALL_RPATH:|SKIP_INSTALL_RPATH:.*=(on|yes|true|1))' "$BUILD/CMakeCache.txt"; then
     readelf -dW "$BUILD/bin/cistern" | matching -E 'R(UN)?PATH.*(\[:|::|:\])' |
         expect_none "the command looks for libraries in the working folder"
 fi
