@@ -169,18 +169,23 @@ TEST_F(Report, ReplacesAnOldPageOnlyWithAWholeOne) {
     EXPECT_TRUE(read("t.html").ends_with("</html>\n"));
 }
 
-TEST_F(Report, AddsToAFileThatItIsGivenAsAnOpenDescriptor) {
+TEST_F(Report, WritesWhereADescriptorThatItIsGivenHasGotTo) {
     write("t.csv", log_trace);
-    const int log = open((folder_ / "log").c_str(), O_WRONLY | O_CREAT | O_APPEND, 0600);
+    const int log = open((folder_ / "log").c_str(), O_WRONLY | O_CREAT, 0600);
+    ASSERT_GE(log, 0);
     const std::string descriptor = "/dev/fd/" + std::to_string(log);
     std::filesystem::create_symlink(descriptor, folder_ / "link");
     for (const std::string &output : {descriptor, std::string{"link"}}) {
-        write("log", "earlier\n");
+        EXPECT_EQ(dprintf(log, "before\n"), 7);
         EXPECT_EQ(run({"cistern", "report", "t.csv", "--output", output}).exit_code, 0);
-        EXPECT_TRUE(read("log").starts_with("earlier\n<!doctype html>")) << output;
-        EXPECT_TRUE(read("log").ends_with("</html>\n")) << output;
     }
     close(log);
+    EXPECT_TRUE(read("log").starts_with("before\n<!doctype html>"));
+    EXPECT_TRUE(contains(read("log"), "</html>\nbefore\n<!doctype html>"));
+
+    const Outcome refused = run({"cistern", "report", "t.csv", "--output", "/dev/stdin"}, "kept");
+    EXPECT_TRUE(contains(refused.errors, "/dev/stdin: cannot write"));
+    EXPECT_EQ(read("input"), "kept");
 }
 
 std::string progress_of(bool is_terminal) {

@@ -8,6 +8,7 @@
 #include <random>
 
 #include "src/cli/errors.hpp"
+#include "src/cli/system.hpp"
 #include "src/cli/trace/header.hpp"
 #include "src/cli/trace/text.hpp"
 
@@ -20,20 +21,8 @@ namespace fs = std::filesystem;
     throw Failure(name + ": cannot write: " + cause);
 }
 
-// Such as /dev/stdout or /dev/fd/3. A file behind one belongs to whoever opened it.
-bool names_a_descriptor(fs::path path) {
-    constexpr int max_links = 40;
-    std::error_code error;
-    for (int links = 0; links < max_links; ++links) {
-        if (fs::equivalent(path.parent_path(), "/dev/fd", error)) return true;
-        path = path.parent_path() / fs::read_symlink(path, error);
-        if (error) break;
-    }
-    return false;
-}
-
-void append_to(const fs::path &path, const std::string &text, const std::string &name) {
-    std::ofstream file{path, std::ios::binary | std::ios::app};
+void write_to(const fs::path &path, const std::string &text, const std::string &name) {
+    std::ofstream file{path, std::ios::binary};
     if (file.write(text.data(), static_cast<std::streamsize>(text.size()))) file.close();
     if (!file) refuse(name, std::strerror(errno));
 }
@@ -77,16 +66,20 @@ bool write_whole(const std::string &path, const std::string &text) {
         std::fwrite(text.data(), 1, text.size(), stdout);
         return false;
     }
+    if (const std::optional<int> failure = write_to_named_descriptor(path, text)) {
+        if (*failure != 0) refuse(path, std::strerror(*failure));
+        return false;
+    }
     std::error_code error;
     const fs::file_status old = fs::status(path, error);
-    if (fs::exists(old) && (!fs::is_regular_file(old) || names_a_descriptor(path))) {
-        append_to(path, text, path);
+    if (fs::exists(old) && !fs::is_regular_file(old)) {
+        write_to(path, text, path);
         return false;
     }
     const fs::path target = fs::weakly_canonical(path, error);
     if (error) refuse(path, error.message());
     const Draft draft{target};
-    append_to(draft.path, text, path);
+    write_to(draft.path, text, path);
     if (fs::exists(old)) fs::permissions(draft.path, old.permissions(), error);
     fs::rename(draft.path, target, error);
     if (error) refuse(path, error.message());

@@ -15,6 +15,10 @@ bool is_standard_error_a_terminal() {
     return _isatty(_fileno(stderr)) != 0;
 }
 
+std::optional<int> write_to_named_descriptor(const std::string &, std::string_view) {
+    return std::nullopt;
+}
+
 void turn_off_huge_pages() {}
 
 }  // namespace cistern::cli
