@@ -7,6 +7,6 @@ cistern_add_test(sharing_test LIBRARIES cistern::cistern cistern_test_gpu SOURCE
 
 # It speaks the protocol itself, and so needs the library's insides.
 cistern_add_test(transport_test LIBRARIES cistern::cistern_static SOURCES
-  handle_test.cpp open_blocks_test.cpp transport_test.cpp)
+  handle_test.cpp open_blocks_test.cpp protocol_test.cpp transport_test.cpp)
 add_dependencies(sharing_test sharing_peer)
 add_dependencies(transport_test sharing_peer)
