@@ -1,5 +1,4 @@
-! The procedures for one type of element, at any rank. typed.F90 sets MODULE_NAME, ELEMENT and FAMILY.
-module MODULE_NAME
+! The procedures for one type of element, at any rank. typed.F90 sets ELEMENT and FAMILY.
     use, intrinsic :: iso_c_binding, only: c_bool, c_loc
     use, intrinsic :: iso_fortran_env, only: real32, real64
     use cistern_arrays
@@ -338,7 +337,5 @@ contains
         call report(c_array_fill(array%handle, c_loc(element), handle_of(stream)), stat, errmsg)
     end subroutine fill_array
 
-end module MODULE_NAME
-#undef MODULE_NAME
 #undef ELEMENT
 #undef FAMILY
