@@ -5,8 +5,8 @@ if(CISTERN_CUDA_KERNELS)
   add_executable(cccl_test cccl_test.cu)
   set_target_properties(cccl_test PROPERTIES
     CUDA_STANDARD 17 RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-  target_link_libraries(cccl_test PRIVATE cistern::cistern GTest::gtest_main)
-  add_test(NAME cccl_test COMMAND cccl_test)
+  target_link_libraries(cccl_test PRIVATE cistern::cistern cistern_test_main)
+  cistern_add_cases(cccl_test cccl_test)
 endif()
 
 if(TARGET cistern::fortran)

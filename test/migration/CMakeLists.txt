@@ -5,5 +5,3 @@ cistern_add_test(migration_test LIBRARIES cistern::cistern cistern_test_gpu ${CM
   ${PROJECT_SOURCE_DIR}/src/migration/checksum.cpp)
 target_compile_definitions(migration_test PRIVATE STORED_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/stored")
 add_dependencies(migration_test sharing_peer)
-# The longest starts first.
-set_tests_properties(migration_test PROPERTIES COST 100)

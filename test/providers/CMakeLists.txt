@@ -3,7 +3,8 @@ set(with_static cistern::cistern_static cistern::cuda_static cistern_test_gpu ${
 
 cistern_add_test(gpu_provider_test LIBRARIES ${with_static}
   SOURCES observer_test.cpp ops_test.cpp)
-cistern_add_test(gpu_pool_test LIBRARIES ${with_plugin}
+# Some of its tests compare the device's free memory before and after.
+cistern_add_test(gpu_pool_test SERIAL LIBRARIES ${with_plugin}
   SOURCES exit_test.cpp generation_test.cpp guest_test.cpp hardware_test.cpp setup_test.cpp)
 cistern_add_test(every_vendor_test LIBRARIES ${with_plugin} SOURCES
   vendors/classify_test.cpp vendors/fallback_test.cpp vendors/fault_test.cpp vendors/hint_test.cpp
@@ -15,8 +16,6 @@ cistern_add_test(simulation_test LIBRARIES ${with_plugin} SOURCES simulation_tes
 foreach(test every_vendor_test gpu_provider_test gpu_pool_test gpu_search_test simulation_test)
   add_dependencies(${test} cistern_cuda simulated_libcuda partial_cuda stub_cuda)
 endforeach()
-# Some of its tests compare the device's free memory before and after.
-set_tests_properties(gpu_pool_test PROPERTIES RUN_SERIAL ON)
 
 cistern_add_test(host_test LIBRARIES cistern::cistern SOURCES host_test.cpp)
 
