@@ -56,6 +56,19 @@ install_missing() {
         apt-get install -y -qq --no-install-recommends "${packages[@]}"
 }
 
+# from_conda_forge FOLDER PACKAGE...: installs the packages in the folder, unless that is done.
+from_conda_forge() {
+    local tool
+    [[ -d $1/conda-meta ]] && return
+    for tool in micromamba mamba conda; do
+        is_present $tool || continue
+        $tool create --quiet --yes --prefix "$1" --override-channels --channel conda-forge "${@:2}"
+        return
+    done
+    echo "$0: install micromamba, which fetches ${*:2}" >&2
+    return 1
+}
+
 install_build_tools() {
     install_missing "${CXX:-c++}=g++" cmake=cmake make=make
 }
