@@ -32,7 +32,9 @@ function(cistern_configure_target target)
     ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
+  # The ABI's structs grow at the end, and a field that is left out means zero.
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wconversion
+    -Wno-missing-field-initializers
     $<$<BOOL:${CISTERN_WARNINGS_AS_ERRORS}>:-Werror>)
   if(CMAKE_UNITY_BUILD)
     # GCC takes each source for a header there, and Clang warns of names that only meet there.

@@ -52,8 +52,9 @@ CISTERN_API cistern_status cistern_pool_reset(cistern_pool *pool);
  * also unmaps the pool's imports that are cached and not open. */
 CISTERN_API cistern_status cistern_pool_trim(cistern_pool *pool, size_t keep_bytes);
 
-/* Lets kernels on another device of the pool's provider use the pool's blocks, those already live
- * too. CISTERN_UNSUPPORTED if that device has no direct path to them. Copies never need it. */
+/* Lets kernels on another device of the pool's provider use the pool's blocks and imports, those
+ * already live too. CISTERN_UNSUPPORTED if that device has no direct path to them. Copies never
+ * need it. */
 CISTERN_API cistern_status cistern_pool_allow_peer(cistern_pool *pool, int32_t device);
 
 /* Exact while no other thread is using the pool. */

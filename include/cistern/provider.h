@@ -59,7 +59,8 @@ typedef struct cistern_provider_info {
     size_t granularity_bytes; /* the unit in which memory really comes and goes; a power of two */
     size_t alignment_bytes;   /* what every allocation from it is aligned to; a power of two */
     uint64_t flags;
-    const char *pci_address; /* as "0000:3b:00.0"; empty if it is unknown, or there is none */
+    const char *pci_address;      /* as "0000:3b:00.0"; empty if it is unknown, or there is none */
+    size_t block_alignment_bytes; /* the least that a pool gives a block; a power of two */
 } cistern_provider_info;
 
 /* In flags: a forked child shares the memory with its parent, instead of getting a copy. */
@@ -74,6 +75,11 @@ typedef struct cistern_provider_info {
 #define CISTERN_PROVIDER_SHAREABLE UINT64_C(16)
 /* It can wait for all work in a context without spoiling a capture there. */
 #define CISTERN_PROVIDER_GENTLE_FENCE UINT64_C(32)
+/* Other devices reach its plain allocations alone, and not its pages. */
+#define CISTERN_PROVIDER_PRIVATE_PAGES UINT64_C(64)
+/* Work on any part of a managed allocation takes all of it from the host, so two blocks must not
+ * share one. */
+#define CISTERN_PROVIDER_MIGRATES_WHOLE UINT64_C(128)
 
 /* What a provider may offer beyond plain allocation. */
 typedef enum cistern_feature {

@@ -46,8 +46,8 @@ cistern_status Backing::grow_by(size_t bytes, const Request &request, Lane &lane
 
 cistern_status Backing::spill(const Request &request, Span *&span) {
     Place place{spill_.bins.find(request.size + request.alignment - unit_bytes)};
-    if (place.first != nullptr) {
-        place.start = kit::align_up(place.first->base, request.alignment);
+    if (place.first != nullptr && request.fits(*place.first, *place.first)) {
+        place.start = request.start_from(place.first->base);
     } else if (const cistern_status status = add_segment(request, spill_, false, place);
                status != CISTERN_OK) {
         CISTERN_TRY(status == CISTERN_OUT_OF_MEMORY ? add_segment(request, spill_, true, place)
@@ -81,7 +81,8 @@ Backing::Plan Backing::cheapest_plan(const Request &request, const Taker &taker)
     vacant_.bins.visit_largest_first([&](Span *vacant) {
         Span *first = vacant;
         while (taker.can_take(first->before)) first = first->before;
-        const uintptr_t start = kit::align_up(first->base, request.alignment);
+        if (!request.fits(first->base, first->range->base + first->range->size)) return true;
+        const uintptr_t start = request.start_from(first->base);
         const uintptr_t end = start + request.size;
         size_t missing = 0;
         for (const Span *span = first; span != nullptr; span = span->after) {
@@ -188,9 +189,15 @@ cistern_status Backing::add_segment(const Request &request, Lane &lane, bool exa
     constexpr size_t largest_step_bytes = size_t{64} << 20;
     const size_t given = environment_.info.alignment_bytes;
     size_t size = request.size + (request.alignment > given ? request.alignment - given : 0);
-    // Segments grow with the pool, so that there are few, and little of them is spare.
-    if (!exact) size = std::max(size, std::min(environment_.held_bytes() / 16, largest_step_bytes));
-    size = kit::align_up(size, exact ? environment_.granule_bytes : environment_.step_bytes);
+    if (request.is_alone) {
+        size = kit::align_up(size, given);
+    } else if (exact) {
+        size = kit::align_up(size, environment_.granule_bytes);
+    } else {
+        // Segments grow with the pool, so that there are few, and little of them is spare.
+        size = std::max(size, std::min(environment_.held_bytes() / 16, largest_step_bytes));
+        size = kit::align_up(size, environment_.step_bytes);
+    }
 
     const bool spills = &lane == &spill_;
     const Range::Kind kind = spills ? Range::Kind::spill : Range::Kind::segment;
@@ -203,7 +210,7 @@ cistern_status Backing::add_segment(const Request &request, Lane &lane, bool exa
         return status;
     }
     spans_.release(span, SpanState::free, lane, 0);
-    place = {span, kit::align_up(span->base, request.alignment)};
+    place = {span, request.start_from(span->base)};
     return CISTERN_OK;
 }
 

@@ -109,6 +109,8 @@ cistern_status Backing::release_orphan() {
 }
 
 cistern_status Backing::free_segments(Lane &lane, size_t keep_bytes, kit::Lock &heap_lock) {
+    // The fallback's blocks may each have a segment of their own.
+    const size_t least_bytes = &lane == &spill_ ? 0 : environment_.granule_bytes / 2;
     const auto free_idle = [&] {
         while (environment_.held_bytes() > keep_bytes) {
             Range *idle = nullptr;
@@ -116,7 +118,7 @@ cistern_status Backing::free_segments(Lane &lane, size_t keep_bytes, kit::Lock &
                 if (span->range->is_segment() && span->before == nullptr &&
                     span->after == nullptr && !environment_.is_pinned(span->base, span->size))
                     idle = span->range;
-                return idle == nullptr && span->size >= environment_.granule_bytes / 2;
+                return idle == nullptr && span->size >= least_bytes;
             });
             if (idle == nullptr) break;
             CISTERN_TRY(remove_segment(idle, heap_lock));

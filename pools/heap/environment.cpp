@@ -13,6 +13,8 @@ constexpr size_t kibibyte = 1024;
 constexpr size_t mebibyte = kibibyte * kibibyte;
 constexpr size_t gibibyte = kibibyte * mebibyte;
 
+constexpr size_t lone_granule_bytes = 4 * kibibyte;
+
 using pools::share_of;
 
 }  // namespace
@@ -38,14 +40,19 @@ Environment::Environment(const cistern_pool_args &args)
         info.total_bytes != 0 && info.kind != CISTERN_MEMORY_MANAGED && args.has_fallback == 0;
     largest_block_bytes =
         std::min({limit_bytes, is_bounded ? info.total_bytes : SIZE_MAX, span_size_bound / 4});
-    largest_slot_bytes = share_of(largest_block_bytes, 128, kibibyte,
-                                  services.option_number(args.options, "slab_limit"));
+    spacing_bytes = std::max(info.block_alignment_bytes, unit_bytes);
+    has_lone_blocks =
+        info.kind == CISTERN_MEMORY_MANAGED && (info.flags & CISTERN_PROVIDER_MIGRATES_WHOLE) != 0;
+    largest_slot_bytes = share_of(
+        largest_block_bytes, 128, kibibyte,
+        has_lone_blocks ? lone_granule_bytes : services.option_number(args.options, "slab_limit"));
     cell_shift = static_cast<unsigned>(std::countr_zero(largest_slot_bytes));
     largest_cache_bytes =
         share_of(std::min(limit_bytes, idle_limit_bytes), 16, unit_bytes, 256 * mebibyte);
     cache_bytes = std::min(largest_cache_bytes, 4 * mebibyte);
 
-    granule_bytes = std::max({info.granularity_bytes, info.alignment_bytes, unit_bytes});
+    granule_bytes = std::max({has_lone_blocks ? cell_bytes() : info.granularity_bytes,
+                              info.alignment_bytes, unit_bytes});
     step_bytes = share_of(largest_block_bytes, 64, granule_bytes, 2 * mebibyte);
     // Holes take addresses and no memory. The cap leaves room for hundreds of pools in a process.
     reservation_bytes = kit::align_up(

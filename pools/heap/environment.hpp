@@ -32,6 +32,8 @@ struct Environment {
     // one starts in each cell of the address range.
     unsigned cell_shift;
     size_t largest_slot_bytes;
+    size_t spacing_bytes;  // a large block's size is a multiple of this, so the next one is aligned
+    bool has_lone_blocks;  // each block has a segment to itself
     bool checks_streams;
     size_t cache_bytes;  // what one thread may keep to itself at first
     size_t largest_cache_bytes;

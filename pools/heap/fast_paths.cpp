@@ -28,14 +28,17 @@ inline cistern_status Heap::alloc_for(Caller caller, size_t size, size_t alignme
             thread->leave();
             if (is_done) return CISTERN_OK;
         }
-    } else if (alignment <= unit_bytes && size <= environment_.largest_block_bytes) [[likely]] {
-        const size_t span_bytes = kit::align_up(size, unit_bytes);
+    } else if (alignment <= environment_.spacing_bytes &&
+               size <= environment_.largest_block_bytes && !environment_.has_lone_blocks)
+        [[likely]] {
+        const size_t span_bytes = kit::align_up(size, environment_.spacing_bytes);
         const std::lock_guard lock{lock_};
         if (!caller.has_stream) caches_.evict_for(*thread, span_bytes);
         const LaneCache *cache = ready_cache(*thread, caller.has_stream, caller.key, caller.stream);
         Span *fit = cache == nullptr ? nullptr : cache->lane->bins.find(span_bytes);
-        if (fit != nullptr && !is_part_of_hole(*fit) && spans_.prepare() == CISTERN_OK) [[likely]] {
-            *ptr = large_.hand_out(spans_.carve_front(fit, span_bytes));
+        if (fit != nullptr && (fit->base & (alignment - 1)) == 0 && !is_part_of_hole(*fit) &&
+            spans_.prepare() == CISTERN_OK) [[likely]] {
+            *ptr = large_.hand_out(spans_.carve_front(fit, span_bytes), alignment);
             return CISTERN_OK;
         }
     }
@@ -78,6 +81,8 @@ inline cistern_status Heap::free_for(Caller caller, const cistern_range *range, 
 
 [[gnu::flatten]] cistern_status Heap::alloc(void *thread, size_t size, size_t alignment,
                                             void **ptr) {
+    // The core has not tried this if it checks the pool's allocations.
+    if (thread != nullptr && alloc_large_cached(thread, size, alignment, *ptr)) return CISTERN_OK;
     return alloc_for({static_cast<ThreadCache *>(thread)}, size, alignment, ptr);
 }
 

@@ -19,7 +19,7 @@ namespace cistern::heap {
 cistern_status Heap::try_alloc(const Caller &caller, size_t size, size_t alignment, void **ptr) {
     const size_t cell_bytes = environment_.cell_bytes();
     if (const size_t rounded = kit::align_up(size, alignment);
-        rounded <= cell_bytes && caller.lane->reuses_memory) {
+        rounded <= cell_bytes && caller.lane->reuses_memory && !environment_.has_lone_blocks) {
         // Where there is no room for a whole slab, there may be for one cell.
         const cistern_status status = alloc_small(caller, class_of(rounded), ptr);
         if (status != CISTERN_OUT_OF_MEMORY) return status;
@@ -31,17 +31,21 @@ cistern_status Heap::try_alloc(const Caller &caller, size_t size, size_t alignme
 }
 
 Request Heap::block_request(size_t size, size_t alignment) const {
-    return {std::max(kit::align_up(size, unit_bytes), environment_.cell_bytes()),
-            std::max(alignment, unit_bytes)};
+    return {.size = std::max(kit::align_up(size, environment_.spacing_bytes),
+                             environment_.cell_bytes()),
+            .alignment = std::max(alignment, unit_bytes),
+            .is_alone = environment_.has_lone_blocks};
 }
 
 cistern_status Heap::alloc_spilled(const Caller &caller, size_t size, size_t alignment,
                                    void **ptr) {
     Span *span = nullptr;
-    cistern_status status = backing_.spill(block_request(size, alignment), span);
+    Request request = block_request(size, alignment);
+    request.is_alone = (environment_.info.flags & CISTERN_PROVIDER_MIGRATES_WHOLE) != 0;
+    cistern_status status = backing_.spill(request, span);
     if (status == CISTERN_OUT_OF_MEMORY) {
         CISTERN_TRY(backing_.free_segments(backing_.spill_lane(), 0, lock_));
-        status = backing_.spill(block_request(size, alignment), span);
+        status = backing_.spill(request, span);
     }
     if (status != CISTERN_OK) return status == CISTERN_UNSUPPORTED ? CISTERN_OUT_OF_MEMORY : status;
     keep_for_graph(*span, *caller.lane);
@@ -74,16 +78,15 @@ cistern_status Heap::alloc_small(const Caller &caller, SizeClass size_class, voi
 cistern_status Heap::take_span(const Caller &caller, const Request &request, Span *&span) {
     const FreeBins &bins = caller.lane->bins;
     Span *fit = bins.find(request.size);
-    if (fit != nullptr && kit::align_up(fit->base, request.alignment) + request.size > fit->end()) {
+    if (fit != nullptr && !request.fits(*fit, *fit))
         fit = bins.find(request.size + request.alignment - unit_bytes);
-    }
-    if (fit == nullptr) {
+    if (fit == nullptr || !request.fits(*fit, *fit)) {
         CISTERN_TRY(supply(caller, request, span));
     } else if (is_part_of_hole(*fit) && caller.lane->capture == nullptr) {
         CISTERN_TRY(take(spans_, best_hole_from(fit, request), request.size, caller.taker(), span));
     } else {
         CISTERN_TRY(spans_.prepare());
-        span = spans_.carve({fit, kit::align_up(fit->base, request.alignment)}, request.size);
+        span = spans_.carve({fit, request.start_from(fit->base)}, request.size);
     }
     keep_for_graph(*span, *caller.lane);
     return CISTERN_OK;
@@ -132,7 +135,10 @@ cistern_status Heap::free_block(const Caller &caller, const Block &block) {
 }
 
 cistern_status Heap::park(const Caller &caller, const Block &block) {
-    if (parking_.is_collect_due()) CISTERN_TRY(collect(Timeline::Wanted::tags_only));
+    // A block can still be freed after a reset of the device, when no stream can be asked.
+    const cistern_status collected =
+        parking_.is_collect_due() ? collect(Timeline::Wanted::tags_only) : CISTERN_OK;
+    if (collected != CISTERN_UNAVAILABLE) CISTERN_TRY(collected);
     return parking_.free(block, caller.taker());
 }
 

@@ -79,6 +79,25 @@ struct Request {
     size_t size;
     size_t alignment;
     bool is_for_slab = false;
+    bool is_alone = false;  // nothing else may be in its segment
+
+    // Whether it has room in [begin, end). Memory may lie just under 2^64, so it adds to no
+    // address.
+    [[nodiscard]] bool fits(uintptr_t begin, uintptr_t end) const {
+        return lead_from(begin) + size <= end - begin;
+    }
+
+    // Whether it can have the spans from first to last.
+    [[nodiscard]] bool fits(const Span &first, const Span &last) const {
+        if (!fits(first.base, last.end())) return false;
+        return !is_alone || (first.before == nullptr && last.after == nullptr &&
+                             last.end() - first.base <= size + size / 4 + alignment);
+    }
+
+    // Only where it fits.
+    [[nodiscard]] uintptr_t start_from(uintptr_t begin) const { return begin + lead_from(begin); }
+
+    [[nodiscard]] size_t lead_from(uintptr_t begin) const { return (0 - begin) & (alignment - 1); }
 };
 
 // Who wants memory.

@@ -138,13 +138,15 @@ cistern_status Heap::take_at(uintptr_t base, const Request &request, Records lat
         uintptr_t end = base + request.size;
         for (const cistern_block_record *block : later) {
             const uintptr_t start = address_of(*block) - block->slab_offset;
-            if (start > end + near_bytes) break;
+            if (start > end && start - end > near_bytes) break;
             end = std::max(
                 end, start + std::max({block->size, block->slab_size, environment_.cell_bytes()}));
         }
         const uintptr_t start = kit::align_down(base, environment_.step_bytes);
-        CISTERN_TRY(
-            backing_.reserve_at(start, kit::align_up(end, environment_.step_bytes) - start));
+        const size_t size = kit::align_up(end - start, environment_.step_bytes);
+        if (size > UINTPTR_MAX - start)
+            return environment_.services.fail(CISTERN_BUSY, "the last page cannot be reserved");
+        CISTERN_TRY(backing_.reserve_at(start, size));
         range = backing_.ranges().first();
     }
     const Taker taker{lanes_.host(), nullptr, false};
@@ -157,7 +159,7 @@ cistern_status Heap::take_at(uintptr_t base, const Request &request, Records lat
                                               "the pool has another use for the addresses at %p",
                                               reinterpret_cast<void *>(base));
         }
-        if (part->end() >= base + request.size) break;
+        if (request.fits(base, part->end())) break;
     }
     CISTERN_TRY(backing_.grow(request, taker.lane, true, 0, plan));
     return take(spans_, plan.place, request.size, taker, span);

@@ -16,9 +16,8 @@ Place best_hole_from(Span *fit, const Request &request) {
             while (is_one_hole(*first, first->before)) first = first->before;
             while (is_one_hole(*last, last->after)) last = last->after;
         }
-        const uintptr_t start = kit::align_up(first->base, request.alignment);
-        if (start + request.size <= last->end() && last->end() - first->base < best_bytes) {
-            best = place_at(first, start);
+        if (request.fits(*first, *last) && last->end() - first->base < best_bytes) {
+            best = place_at(first, request.start_from(first->base));
             best_bytes = last->end() - first->base;
         }
         fit = fit->lane->bins.find(fit->size + unit_bytes);
@@ -36,15 +35,14 @@ Place Search::best_run(const Lanes &lanes, const Request &request, const Taker &
     const auto try_run_around = [&](Span *first) {
         if (!taker.can_take(first) || first->search == search) return;
         while (taker.can_take(first->before)) first = first->before;
-        uintptr_t end = 0;
+        const Span *last = first;
         for (Span *span = first; taker.can_take(span); span = span->after) {
             span->search = search;
-            end = span->end();
+            last = span;
         }
-        const uintptr_t start = kit::align_up(first->base, request.alignment);
-        if (start + request.size > end || end - first->base >= best_bytes) return;
-        best = place_at(first, start);
-        best_bytes = end - first->base;
+        if (!request.fits(*first, *last) || last->end() - first->base >= best_bytes) return;
+        best = place_at(first, request.start_from(first->base));
+        best_bytes = last->end() - first->base;
     };
 
     for (const Lane *lane : lanes.all()) {
@@ -53,7 +51,7 @@ Place Search::best_run(const Lanes &lanes, const Request &request, const Taker &
         size_t tried = 0;
         lane->bins.visit_largest_first([&](Span *span) {
             try_run_around(span);
-            return thorough || ++tried < spans_tried_per_lane;
+            return thorough || request.is_alone || ++tried < spans_tried_per_lane;
         });
     }
     return best;

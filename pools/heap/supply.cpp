@@ -109,8 +109,11 @@ cistern_status Heap::adopt_slab(const Caller &caller, SizeClass size_class) {
 }
 
 cistern_status Heap::wait_and_retry(Caller &caller, size_t size, size_t alignment, void **ptr) {
+    // A try that began with work pending may have seen it end only after its own search.
+    bool is_conclusive = environment_.streams == nullptr;
     const auto retry = [&] {
         CISTERN_TRY(find_lane(caller));
+        is_conclusive = lanes_.has_all_passed();
         return try_alloc(caller, size, alignment, ptr);
     };
     // Each try may find more of the pending work done, and so leave more segments idle.
@@ -124,6 +127,10 @@ cistern_status Heap::wait_and_retry(Caller &caller, size_t size, size_t alignmen
             status = retry();
         }
         return status;
+    };
+    const auto retry_in_full = [&] {
+        const cistern_status status = retry();
+        return status == CISTERN_OUT_OF_MEMORY ? retry_with_fewer_segments() : status;
     };
     // Only a capture that is known to be running is worth more than this request. What a stream
     // owes that may be in one is most likely the graph's anyway.
@@ -140,9 +147,9 @@ cistern_status Heap::wait_and_retry(Caller &caller, size_t size, size_t alignmen
             if (lane->timeline.has_all_passed() || lane->capture != nullptr) continue;
             const cistern_status waited = lane->timeline.wait(lock_, may_fence(*lane));
             if (waited != CISTERN_UNSUPPORTED) CISTERN_TRY(waited);
-            status = retry();
-            if (status == CISTERN_OUT_OF_MEMORY) status = retry_with_fewer_segments();
+            status = retry_in_full();
         }
+        if (status == CISTERN_OUT_OF_MEMORY && !is_conclusive) status = retry_in_full();
     }
     return status;
 }

@@ -208,6 +208,8 @@ cistern_status Timeline::wait(kit::Lock &heap_lock, bool may_fence_context) {
 cistern_status Timeline::finish(kit::Lock &heap_lock) {
     tag_of_frees();
     const cistern_status status = wait(heap_lock, true);
+    // A reset of the device has ended all its work.
+    if (status == CISTERN_UNAVAILABLE) return CISTERN_OK;
     if (status != CISTERN_UNSUPPORTED || kind_ != Kind::lazy) return status;
     // A capture keeps it from the stream, and only a gentle fence gets around that.
     if (environment_.held_bytes() == 0) return CISTERN_OK;

@@ -57,7 +57,7 @@ void *Segments::lend_from(Segment &segment, size_t size, size_t alignment) const
     for (;;) {
         const uintptr_t start = kit::align_up(segment.base + page * page_bytes_, alignment);
         page = (start - segment.base) / page_bytes_;
-        if (page + count > end) return nullptr;
+        if (page > end || count > end - page) return nullptr;
         const size_t obstacle = next_page(segment.lent, page, page + count, true);
         if (obstacle == page + count) {
             flip_pages(segment.lent, page, count);

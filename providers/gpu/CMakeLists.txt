@@ -1,14 +1,15 @@
 # What all vendors share goes into each one's library, so that a plugin is a single file.
 cistern_add_objects(cistern_gpu
-  captures.cpp library.cpp ops.cpp process.cpp provider.cpp reach.cpp report.cpp sharing.cpp
-  streams.cpp transfers.cpp unified.cpp virtual_memory.cpp ${cistern_system}/system.cpp)
+  captures.cpp context.cpp library.cpp ops.cpp peers.cpp process.cpp provider.cpp reach.cpp
+  report.cpp sharing.cpp streams.cpp transfers.cpp unified.cpp virtual_memory.cpp
+  ${cistern_system}/system.cpp)
 cistern_compile_alone(cistern_gpu provider.cpp)
 
 function(cistern_add_vendor name)
   cistern_add_plugin(${name} ${ARGN} $<TARGET_OBJECTS:cistern_gpu>)
 endfunction()
 
-cistern_add_vendor(cuda cuda/driver.cpp)
+cistern_add_vendor(cuda cuda/driver.cpp cuda/neighbours.cpp)
 cistern_add_vendor(hip hip/driver.cpp)
 cistern_add_objects(cistern_level_zero_objects
   level_zero/devices.cpp level_zero/external_memory.cpp level_zero/lists.cpp level_zero/memory.cpp

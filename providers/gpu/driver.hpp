@@ -23,6 +23,7 @@ struct DeviceFacts {
     bool managed_memory = false;
     bool concurrent_managed_access = false;  // prefetch and advice need it
     bool managed_migrates = false;
+    bool migrates_whole = false;  // see CISTERN_PROVIDER_MIGRATES_WHOLE
     bool virtual_memory = false;
     const char *no_virtual_memory = nullptr;  // why, if it is not for lack of it
     bool shares_pages = false;
@@ -93,6 +94,14 @@ public:
     [[nodiscard]] virtual const char *obstacle_to(cistern_feature /*feature*/) const noexcept {
         return nullptr;
     }
+    // Why a pool that is left the choice should not map pages; else null. They may leave the device
+    // if they can be exported, or the process has another device.
+    [[nodiscard]] virtual const char *why_plain(const cistern_services & /*services*/,
+                                                bool /*may_leave_device*/) const noexcept {
+        return nullptr;
+    }
+    // Why pages that a graph has used must stay the same ones; else null.
+    [[nodiscard]] virtual const char *why_graphs_keep_pages() const noexcept { return nullptr; }
     // Lets go of what the driver object made for itself, before the context goes. It may be tried
     // twice, and may follow a failure to open.
     virtual Result close() noexcept { return {}; }
@@ -105,6 +114,11 @@ public:
 
     virtual Result retain_context(void *&context) noexcept = 0;
     virtual Result release_context() noexcept = 0;
+    // A number that a reset of the device changes for good; Outcome::reset will do too. It is the
+    // same for ever if the driver cannot tell. It needs no current context, harms no capture, and
+    // must be quick: see cistern_provider_ops::check_reset. The context is one that was retained,
+    // or that of a stream.
+    virtual Result context_id(void * /*context*/, uint64_t & /*id*/) noexcept { return {}; }
     virtual Result current_context(void *&context) noexcept = 0;
     virtual Result enter_context(void *context) noexcept = 0;
     virtual Result leave_context(void *previous) noexcept = 0;
@@ -232,7 +246,10 @@ struct Vendor {
     std::span<const cistern_option> options = gpu::options;  // see with_common_options
     bool has_device_handles = false;  // and sub-devices; a context then names no device
     bool has_default_streams = true;
-    uint64_t stream_flags = 0;  // of every stream but the legacy one
+    uint64_t stream_flags = 0;        // of every stream but the legacy one
+    size_t device_spacing_bytes = 0;  // between blocks of device memory, if more than the usual
+    bool has_resets = true;
+    bool has_private_pages = false;  // see CISTERN_PROVIDER_PRIVATE_PAGES
 };
 
 }  // namespace cistern::gpu

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <array>
+#include <cstdio>
+#include <cstring>
 #include <span>
 #include <type_traits>
 
@@ -39,13 +41,29 @@ struct Entry {
 
 using Table = std::span<Entry *const>;
 
+inline bool is_missing(const Entry &entry, Need need) noexcept {
+    return entry.need == need && !entry.is_present() &&
+           (entry.substitute == nullptr || !entry.substitute->is_present());
+}
+
 // The name of a function that is missing for this need, or null.
 inline const char *first_missing(Table table, Need need) noexcept {
     for (const Entry *entry : table) {
-        if (entry->need != need || entry->is_present()) continue;
-        if (entry->substitute == nullptr || !entry->substitute->is_present()) return entry->name;
+        if (is_missing(*entry, need)) return entry->name;
     }
     return nullptr;
+}
+
+// The names of all that are, between commas.
+inline std::array<char, 512> all_missing(Table table, Need need) noexcept {
+    std::array<char, 512> names{};
+    for (const Entry *entry : table) {
+        if (!is_missing(*entry, need)) continue;
+        const size_t used = std::strlen(names.data());
+        (void)std::snprintf(names.data() + used, names.size() - used, "%s%s", used == 0 ? "" : ", ",
+                            entry->name);
+    }
+    return names;
 }
 
 // Translate turns the vendor's status into an Outcome. A missing function is unsupported.

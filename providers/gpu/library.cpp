@@ -22,10 +22,10 @@ cistern_status inject(const cistern_provider_args &args, Table table) noexcept {
             if (std::strcmp(entry->name, symbol.name) == 0) entry->address = symbol.address;
         }
     }
-    if (const char *missing = first_missing(table, Need::always)) {
+    if (first_missing(table, Need::always) != nullptr) {
         return args.services->fail(CISTERN_INVALID_ARGUMENT,
-                                   "the injected table lacks %s; add it under exactly that name",
-                                   missing);
+                                   "the injected table lacks %s; add each under exactly that name",
+                                   all_missing(table, Need::always).data());
     }
     // The handles are never closed, so the functions outlive the caller's own handle.
     for (const Entry *entry : table) {

@@ -21,6 +21,10 @@ public:
 
     [[nodiscard]] cistern_driver_route route() const noexcept { return route_; }
     [[nodiscard]] const char *path() const noexcept { return path_.data(); }
+    // For messages.
+    [[nodiscard]] const char *title() const noexcept {
+        return route_ == CISTERN_ROUTE_INJECTED ? "the injected table" : path();
+    }
 
 private:
     struct Closer {

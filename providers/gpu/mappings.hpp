@@ -39,8 +39,10 @@ public:
     static constexpr size_t most_devices = 256;
 
     kit::Lock lock;
-    std::bitset<most_devices> peers;          // get access to each new mapping
-    std::bitset<most_devices> enabled_peers;  // have been through Driver::enable_peer
+    std::bitset<most_devices> peers;           // get access to each new mapping
+    std::bitset<most_devices> possible_peers;  // get it too, if the driver will
+    bool has_possible_peers = false;           // they have been looked for
+    std::bitset<most_devices> enabled_peers;   // have been through Driver::enable_peer
 
 private:
     Mapping *&bucket_of(const void *address) noexcept {

@@ -68,6 +68,10 @@ cistern_status get_group(void *provider, cistern_feature feature, const void **o
     return CISTERN_OK;
 }
 
+cistern_status check_reset(void *provider) noexcept {
+    return Provider::from(provider).run({orders_work, "use the pool"}, [] { return Result{}; });
+}
+
 cistern_status available(void *provider, size_t *available_bytes) noexcept {
     Provider &self = Provider::from(provider);
     if (self.draws_on_host()) {

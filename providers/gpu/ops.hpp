@@ -29,6 +29,9 @@ cistern_status alloc(void *provider, size_t size, void **ptr) noexcept;
 cistern_status free(void *provider, void *ptr, size_t size) noexcept;
 cistern_status get_group(void *provider, cistern_feature feature, const void **ops) noexcept;
 cistern_status available(void *provider, size_t *available_bytes) noexcept;
+cistern_status check_reset(void *provider) noexcept;
+const char *why_plain(void *provider) noexcept;
+cistern_status check_suspend(void *provider) noexcept;
 
 template <const Vendor &Chosen>
 inline constexpr cistern_provider_ops provider_ops{
@@ -43,6 +46,9 @@ inline constexpr cistern_provider_ops provider_ops{
     .free = free,
     .get_group = get_group,
     .available = available,
+    .why_plain = why_plain,
+    .check_suspend = check_suspend,
+    .check_reset = Chosen.has_resets ? check_reset : nullptr,
 };
 
 }  // namespace cistern::gpu

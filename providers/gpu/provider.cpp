@@ -1,4 +1,4 @@
-// Opening a provider, what it can do, and its context.
+// Opening a provider, and what it can do.
 #include "providers/gpu/provider.hpp"
 
 #include "providers/gpu/options.hpp"
@@ -92,16 +92,20 @@ cistern_status Provider::choose_device(const cistern_provider_args &args) noexce
             vendor_.title, device_count_, device_count_ == 1 ? "" : "s");
     }
     device_ = args.device < 0 ? 0 : args.device;
-    context_ = args.setup->context;
-    context_borrowed_ = context_ != nullptr;
+    void *given = args.setup->context;
+    context_borrowed_ = given != nullptr;
     if (vendor_.has_device_handles) {
+        context_ = given;
         return run({needs_driver, "open the device"},
                    [&] { return driver_.take_handles(args, device_); });
     }
-    if (!context_borrowed_) return CISTERN_OK;
+    if (!context_borrowed_) return args.device < 0 ? follow_current_device() : CISTERN_OK;
 
     const cistern_status status = run({needs_driver, "use the given context"}, [&] {
-        Result result = in_own_context([&] { return driver_.current_device(device_); });
+        Result result = in_context(given, [&] {
+            return driver_.current_device(device_).then([&] { return remember_id_of(given); });
+        });
+        if (result) context_ = given;
         if (result.outcome == Outcome::no_context) result.outcome = Outcome::invalid;
         return result;
     });
@@ -111,12 +115,18 @@ cistern_status Provider::choose_device(const cistern_provider_args &args) noexce
                           device_, args.device);
 }
 
+cistern_status Provider::follow_current_device() noexcept {
+    return run({needs_driver, "find the current device"}, [&] {
+        void *current = nullptr;
+        return driver_.current_context(current).then(
+            [&] { return current == nullptr ? Result{} : driver_.current_device(device_); });
+    });
+}
+
 cistern_status Provider::require(Need need, const char *what) const noexcept {
-    const char *missing = first_missing(driver_.table(), need);
-    if (missing == nullptr) return CISTERN_OK;
-    const bool injected = library_.route() == CISTERN_ROUTE_INJECTED;
-    return services_.fail(CISTERN_UNSUPPORTED, "no %s: %s lacks %s", what,
-                          injected ? "the injected table" : library_.path(), missing);
+    if (first_missing(driver_.table(), need) == nullptr) return CISTERN_OK;
+    return services_.fail(CISTERN_UNSUPPORTED, "no %s: %s lacks %s", what, library_.title(),
+                          all_missing(driver_.table(), need).data());
 }
 
 cistern_status Provider::choose_kind(const cistern_provider_args &args) noexcept {
@@ -138,6 +148,7 @@ cistern_status Provider::choose_shareable_kind() noexcept {
             kind_ == CISTERN_MEMORY_PINNED ? "pinned" : "managed");
     }
     driver_.make_shareable();
+    is_shareable_ = true;
     return CISTERN_OK;
 }
 
@@ -224,35 +235,13 @@ void Provider::describe(cistern_provider_info &info) const noexcept {
     if (draws_on_host()) services_.host_capacity(&info.total_bytes, &available_bytes);
     info.granularity_bytes = on_host ? system::page_bytes() : granularity_bytes_;
     info.alignment_bytes = vendor_.alignment_bytes;
+    if (kind_ == CISTERN_MEMORY_DEVICE) info.block_alignment_bytes = vendor_.device_spacing_bytes;
     info.flags = (facts_.integrated ? CISTERN_PROVIDER_INTEGRATED : 0) |
                  (facts_.managed_migrates ? CISTERN_PROVIDER_MANAGED_MIGRATES : 0) |
                  (facts_.unpinning_waits ? CISTERN_PROVIDER_GENTLE_FENCE : 0) |
-                 (facts_.aliases_pages ? CISTERN_PROVIDER_ALIASES_PAGES : 0);
-}
-
-Result Provider::context_of(void *stream, void *&context) noexcept {
-    if (is_legacy(stream) || is_per_thread(stream))
-        return vendor_.has_default_streams ? own_context(context) : no_default_stream;
-    const Result asked =
-        in_context_if_asked([&] { return driver_.stream_context(stream, context); });
-    // A stream whose capture is spoiled does not say.
-    return asked.outcome == Outcome::capturing ? own_context(context) : asked;
-}
-
-// Threads that race here each take a reference, and all but one give it back. A lock could be
-// left held in a forked child.
-Result Provider::own_context(void *&context) noexcept {
-    context = context_.load(std::memory_order_acquire);
-    if (context != nullptr) return {};
-    return relaxed([&] {
-        return driver_.retain_context(context).then([&] {
-            void *none = nullptr;
-            if (!context_.compare_exchange_strong(none, context)) {
-                insist([&] { return driver_.release_context(); });
-            }
-            return Result{};
-        });
-    });
+                 (facts_.aliases_pages ? CISTERN_PROVIDER_ALIASES_PAGES : 0) |
+                 (facts_.migrates_whole ? CISTERN_PROVIDER_MIGRATES_WHOLE : 0) |
+                 (vendor_.has_private_pages ? CISTERN_PROVIDER_PRIVATE_PAGES : 0);
 }
 
 }  // namespace cistern::gpu

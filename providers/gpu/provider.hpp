@@ -15,6 +15,7 @@ struct Action {
         takes_addresses,
         joins_captures,  // as needs_driver, and its stream may be in a capture
         can_lapse,       // once the driver is gone, nothing is left to release or to wait for
+        orders_work,     // the same, but after a reset there may be new work, so it then fails
     };
 
     Kind kind;
@@ -48,6 +49,7 @@ public:
     [[nodiscard]] Driver &driver() const noexcept { return driver_; }
     [[nodiscard]] cistern_memory_kind kind() const noexcept { return kind_; }
 
+    [[nodiscard]] bool is_shareable() const noexcept { return is_shareable_; }
     [[nodiscard]] int device() const noexcept { return device_; }
     [[nodiscard]] int device_count() const noexcept { return device_count_; }
     [[nodiscard]] Mappings &mappings() noexcept { return mappings_; }
@@ -60,6 +62,7 @@ public:
 
     [[nodiscard]] bool waits_by_unpinning() const noexcept { return facts_.unpinning_waits; }
     std::atomic<bool> has_seen_unpinning_wait{false};
+    std::atomic<bool> has_seen_capture{false};
 
     // An address that tells one driver from another.
     [[nodiscard]] auto driver_identity() const noexcept { return driver_.table().front()->address; }
@@ -77,6 +80,12 @@ public:
     // Every driver call is made inside the body of a run, which returns a Result.
     template <typename Body>
     cistern_status run(const Action &action, Body body) noexcept {
+        return run_despite_reset(action, [&] { return check_own_context().then(body); });
+    }
+
+    // For calls that name nothing which a reset takes.
+    template <typename Body>
+    cistern_status run_despite_reset(const Action &action, Body body) noexcept {
         const Admission admission{generation_};
         const Result result = admission.result().then(body);
         return result ? CISTERN_OK : report(action, result);
@@ -86,6 +95,13 @@ public:
     template <typename Body>
     cistern_status run_on_device(const Action &action, Body body) noexcept {
         return run(action, [&] { return in_own_context([&] { return relaxed(body); }); });
+    }
+
+    // The same for giving back pages, which outlive a reset.
+    template <typename Body>
+    cistern_status run_on_pages(const Action &action, Body body) noexcept {
+        return run_despite_reset(action,
+                                 [&] { return in_own_context([&] { return relaxed(body); }); });
     }
 
     // The same in the stream's context, unless that would touch a capture.
@@ -110,6 +126,10 @@ public:
 
     // The caller's own, or else the primary context, which the first call retains.
     Result own_context(void *&context) noexcept;
+
+    // Outcome::reset unless the context still has that id, or the one that it had when first used.
+    Result check_context(void *context, uint64_t id) noexcept;
+    Result check_own_context() noexcept;
 
     template <typename Body>
     Result in_context(void *context, Body body) noexcept {
@@ -165,8 +185,10 @@ private:
         Call call;
     };
 
+    Result remember_id_of(void *context) noexcept;
     cistern_status start_driver() noexcept;
     cistern_status choose_device(const cistern_provider_args &args) noexcept;
+    cistern_status follow_current_device() noexcept;
     cistern_status choose_kind(const cistern_provider_args &args) noexcept;
     cistern_status choose_shareable_kind() noexcept;
     cistern_status choose_default_kind() noexcept;
@@ -183,7 +205,9 @@ private:
     Driver &driver_;
     const unsigned generation_ = process_generation();
     std::atomic<void *> context_{nullptr};
+    std::atomic<uint64_t> context_id_{0};  // set before it
     bool context_borrowed_ = false;
+    bool is_shareable_ = false;
     cistern_memory_kind kind_ = CISTERN_MEMORY_DEVICE;
     int device_ = 0;
     int device_count_ = 0;

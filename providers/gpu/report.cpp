@@ -25,9 +25,9 @@ private:
 };
 
 // "cuMemMap gave error 999 (unknown error)"
-Text account_of(Driver &driver, Result result) noexcept {
+Text account_of(Driver &driver, const Library &library, Result result) noexcept {
     if (result.code == worded_code) return Text{"%s", result.call};
-    if (result.code == 0) return Text{"the driver lacks %s", result.call};
+    if (result.code == 0) return Text{"%s lacks %s", library.title(), result.call};
     const char *words = drivers_gone() ? nullptr : driver.explain(result.code);
     // Some vendors' codes are fields of bits.
     const Text code = result.code > UINT16_MAX ? Text{"%#x", static_cast<unsigned>(result.code)}
@@ -53,14 +53,16 @@ cistern_status status_of(Outcome outcome) noexcept {
         case Outcome::no_device:
         case Outcome::not_initialized:
         case Outcome::exiting:
+        case Outcome::reset:
             return CISTERN_UNAVAILABLE;
         default:
             return CISTERN_DRIVER_ERROR;
     }
 }
 
-Text cause_of(const Vendor &vendor, Driver &driver, const char *path, Result result) noexcept {
-    if (result.code == worded_code) return account_of(driver, result);
+Text cause_of(const Vendor &vendor, Driver &driver, const Library &library,
+              Result result) noexcept {
+    if (result.code == worded_code) return account_of(driver, library, result);
     switch (result.outcome) {
         case Outcome::capturing:
             return Text{
@@ -70,7 +72,7 @@ Text cause_of(const Vendor &vendor, Driver &driver, const char *path, Result res
             return Text{
                 "%s is only a stub of the %s driver; %s, and keep the stub off the "
                 "library path",
-                *path == '\0' ? "the injected table" : path, vendor.title, vendor.remedy};
+                library.title(), vendor.title, vendor.remedy};
         case Outcome::no_device:
             return Text{
                 "the %s driver sees no device; check that a GPU is present and that %s "
@@ -78,19 +80,23 @@ Text cause_of(const Vendor &vendor, Driver &driver, const char *path, Result res
                 vendor.title, vendor.visibility_variable};
         case Outcome::already_done:
             return result.code == 0 ? Text{"the program has done that already"}
-                                    : account_of(driver, result);
+                                    : account_of(driver, library, result);
         case Outcome::declined:
             return Text{"%s cannot do that for this memory and device; the data is intact",
                         result.call};
         case Outcome::exiting:
             return Text{"the process is exiting, and the %s driver has shut down", vendor.title};
+        case Outcome::reset:
+            return Text{
+                "the device has been reset since this pool first used it; close the pool, and open "
+                "a new one"};
         case Outcome::forked:
             return Text{"the %s driver does not work in a forked child", vendor.title};
         case Outcome::not_initialized:
             return Text{"%s, as it does in a child forked after the driver has started",
-                        account_of(driver, result).c_str()};
+                        account_of(driver, library, result).c_str()};
         default:
-            return account_of(driver, result);
+            return account_of(driver, library, result);
     }
 }
 
@@ -100,7 +106,8 @@ cistern_status Provider::report(const Action &action, Result result) noexcept {
     using enum Action::Kind;
     if (result.outcome == Outcome::not_ready) return CISTERN_BUSY;
     const bool gone = result.outcome == Outcome::exiting || result.outcome == Outcome::forked;
-    if (gone && action.kind == can_lapse) return CISTERN_OK;
+    if (gone && (action.kind == can_lapse || action.kind == orders_work)) return CISTERN_OK;
+    if (result.outcome == Outcome::reset && action.kind == can_lapse) return CISTERN_OK;
 
     // Drivers call a size invalid that is merely far too large.
     const bool takes = action.kind == takes_memory || action.kind == takes_addresses;
@@ -115,14 +122,13 @@ cistern_status Provider::report(const Action &action, Result result) noexcept {
     }
     const Text size = action.bytes == 0 ? Text{} : Text{" %s", kit::SizeText{action.bytes}.c_str()};
     return services_.fail(status_of(result.outcome), "cannot %s%s: %s%s", action.what, size.c_str(),
-                          cause_of(vendor_, driver_, library_.path(), result).c_str(),
-                          left.c_str());
+                          cause_of(vendor_, driver_, library_, result).c_str(), left.c_str());
 }
 
 void Provider::warn(Result result) noexcept {
     if (result.outcome == Outcome::exiting) return;
     services_.log(CISTERN_LOG_WARNING, "%s device %d: cannot clean up: %s", vendor_.title, device_,
-                  account_of(driver_, result).c_str());
+                  account_of(driver_, library_, result).c_str());
 }
 
 }  // namespace cistern::gpu

@@ -18,6 +18,7 @@ enum class Outcome {
     not_initialized,
     exiting,
     forked,
+    reset,  // the context is not the one that it was
     failed,
 };
 
@@ -41,5 +42,8 @@ inline constexpr int worded_code = -1;
 constexpr Result because(Outcome outcome, const char *words) noexcept {
     return {outcome, worded_code, words};
 }
+
+inline constexpr Result no_bookkeeping =
+    because(Outcome::out_of_memory, "the host has no memory left for bookkeeping");
 
 }  // namespace cistern::gpu

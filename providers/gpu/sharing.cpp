@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "providers/gpu/ops.hpp"
-#include "providers/gpu/provider.hpp"
+#include "providers/gpu/peers.hpp"
 
 namespace cistern::gpu {
 namespace {
@@ -101,21 +101,11 @@ cistern_status map_import(void *provider, void *address, const cistern_ticket *t
     return self.run_on_device({needs_driver, "import a page of", size}, [&] {
         cistern_page page = 0;
         return driver.import_page(ticket->descriptor, page).then([&] {
-            const Result result = driver.map(address, page, size).then([&] {
-                const Result granted = driver.grant_access(address, size, self.device());
-                if (!granted) self.insist([&] { return driver.unmap(address, size); });
-                return granted;
-            });
+            const Result result = map_for_all(self, address, page, size);
             self.insist([&] { return driver.release_page(page); });
             return result;
         });
     });
-}
-
-cistern_status unmap_import(void *provider, void *address, size_t size) noexcept {
-    Provider &self = Provider::from(provider);
-    return self.run_on_device({can_lapse, "unmap an imported page of", size},
-                              [&] { return self.driver().unmap(address, size); });
 }
 
 cistern_status export_dma_buf(void *provider, void *ptr, size_t size,
@@ -136,7 +126,7 @@ constinit const cistern_sharing_ops sharing_ops{
     export_segment,     open_segment,     close_segment,
 };
 constinit const cistern_page_sharing_ops page_sharing_ops{
-    sizeof page_sharing_ops, export_page, reserve, unreserve, map_import, unmap_import,
+    sizeof page_sharing_ops, export_page, reserve, unreserve, map_import, unmap_for_all,
 };
 constinit const cistern_dma_buf_ops dma_buf_ops{sizeof dma_buf_ops, export_dma_buf};
 

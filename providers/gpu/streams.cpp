@@ -12,6 +12,7 @@ using enum Action::Kind;
 struct Event {
     void *handle = nullptr;  // null if the driver was gone when it was created
     void *context = nullptr;
+    uint64_t context_id = 0;
     void *stream = nullptr;
 
     static Event &from(void *event) noexcept { return *static_cast<Event *>(event); }
@@ -19,11 +20,13 @@ struct Event {
 
 // Runs body(event's handle) in the event's context.
 template <typename Body>
-cistern_status run_on_event(Provider &self, const char *what, void *event, Body body) noexcept {
+cistern_status run_on_event(Provider &self, const Action &action, void *event, Body body) noexcept {
     const Event &state = Event::from(event);
-    return self.run({can_lapse, what}, [&] {
+    return self.run_despite_reset(action, [&] {
         if (state.handle == nullptr) return Result{};
-        return self.in_context(state.context, [&] { return body(state.handle); });
+        return self.check_context(state.context, state.context_id).then([&] {
+            return self.in_context(state.context, [&] { return body(state.handle); });
+        });
     });
 }
 
@@ -91,20 +94,20 @@ cistern_status describe_stream(void *provider, void *stream, cistern_stream_info
     info->flags = CISTERN_STREAM_ID_REUSED | (per_thread ? CISTERN_STREAM_PER_THREAD : 0) |
                   self.vendor().stream_flags;
     const auto ask = [&] { return identify(self.driver(), stream, *info); };
-    return self.run({can_lapse, "identify a stream"}, [&] {
+    return self.run({orders_work, "identify a stream"}, [&] {
         return per_thread ? self.in_own_context(ask) : self.in_context_if_asked(ask);
     });
 }
 
 cistern_status query_stream(void *provider, void *stream) noexcept {
     Provider &self = Provider::from(provider);
-    return self.run_on_stream({can_lapse, "query a stream"}, stream,
+    return self.run_on_stream({orders_work, "query a stream"}, stream,
                               [&] { return self.driver().query_stream(stream); });
 }
 
 cistern_status synchronize_stream(void *provider, void *stream) noexcept {
     Provider &self = Provider::from(provider);
-    return self.run_on_stream({can_lapse, "wait for a stream"}, stream,
+    return self.run_on_stream({orders_work, "wait for a stream"}, stream,
                               [&] { return self.driver().synchronize_stream(stream); });
 }
 
@@ -114,10 +117,12 @@ cistern_status create_event(void *provider, void *stream, void **event) noexcept
     if (state == nullptr) return CISTERN_OUT_OF_MEMORY;
     state->stream = stream;
     const auto create = [&] { return self.driver().create_event_for(stream, state->handle); };
-    const cistern_status status = self.run({can_lapse, "create an event"}, [&] {
-        return self.context_of(stream, state->context).then([&] {
-            return self.in_context(state->context, [&] { return self.relaxed(create); });
-        });
+    const cistern_status status = self.run({orders_work, "create an event"}, [&] {
+        return self.context_of(stream, state->context)
+            .then([&] { return self.driver().context_id(state->context, state->context_id); })
+            .then([&] {
+                return self.in_context(state->context, [&] { return self.relaxed(create); });
+            });
     });
     if (status == CISTERN_OK) {
         *event = state;
@@ -130,7 +135,7 @@ cistern_status create_event(void *provider, void *stream, void **event) noexcept
 cistern_status destroy_event(void *provider, void *event) noexcept {
     Provider &self = Provider::from(provider);
     const cistern_status status = try_twice([&] {
-        return run_on_event(self, "destroy an event", event, [&](void *handle) {
+        return run_on_event(self, {can_lapse, "destroy an event"}, event, [&](void *handle) {
             return self.relaxed([&] { return self.driver().destroy_event(handle); });
         });
     });
@@ -141,7 +146,7 @@ cistern_status destroy_event(void *provider, void *event) noexcept {
 cistern_status record_event(void *provider, void *event, void *stream) noexcept {
     Provider &self = Provider::from(provider);
     Driver &driver = self.driver();
-    return run_on_event(self, "record an event", event, [&](void *handle) {
+    return run_on_event(self, {orders_work, "record an event"}, event, [&](void *handle) {
         return driver.check_capture(stream).then(
             [&] { return driver.record_event(handle, stream); });
     });
@@ -173,24 +178,25 @@ bool wait_by_unpinning(Provider &self) noexcept {
 cistern_status record_event_everywhere(void *provider, void *event, int32_t may_wait) noexcept {
     Provider &self = Provider::from(provider);
     Driver &driver = self.driver();
-    return run_on_event(self, "record an event behind all work", event, [&](void *handle) {
-        return self.relaxed([&] {
-            // The other way spoils every capture, so one failed call is no reason to take it.
-            for (int tries = may_wait != 0 && self.waits_by_unpinning() ? 2 : 0; tries != 0;
-                 --tries) {
-                if (wait_by_unpinning(self)) return Result{};
-            }
-            const Result recorded = driver.record_context(handle, Event::from(event).context);
-            // Once the context is idle, the event's last record has passed too.
-            return recorded.outcome == Outcome::unsupported ? driver.synchronize_context()
-                                                            : recorded;
+    return run_on_event(
+        self, {can_lapse, "record an event behind all work"}, event, [&](void *handle) {
+            return self.relaxed([&] {
+                // The other way spoils every capture, so one failed call is no reason to take it.
+                for (int tries = may_wait != 0 && self.waits_by_unpinning() ? 2 : 0; tries != 0;
+                     --tries) {
+                    if (wait_by_unpinning(self)) return Result{};
+                }
+                const Result recorded = driver.record_context(handle, Event::from(event).context);
+                // Once the context is idle, the event's last record has passed too.
+                return recorded.outcome == Outcome::unsupported ? driver.synchronize_context()
+                                                                : recorded;
+            });
         });
-    });
 }
 
 cistern_status query_event(void *provider, void *event) noexcept {
     Provider &self = Provider::from(provider);
-    return run_on_event(self, "query an event", event, [&](void *handle) {
+    return run_on_event(self, {can_lapse, "query an event"}, event, [&](void *handle) {
         if (is_hidden(self, event)) return Result{Outcome::not_ready};
         return self.relaxed([&] { return self.driver().query_event(handle); });
     });
@@ -198,7 +204,7 @@ cistern_status query_event(void *provider, void *event) noexcept {
 
 cistern_status synchronize_event(void *provider, void *event) noexcept {
     Provider &self = Provider::from(provider);
-    return run_on_event(self, "wait for an event", event, [&](void *handle) {
+    return run_on_event(self, {can_lapse, "wait for an event"}, event, [&](void *handle) {
         if (is_hidden(self, event)) return Result{Outcome::capturing};
         return self.relaxed([&] { return self.driver().synchronize_event(handle); });
     });
@@ -206,10 +212,14 @@ cistern_status synchronize_event(void *provider, void *event) noexcept {
 
 cistern_status wait_event(void *provider, void *stream, void *event) noexcept {
     Provider &self = Provider::from(provider);
-    void *handle = Event::from(event).handle;
-    if (handle == nullptr) return CISTERN_OK;
-    return self.run_on_stream({can_lapse, "make a stream wait for an event"}, stream,
-                              [&] { return self.driver().wait_event(stream, handle); });
+    const Event &state = Event::from(event);
+    if (state.handle == nullptr) return CISTERN_OK;
+    return self.run_on_stream({orders_work, "make a stream wait for an event"}, stream, [&] {
+        // It may be another device's, whose reset has ended its work.
+        const Result checked = self.check_context(state.context, state.context_id);
+        if (checked.outcome == Outcome::reset) return Result{};
+        return checked.then([&] { return self.driver().wait_event(stream, state.handle); });
+    });
 }
 
 }  // namespace

@@ -43,6 +43,9 @@ void on_fork_in_child(void (*hook)()) noexcept;
 // A copy that no program inherits, numbered from least on if the system lets one choose; or -1.
 int duplicate_descriptor(int descriptor, int least) noexcept;
 
+// Whether one of the process's local sockets has this in its name.
+bool has_socket_named(const char *part) noexcept;
+
 // Why no driver can have the feature on this system, or null.
 const char *obstacle_to(cistern_feature feature) noexcept;
 

@@ -1,8 +1,6 @@
 // The virtual memory group.
-#include <mutex>
-
 #include "providers/gpu/ops.hpp"
-#include "providers/gpu/provider.hpp"
+#include "providers/gpu/peers.hpp"
 
 namespace cistern::gpu {
 namespace {
@@ -12,8 +10,8 @@ using enum Action::Kind;
 // Addresses alone are no reason to create a context.
 template <typename Body>
 cistern_status run_on_addresses(Provider &self, const Action &action, Body body) noexcept {
-    return self.run(action,
-                    [&] { return self.relaxed([&] { return self.in_context_if_asked(body); }); });
+    return self.run_despite_reset(
+        action, [&] { return self.relaxed([&] { return self.in_context_if_asked(body); }); });
 }
 
 cistern_status reserve_at(void *provider, void *base, size_t size) noexcept {
@@ -41,46 +39,18 @@ cistern_status create_page(void *provider, size_t size, cistern_page *page) noex
 
 cistern_status release_page(void *provider, cistern_page page, size_t size) noexcept {
     Provider &self = Provider::from(provider);
-    return self.run_on_device({can_lapse, "release a page of", size},
-                              [&] { return self.driver().release_page(page); });
-}
-
-// The caller holds the mappings' lock.
-Result grant_access(Provider &self, void *address, size_t size) noexcept {
-    const auto &peers = self.mappings().peers;
-    Result result = self.driver().grant_access(address, size, self.device());
-    for (size_t peer = 0; result && peers.any() && peer < peers.size(); ++peer) {
-        if (peers[peer]) result = self.driver().grant_access(address, size, static_cast<int>(peer));
-    }
-    return result;
+    return self.run_on_pages({can_lapse, "release a page of", size},
+                             [&] { return self.driver().release_page(page); });
 }
 
 cistern_status map(void *provider, void *address, cistern_page page, size_t size) noexcept {
     Provider &self = Provider::from(provider);
-    Driver &driver = self.driver();
-    auto *mapping = kit::create<Mappings::Mapping>(self.services(), address, size, nullptr);
-    if (mapping == nullptr) return CISTERN_OUT_OF_MEMORY;
-    const cistern_status status = self.run_on_device({needs_driver, "map a page of", size}, [&] {
-        return driver.map(address, page, size).then([&] {
-            const std::lock_guard lock{self.mappings().lock};
-            const Result granted = grant_access(self, address, size);
-            if (granted) self.mappings().add(mapping);
-            if (!granted) self.insist([&] { return driver.unmap(address, size); });
-            return granted;
-        });
-    });
-    if (status != CISTERN_OK) kit::destroy(self.services(), mapping);
-    return status;
+    return self.run_on_device({needs_driver, "map a page of", size},
+                              [&] { return map_for_all(self, address, page, size); });
 }
 
 cistern_status unmap(void *provider, void *address, cistern_page /*page*/, size_t size) noexcept {
-    Provider &self = Provider::from(provider);
-    return self.run_on_device({can_lapse, "unmap a page of", size}, [&] {
-        const std::lock_guard lock{self.mappings().lock};
-        const Result result = self.driver().unmap(address, size);
-        if (result) kit::destroy(self.services(), self.mappings().remove(address));
-        return result;
-    });
+    return unmap_for_all(provider, address, size);
 }
 
 }  // namespace
@@ -95,6 +65,17 @@ cistern_status unreserve(void *provider, void *base, size_t size) noexcept {
     Provider &self = Provider::from(provider);
     return run_on_addresses(self, {can_lapse, "give back an address range of", size},
                             [&] { return self.driver().unreserve(base, size); });
+}
+
+const char *why_plain(void *provider) noexcept {
+    const Provider &self = Provider::from(provider);
+    return self.driver().why_plain(self.services(), self.is_shareable() || self.device_count() > 1);
+}
+
+cistern_status check_suspend(void *provider) noexcept {
+    const Provider &self = Provider::from(provider);
+    const char *obstacle = self.has_seen_capture ? self.driver().why_graphs_keep_pages() : nullptr;
+    return obstacle == nullptr ? CISTERN_OK : self.services().fail(CISTERN_BUSY, "%s", obstacle);
 }
 
 constinit const cistern_virtual_memory_ops virtual_memory_ops{

@@ -67,7 +67,7 @@ cistern_status create(const cistern_provider_args *args, void **provider) {
                              "for a GPU's memory add upstream=\"cuda:0\"");
     }
     const size_t lead = -address % unit_bytes;
-    if (size > UINTPTR_MAX - address || size < lead + least_bytes) {
+    if (size > 0 - address || size < lead + least_bytes) {
         return services.fail(CISTERN_INVALID_ARGUMENT,
                              "the buffer must end within the address space, and have %zu bytes "
                              "that are aligned to %zu",
@@ -78,8 +78,10 @@ cistern_status create(const cistern_provider_args *args, void **provider) {
     if (status != CISTERN_OK) return status;
     auto *self = kit::create<Fixed>(services, services, args->upstream);
     if (self == nullptr) return CISTERN_OUT_OF_MEMORY;
+    // The very last unit of the address space has no address for its end.
+    const size_t usable_bytes = std::min(size, UINTPTR_MAX - address) - lead;
     status = self->extents.open(reinterpret_cast<void *>(address + lead),
-                                kit::align_down(size - lead, unit_bytes));
+                                kit::align_down(usable_bytes, unit_bytes));
     if (status == CISTERN_OK) *provider = self;
     if (status != CISTERN_OK) destroy(self);
     return status;

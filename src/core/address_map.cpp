@@ -7,6 +7,7 @@
 #include "src/core/bookkeeping.hpp"
 #include "src/core/error.hpp"
 #include "src/core/locks.hpp"
+#include "src/core/resets.hpp"
 #include "src/core/threads.hpp"
 #include "src/platform/memory.hpp"
 
@@ -22,6 +23,8 @@ constinit size_t retired_count = 0;
 
 // Ranges that are not plain host memory. With none, a forked child need not walk the map.
 constinit size_t driver_range_count = 0;
+
+constinit MappedRange *displaced = nullptr;
 
 // By level. Each node has one slot more than it needs, which links these.
 constinit std::array<Slot *, shifts.size() - 1> spare_nodes{};
@@ -122,8 +125,7 @@ cistern_status make_room(const MappedRange &range) {
     const auto clear = [&](Slot &slot, size_t level, Extent extent) {
         const MappedRange *other = range_in(slot);
         if (other == nullptr) return true;
-        overlaps =
-            other != range.outer && other->begin() < range.end() && range.begin() < other->end();
+        overlaps = other != range.outer && other->overlaps(range);
         return !overlaps && (extent.is_inside(range) || subdivide(slot, level, extent));
     };
     if (!overlaps && walk(range, clear)) return CISTERN_OK;
@@ -131,6 +133,42 @@ cistern_status make_room(const MappedRange &range) {
     return fail(CISTERN_INVALID_ARGUMENT,
                 "the %zu bytes at %p partly overlap another pool's memory", range.range.size,
                 range.range.base);
+}
+
+// It passes over the ranges of `ignored`.
+bool overlaps_any(const MappedRange &range, const cistern_pool *ignored) {
+    return !walk(range, [&](Slot &slot, size_t, Extent) {
+        const MappedRange *other = range_in(slot);
+        return other == nullptr || other->owner == ignored || !other->overlaps(range);
+    });
+}
+
+void unlink(MappedRange *mapped) {
+    walk(*mapped, [mapped](Slot &slot, size_t, Extent) {
+        if (range_in(slot) == mapped) {
+            slot.store(reinterpret_cast<uintptr_t>(mapped->outer), std::memory_order_release);
+            return true;
+        }
+        // An outer pool may be reset under an inner one, which then must not point back to it.
+        for (MappedRange *inner = range_in(slot); inner != nullptr; inner = inner->outer) {
+            if (inner->outer == mapped)
+                __atomic_store_n(&inner->outer, mapped->outer, __ATOMIC_RELEASE);
+        }
+        return true;
+    });
+    prune(high_root.data(), 0, 0, *mapped);
+}
+
+void displace_void_ranges(const MappedRange &wanted) {
+    MappedRange *found = nullptr;
+    const auto is_clear = [&](Slot &slot, size_t, Extent) {
+        found = range_in(slot);
+        return found == nullptr || !*found->is_void || !found->overlaps(wanted);
+    };
+    while (!walk(wanted, is_clear)) {
+        unlink(found);
+        found->next_displaced = std::exchange(displaced, found);
+    }
 }
 
 void retire(MappedRange *range) {
@@ -147,17 +185,26 @@ void retire(MappedRange *range) {
 
 }  // namespace
 
-cistern_status range_insert(cistern_pool *owner, cistern_memory_kind kind, void *base, size_t size,
-                            void *cookie, const cistern_range **range) {
+cistern_status range_insert(cistern_pool *owner, const cistern_provider &source,
+                            cistern_memory_kind kind, void *base, size_t size, void *cookie,
+                            const cistern_range **range) {
     if (size == 0 || size > UINTPTR_MAX - reinterpret_cast<uintptr_t>(base)) {
         return fail(CISTERN_INVALID_ARGUMENT, "%zu bytes at %p are no range of addresses", size,
                     base);
     }
-    const std::lock_guard lock{locks::address_map};
-    const MappedRange wanted{{sizeof(cistern_range), base, size, cookie},
-                             owner,
-                             const_cast<MappedRange *>(find_range(base)),
-                             kind};
+    MappedRange wanted{{sizeof(cistern_range), base, size, cookie},
+                       owner,
+                       nullptr,
+                       kind,
+                       &lowest(source).is_known_reset};
+    std::unique_lock lock{locks::address_map};
+    if (overlaps_any(wanted, nullptr)) {
+        lock.unlock();
+        notice_all_resets();
+        lock.lock();
+        displace_void_ranges(wanted);
+    }
+    wanted.outer = const_cast<MappedRange *>(find_range(base));
     if (const cistern_status status = make_room(wanted); status != CISTERN_OK) return status;
     void *memory = bookkeeping_alloc(sizeof(MappedRange));
     if (memory == nullptr) return CISTERN_OUT_OF_MEMORY;
@@ -174,21 +221,23 @@ cistern_status range_insert(cistern_pool *owner, cistern_memory_kind kind, void 
 void range_remove(const cistern_range *range) {
     auto *mapped = reinterpret_cast<MappedRange *>(const_cast<cistern_range *>(range));
     const std::lock_guard lock{locks::address_map};
-    walk(*mapped, [mapped](Slot &slot, size_t, Extent) {
-        if (range_in(slot) == mapped) {
-            slot.store(reinterpret_cast<uintptr_t>(mapped->outer), std::memory_order_release);
-            return true;
-        }
-        // An outer pool may be reset under an inner one, which then must not point back to it.
-        for (MappedRange *inner = range_in(slot); inner != nullptr; inner = inner->outer) {
-            if (inner->outer == mapped)
-                __atomic_store_n(&inner->outer, mapped->outer, __ATOMIC_RELEASE);
-        }
-        return true;
-    });
-    prune(high_root.data(), 0, 0, *mapped);
+    MappedRange **link = &displaced;
+    while (*link != nullptr && *link != mapped) link = &(*link)->next_displaced;
+    if (*link == nullptr) {
+        unlink(mapped);
+    } else {
+        *link = mapped->next_displaced;
+    }
     if (mapped->kind != CISTERN_MEMORY_HOST) --driver_range_count;
     retire(mapped);
+}
+
+const MappedRange *find_displaced(const cistern_pool *owner, const void *ptr) {
+    const std::lock_guard lock{locks::address_map};
+    const MappedRange *found = displaced;
+    while (found != nullptr && (found->owner != owner || !found->contains(ptr)))
+        found = found->next_displaced;
+    return found;
 }
 
 void reserve_driver_ranges() {
@@ -209,11 +258,7 @@ void reserve_driver_ranges() {
 bool holds_other_range(const cistern_pool &pool, void *base, size_t size) {
     const MappedRange block{{sizeof(cistern_range), base, size, nullptr}, nullptr, nullptr, {}};
     const std::lock_guard lock{locks::address_map};
-    return !walk(block, [&](Slot &slot, size_t, Extent) {
-        const MappedRange *other = range_in(slot);
-        return other == nullptr || other->owner == &pool || other->end() <= block.begin() ||
-               block.end() <= other->begin();
-    });
+    return overlaps_any(block, &pool);
 }
 
 }  // namespace cistern::core

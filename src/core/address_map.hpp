@@ -7,6 +7,7 @@
 #pragma once
 
 #include <cistern/plugin/services.h>
+#include <cistern/provider.h>
 
 #include <array>
 #include <atomic>
@@ -18,9 +19,14 @@ struct MappedRange {
     cistern_pool *owner;
     MappedRange *outer;  // the range that this one hides a part of; see find_guest
     cistern_memory_kind kind;
+    const std::atomic<bool> *is_void = nullptr;  // true once its addresses may be given out again
+    MappedRange *next_displaced = nullptr;
 
     [[nodiscard]] uintptr_t begin() const { return reinterpret_cast<uintptr_t>(range.base); }
     [[nodiscard]] uintptr_t end() const { return begin() + range.size; }
+    [[nodiscard]] bool overlaps(const MappedRange &other) const {
+        return begin() < other.end() && other.begin() < end();
+    }
     [[nodiscard]] bool contains(const void *ptr) const {
         return reinterpret_cast<uintptr_t>(ptr) - begin() < range.size;
     }
@@ -88,8 +94,12 @@ inline const MappedRange *find_range(const void *ptr) {
     return found != nullptr && found->contains(ptr) ? found : nullptr;
 }
 
-cistern_status range_insert(cistern_pool *owner, cistern_memory_kind kind, void *base, size_t size,
-                            void *cookie, const cistern_range **range);
+// It displaces the ranges in its way that a device reset has made void, which then answer only
+// find_displaced.
+cistern_status range_insert(cistern_pool *owner, const cistern_provider &source,
+                            cistern_memory_kind kind, void *base, size_t size, void *cookie,
+                            const cistern_range **range);
+const MappedRange *find_displaced(const cistern_pool *owner, const void *ptr);
 void range_remove(const cistern_range *range);
 
 // In a forked child. A driver may keep mappings out of one, and the system would then put new

@@ -65,22 +65,6 @@ cistern_pool_args arguments_for(cistern_pool &pool, const cistern_provider &prov
             is_present(provider.fallback) ? 1 : 0};
 }
 
-bool can_be_paged(const cistern_pool &pool) {
-    const cistern_provider &provider = *pool.provider;
-    // A page means something only to the level of a stack that made it.
-    const bool exports_pages = is_present(provider.page_sharing) &&
-                               provider.page_sharing.state == provider.virtual_memory.state;
-    return is_present(provider.virtual_memory) && (exports_pages || !pool.sharing.is_shareable);
-}
-
-std::string why_not_paged(const cistern_pool &pool) {
-    if (can_be_paged(pool)) return "it was opened with backing=native";
-    if (cistern_provider_supports(pool.provider.get(), CISTERN_FEATURE_VIRTUAL_MEMORY) !=
-        CISTERN_OK)
-        return cistern_last_error();
-    return "it is shareable, and " + pool.provider->name + " shares only plain allocations";
-}
-
 void rebind(cistern_pool &pool, uint64_t device) {
     const cistern_provider &old = *pool.provider;
     if (old.info.device < 0 || device >= static_cast<uint64_t>(old.info.device_count)) {

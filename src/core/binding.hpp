@@ -11,9 +11,6 @@ void bind(cistern_pool &pool, cistern_provider &provider);
 cistern_pool_args arguments_for(cistern_pool &pool, const cistern_provider &provider,
                                 const cistern_options *options);
 
-bool can_be_paged(const cistern_pool &pool);
-std::string why_not_paged(const cistern_pool &pool);
-
 // The caller has the pool's gate, and its pages are dropped. It throws Error.
 void rebind(cistern_pool &pool, uint64_t device);
 

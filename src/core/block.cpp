@@ -6,19 +6,15 @@
 
 #include "pools/heap/cached.hpp"
 #include "src/core/abi.hpp"
-#include "src/core/pressure.hpp"
 
 namespace cistern::core {
 namespace {
 
 inline cistern_status alloc_in(cistern_pool &pool, void *thread, size_t size, size_t alignment,
                                void **ptr) {
-    *ptr = nullptr;
-    alignment = std::max(alignment, pool.least_alignment);
-    const cistern_status status = pool.ops.alloc(pool.state, thread, size, alignment, ptr);
-    if (status != CISTERN_OUT_OF_MEMORY) [[likely]]
-        return status;
-    return alloc_under_pressure(pool, size, alignment, std::nullopt, ptr);
+    return alloc_through(pool, size, alignment, std::nullopt, ptr, [&](size_t raised) {
+        return pool.ops.alloc(pool.state, thread, size, raised, ptr);
+    });
 }
 
 cistern_status free_after_gate(cistern_pool &pool, void *ptr) {
@@ -181,6 +177,7 @@ cistern_block_info own_block_around(const void *ptr, const char *function) {
 cistern_block_info mapped_block_around(const void *ptr, const char *function) {
     const cistern_block_info block = own_block_around(ptr, function);
     if (block.pool->mode != PoolMode::open) check(block.pool->gate.admit_alloc(function));
+    check(check_memory(*block.pool));
     return block;
 }
 

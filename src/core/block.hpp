@@ -5,6 +5,8 @@
 
 #include "src/core/address_map.hpp"
 #include "src/core/pool.hpp"
+#include "src/core/pressure.hpp"
+#include "src/core/resets.hpp"
 
 namespace cistern::core {
 
@@ -34,7 +36,22 @@ inline void *thread_for_cache(const cistern_pool *pool, size_t size, size_t alig
         if (!is_power_of_two_or_zero(alignment)) return nullptr;
         last |= alignment - 1;
     }
-    return thread_in_heap(pool->heap_slot);
+    return thread_in_heap(pool->alloc_slot);
+}
+
+// alloc() is the pool's own, for a request that it may see.
+template <typename Alloc>
+inline cistern_status alloc_through(cistern_pool &pool, size_t size, size_t alignment, Order order,
+                                    void **ptr, Alloc alloc) {
+    *ptr = nullptr;
+    alignment = std::max(alignment, pool.least_alignment);
+    cistern_status status = check_memory(pool);
+    if (status == CISTERN_OK) status = alloc(alignment);
+    if (status == CISTERN_OK) [[likely]]
+        return status;
+    if (status == CISTERN_UNAVAILABLE) notice_reset(pool);
+    return status == CISTERN_OUT_OF_MEMORY ? alloc_under_pressure(pool, size, alignment, order, ptr)
+                                           : status;
 }
 
 // Sets *ptr to null. CISTERN_OK for a request that the pool may see, and for size 0.
@@ -79,6 +96,7 @@ inline Place locate(const void *ptr, cistern_block_info &info) {
 inline const cistern_range *find_own_range(const cistern_pool *owner, const void *ptr) {
     const MappedRange *found = find_range(ptr);
     while (found != nullptr && found->owner != owner) found = found->outer;
+    if (found == nullptr) found = find_displaced(owner, ptr);
     return found == nullptr ? nullptr : &found->range;
 }
 

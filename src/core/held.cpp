@@ -21,17 +21,25 @@ cistern_status check_segment(const cistern_provider &provider, void *segment, si
                 alignment);
 }
 
+cistern_status ask_provider(const cistern_provider &provider, size_t size, cistern_source source,
+                            void **ptr) {
+    const auto &fallback = provider.fallback;
+    const cistern_status status = source == CISTERN_SOURCE_FALLBACK
+                                      ? CISTERN_OUT_OF_MEMORY
+                                      : provider.ops.alloc(provider.state, size, ptr);
+    const bool falls_back = status == CISTERN_OUT_OF_MEMORY && source != CISTERN_SOURCE_OWN &&
+                            is_present(fallback) && may_fall_back();
+    return falls_back ? fallback.alloc(fallback.state, size, ptr) : status;
+}
+
 cistern_status take_segment(cistern_pool &pool, size_t size, cistern_source source, void **ptr) {
     const cistern_provider &provider = *pool.provider;
-    const auto &fallback = provider.fallback;
-    cistern_status status = source == CISTERN_SOURCE_FALLBACK
-                                ? CISTERN_OUT_OF_MEMORY
-                                : provider.ops.alloc(provider.state, size, ptr);
-    if (status == CISTERN_OUT_OF_MEMORY && source != CISTERN_SOURCE_OWN && is_present(fallback) &&
-        may_fall_back())
-        status = fallback.alloc(fallback.state, size, ptr);
+    cistern_status status = take_below_top(
+        size, ptr, [&] { return ask_provider(provider, size, source, ptr); },
+        [&](void *top) { provider.ops.free(provider.state, top, size); });
     if (status == CISTERN_OK) status = check_segment(provider, *ptr, size);
     if (status != CISTERN_OK) return status;
+    if (!pool.checks_allocs && lowest(provider).ops.check_reset != nullptr) check_every_alloc(pool);
     status = pool.regions.add({reinterpret_cast<uintptr_t>(*ptr), size, nullptr});
     if (status != CISTERN_OK) provider.ops.free(provider.state, *ptr, size);
     return status;

@@ -6,6 +6,7 @@
 #include "src/core/layer.hpp"
 #include "src/core/locks.hpp"
 #include "src/core/log.hpp"
+#include "src/core/resets.hpp"
 
 namespace cistern::core {
 namespace {
@@ -39,20 +40,23 @@ void detach(cistern_pool &pool, ThreadState &thread) {
     if (slot != nullptr) pool.threads.detach(pool.state, std::exchange(slot, nullptr));
 }
 
+// One whose device has been reset has given its name up.
+cistern_pool *pool_named(const std::string &name) {
+    cistern_pool *pool = name.empty() ? nullptr : open_pools;
+    while (pool != nullptr && (pool->name != name || was_reset(*pool->provider))) pool = pool->next;
+    return pool;
+}
+
 cistern_pool *share_named(const std::string &name, const std::string &canonical_spec) {
-    for (cistern_pool *pool = name.empty() ? nullptr : open_pools; pool != nullptr;
-         pool = pool->next) {
-        if (pool->name != name) continue;
-        if (pool->canonical_spec != canonical_spec) {
-            throw Error{CISTERN_INVALID_ARGUMENT, "it conflicts with the open pool named " +
-                                                      in_quotes(name) + ", which is " +
-                                                      in_quotes(pool->canonical_spec) +
-                                                      "; use the same spec or another name"};
-        }
-        ++pool->references;
-        return pool;
+    cistern_pool *pool = pool_named(name);
+    if (pool == nullptr) return nullptr;
+    if (pool->canonical_spec != canonical_spec) {
+        throw Error{CISTERN_INVALID_ARGUMENT,
+                    "it conflicts with the open pool named " + in_quotes(name) + ", which is " +
+                        in_quotes(pool->canonical_spec) + "; use the same spec or another name"};
     }
-    return nullptr;
+    ++pool->references;
+    return pool;
 }
 
 cistern_status check_empty(cistern_pool &pool) {
@@ -93,6 +97,37 @@ void withdraw(cistern_pool &pool) {
     *link_to(open_pools, &pool) = pool.next;
 }
 
+cistern_status drop_reference(cistern_pool *pool) {
+    bool inherited = false;
+    {
+        const std::lock_guard lock{locks::pools};
+        cistern_status status = check_open(pool, "cistern_pool_close");
+        if (status != CISTERN_OK) return status;
+        if (pool->references > 1) {
+            --pool->references;
+            return CISTERN_OK;
+        }
+        inherited = pool->mode == PoolMode::inherited;
+        if (!inherited) status = check_empty(*pool);
+        if (status != CISTERN_OK) return status;
+        withdraw(*pool);
+    }
+    // An inherited pool keeps its pages, and so its ranges, which must go on naming a closed pool.
+    if (inherited) return CISTERN_OK;
+    kit::wait_until([pool] { return pool->visitors == 0; });
+    wait_for_queries();
+    pool->companions.destroy();
+    pool->ops.destroy(pool->state);
+    if (pool->held_bytes != 0) {
+        log(CISTERN_LOG_WARNING, "%s: the closed pool could not give back %s",
+            pool->provider->name.c_str(), kit::SizeText{pool->held_bytes}.c_str());
+    }
+    // A query may have found one of its ranges just now, and must not see the object reissued.
+    wait_for_queries();
+    RecyclePool{}(pool);
+    return CISTERN_OK;
+}
+
 }  // namespace
 
 BlankPool blank_pool() {
@@ -101,7 +136,7 @@ BlankPool blank_pool() {
     --closed_count;
     cistern_pool *pool = std::exchange(closed_pools, closed_pools->next);
     pool->promised_bytes = pool->held_bytes = pool->peak_held_bytes = pool->moved_pages = 0;
-    pool->is_watched = pool->has_exact_sizes = false;
+    pool->is_watched = pool->has_exact_sizes = pool->checks_allocs = false;
     pool->progress_callback = nullptr;
     pool->gate.set_suspended(false);
     return BlankPool{pool};
@@ -133,6 +168,14 @@ cistern_pool *publish(BlankPool pool) {
 cistern_pool *find_named(const std::string &name, const std::string &canonical_spec) {
     const std::lock_guard lock{locks::pools};
     return share_named(name, canonical_spec);
+}
+
+Choices choices_of(const std::string &name) {
+    const std::lock_guard lock{locks::pools};
+    const cistern_pool *pool = pool_named(name);
+    if (pool == nullptr) return {};
+    const Spec &spec = pool->provider.all().front()->recipe.spec;
+    return {spec.provider, spec.device, option_text(&pool->options, "backing")};
 }
 
 bool visit_open_pools(const std::function<bool(cistern_pool &)> &visit) {
@@ -192,32 +235,9 @@ cistern_status cistern_pool_retain(cistern_pool *pool) {
 
 cistern_status cistern_pool_close(cistern_pool *pool) {
     if (pool == nullptr) return CISTERN_OK;
-    bool inherited = false;
-    {
-        const std::lock_guard lock{locks::pools};
-        cistern_status status = check_open(pool, __func__);
-        if (status != CISTERN_OK) return status;
-        if (pool->references > 1) {
-            --pool->references;
-            return CISTERN_OK;
-        }
-        inherited = pool->mode == PoolMode::inherited;
-        if (!inherited) status = check_empty(*pool);
-        if (status != CISTERN_OK) return status;
-        withdraw(*pool);
-    }
-    // An inherited pool keeps its pages, and so its ranges, which must go on naming a closed pool.
-    if (inherited) return CISTERN_OK;
-    cistern::kit::wait_until([pool] { return pool->visitors == 0; });
-    wait_for_queries();
-    pool->companions.destroy();
-    pool->ops.destroy(pool->state);
-    if (pool->held_bytes != 0) {
-        log(CISTERN_LOG_WARNING, "%s: the closed pool could not give back %s",
-            pool->provider->name.c_str(), cistern::kit::SizeText{pool->held_bytes}.c_str());
-    }
-    // A query may have found one of its ranges just now, and must not see the object reissued.
-    wait_for_queries();
-    RecyclePool{}(pool);
-    return CISTERN_OK;
+    const cistern_status status = drop_reference(pool);
+    // A program that resets the device counts on that to free its blocks.
+    if (status != CISTERN_BUSY || !notice_reset(*pool)) return status;
+    const cistern_status freed = cistern_pool_reset(pool);
+    return freed == CISTERN_OK ? drop_reference(pool) : freed;
 }

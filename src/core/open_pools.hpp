@@ -23,6 +23,15 @@ cistern_pool *publish(BlankPool pool);
 // A new reference to the pool of that name, if there is one. Throws Error if the specs conflict.
 cistern_pool *find_named(const std::string &name, const std::string &canonical_spec);
 
+// What was chosen for the open pool of that name, which a spec may have left to the circumstances.
+// All is empty if there is none.
+struct Choices {
+    std::string provider;
+    int32_t device = -1;
+    std::string backing;
+};
+Choices choices_of(const std::string &name);
+
 // Calls visit on each usable pool, newest first and with no lock held, until it returns true, as
 // this then does. A close waits for the visit.
 bool visit_open_pools(const std::function<bool(cistern_pool &)> &visit);

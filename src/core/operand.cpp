@@ -14,9 +14,10 @@ Operand held_by(cistern_memory_kind kind, ProviderReference provider) {
 }
 
 // How well a provider serves for memory of its driver on some device.
-enum class Fit { stack_elsewhere, observer, elsewhere, exact };
+enum class Fit { reset, stack_elsewhere, observer, elsewhere, exact };
 
 Fit fit_of(const cistern_provider &provider, int32_t device) {
+    if (lowest(provider).is_known_reset) return Fit::reset;
     if (provider.is_observer) return Fit::observer;
     if (device < 0 || device == provider.info.device) return Fit::exact;
     return provider.upstreams.empty() ? Fit::elsewhere : Fit::stack_elsewhere;
@@ -61,11 +62,29 @@ Operand inspect_foreign(const void *ptr) {
     const Classification memory = classify_foreign(ptr);
     if (memory.scope == nullptr) return {};
     ProviderReference provider = fittest_provider(memory);
+    if (check_reset(*provider) == CISTERN_UNAVAILABLE) {
+        notice_all_resets();
+        provider = as_of_now(without_fallback(*fittest_provider(memory)));
+    }
     if (fit_of(*provider, memory.device) != Fit::exact) {
         ProviderReference made = create_on(memory.device, *provider);
         if (share_driver(*made, *provider) || provider->is_observer) provider = std::move(made);
     }
     return held_by(memory.kind, std::move(provider));
+}
+
+// After a reset the host would fault on a pool's pinned memory, and the driver may have given the
+// addresses of any plain allocation to the program.
+Place locate_since_reset(const void *ptr, cistern_block_info &block) {
+    const Place place = locate(ptr, block);
+    const cistern_pool *pool = place == Place::idle ? cistern_pool_of(ptr) : block.pool;
+    if (pool == nullptr) return place;
+    const cistern_status status =
+        place == Place::imported ? check_reset(*pool->provider) : check_memory(*pool);
+    if (status == CISTERN_UNAVAILABLE && !pool->is_paged && classify_foreign(ptr).scope != nullptr)
+        return Place::foreign;
+    check(status);
+    return place;
 }
 
 }  // namespace
@@ -74,11 +93,11 @@ Operand inspect(const void *ptr, size_t size, const char *function, const char *
     if (ptr == nullptr) check(fail_null(function, argument));
     const auto address = reinterpret_cast<uintptr_t>(ptr);
     cistern_block_info block{};
-    const Place place = locate(ptr, block);
+    const Place place = locate_since_reset(ptr, block);
     if (place == Place::idle) check(refuse_pointer(ptr, function));
     const bool is_in_block = place != Place::foreign;
-    const size_t room = is_in_block ? reinterpret_cast<uintptr_t>(block.base) + block.size - address
-                                    : UINTPTR_MAX - address;
+    const size_t room =
+        is_in_block ? reinterpret_cast<uintptr_t>(block.base) + block.size - address : 0 - address;
     if (size > room) {
         check(fail(CISTERN_INVALID_ARGUMENT, "%s: %zu bytes at %s (%p) run %zu past the end of %s",
                    function, size, argument, ptr, size - room,

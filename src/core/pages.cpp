@@ -61,6 +61,12 @@ cistern_status pass_if_running(cistern_pool &pool, Call call) {
     });
 }
 
+cistern_status reserve(void *owner, size_t size, void **base) {
+    return take_below_top(
+        size, base, [&] { return forward<&Ops::reserve>(owner, size, base); },
+        [&](void *top) { forward<&Ops::unreserve>(owner, top, size); });
+}
+
 cistern_status map(void *owner, void *address, cistern_page handle, size_t size) {
     cistern_pool &pool = from(owner);
     Page &page = behind(handle);
@@ -86,7 +92,7 @@ cistern_status unmap(void *owner, void *address, cistern_page page, size_t size)
 
 constinit const cistern_virtual_memory_ops recorded_virtual_memory{
     .struct_size = sizeof recorded_virtual_memory,
-    .reserve = forward<&Ops::reserve>,
+    .reserve = reserve,
     .unreserve = forward<&Ops::unreserve>,
     .create_page = [](void *owner, size_t size,
                       cistern_page *page) { return page_create(&from(owner), size, page); },

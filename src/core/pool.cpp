@@ -25,6 +25,7 @@ void set_mode(cistern_pool &pool, PoolMode mode) {
         mode == PoolMode::open && pool.ops.create == heap::plugin.pool->create;
     pool.heap_slot = is_open_heap ? pool.thread_slot : 0;
     pool.free_slot = is_open_heap && !pool.announces_frees ? pool.thread_slot : 0;
+    pool.alloc_slot = is_open_heap && !pool.checks_allocs ? pool.thread_slot : 0;
     pool.mode = mode;
 }
 
@@ -45,6 +46,12 @@ void announce_frees(cistern_pool &pool) {
     const std::lock_guard lock{locks::tables};
     pool.announces_frees = true;
     pool.free_slot = 0;
+}
+
+void check_every_alloc(cistern_pool &pool) {
+    const std::lock_guard lock{locks::tables};
+    pool.checks_allocs = true;
+    pool.alloc_slot = 0;
 }
 
 void *attach_thread(cistern_pool &pool) {
@@ -83,6 +90,12 @@ cistern_status cistern_pool_allow_peer(cistern_pool *pool, int32_t device) {
         return fail(CISTERN_INVALID_ARGUMENT,
                     "%s: there is no device %d: %s has %d, counted from 0", __func__, device,
                     provider.plugin_name, provider.info.device_count);
+    }
+    if (pool->is_paged && (provider.info.flags & CISTERN_PROVIDER_PRIVATE_PAGES) != 0) {
+        return fail(CISTERN_UNSUPPORTED,
+                    "%s: no other device can reach the pages of %s; open the pool with "
+                    "backing=native",
+                    __func__, provider.name.c_str());
     }
     return provider.peers.allow(provider.peers.state, device);
 }

@@ -78,6 +78,8 @@ struct PoolHead {
     std::atomic<uint32_t> free_slot{0};  // the same as heap_slot, but 0 if frees must be announced
     size_t least_alignment = 0;
     std::atomic<int32_t> device{-1};
+    std::atomic<uint32_t> alloc_slot{0};     // the same as heap_slot, but 0 if it checks_allocs
+    std::atomic<bool> checks_allocs{false};  // for a reset of the device; set under locks::tables
 };
 
 class Layer;
@@ -94,7 +96,8 @@ struct cistern_pool : cistern::core::PoolHead, cistern::core::PoolTables {
     cistern_provider_info provider_info{};  // the copy that the pool's ops see
     bool has_exact_sizes = false;           // a block is as long as was asked for, to the byte
     bool is_paged = false;                  // they were given the virtual memory group
-    std::string name;                       // empty if it has none
+    std::string backing_reason;
+    std::string name;  // empty if it has none
     std::string canonical_spec;
     cistern::core::Keys keys;  // the pool's and the core's
     cistern_options options;
@@ -130,11 +133,12 @@ namespace cistern::core {
 
 void set_mode(cistern_pool &pool, PoolMode mode);
 
-// For an open pool: after its gate has changed, and when its frees first need watching or
-// announcing.
+// For an open pool: after its gate has changed, when its frees first need watching or announcing,
+// and when its allocations first need checking.
 void refresh_mode(cistern_pool &pool);
 void watch_frees(cistern_pool &pool);
 void announce_frees(cistern_pool &pool);
+void check_every_alloc(cistern_pool &pool);
 
 // CISTERN_OK unless the pool is null or closed.
 cistern_status check_open(const cistern_pool *pool, const char *function);
@@ -159,7 +163,7 @@ inline void *usual_thread_in(const cistern_pool &pool) {
 }
 
 // The same, and the pool is a heap: see pools/heap/cached.hpp.
-// slot is its heap_slot or its free_slot.
+// slot is its alloc_slot or its free_slot.
 inline void *thread_in_heap(const std::atomic<uint32_t> &slot) {
     ThreadState *thread = nullptr;
     return find_shortcut(thread) ? thread->slots[slot.load(std::memory_order_relaxed)] : nullptr;

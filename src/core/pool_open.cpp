@@ -1,11 +1,13 @@
 // From a spec to an open pool.
 #include "src/core/abi.hpp"
+#include "src/core/backing.hpp"
 #include "src/core/binding.hpp"
 #include "src/core/layer.hpp"
 #include "src/core/locks.hpp"
 #include "src/core/log.hpp"
 #include "src/core/open_pools.hpp"
 #include "src/core/registry.hpp"
+#include "src/core/resets.hpp"
 #include "src/core/runtime.hpp"
 #include "src/core/vendors.hpp"
 #include "src/platform/process.hpp"
@@ -17,7 +19,7 @@ constexpr std::array<cistern_option, 11> core_keys{{
     {sizeof(cistern_option), "pool", CISTERN_OPTION_TEXT, nullptr, "heap"},
     {sizeof(cistern_option), "limit", CISTERN_OPTION_SIZE, nullptr, nullptr},
     {sizeof(cistern_option), "name", CISTERN_OPTION_TEXT, nullptr, nullptr},
-    {sizeof(cistern_option), "backing", CISTERN_OPTION_CHOICE, "moving|stable|native", "moving"},
+    backing_key,
     {sizeof(cistern_option), "streams", CISTERN_OPTION_CHOICE, "checked|declared", "checked"},
     {sizeof(cistern_option), "fallback", CISTERN_OPTION_CHOICE, "none|managed|pinned", "none"},
     shareable_key,
@@ -59,7 +61,6 @@ SharingSettings read_sharing(const cistern_options &options, const cistern_provi
     const size_t usual_cache_bytes = info.total_bytes != 0 ? info.total_bytes / 4 : size_t{4} << 30;
     const SharingSettings settings{
         .is_shareable = option_number(&options, shareable_key.key) != 0,
-        .moves_pages = std::string_view{option_text(&options, "backing")} == "moving",
         .cache_bytes = option_text(&options, "ipc_cache_bytes") == nullptr
                            ? usual_cache_bytes
                            : option_number(&options, "ipc_cache_bytes"),
@@ -87,10 +88,8 @@ void read_group(const cistern_pool &pool, cistern_pool_group id, Group &group) {
 }
 
 void create_state(cistern_pool &pool) {
-    const cistern_options &options = pool.options;
-    pool.is_paged =
-        can_be_paged(pool) && std::string_view{option_text(&options, "backing")} != "native";
-    const cistern_pool_args args = arguments_for(pool, *pool.provider, &options);
+    apply_backing(pool);
+    const cistern_pool_args args = arguments_for(pool, *pool.provider, &pool.options);
     check(pool.ops.create(&args, &pool.state));
     read_group(pool, CISTERN_POOL_GROUP_THREADS, pool.threads);
     read_group(pool, CISTERN_POOL_GROUP_STREAMS, pool.streams);
@@ -120,6 +119,10 @@ ProviderReference with_fallback(cistern_provider &provider, const std::string &m
     return create_fallback(provider, memory);
 }
 
+std::string name_in(const Settings &settings) {
+    return settings.contains("name") ? settings.at("name") : "";
+}
+
 cistern_pool *create_pool(cistern_provider &given, const PoolChoice &choice, Settings settings) {
     check(check_usable(given));
     settings.try_emplace(shareable_key.key, is_shareable(given) ? "on" : "off");
@@ -130,7 +133,8 @@ cistern_pool *create_pool(cistern_provider &given, const PoolChoice &choice, Set
     const ProviderReference chosen = sharing.is_shareable ? as_shareable(given) : retain(given);
     cistern_provider &provider = *chosen;
     const cistern_provider_info &info = provider.info;
-    const std::string name = settings.contains("name") ? settings.at("name") : "";
+    const std::string name = name_in(settings);
+    std::string backing_reason = choose_backing(options, provider, choices_of(name).backing);
     // Whoever opens a name first decides whether its pool is debugged.
     cistern_options meaning = options;
     meaning.values.erase("debug");
@@ -141,9 +145,10 @@ cistern_pool *create_pool(cistern_provider &given, const PoolChoice &choice, Set
     bind(*pool, pool->provider.keep(with_fallback(provider, option_text(&options, "fallback"))));
     pool->ops = choice.ops;
     pool->name = name;
+    pool->backing_reason = std::move(backing_reason);
     pool->canonical_spec = canonical_spec;
     pool->limit_bytes = read_limit(options, info);
-    pool->least_alignment = info.kind == CISTERN_MEMORY_HOST ? 16 : 256;
+    pool->least_alignment = info.block_alignment_bytes;
     pool->announces_frees = sharing.is_shareable;
     pool->sharing = sharing;
     pool->keys = choice.keys;
@@ -169,8 +174,12 @@ void check_settings(const Spec &spec, const PoolChoice &choice) {
     resolve_options(spec.settings, choice.keys, UINT64_MAX);
 }
 
-ProviderReference named_provider(const Spec &spec, const PoolChoice &choice) {
+ProviderReference named_provider(Spec spec, const PoolChoice &choice) {
     check_settings(spec, choice);
+    // A name gives the same pool whichever device is current.
+    if (const Choices settled = choices_of(name_in(spec.settings));
+        spec.device < 0 && spec.provider == settled.provider)
+        spec.device = settled.device;
     return create_provider(spec, nullptr);
 }
 
@@ -281,6 +290,6 @@ cistern_status cistern_pool_create(cistern_provider *provider, const char *optio
         const PoolChoice choice{settings};
         refuse_unknown_keys(settings, choice.keys);
         // A provider that was borrowed from a pool does not bring that pool's key along.
-        *pool = create_pool(without_fallback(*provider), choice, settings);
+        *pool = create_pool(*as_of_now(without_fallback(*provider)), choice, settings);
     });
 }

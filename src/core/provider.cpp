@@ -253,10 +253,6 @@ ProviderReference as_shareable(cistern_provider &provider) {
     return create_provider(spec, &recipe.setup);
 }
 
-const cistern_provider &lowest(const cistern_provider &provider) {
-    return provider.upstreams.empty() ? provider : lowest(*provider.upstreams.front());
-}
-
 ProviderReference retain(cistern_provider &provider) {
     const std::lock_guard lock{locks::tables};
     ++provider.references;

@@ -73,6 +73,7 @@ struct cistern_provider {
     bool is_observer = false;
     // Came through a fork and belongs to the parent, so none of its ops may be called.
     bool inherited = false;
+    mutable std::atomic<bool> is_known_reset{false};  // of the lowest in a stack: see resets.hpp
 
     std::atomic<void *> transfer_stream{nullptr};  // for copies that are done on return
     std::vector<cistern::core::ProviderReference> upstreams;
@@ -127,7 +128,9 @@ ProviderReference create_fallback(cistern_provider &provider, const std::string 
 ProviderReference as_shareable(cistern_provider &provider);
 
 // The bottom of its stack, or itself.
-const cistern_provider &lowest(const cistern_provider &provider);
+inline const cistern_provider &lowest(const cistern_provider &provider) {
+    return provider.upstreams.empty() ? provider : lowest(*provider.upstreams.front());
+}
 
 // The provider that create_fallback was given, if it made this one; else itself.
 template <typename Provider>

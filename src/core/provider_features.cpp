@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "src/core/abi.hpp"
+#include "src/core/vendors.hpp"
 
 namespace cistern::core {
 namespace {
@@ -56,11 +57,14 @@ void read_info(cistern_provider &provider) {
     if (info.device_count <= 0 && spec.device < 0 && info.device == 0) info.device = -1;
     if (info.alignment_bytes == 0) info.alignment_bytes = alignof(std::max_align_t);
     if (info.granularity_bytes == 0) info.granularity_bytes = info.alignment_bytes;
+    info.block_alignment_bytes =
+        std::max<size_t>(info.block_alignment_bytes, info.kind == CISTERN_MEMORY_HOST ? 16 : 256);
     if (info.device_name == nullptr) info.device_name = "";
     if (info.pci_address == nullptr) info.pci_address = "";
     if (info.driver_path == nullptr) info.driver_path = "";
     if (info.kind < CISTERN_MEMORY_HOST || info.kind > CISTERN_MEMORY_MANAGED ||
         !std::has_single_bit(info.alignment_bytes) ||
+        !std::has_single_bit(info.block_alignment_bytes) ||
         !std::has_single_bit(info.granularity_bytes)) {
         throw Error{CISTERN_INVALID_ARGUMENT,
                     "the provider must describe its kind of memory, and its alignment and "
@@ -72,6 +76,8 @@ void read_info(cistern_provider &provider) {
                         ", but the upstream is " + provider.upstreams.front()->name +
                         "; name the device there alone"};
     }
+    // One that is made like it later must not follow the current device of that moment.
+    if (is_vendor(provider.plugin_name)) provider.recipe.spec.device = info.device;
     provider.name = spec.provider;
     if (info.device >= 0) provider.name.append(":").append(std::to_string(info.device));
     if (spec.sub_device >= 0) provider.name.append(".").append(std::to_string(spec.sub_device));

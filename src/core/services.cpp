@@ -4,11 +4,13 @@
 #include "src/core/bookkeeping.hpp"
 #include "src/core/brackets.hpp"
 #include "src/core/held.hpp"
+#include "src/core/locks.hpp"
 #include "src/core/log.hpp"
 #include "src/core/options.hpp"
 #include "src/core/pool.hpp"
 #include "src/core/runtime.hpp"
 #include "src/platform/capacity.hpp"
+#include "src/platform/library.hpp"
 #include "src/platform/process.hpp"
 
 namespace cistern::core {
@@ -22,7 +24,8 @@ void host_capacity(size_t *total_bytes, size_t *available_bytes) {
 
 cistern_status insert_with_kind(cistern_pool *owner, void *base, size_t size, void *cookie,
                                 const cistern_range **range) {
-    return range_insert(owner, kind_at(*owner->provider, base), base, size, cookie, range);
+    return range_insert(owner, *owner->provider, kind_at(*owner->provider, base), base, size,
+                        cookie, range);
 }
 
 cistern_status locate_device(const char *spec, char *address) {
@@ -37,6 +40,11 @@ cistern_status locate_device(const char *spec, char *address) {
 
 int is_pinned(const cistern_pool *owner, const void *base, size_t size) {
     return owner->regions.is_pinned(reinterpret_cast<uintptr_t>(base), size) ? 1 : 0;
+}
+
+int has_library(const char *start) {
+    const std::lock_guard lock{locks::loader};
+    return platform::has_library(start) ? 1 : 0;
 }
 
 constexpr cistern_services make_services(void (*fence_threads)()) {
@@ -67,6 +75,7 @@ constexpr cistern_services make_services(void (*fence_threads)()) {
         .fence_threads = fence_threads,
         .precede_fork_handlers = precede_fork_handlers,
         .borrow_stream = borrow_stream,
+        .has_library = has_library,
     };
 }
 

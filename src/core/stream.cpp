@@ -2,7 +2,6 @@
 
 #include "pools/heap/cached.hpp"
 #include "src/core/block.hpp"
-#include "src/core/pressure.hpp"
 
 namespace cistern::core {
 namespace {
@@ -17,8 +16,15 @@ namespace {
     return cistern_alloc(&pool, size, alignment, ptr);
 }
 
-[[gnu::noinline]] cistern_status free_without_order(const cistern_provider &provider, void *ptr,
-                                                    void *stream) {
+// A reset has ended the stream's work, and the pool will not give the block out again.
+[[gnu::noinline, gnu::cold]] cistern_status after_failed_free_async(cistern_pool &pool, void *ptr,
+                                                                    cistern_status status) {
+    if (status == CISTERN_UNKNOWN_POINTER) return refuse_pointer(ptr, "cistern_free_async");
+    return status == CISTERN_UNAVAILABLE && notice_reset(pool) ? cistern_free(ptr) : status;
+}
+
+[[gnu::noinline]] cistern_status free_without_order(cistern_pool &pool, void *ptr, void *stream) {
+    const cistern_provider &provider = *pool.provider;
     if (is_present(provider.streams) && !provider.inherited) {
         cistern_block_info block{};
         if (locate(ptr, block) != Place::live || block.base != ptr) {
@@ -28,28 +34,24 @@ namespace {
         cistern_status status = describe_stream(provider, stream, info);
         if (status == CISTERN_OK)
             status = provider.streams.synchronize_stream(provider.streams.state, stream);
-        if (status != CISTERN_OK) return status;
+        if (status != CISTERN_OK) return after_failed_free_async(pool, ptr, status);
     }
     return cistern_free(ptr);
 }
 
 inline cistern_status alloc_in(cistern_pool &pool, void *thread, size_t size, size_t alignment,
                                void *stream, void **ptr) {
-    *ptr = nullptr;
-    alignment = std::max(alignment, pool.least_alignment);
-    const cistern_status status =
-        pool.streams.alloc(pool.state, thread, size, alignment, stream, ptr);
-    if (status != CISTERN_OUT_OF_MEMORY) [[likely]]
-        return status;
-    return alloc_under_pressure(pool, size, alignment, stream, ptr);
+    return alloc_through(pool, size, alignment, stream, ptr, [&](size_t raised) {
+        return pool.streams.alloc(pool.state, thread, size, raised, stream, ptr);
+    });
 }
 
 inline cistern_status free_in(const MappedRange &found, void *thread, void *ptr, void *stream) {
-    const cistern_pool &pool = *found.owner;
+    cistern_pool &pool = *found.owner;
     const cistern_status status = announced_free(pool, ptr, [&] {
         return pool.streams.free(pool.state, thread, &found.range, ptr, stream);
     });
-    return status == CISTERN_UNKNOWN_POINTER ? refuse_pointer(ptr, "cistern_free_async") : status;
+    return status == CISTERN_OK ? status : after_failed_free_async(pool, ptr, status);
 }
 
 [[gnu::noinline]] cistern_status alloc_unusual(cistern_pool *pool, size_t size, size_t alignment,
@@ -68,7 +70,7 @@ inline cistern_status free_in(const MappedRange &found, void *thread, void *ptr,
         return refuse_pointer(ptr, "cistern_free_async");
     cistern_pool &pool = *found->owner;
     if (mode == PoolMode::inherited || !is_present(pool.streams))
-        return free_without_order(*pool.provider, ptr, stream);
+        return free_without_order(pool, ptr, stream);
     if (mode == PoolMode::watched) {
         if (const cistern_status status = pool.gate.admit_free_of(ptr, "cistern_free_async");
             status != CISTERN_OK)
@@ -92,8 +94,8 @@ inline cistern_status free_in(const MappedRange &found, void *thread, void *ptr,
         nearest != nullptr && nearest->contains(ptr) ? usual_thread_in(*nearest->owner) : nullptr;
     if (thread == nullptr) [[unlikely]]
         return free_unusual(ptr, stream);
-    const cistern_pool &pool = *nearest->owner;
-    if (!is_present(pool.streams)) return free_without_order(*pool.provider, ptr, stream);
+    cistern_pool &pool = *nearest->owner;
+    if (!is_present(pool.streams)) return free_without_order(pool, ptr, stream);
     return free_in(*nearest, thread, ptr, stream);
 }
 
@@ -140,7 +142,7 @@ cistern_status cistern_record_stream(void *ptr, void *stream) {
 
 cistern_status cistern_stream_release(cistern_pool *pool, void *stream) {
     const cistern_status status = check_usable(pool, __func__);
-    if (status != CISTERN_OK) return status;
+    if (status != CISTERN_OK || notice_reset(*pool)) return status;
     if (is_present(pool->streams)) return pool->streams.release(pool->state, stream);
     return is_present(pool->provider->streams) ? pool->recorded.release(*pool->provider, stream)
                                                : CISTERN_OK;

@@ -1,7 +1,9 @@
 // The GPU providers that the core knows by name, and how to tell that their drivers are loaded.
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <string_view>
 
 namespace cistern::core {
 
@@ -26,5 +28,10 @@ inline constexpr std::array vendors{
     Vendor{"hip", by_system("libamdhip64.so", "amdhip64"), "hipPointerGetAttributes"},
     Vendor{"level_zero", by_system("libze_loader.so", "ze_loader.dll"), "zeMemGetAllocProperties"},
 };
+
+inline bool is_vendor(std::string_view provider) {
+    return std::ranges::any_of(vendors,
+                               [&](const Vendor &each) { return provider == each.provider; });
+}
 
 }  // namespace cistern::core

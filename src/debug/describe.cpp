@@ -51,6 +51,7 @@ std::string settings_of(const cistern_pool &pool) {
     members["memory"] = json_string(kind_names.at(provider.info.kind));
     members["ipc_cache_bytes"] = std::to_string(pool.sharing.cache_bytes);
     if (!pool.is_paged) members["backing"] = json_string("native");
+    members["backing_reason"] = json_string(pool.backing_reason);
     if (!core::is_present(pool.provider->fallback)) members["fallback"] = json_string("none");
     if (members["debug"] == "null") members["debug"] = "false";
     if (!provider.upstreams.empty())

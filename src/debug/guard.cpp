@@ -40,11 +40,12 @@ Guard *Guard::of(const cistern_pool &pool) {
     return dynamic_cast<Guard *>(lowest);
 }
 
-// Runs a step on the pool's memory, unless a suspend has taken that away or is about to.
+// Runs a step on the pool's memory, unless a reset or a suspend has taken that away.
 template <typename Step>
 cistern_status Guard::touch(Step step) {
     return pool_.gate.pass([&] {
-        const cistern_status status = pool_.gate.admit_access("checking a block");
+        cistern_status status = pool_.gate.admit_access("checking a block");
+        if (status == CISTERN_OK) status = core::check_memory(pool_);
         return status == CISTERN_OK ? core::guarded(step) : status;
     });
 }

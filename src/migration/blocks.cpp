@@ -3,7 +3,7 @@
 #include <cistern/block.h>
 
 #include "src/core/address_map.hpp"
-#include "src/core/binding.hpp"
+#include "src/core/backing.hpp"
 #include "src/core/live_blocks.hpp"
 #include "src/core/log.hpp"
 #include "src/core/names.hpp"
@@ -90,12 +90,12 @@ void NewBlocks::place(cistern_pool &pool, const Blocks &like) {
     if (!pool.is_paged) refuse(CISTERN_UNSUPPORTED, core::why_not_paged(pool));
     if (!core::is_present(pool.placement))
         refuse(CISTERN_UNSUPPORTED, "this kind of pool chooses its own; use pool=heap");
+    // More than this is a provider's preference, which the blocks need not have followed.
+    const size_t unit_bytes = std::min<size_t>(pool.least_alignment, 256);
     std::vector<const cistern_block_record *> records;
     std::vector<void *> addresses;
     for (const Block &block : like) {
-        if ((reinterpret_cast<uintptr_t>(block.record.base) | block.record.size) %
-                pool.least_alignment !=
-            0)
+        if ((reinterpret_cast<uintptr_t>(block.record.base) | block.record.size) % unit_bytes != 0)
             refuse(CISTERN_UNSUPPORTED,
                    "some blocks are less aligned than " + pool.provider->name + "'s always are");
         records.push_back(&block.record);

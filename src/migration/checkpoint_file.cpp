@@ -42,7 +42,6 @@ static_assert(sizeof(Header) == 56 && sizeof(Entry) == 56 && slice_bytes == 4'19
 constexpr uint64_t most_blocks = uint64_t{1} << 28;
 constexpr uint64_t most_data_bytes = uint64_t{1} << 46;
 // Some GPUs' addresses are near the top. A pool may round an address up, so room is left there.
-constexpr uint64_t highest_end = UINT64_MAX - UINT32_MAX;
 
 uint64_t header_checksum(const Header &header) {
     return checksum_of(&header, offsetof(Header, checksum));
@@ -72,7 +71,8 @@ public:
     bool add(const Entry &entry) {
         const uint64_t reach = std::max(entry.size, entry.slab_size);
         const bool is_in_bounds = entry.size != 0 && reach <= most_data_bytes &&
-                                  entry.address >= end_ && entry.address <= highest_end - reach;
+                                  entry.address >= end_ &&
+                                  entry.address - entry.slab_offset <= UINT64_MAX - reach;
         const bool fits_slab = entry.slab_size == 0
                                    ? entry.slab_offset == 0
                                    : entry.slab_offset <= entry.address &&

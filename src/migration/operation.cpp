@@ -2,6 +2,7 @@
 
 #include "src/core/address_map.hpp"
 #include "src/core/registration.hpp"
+#include "src/core/resets.hpp"
 #include "src/migration/blocks.hpp"
 #include "src/migration/mover.hpp"
 
@@ -38,6 +39,7 @@ Operation::~Operation() {
 }
 
 void Operation::require_running() const {
+    check(core::check_reset(*pool_.provider));
     if (pool_.gate.is_suspended())
         throw Error{CISTERN_BUSY, "the pool is suspended; resume it first"};
     if (pool_.open_captures != 0)

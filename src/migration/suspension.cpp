@@ -1,6 +1,7 @@
 // Suspending and resuming.
 #include <utility>
 
+#include "src/core/backing.hpp"
 #include "src/core/binding.hpp"
 #include "src/core/held.hpp"
 #include "src/core/layer.hpp"
@@ -81,6 +82,9 @@ void suspend(cistern_pool &pool, const Options &options) {
                     "the pool cannot keep its addresses: it has plain allocations; migrate or save "
                     "it instead"};
     }
+    if (const cistern_provider &source = core::lowest(*pool.provider);
+        source.ops.check_suspend != nullptr)
+        check(source.ops.check_suspend(source.state));
     operation.claim_pages();
     operation.wait_for_work();
     tell_layers(pool, &core::Layer::suspending);

@@ -228,7 +228,7 @@ Imports::Import &Imports::adopt(ImportList &fresh, const ExporterFiles &files) {
     const auto entry = by_secret_.emplace(share.secret[0], &import).first;
     if (!import.mapping.is_in_place()) {
         const cistern_status status =
-            core::range_insert(owner, static_cast<cistern_memory_kind>(share.kind),
+            core::range_insert(owner, *pool_.provider, static_cast<cistern_memory_kind>(share.kind),
                                reinterpret_cast<void *>(import.mapping.base()), share.size,
                                static_cast<core::Guest *>(&import), &import.range);
         if (status != CISTERN_OK) by_secret_.erase(entry);

@@ -2,6 +2,7 @@
 
 #include <cerrno>
 
+#include "src/core/held.hpp"
 #include "src/core/log.hpp"
 #include "src/platform/identity.hpp"
 
@@ -100,7 +101,10 @@ void Mapping::open_segment(const ShareFacts &share, const cistern_ticket &ticket
     }
     require_sense(share.size <= ticket.size && ticket.offset <= ticket.size - share.size);
     void *base = nullptr;
-    check(provider.sharing.open_segment(provider.sharing.state, &ticket, &base));
+    const auto &ops = provider.sharing;
+    check(core::take_below_top(
+        ticket.size, &base, [&] { return ops.open_segment(ops.state, &ticket, &base); },
+        [&](void *top) { ops.close_segment(ops.state, top, ticket.size); }));
     base_ = static_cast<char *>(base);
     size_ = ticket.size;
     offset_ = ticket.offset;
@@ -114,7 +118,9 @@ void Mapping::map_page(const ShareFacts &share, const cistern_ticket &ticket) {
     if (form_ == Form::none) {
         page_sizes_.reserve(share.page_count);
         void *base = nullptr;
-        check(ops.reserve(ops.state, share.size, &base));
+        check(core::take_below_top(
+            share.size, &base, [&] { return ops.reserve(ops.state, share.size, &base); },
+            [&](void *top) { ops.unreserve(ops.state, top, share.size); }));
         base_ = static_cast<char *>(base);
         size_ = share.size;
         form_ = Form::pages;

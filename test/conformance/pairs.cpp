@@ -46,6 +46,7 @@ std::vector<Pair> gpu_pairs(Backend backend) {
     return {
         {backend, "pool=heap"},
         {backend, "pool=heap,streams=declared"},
+        {backend, "pool=heap,shareable=on"},
         {backend, "pool=heap,backing=native"},
         {backend, "pool=heap,backing=native,streams=declared"},
         {backend, "pool=heap,memory=pinned"},
@@ -62,6 +63,13 @@ std::vector<Pair> old_driver_pairs(Backend backend) {
     return {{backend, "pool=heap", profile}};
 }
 
+std::vector<Pair> top_address_pairs(Backend backend) {
+    constexpr simulated::Profile top{.top_addresses = true};
+    return {{backend, "pool=heap,backing=native", top},
+            {backend, "pool=heap,backing=moving", top},
+            {backend, "pool=direct", top}};
+}
+
 // The pools are the same for every vendor, so a few pairs cover another form of a driver.
 std::vector<Pair> some_pairs(Backend backend, const char *second) {
     return {{backend, "pool=heap"}, {backend, second}};
@@ -71,7 +79,9 @@ std::vector<Pair> some_pairs(Backend backend, const char *second) {
 // oldest.
 std::vector<Pair> level_zero_pairs() {
     constexpr Backend backend = Backend::simulated_level_zero;
-    return {{backend, "pool=heap"},
+    return {{backend, "pool=heap", {.top_addresses = true}},
+            {backend, "pool=heap,backing=moving"},
+            {backend, "pool=heap,memory=managed", simulated::no_concurrent_managed_access},
             {backend, "pool=direct"},
             {backend, "pool=heap,memory=managed,streams=declared", {.level_zero_minor = 6}}};
 }
@@ -115,9 +125,14 @@ TAKES_THE_GPU_SUITE(FixedOnSimulatedCuda,
 TAKES_THE_HOST_SUITE(ArenaOnSimulatedCuda, arena_pairs(Backend::simulated_cuda));
 TAKES_THE_HOST_SUITE(ArenaOnRealCuda, arena_pairs(Backend::real_cuda));
 TAKES_THE_GPU_SUITE(SimulatedCuda, gpu_pairs(Backend::simulated_cuda));
-TAKES_THE_GPU_SUITE(SimulatedSharingCuda,
-                    std::vector<Pair>({{Backend::simulated_cuda, "pool=heap,shareable=on"}}));
 TAKES_THE_GPU_SUITE(SimulatedOldCuda, old_driver_pairs(Backend::simulated_cuda));
+TAKES_THE_GPU_SUITE(SimulatedTopCuda, top_address_pairs(Backend::simulated_cuda));
+TAKES_THE_HOST_SUITE(
+    ArenaOnSimulatedTopCuda,
+    std::vector<Pair>({{Backend::simulated_cuda, "pool=arena", {.top_addresses = true}}}));
+TAKES_THE_GPU_SUITE(
+    JemallocOnSimulatedTopCuda,
+    std::vector<Pair>({{Backend::simulated_cuda, "pool=jemalloc", {.top_addresses = true}}}));
 TAKES_THE_GPU_SUITE(RealCuda, gpu_pairs(Backend::real_cuda));
 TAKES_THE_GPU_SUITE(SimulatedHip5,
                     some_pairs(Backend::simulated_hip5, "pool=direct,memory=pinned"));

@@ -247,7 +247,7 @@ TEST_P(DebuggedHeapOnGpu, GuardsAreCheckedBeforeASuspendAndWorkAfterTheResume) {
 const std::vector<Place> heaps_on_gpu{
     {"SimulatedCuda", Backend::simulated_cuda, "pool=heap"},
     {"SimulatedCudaDeclared", Backend::simulated_cuda, "streams=declared"},
-    {"SimulatedLevelZero", Backend::simulated_level_zero, "pool=heap"},
+    {"SimulatedLevelZero", Backend::simulated_level_zero, "pool=heap,backing=moving"},
     {"RealCuda", Backend::real_cuda, "pool=heap"},
     {"RealCudaDeclared", Backend::real_cuda, "streams=declared"}};
 

@@ -39,7 +39,8 @@ struct Profile {
     bool unpinning_waits = true;
     bool context_events = true;           // one event can stand behind all of a context's work
     bool always_needs_a_context = false;  // even to describe a stream or to reserve addresses
-    int level_zero_minor = 14;            // of its API
+    bool top_addresses = false;  // device memory lies just under 2^64, as on Intel's newer GPUs
+    int level_zero_minor = 14;   // of its API
 
     // Device N is physical device first_device + N * device_step, in every process.
     int first_device = 0;

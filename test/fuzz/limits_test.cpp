@@ -168,7 +168,7 @@ TEST_F(CheckpointLimit, ASaveRefusesWhatALoadWouldAndKeepsThePreviousFile) {
                                             {block(4096, 16, 0)},
                                             {block(4096, 16, 8192)},
                                             {block(4096, 32), block(4112, 16)},
-                                            {block(0xffff'ffff'ffff'0000, 16)}})
+                                            {block(0xffff'ffff'ffff'fff0, 16)}})
         EXPECT_FAILS(save(blocks), CISTERN_UNSUPPORTED, {"could not be loaded again"});
     EXPECT_EQ(file_bytes(path), "before");
     EXPECT_EQ(folder.entry_count(), 1);

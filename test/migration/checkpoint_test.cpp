@@ -79,8 +79,9 @@ TEST_P(InPlace, OtherPoolsSayWhyNot) {
 INSTANTIATE_TEST_SUITE_P(
     , InPlace,
     testing::Values(Pair{{}, "pool=heap"}, Pair{Backend::simulated_cuda, "pool=heap"},
+                    Pair{Backend::simulated_cuda, "pool=heap", {.top_addresses = true}},
                     Pair{Backend::simulated_hip7, "pool=heap,virtual_memory=on"},
-                    Pair{Backend::simulated_level_zero, "pool=heap"}));
+                    Pair{Backend::simulated_level_zero, "pool=heap,backing=moving"}));
 INSTANTIATE_TEST_SUITE_P(Hardware, InPlace, testing::Values(Pair{Backend::real_cuda, "pool=heap"}));
 
 struct Node {

@@ -144,7 +144,8 @@ INSTANTIATE_TEST_SUITE_P(
     , FaultsInOnePool,
     testing::Combine(testing::Values(Pair{Backend::simulated_cuda, "pool=heap"},
                                      Pair{Backend::simulated_hip7, "pool=heap,virtual_memory=on"},
-                                     Pair{Backend::simulated_level_zero, "pool=heap"}),
+                                     Pair{Backend::simulated_level_zero,
+                                          "pool=heap,backing=moving"}),
                      testing::Values(Pair{{}, "pool=heap"})));
 
 }  // namespace

@@ -48,7 +48,7 @@ inline auto every_pair_of_vendors() {
     const auto places =
         testing::Values(Pair{{}, "pool=heap"}, Pair{Backend::simulated_cuda, "pool=heap"},
                         Pair{Backend::simulated_hip7, "pool=heap"},
-                        Pair{Backend::simulated_level_zero, "pool=heap"});
+                        Pair{Backend::simulated_level_zero, "pool=heap", {.top_addresses = true}});
     return testing::Combine(places, places);
 }
 

@@ -347,13 +347,13 @@ TEST_P(PlainAllocations, CannotKeepAddressesAndSaySo) {
 std::vector<Pair> simulated_gpus(const simulated::Profile &profile = {}) {
     return {{Backend::simulated_cuda, "pool=heap", profile},
             {Backend::simulated_hip7, "pool=heap,virtual_memory=on", profile},
-            {Backend::simulated_level_zero, "pool=heap", profile}};
+            {Backend::simulated_level_zero, "pool=heap,backing=moving", profile}};
 }
 
 const std::vector<Pair> real_gpus{{Backend::real_cuda, "pool=heap"},
                                   {Backend::hip_over_cuda, "pool=heap"},
                                   {Backend::real_hip, "pool=heap,virtual_memory=on"},
-                                  {Backend::real_level_zero, "pool=heap"}};
+                                  {Backend::real_level_zero, "pool=heap,backing=moving"}};
 
 INSTANTIATE_TEST_SUITE_P(Os, Suspension,
                          testing::Values(Pair{{}, "pool=heap"}, Pair{{}, "pool=heap,shareable"},

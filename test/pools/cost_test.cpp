@@ -17,9 +17,9 @@ protected:
     }
 
     size_t calls_in(const std::function<void()> &body) {
-        const size_t before = driver.calls();
+        const size_t before = gpu->working_calls();
         body();
-        return driver.calls() - before;
+        return gpu->working_calls() - before;
     }
 
     size_t calls_when_warm(const std::function<void()> &body) {

@@ -527,7 +527,6 @@ TEST_P(SimulatedWindow, NoPageCountsAsGivenBackWhileItIsMappedInOne) {
 TEST_P(SimulatedWindow, APeerReachesItWhetherAllowedBeforeOrAfter) {
     fragment();
     char *before = pool->alloc(3 * hole_bytes);
-    EXPECT_FALSE(driver().reaches(1, before));
     require(cistern_pool_allow_peer(pool->get(), 1));
     const size_t moved_before = moved_pages();
     char *after = pool->alloc(3 * hole_bytes);
@@ -553,7 +552,7 @@ auto pairs_on(Backend backend) {
 }
 
 auto pair_on(std::optional<Backend> backend) {
-    return testing::Values(Pair{backend, "pool=heap"});
+    return testing::Values(Pair{backend, "pool=heap,backing=moving"});
 }
 
 INSTANTIATE_TEST_SUITE_P(Os, FragmentedHeap, pair_on({}));

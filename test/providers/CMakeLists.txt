@@ -5,10 +5,10 @@ cistern_add_test(gpu_provider_test LIBRARIES ${with_static}
   SOURCES observer_test.cpp ops_test.cpp)
 # Some of its tests compare the device's free memory before and after.
 cistern_add_test(gpu_pool_test SERIAL LIBRARIES ${with_plugin}
-  SOURCES exit_test.cpp generation_test.cpp guest_test.cpp hardware_test.cpp setup_test.cpp)
+  SOURCES backing_test.cpp exit_test.cpp generation_test.cpp guest_test.cpp hardware_test.cpp setup_test.cpp)
 cistern_add_test(every_vendor_test LIBRARIES ${with_plugin} SOURCES
   vendors/classify_test.cpp vendors/fallback_test.cpp vendors/fault_test.cpp vendors/hint_test.cpp
-  vendors/peer_test.cpp vendors/process_test.cpp vendors/registration_test.cpp
+  vendors/peer_test.cpp vendors/process_test.cpp vendors/registration_test.cpp vendors/reset_test.cpp
   vendors/stacking_test.cpp vendors/unified_test.cpp)
 cistern_compile_alone(every_vendor_test vendors/hint_test.cpp vendors/unified_test.cpp)
 cistern_add_test(gpu_search_test LIBRARIES ${with_plugin} SOURCES search_test.cpp)
@@ -18,6 +18,14 @@ foreach(test every_vendor_test gpu_provider_test gpu_pool_test gpu_search_test s
 endforeach()
 
 cistern_add_test(host_test LIBRARIES cistern::cistern SOURCES host_test.cpp)
+
+# Libraries that are no more than their names, for the choice of a backing.
+foreach(name mpi mpir nccl)
+  add_library(neighbour_${name} SHARED neighbour.c)
+  cistern_put_library_in(neighbour_${name} neighbours)
+  set_target_properties(neighbour_${name} PROPERTIES OUTPUT_NAME ${name} SOVERSION 2)
+  add_dependencies(gpu_pool_test neighbour_${name})
+endforeach()
 
 add_subdirectory(routes)
 add_subdirectory(hip)

@@ -61,6 +61,7 @@ SAME_VALUE(Status::stub_library, CUDA_ERROR_STUB_LIBRARY);
 SAME_VALUE(Status::no_device, CUDA_ERROR_NO_DEVICE);
 SAME_VALUE(Status::invalid_device, CUDA_ERROR_INVALID_DEVICE);
 SAME_VALUE(Status::invalid_context, CUDA_ERROR_INVALID_CONTEXT);
+SAME_VALUE(Status::context_destroyed, CUDA_ERROR_CONTEXT_IS_DESTROYED);
 SAME_VALUE(Status::invalid_handle, CUDA_ERROR_INVALID_HANDLE);
 SAME_VALUE(Status::not_ready, CUDA_ERROR_NOT_READY);
 SAME_VALUE(Status::peer_access_unsupported, CUDA_ERROR_PEER_ACCESS_UNSUPPORTED);

@@ -48,12 +48,12 @@ TEST_P(EveryVendor, AnswerAndOutcomeAgreeForEveryKindOfMemory) {
         const OpenPool pool{gpu->spec(keys)};
         const bool shares = keys.size() > 8 && keys[0] != 'm' && keys != "shareable=off";
         for (char *block : {pool.alloc(kib), pool.alloc_on(stream, 3 * mib)}) {
-            const size_t calls = driver().calls();
+            const size_t calls = gpu->working_calls();
             cistern_ipc_handle handle{};
             const cistern_status expected = shares ? CISTERN_OK : CISTERN_UNSUPPORTED;
             EXPECT_EQ(cistern_ipc_can_export(block + 256), expected) << keys;
             EXPECT_EQ(cistern_ipc_export(block + 256, &handle), expected) << keys;
-            EXPECT_EQ(driver().calls(), calls);
+            EXPECT_EQ(gpu->working_calls(), calls);
             if (shares) {
                 EXPECT_OK(try_import(pool, handle));
             }

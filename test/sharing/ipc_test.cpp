@@ -313,7 +313,8 @@ TEST_P(SharingWithoutHardware, ACachedImportOfFreedMemoryDropsAtTheNextSharingCa
         EXPECT_GT(peer->usage().shared_mappings, before.shared_mappings);
         ASSERT_OK(cistern_free(block));
         // Where pages stay put, they are the memory, and the next block in them is served too.
-        if (GetParam().keys.find("backing") != std::string::npos) {
+        if (pool->setting("backing") != "moving" &&
+            GetParam().keys.find("direct") == std::string::npos) {
             call();
             EXPECT_GT(peer->usage().shared_mappings, before.shared_mappings);
             ASSERT_OK(cistern_pool_trim(pool->get(), 0));

@@ -52,6 +52,7 @@ struct Traits {
     size_t calls_to_disown = 1;  // the driver calls that it takes to learn of plain host memory
     bool pins_part_of_a_page = true;
     bool exclusive_streams = false;  // see CISTERN_STREAM_EXCLUSIVE; destroying one waits for it
+    const char *reset_check = "cuCtxGetId";  // the call by which a pool asks about a reset
 };
 
 enum class CaptureMode { global, thread_local_only, relaxed };
@@ -82,6 +83,11 @@ public:
     [[nodiscard]] virtual simulated::Control *simulation() = 0;
     // The simulated GPU's violations; none on real hardware.
     [[nodiscard]] std::vector<std::string> violations();
+
+    // Its calls, but for those that ask about a reset, which read a number and do no more.
+    [[nodiscard]] size_t working_calls() {
+        return simulation()->calls() - simulation()->calls(traits().reset_check);
+    }
 
     [[nodiscard]] virtual Traits traits() const { return {}; }
     [[nodiscard]] virtual std::string provider_name() const = 0;  // "cuda"
@@ -126,6 +132,12 @@ public:
     [[nodiscard]] virtual bool has_primary_context(int /*device*/) { return false; }
     // Not a primary one. It lasts as long as this object, and is not made current.
     [[nodiscard]] virtual void *create_context() { return nullptr; }
+
+    // By the driver's own call, from the selected device to the owner's memory.
+    virtual void enable_peer(int /*owner*/) {}
+    // Resets the selected device, whose streams are then gone. False if the vendor has no such
+    // call.
+    [[nodiscard]] virtual bool reset_device() { return false; }
 
     // This thread's.
     [[nodiscard]] virtual CaptureMode capture_mode() { return CaptureMode::global; }

@@ -170,6 +170,22 @@ public:
         return active != 0;
     }
 
+    void enable_peer(int owner) override {
+        const int accessor = selected_.exchange(owner);
+        Context context = device().context;
+        selected_ = accessor;
+        const Status status = on(nullptr)->cuCtxEnablePeerAccess(context, 0);
+        if (status != Status::peer_access_enabled) check(status);
+    }
+
+    bool reset_device() override {
+        const std::scoped_lock lock{mutex_};
+        check(anywhere()->cuDevicePrimaryCtxReset_v2(selected_));
+        if (devices_.erase(selected_) != 0)
+            check(anywhere()->cuDevicePrimaryCtxRelease_v2(selected_));
+        return true;
+    }
+
     void *create_context() override {
         const std::scoped_lock lock{mutex_};
         Context context = nullptr;

@@ -1,6 +1,8 @@
 // A pool that closes itself, and short forms of the calls that tests expect to succeed.
 #pragma once
 
+#include <cistern/debug.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -140,6 +142,18 @@ public:
     [[nodiscard]] size_t held_after_trim(size_t keep_bytes = 0) const {
         require(cistern_pool_trim(pool_, keep_bytes));
         return stats().held_bytes;
+    }
+
+    // One whose value is text.
+    [[nodiscard]] std::string setting(const std::string &key) const {
+        std::string json;
+        const auto keep = [](const char *text, void *copy) {
+            *static_cast<std::string *>(copy) = text;
+        };
+        require(cistern_pool_json(pool_, keep, &json));
+        const std::string before = '"' + key + "\": \"";
+        json = json.substr(json.find(before)).substr(before.size());
+        return json.substr(0, json.find('"'));
     }
 
     [[nodiscard]] cistern_provider_info provider_info() const {

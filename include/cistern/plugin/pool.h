@@ -106,7 +106,7 @@ typedef struct cistern_pool_placement_ops {
 typedef struct cistern_pool_args {
     size_t struct_size;
     const cistern_services *services;
-    const cistern_options *options; /* the pool's own keys, and backing and streams */
+    const cistern_options *options; /* the pool's own keys, streams, and backing but never auto */
     cistern_pool *owner;            /* what the services know this pool by */
     size_t limit_bytes;             /* SIZE_MAX if there is none */
     const cistern_provider_info *provider_info;

@@ -236,8 +236,9 @@ typedef struct cistern_provider_ops {
     void (*destroy)(void *provider);
     /* Called once. info is zeroed, or else a copy of the upstream's, and at least as long as in the
      * first release; kind is required. The core sets name. Left at 0, alignment_bytes is that of
-     * max_align_t, granularity_bytes is alignment_bytes, and the strings are empty. With
-     * device_count 0 and no device in the spec, a device of 0 becomes -1. */
+     * max_align_t, granularity_bytes is alignment_bytes, and the strings are empty. The core
+     * raises block_alignment_bytes to 16 for host memory, and else to 256. With device_count 0 and
+     * no device in the spec, a device of 0 becomes -1. */
     cistern_status (*describe)(void *provider, cistern_provider_info *info);
     /* size is a multiple of alignment_bytes, and so must the address be: the core gives any other
      * back and fails. free gets the same address and size. */
@@ -253,6 +254,19 @@ typedef struct cistern_provider_ops {
     cistern_status (*get_group)(void *provider, cistern_feature feature, const void **ops);
     /* Without it, the upstream answers. */
     cistern_status (*available)(void *provider, size_t *available_bytes);
+
+    /* Of a stack, only the lowest provider is asked these three. */
+
+    /* Why a pool with backing=auto that opens now should take plain allocations, though there is
+     * virtual memory; else NULL. The text is a clause, and is copied at once. */
+    const char *(*why_plain)(void *provider);
+    /* Fails if something outside Cistern may go on using pages that a suspend would replace. */
+    cistern_status (*check_suspend)(void *provider);
+    /* CISTERN_UNAVAILABLE once a device reset has taken the provider's streams, events and plain
+     * allocations, and from then on. It precedes each allocation from a pool of plain allocations,
+     * so it must be quick, and must not call the core but to fail. After a reset, the ops that give
+     * something back succeed, events have passed, and all other ops are CISTERN_UNAVAILABLE. */
+    cistern_status (*check_reset)(void *provider);
 } cistern_provider_ops;
 
 CISTERN_END_DECLARATIONS

@@ -112,6 +112,9 @@ typedef struct cistern_services {
      * and several threads may borrow one stream at once. */
     cistern_status (*borrow_stream)(const cistern_pool *owner, void *stream,
                                     cistern_status (*use)(void *data), void *data);
+
+    /* Whether the file name of a library that the process has loaded starts with this. */
+    int (*has_library)(const char *start);
 } cistern_services;
 
 CISTERN_END_DECLARATIONS

@@ -34,6 +34,7 @@ enum class Status : unsigned {
     invalid_handle = 400,
     not_ready = 600,
     peer_access_enabled = 704,
+    context_destroyed = 709,
     host_memory_registered = 712,
     host_memory_not_registered = 713,
     not_permitted = 800,
@@ -212,6 +213,7 @@ inline void *to_pointer(Address address) noexcept {
     X(nothing, cuUserObjectCreate, (UserObject *, void *, HostFunction, unsigned, unsigned))       \
     X(nothing, cuUserObjectRelease, (UserObject, unsigned))                                        \
     X(nothing, cuGraphRetainUserObject, (Graph, UserObject, unsigned, unsigned))                   \
+    X(nothing, cuCtxGetId, (Context, unsigned long long *))                                        \
     X(nothing, cuStreamGetId, (Stream, unsigned long long *))                                      \
     X(nothing, cuCtxRecordEvent, (Context, Event))                                                 \
     X(nothing, cuGetErrorString, (Status, const char **))

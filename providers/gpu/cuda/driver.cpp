@@ -6,6 +6,7 @@
 #include <new>
 
 #include "providers/gpu/cuda/functions.hpp"
+#include "providers/gpu/cuda/neighbours.hpp"
 #include "providers/gpu/ops.hpp"
 #include "providers/gpu/system.hpp"
 
@@ -82,6 +83,14 @@ public:
         return result;
     }
 
+    [[nodiscard]] const char *why_plain(const cistern_services &services,
+                                        bool may_leave_device) const noexcept override {
+        return who_needs_plain_memory(services, may_leave_device);
+    }
+    [[nodiscard]] const char *why_graphs_keep_pages() const noexcept override {
+        return who_may_hold_pages_of_graphs();
+    }
+
     // Managed memory has the device type too, so the type alone does not tell.
     Result classify(const void *ptr, cistern_memory_kind &kind, int &device) noexcept override {
         MemoryType type = MemoryType::none;
@@ -106,6 +115,13 @@ public:
                               [&](Context *out) { return cuDevicePrimaryCtxRetain(out, device_); });
     }
     Result release_context() noexcept override { return cuDevicePrimaryCtxRelease_v2(device_); }
+    // A primary context keeps its handle through a reset.
+    Result context_id(void *context, uint64_t &id) noexcept override {
+        if (!cuCtxGetId.is_present()) return {};
+        const Result result = fetch<unsigned long long>(
+            id, [&](auto *out) { return cuCtxGetId(as_context(context), out); });
+        return result.outcome == Outcome::no_context ? Result{Outcome::reset} : result;
+    }
     Result current_context(void *&context) noexcept override {
         return fetch<Context>(context, cuCtxGetCurrent);
     }

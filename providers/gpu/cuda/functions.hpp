@@ -31,6 +31,8 @@ constexpr Outcome outcome_of(Status status) noexcept {
             return Outcome::already_done;
         case Status::invalid_context:
             return Outcome::no_context;
+        case Status::context_destroyed:
+            return Outcome::reset;
         case Status::stub_library:
             return Outcome::no_driver;
         case Status::no_device:

@@ -11,7 +11,8 @@
 
 namespace cistern::gpu::level_zero {
 
-inline constexpr size_t alignment_bytes = 256;
+// Newer GPUs compress device memory in units of this, which two blocks must not share.
+inline constexpr size_t alignment_bytes = 512;
 
 class ZeDriver final : public Driver, Functions {
 public:
@@ -26,6 +27,11 @@ public:
     Result select_device(int device, DeviceFacts &facts) noexcept override;
     Result page_granularity(size_t &bytes) noexcept override;
     [[nodiscard]] const char *obstacle_to(cistern_feature feature) const noexcept override;
+    [[nodiscard]] const char *why_plain(const cistern_services & /*services*/,
+                                        bool /*may_leave_device*/) const noexcept override {
+        return "Intel's driver corrupts its heap if pages are mapped or unmapped while commands "
+               "that use their range are appended or recorded";
+    }
     Result retain_context(void *&context) noexcept override;
     Result release_context() noexcept override;
 

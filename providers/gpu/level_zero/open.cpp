@@ -154,6 +154,7 @@ Result ZeDriver::select_device(int /*device*/, DeviceFacts &facts) noexcept {
         (access.shared & access_read_write) != 0 || !zeDeviceGetMemoryAccessProperties.is_present();
     facts.concurrent_managed_access = (access.shared & access_concurrent) != 0;
     facts.managed_migrates = facts.concurrent_managed_access && !facts.integrated;
+    facts.migrates_whole = !facts.concurrent_managed_access;
     largest_allocation_bytes_ = properties.largest_allocation_bytes;
     return result;
 }

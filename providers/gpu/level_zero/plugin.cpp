@@ -55,6 +55,9 @@ constexpr Vendor vendor{
     .has_device_handles = true,
     .has_default_streams = false,
     .stream_flags = CISTERN_STREAM_EXCLUSIVE,
+    .device_spacing_bytes = alignment_bytes,
+    .has_resets = false,
+    .has_private_pages = true,
 };
 
 constexpr cistern_plugin plugin{sizeof plugin, CISTERN_PLUGIN_ABI_VERSION, "level_zero",

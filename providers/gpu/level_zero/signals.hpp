@@ -86,7 +86,4 @@ private:
     Signal *spare_ = nullptr;
 };
 
-inline constexpr Result no_bookkeeping =
-    because(Outcome::out_of_memory, "the host has no memory left for bookkeeping");
-
 }  // namespace cistern::gpu::level_zero

@@ -1,12 +1,17 @@
 #include "providers/gpu/system.hpp"
 
+#include <dirent.h>
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <cstdio>
+#include <cstdlib>
+#include <cstring>
 
 namespace cistern::gpu::system {
 namespace {
@@ -83,6 +88,22 @@ void on_fork_in_child(void (*hook)()) noexcept {
 
 int duplicate_descriptor(int descriptor, int least) noexcept {
     return fcntl(descriptor, F_DUPFD_CLOEXEC, least);
+}
+
+bool has_socket_named(const char *part) noexcept {
+    DIR *descriptors = opendir("/proc/self/fd");
+    if (descriptors == nullptr) return false;
+    bool is_found = false;
+    while (const dirent *entry = is_found ? nullptr : readdir(descriptors)) {
+        sockaddr_un name{};
+        socklen_t size = sizeof name;
+        const auto descriptor = static_cast<int>(std::strtol(entry->d_name, nullptr, 10));
+        is_found = getsockname(descriptor, reinterpret_cast<sockaddr *>(&name), &size) == 0 &&
+                   name.sun_family == AF_UNIX &&
+                   memmem(name.sun_path, sizeof name.sun_path, part, std::strlen(part)) != nullptr;
+    }
+    closedir(descriptors);
+    return is_found;
 }
 
 const char *obstacle_to(cistern_feature) noexcept {

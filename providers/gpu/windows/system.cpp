@@ -129,6 +129,10 @@ int duplicate_descriptor(int descriptor, int) noexcept {
     return _dup(descriptor);
 }
 
+bool has_socket_named(const char *) noexcept {
+    return false;
+}
+
 const char *obstacle_to(cistern_feature feature) noexcept {
     if (feature == CISTERN_FEATURE_SHARING || feature == CISTERN_FEATURE_PAGE_SHARING)
         return "Cistern does not share memory between processes on Windows";

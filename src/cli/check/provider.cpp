@@ -38,7 +38,7 @@ constexpr cistern_plugin probe_plugin{sizeof probe_plugin, CISTERN_PLUGIN_ABI_VE
 cistern_pool_args open_probe(const Trial &trial) {
     must(cistern_plugin_register(&probe_plugin), "register a pool");
     cistern_pool *pool = nullptr;
-    must(cistern_pool_create(trial.provider(), "pool=cistern_check_probe", &pool),
+    must(cistern_pool_create(trial.provider(), "pool=cistern_check_probe,backing=stable", &pool),
          "create a second pool on the provider");
     return latest_args;
 }
@@ -75,6 +75,10 @@ void check_pages(Trial &trial) {
     const size_t size = trial.info().granularity_bytes;
     if (size > trial.room_bytes()) skip("too little room: it needs " + bytes_text(size));
     const cistern_pool_args probe = open_probe(trial);
+    if (probe.virtual_memory == nullptr) {
+        must(cistern_pool_close(probe.owner), "close a pool");
+        skip("a shareable pool on this provider takes plain allocations");
+    }
     const cistern_services &services = *probe.services;
     const cistern_virtual_memory_ops &ops = *probe.virtual_memory;
     void *const provider = probe.virtual_memory_provider;

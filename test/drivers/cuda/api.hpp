@@ -24,6 +24,7 @@ inline constexpr Device device_invalid = -2;
 // clang-format off
 #define CISTERN_CUDA_APPLICATION_FUNCTIONS(X)                                                      \
     X(always, cuDevicePrimaryCtxGetState, (Device, unsigned *, int *))                             \
+    X(always, cuDevicePrimaryCtxReset_v2, (Device))                                                \
     X(always, cuCtxCreate_v2, (Context *, unsigned, Device))                                       \
     X(always, cuCtxDestroy_v2, (Context))                                                          \
     X(always, cuCtxSetCurrent, (Context))                                                          \

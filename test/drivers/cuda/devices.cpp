@@ -76,6 +76,14 @@ Status cuDevicePrimaryCtxRelease_v2(Device device) {
         [&](Machine &machine) { machine.release_context(simulated::Contexts::primary(device)); });
 }
 
+Status cuDevicePrimaryCtxReset_v2(Device device) {
+    return Face::on_device(device, [&](Machine &machine) { machine.reset_device(device); });
+}
+
+Status cuCtxGetId(Context context, unsigned long long *id) {
+    return Face::simulate([&](Machine &machine) { *id = machine.contexts.id_of(handle(context)); });
+}
+
 Status cuDevicePrimaryCtxGetState(Device device, unsigned *flags, int *active) {
     return Face::on_device(device, [&](Machine &machine) {
         *flags = 0;
@@ -109,7 +117,8 @@ Status cuCtxSetCurrent(Context context) {
 }
 
 Status cuCtxGetDevice(Device *device) {
-    return Face::simulate([&](Machine &machine) { *device = machine.current_device(); });
+    return Face::simulate(
+        [&](Machine &machine) { *device = machine.contexts.device_of(machine.contexts.top()); });
 }
 
 Status cuCtxPushCurrent_v2(Context context) {

@@ -10,12 +10,13 @@ struct Translation {
     const char *text;
 };
 
-constexpr std::array<Translation, 21> translations{{
+constexpr std::array<Translation, 22> translations{{
     {Error::none, Status::success, "no error"},
     {Error::not_ready, Status::not_ready, "not ready"},
     {Error::invalid_value, Status::invalid_value, "invalid value"},
     {Error::invalid_device, Status::invalid_device, "invalid device"},
     {Error::invalid_context, Status::invalid_context, "invalid context"},
+    {Error::context_reset, Status::context_destroyed, "the context is destroyed"},
     {Error::invalid_handle, Status::invalid_handle, "invalid handle"},
     {Error::out_of_memory, Status::out_of_memory, "out of memory"},
     {Error::not_initialized, Status::not_initialized, "not initialised"},

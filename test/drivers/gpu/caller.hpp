@@ -16,6 +16,7 @@ enum class Error {
     invalid_value,
     invalid_device,
     invalid_context,
+    context_reset,
     invalid_handle,
     out_of_memory,
     not_initialized,

@@ -22,6 +22,7 @@ Handle Contexts::retain(Handle context, int device) {
     check_device(device);
     Context &state = contexts_[context];
     state.device = device;
+    if (state.id == 0) state.id = ++last_id_;
     ++state.references;
     if (caller().observed) ++state.observed_references;
     return context;
@@ -46,6 +47,16 @@ int Contexts::device_of(Handle context) {
     return find(context).device;
 }
 
+void Contexts::reset(Handle context) {
+    find(context).id = 0;
+}
+
+uint64_t Contexts::id_of(Handle context) {
+    const uint64_t id = alive(context) ? find(context).id : 0;
+    if (id == 0) throw Refusal{Error::context_reset};
+    return id;
+}
+
 void Contexts::push(Handle context) {
     find(context);
     stacks_[caller().thread].push_back(context);
@@ -67,6 +78,7 @@ Handle Contexts::current() {
     const Handle context = top();
     violations_.require(context != 0, Error::invalid_context, "no context is current");
     find(context);
+    id_of(context);
     return context;
 }
 

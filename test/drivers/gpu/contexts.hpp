@@ -23,6 +23,10 @@ public:
     bool release(Handle context);
     [[nodiscard]] bool alive(Handle context) const { return contexts_.contains(context); }
     int device_of(Handle context);
+    // It keeps its handle and its references, but serves no call until it is retained again.
+    void reset(Handle context);
+    // Another after each reset.
+    uint64_t id_of(Handle context);
 
     void push(Handle context);
     Handle pop();
@@ -36,6 +40,7 @@ public:
 private:
     struct Context {
         int device = 0;
+        uint64_t id = 0;  // none from a reset to the next retain
         size_t references = 0;
         size_t observed_references = 0;
     };
@@ -47,6 +52,7 @@ private:
     Violations &violations_;
     std::map<Handle, Context> contexts_;
     std::map<uint64_t, std::vector<Handle>> stacks_;  // by thread
+    uint64_t last_id_ = 0;
     Handle last_created_ = 0xc100'0000;
 };
 

@@ -16,11 +16,22 @@ void Machine::prefer_context() {
     }
 }
 
-void Machine::release_context(Handle context) {
-    if (!contexts.release(context)) return;
-    abandoned += streams.abandon(context);
+size_t Machine::empty_context(Handle context) {
+    const size_t handles = streams.abandon(context);
     scheduler.run(scheduler.tails(context));
-    abandoned += memory.abandon(context);
+    return handles + memory.abandon(context);
+}
+
+void Machine::release_context(Handle context) {
+    if (contexts.release(context)) abandoned += empty_context(context);
+}
+
+void Machine::reset_device(int device) {
+    const Handle context = Contexts::primary(device);
+    if (!contexts.alive(context)) return;
+    contexts.reset(context);
+    empty_context(context);
+    memory.forget_peers_of(device);
 }
 
 uintptr_t Machine::allocate(Kind kind, size_t size) {

@@ -17,6 +17,8 @@ struct Machine {
     void prefer_context();
     // The last release finishes the context's work, and takes its resources along.
     void release_context(Handle context);
+    // The same for the device's primary context, whatever its references. Pages stay mapped.
+    void reset_device(int device);
 
     uintptr_t allocate(Kind kind, size_t size);
     // It first waits for all of the current context's work.
@@ -61,6 +63,8 @@ struct Machine {
     std::shared_ptr<void> face_state;  // what a face keeps from one reset to the next
 
 private:
+    // Returns how many of its resources were observed.
+    size_t empty_context(Handle context);
     void check_location(int device) const;
     void queue_copy(uintptr_t dst, uintptr_t src, size_t size, Handle stream);
 };

@@ -8,17 +8,15 @@
 namespace cistern::simulated {
 namespace {
 
-// All that vendors promise. Handing out exactly this shows code that counts on more.
-constexpr size_t plain_alignment = 256;
-
 size_t round_up(size_t value, size_t unit) {
     return (value + unit - 1) / unit * unit;
 }
 
 template <typename Map>
 bool any_in(const Map &map, Span span) {
+    const auto next = map.lower_bound(span.begin);
     return holding(map, span.begin) != map.end() ||
-           map.lower_bound(span.begin) != map.lower_bound(span.end());
+           (next != map.end() && next->first - span.begin < span.size);
 }
 
 }  // namespace
@@ -30,7 +28,11 @@ Memory::Memory(const Profile &profile, Violations &violations, const Scheduler &
       used_bytes_(static_cast<size_t>(profile.device_count)) {}
 
 void Memory::Unmapper::operator()(void *base) const {
-    munmap(base, size);
+    if (top == nullptr) {
+        munmap(base, size);
+    } else {
+        top->erase(reinterpret_cast<uintptr_t>(base));
+    }
 }
 
 std::array<unsigned char, 16> Memory::uuid_of(int device) const {
@@ -46,10 +48,30 @@ Span Memory::allocation_around(uintptr_t address) {
 }
 
 Memory::Addresses Memory::take_addresses(size_t size, bool host_accessible, uintptr_t hint) {
+    if (profile_.top_addresses && !host_accessible && (hint == 0 || hint > INTPTR_MAX))
+        return take_top_addresses(size, hint);
     void *base = mmap(host_bytes(hint), size, host_accessible ? PROT_READ | PROT_WRITE : PROT_NONE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (base == MAP_FAILED) throw Refusal{Error::out_of_memory};
-    return Addresses{base, Unmapper{size}};
+    return Addresses{base, Unmapper{size, nullptr}};
+}
+
+// At the hint if that is free, or else as high as they fit. The first end at exactly 2^64.
+Memory::Addresses Memory::take_top_addresses(size_t size, uintptr_t hint) {
+    constexpr size_t page_bytes = 4096;
+    const size_t unit = size % profile_.granularity_bytes == 0 ? profile_.granularity_bytes
+                        : size % page_bytes == 0               ? page_bytes
+                                                               : 2 * least_alignment;
+    const auto under = [&](uintptr_t end) { return (end - size) / unit * unit; };
+    const auto is_free = [&](uintptr_t first) {
+        const auto above = top_addresses_.upper_bound(first + (size - 1));
+        return above == top_addresses_.begin() ||
+               std::prev(above)->first + (std::prev(above)->second - 1) < first;
+    };
+    uintptr_t base = hint != 0 && size <= 0 - hint && is_free(hint) ? hint : under(0);
+    for (auto next = top_addresses_.rbegin(); !is_free(base); ++next) base = under(next->first);
+    top_addresses_[base] = size;
+    return Addresses{host_bytes(base), Unmapper{size, &top_addresses_}};
 }
 
 std::shared_ptr<Memory::Page> Memory::take_page(int device, size_t size) {
@@ -62,7 +84,8 @@ std::shared_ptr<Memory::Page> Memory::take_page(int device, size_t size) {
             }};
 }
 
-uintptr_t Memory::allocate(Placement placement, size_t size, Handle context, bool is_exportable) {
+uintptr_t Memory::allocate(Placement placement, size_t size, Handle context, bool is_exportable,
+                           size_t alignment) {
     violations_.require(size != 0, Error::invalid_value, "the size is 0");
     if (placement.kind == Kind::managed &&
         (!profile_.managed_memory || profile_.refuses_managed_memory)) {
@@ -73,11 +96,11 @@ uintptr_t Memory::allocate(Placement placement, size_t size, Handle context, boo
     if (placement.kind == Kind::device) {
         const bool large = size > profile_.granularity_bytes / 2;
         page = take_page(placement.device,
-                         round_up(size, large ? profile_.granularity_bytes : plain_alignment));
+                         round_up(size, large ? profile_.granularity_bytes : least_alignment));
         page->is_exportable = is_exportable;
     }
-    Addresses addresses = take_addresses(size + plain_alignment, page == nullptr);
-    const uintptr_t address = reinterpret_cast<uintptr_t>(addresses.get()) + plain_alignment;
+    Addresses addresses = take_addresses(size + alignment, page == nullptr);
+    const uintptr_t address = reinterpret_cast<uintptr_t>(addresses.get()) + alignment;
     Region region{Origin::allocation, size, placement, {context}, page, std::move(addresses)};
     if (placement.kind == Kind::managed) region.hints = std::make_shared<HintMap>();
     regions_.emplace(address, std::move(region));
@@ -145,6 +168,10 @@ void Memory::enable_peer(int accessor, int owner) {
     if (!peers_.emplace(accessor, owner).second) throw Refusal{Error::peer_already_enabled};
 }
 
+void Memory::forget_peers_of(int device) {
+    std::erase_if(peers_, [&](auto pair) { return pair.first == device || pair.second == device; });
+}
+
 bool Memory::reaches(int device, uintptr_t address) const {
     const auto found = holding(regions_, address);
     if (found == regions_.end()) return false;
@@ -167,8 +194,8 @@ uintptr_t Memory::reserve(size_t size, size_t alignment, uintptr_t hint) {
     if (size > profile_.largest_reservation_bytes) throw Refusal{Error::out_of_memory};
     alignment = std::max(alignment, profile_.granularity_bytes);
     Addresses addresses = take_addresses(size, false, hint);
-    if (reinterpret_cast<uintptr_t>(addresses.get()) != hint ||
-        hint % profile_.granularity_bytes != 0) {
+    const auto taken = reinterpret_cast<uintptr_t>(addresses.get());
+    if ((taken != hint && taken <= INTPTR_MAX) || taken % alignment != 0) {
         addresses.reset();
         addresses = take_addresses(size + alignment, false);
     } else {

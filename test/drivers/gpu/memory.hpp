@@ -41,9 +41,13 @@ inline uint8_t *host_bytes(uintptr_t address) {
 
 class Memory {
 public:
+    // All that vendors promise. Handing out exactly this shows code that counts on more.
+    static constexpr size_t least_alignment = 256;
+
     Memory(const Profile &profile, Violations &violations, const Scheduler &scheduler);
 
-    uintptr_t allocate(Placement placement, size_t size, Handle context, bool is_exportable = true);
+    uintptr_t allocate(Placement placement, size_t size, Handle context, bool is_exportable = true,
+                       size_t alignment = least_alignment);
     // A pinned allocation goes back by a call of its own.
     void free(uintptr_t address, bool pinned);
     // Frees the context's plain allocations, and returns how many of them were observed.
@@ -57,6 +61,7 @@ public:
     [[nodiscard]] Hints hints_at(uintptr_t address) const;
 
     void enable_peer(int accessor, int owner);
+    void forget_peers_of(int device);
     [[nodiscard]] bool reaches(int device, uintptr_t address) const;
     // Whether the device has access to each mapping in the span.
     bool is_granted(Span span, int device);
@@ -96,9 +101,10 @@ public:
     void count(Resources &resources) const;
 
 private:
-    // Addresses from the system.
+    // Addresses from the system, or from the top of the address space.
     struct Unmapper {
         size_t size;
+        std::map<uintptr_t, size_t> *top;
         void operator()(void *base) const;
     };
     using Addresses = std::unique_ptr<void, Unmapper>;
@@ -135,7 +141,8 @@ private:
         Owner owner{};
     };
 
-    static Addresses take_addresses(size_t size, bool host_accessible, uintptr_t hint = 0);
+    Addresses take_addresses(size_t size, bool host_accessible, uintptr_t hint = 0);
+    Addresses take_top_addresses(size_t size, uintptr_t hint);
     std::shared_ptr<Page> take_page(int device, size_t size);
     int file_of(const std::shared_ptr<Page> &page);
     std::shared_ptr<Page> page_in(int descriptor);
@@ -150,6 +157,7 @@ private:
     Violations &violations_;
     const Scheduler &scheduler_;
     std::vector<size_t> used_bytes_;  // by device; pages give theirs back, so it outlives them
+    std::map<uintptr_t, size_t> top_addresses_;  // the sizes of those that are taken
     std::map<uintptr_t, Reservation> reservations_;
     std::map<uintptr_t, Region> regions_;
     std::map<uint64_t, std::shared_ptr<Page>> pages_;

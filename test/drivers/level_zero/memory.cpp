@@ -9,7 +9,7 @@ namespace {
 void allocate(Machine &machine, Kind kind, Holding holding, const void *next, size_t alignment,
               void **ptr) {
     find(machine, State::of(machine).contexts, reinterpret_cast<void *>(holding.context));
-    require(machine, alignment == 256, "only an alignment of 256 is simulated");
+    require(machine, alignment == 512, "only an alignment of 512 is simulated");
     if (const auto *file = chained<const ImportFile>(next))
         return import_file(machine, holding, *file, ptr);
     const auto *exportable = chained<const Exportable>(next);
@@ -20,9 +20,9 @@ void allocate(Machine &machine, Kind kind, Holding holding, const void *next, si
                 (relaxed != nullptr && relaxed->flags == relax_largest_size),
             "a size above the limit, which is not relaxed");
     const int device = holding.device == nullptr ? 0 : number_of(machine, holding.device);
-    store(ptr,
-          machine.memory.allocate({kind, device}, holding.size, holding.context,
-                                  exportable != nullptr && exportable->flags == external_dma_buf));
+    store(ptr, machine.memory.allocate(
+                   {kind, device}, holding.size, holding.context,
+                   exportable != nullptr && exportable->flags == external_dma_buf, alignment));
     State::of(machine).holdings[handle(*ptr)] = holding;
 }
 

@@ -99,7 +99,7 @@ TEST_F(LevelZero, AllocatesAboveTheDevicesLargestSize) {
 
 // The simulated GPU has a larger page size from 1 GiB on, and refuses what is no multiple of it.
 TEST_F(LevelZero, ReservesAddressesInThePageSizeOfTheReservation) {
-    const OpenPool pool{gpu->spec("limit=258M")};
+    const OpenPool pool{gpu->spec("limit=258M,backing=moving")};
     EXPECT_EQ(pool.provider_info().granularity_bytes, 2 * mib);
     pool.alloc(100);
     EXPECT_EQ(simulation().calls("zeVirtualMemReserve"), 1U);

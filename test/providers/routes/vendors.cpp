@@ -23,7 +23,7 @@ const cistern::test::Vendor &cistern::test::vendor() {
         {"level_zero",
          "libsimulated_level_zero.so",
          "installed/libze_loader.so.1",
-         "zePhysicalMemCreate",
+         "zeMemAllocDevice",
          {CISTERN_LEVEL_ZERO_FUNCTIONS(NAME)}},
     };
     const char *chosen = std::getenv("CISTERN_TEST_VENDOR");
