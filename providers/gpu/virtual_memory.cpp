@@ -72,9 +72,10 @@ const char *why_plain(void *provider) noexcept {
     return self.driver().why_plain(self.services(), self.is_shareable() || self.device_count() > 1);
 }
 
-cistern_status check_suspend(void *provider) noexcept {
+cistern_status check_suspend(void *provider, int32_t has_captures) noexcept {
     const Provider &self = Provider::from(provider);
-    const char *obstacle = self.has_seen_capture ? self.driver().why_graphs_keep_pages() : nullptr;
+    const bool has_graphs = has_captures != 0 || self.has_seen_capture;
+    const char *obstacle = has_graphs ? self.driver().why_graphs_keep_pages() : nullptr;
     return obstacle == nullptr ? CISTERN_OK : self.services().fail(CISTERN_BUSY, "%s", obstacle);
 }
 

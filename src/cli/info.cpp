@@ -75,6 +75,8 @@ void write_details(JsonWriter &json, const DeviceSurvey &device) {
     } else {
         json.integer("free_bytes", device.free_bytes);
     }
+    json.text("backing", device.backing);
+    json.text("backing_reason", device.backing_reason);
     write_array(json, "memory_kinds", device.memory_kinds);
 }
 
@@ -116,6 +118,8 @@ void print_device(const DeviceSurvey &device) {
     std::string free = bytes_text(device.free_bytes);
     if (device.total_bytes != 0) free.append(" of ").append(bytes_text(device.total_bytes));
     print_line(2, {"free", device.free_unknown}, free);
+    if (!device.backing.empty())
+        print_line(2, {"backing", {}}, device.backing + " (" + device.backing_reason + ")");
     for (const MemorySurvey &memory : device.memory_kinds) {
         const std::string total =
             memory.total_bytes == 0 ? "memory" : bytes_text(memory.total_bytes);

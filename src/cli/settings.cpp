@@ -66,6 +66,16 @@ std::vector<Member> members_of(std::string_view object) {
 
 }  // namespace
 
+std::string setting_of(cistern_pool *pool, std::string_view key) {
+    for (const Member &member : members_of(json_of(pool))) {
+        if (member.key != "settings") continue;
+        for (const Member &setting : members_of(member.value)) {
+            if (setting.key == key) return plain(setting.value);
+        }
+    }
+    return {};
+}
+
 void print_settings(const std::string &spec, bool as_json) {
     const std::string json = json_of(open_pool(spec).get());
     if (as_json) return static_cast<void>(std::puts(json.c_str()));

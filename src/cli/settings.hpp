@@ -1,10 +1,14 @@
 // One pool's effective settings, as the library gives them.
 #pragma once
 
+#include <cistern/pool.h>
+
 #include <string>
 
 namespace cistern::cli {
 
 void print_settings(const std::string &spec, bool as_json);
+
+std::string setting_of(cistern_pool *pool, std::string_view key);
 
 }  // namespace cistern::cli

@@ -4,6 +4,7 @@
 
 #include "src/cli/handles.hpp"
 #include "src/cli/memory_kinds.hpp"
+#include "src/cli/settings.hpp"
 
 namespace cistern::cli {
 namespace {
@@ -74,6 +75,12 @@ DeviceSurvey survey_device(const std::string &spec) {
     device.total_bytes = info.total_bytes;
     device.free_unknown =
         reason(cistern_provider_available(plain.provider.get(), &device.free_bytes));
+    if (cistern_pool *created = nullptr;
+        cistern_pool_create(plain.provider.get(), nullptr, &created) == CISTERN_OK) {
+        const Pool pool{created};
+        device.backing = setting_of(created, "backing");
+        device.backing_reason = setting_of(created, "backing_reason");
+    }
     for (const cistern_memory_kind kind : memory_kinds) {
         if (kind == info.kind) {
             device.memory_kinds.push_back(survey_memory(kind_name(kind), plain));

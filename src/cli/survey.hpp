@@ -28,6 +28,8 @@ struct DeviceSurvey : Finding {
     size_t total_bytes = 0;
     size_t free_bytes = 0;
     std::optional<std::string> free_unknown{};  // the reason
+    std::string backing{};                      // of a default pool; empty if none can be made
+    std::string backing_reason{};
     std::vector<MemorySurvey> memory_kinds{};
 };
 

@@ -36,7 +36,7 @@ cistern_status take_segment(cistern_pool &pool, size_t size, cistern_source sour
     const cistern_provider &provider = *pool.provider;
     cistern_status status = take_below_top(
         size, ptr, [&] { return ask_provider(provider, size, source, ptr); },
-        [&](void *top) { provider.ops.free(provider.state, top, size); });
+        [&](void *top) { return provider.ops.free(provider.state, top, size); });
     if (status == CISTERN_OK) status = check_segment(provider, *ptr, size);
     if (status != CISTERN_OK) return status;
     if (!pool.checks_allocs && lowest(provider).ops.check_reset != nullptr) check_every_alloc(pool);

@@ -4,6 +4,7 @@
 #include <cistern/plugin/provider.h>
 
 #include <functional>
+#include "src/core/log.hpp"
 
 namespace cistern::core {
 
@@ -16,7 +17,8 @@ cistern_status take_below_top(size_t size, void **base, Take take, GiveBack give
         return status;
     void *top = *base;
     status = take();
-    give_back(top);
+    const KeptMessage kept;
+    insist("the last addresses stay taken", [&] { return give_back(top); });
     return status;
 }
 

@@ -64,7 +64,7 @@ cistern_status pass_if_running(cistern_pool &pool, Call call) {
 cistern_status reserve(void *owner, size_t size, void **base) {
     return take_below_top(
         size, base, [&] { return forward<&Ops::reserve>(owner, size, base); },
-        [&](void *top) { forward<&Ops::unreserve>(owner, top, size); });
+        [&](void *top) { return forward<&Ops::unreserve>(owner, top, size); });
 }
 
 cistern_status map(void *owner, void *address, cistern_page handle, size_t size) {

@@ -104,7 +104,7 @@ void Mapping::open_segment(const ShareFacts &share, const cistern_ticket &ticket
     const auto &ops = provider.sharing;
     check(core::take_below_top(
         ticket.size, &base, [&] { return ops.open_segment(ops.state, &ticket, &base); },
-        [&](void *top) { ops.close_segment(ops.state, top, ticket.size); }));
+        [&](void *top) { return ops.close_segment(ops.state, top, ticket.size); }));
     base_ = static_cast<char *>(base);
     size_ = ticket.size;
     offset_ = ticket.offset;
@@ -120,7 +120,7 @@ void Mapping::map_page(const ShareFacts &share, const cistern_ticket &ticket) {
         void *base = nullptr;
         check(core::take_below_top(
             share.size, &base, [&] { return ops.reserve(ops.state, share.size, &base); },
-            [&](void *top) { ops.unreserve(ops.state, top, share.size); }));
+            [&](void *top) { return ops.unreserve(ops.state, top, share.size); }));
         base_ = static_cast<char *>(base);
         size_ = share.size;
         form_ = Form::pages;

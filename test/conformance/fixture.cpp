@@ -61,7 +61,11 @@ void EveryPool::TearDown() {
 }
 
 std::string EveryPool::spec(const std::string &more_keys) const {
-    const std::string keys = GetParam().keys + (more_keys.empty() ? "" : ",") + more_keys;
+    // A test's own backing replaces the pair's, which is its last key.
+    const bool replaces = more_keys.find("backing=") != std::string::npos;
+    const std::string own = GetParam().keys;
+    const std::string keys = (replaces ? own.substr(0, own.find(",backing=")) : own) +
+                             (more_keys.empty() ? "" : ",") + more_keys;
     constexpr size_t room_bytes = 512 * mib;
     const std::string size = ",size=" + std::to_string(room_bytes) + ",";
     if (GetParam().source == Source::file)

@@ -195,8 +195,8 @@ TEST_F(Plugin, KeyThatAProviderAndItsPoolShareIsGivenToEachApart) {
     EXPECT_INVALID(try_open("twin,pool=twin,node=1"), {"both provider", "cistern_pool_create"});
     const OpenPool first{"twin,node=1"};
     const OpenPool second{cistern_pool_provider(first.get()), "pool=twin,node=2"};
-    EXPECT_TRUE(says(json_of(second), R"("node": 2,)"));
-    EXPECT_TRUE(says(json_of(second), R"("provider.node": 1,)"));
+    EXPECT_TRUE(says(second.json(), R"("node": 2,)"));
+    EXPECT_TRUE(says(second.json(), R"("provider.node": 1,)"));
 }
 
 TEST_F(Plugin, IntegerKeyTakesOnlyAWholeNumber) {

@@ -45,14 +45,14 @@ TEST(Walk, NullArgumentsAreNamed) {
 TEST(Json, HasTheSettingsThatTookEffect) {
     const auto gpu = open_gpu(Backend::simulated_cuda);
     const std::string json =
-        json_of(OpenPool{gpu->spec("memory=PINNED,limit=1.5GB,slack=2.50%,fallback=managed")});
+        OpenPool{gpu->spec("memory=PINNED,limit=1.5GB,slack=2.50%,fallback=managed")}.json();
     for (const char *member :
          {R"({"provider": "cuda:0")", R"("memory": "pinned")", R"("limit": 1500000000)",
           R"("slack": 2.5,)", R"("backing": "native")", R"("fallback": "none")", R"("name": null)",
           R"("load_driver": true)", R"("debug": false)", R"("slab_limit": 65536)",
           R"("labels": []})"})
         EXPECT_TRUE(says(json, member));
-    EXPECT_TRUE(says(json_of(OpenPool{"os,slack=10%"}), R"("slack": 10,)"));
+    EXPECT_TRUE(says(OpenPool{"os,slack=10%"}.json(), R"("slack": 10,)"));
 }
 
 TEST(Json, HasTheStatisticsAndTheLabelsLargestFirst) {
@@ -60,7 +60,7 @@ TEST(Json, HasTheStatisticsAndTheLabelsLargestFirst) {
     alloc_as(pool, 1024, "a \"b\"\n\xff");
     alloc_as(pool, 1024, "z");
     alloc_as(pool, 1024, "z");
-    const std::string json = json_of(pool);
+    const std::string json = pool.json();
     EXPECT_TRUE(
         says(json, R"("statistics": {"live_blocks": 3, "live_bytes": 3072, "held_bytes": )" +
                        std::to_string(pool.stats().held_bytes)));

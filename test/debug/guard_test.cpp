@@ -62,7 +62,7 @@ class DebuggedWithFaults : public Debugged {
 protected:
     void SetUp() override {
         Debugged::SetUp();
-        if (pool && !says(json_of(*pool), R"("checker": null)"))
+        if (pool && !says(pool->json(), R"("checker": null)"))
             GTEST_SKIP() << "the memory checker would stop at the fault";
     }
 };

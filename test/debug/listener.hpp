@@ -26,14 +26,6 @@ private:
     std::string text_;
 };
 
-inline std::string json_of(const OpenPool &pool) {
-    std::string json;
-    require(cistern_pool_json(
-        pool.get(), [](const char *text, void *to) { *static_cast<std::string *>(to) = text; },
-        &json));
-    return json;
-}
-
 inline testing::AssertionResult says(const std::string &text, const std::string &words) {
     if (text.find(words) != std::string::npos) return testing::AssertionSuccess();
     return testing::AssertionFailure() << "no " << words << " in: " << text;

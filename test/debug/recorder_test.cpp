@@ -187,7 +187,7 @@ TEST_F(Recording, ThePoolsSpecOpensAgain) {
     const std::string text = contents_of(path);
     const size_t start = text.find('"') + 1;
     const OpenPool again{text.substr(start, text.find('"', start) - start)};
-    EXPECT_EQ(json_of(again), json_of(OpenPool{"os,slack=2.5%,limit=1G,debug=on,backing=moving"}));
+    EXPECT_EQ(again.json(), OpenPool{"os,slack=2.5%,limit=1G,debug=on,backing=moving"}.json());
 }
 
 TEST_F(Recording, AnAllocationIsNoCancellationPoint) {

@@ -115,18 +115,15 @@ TEST_F(Choice, ANameGivesTheSamePoolWhateverHasChangedSince) {
 }
 
 TEST_F(Choice, ASpecWithNoDeviceTakesTheCurrentOneAndKeepsToIt) {
-    for (const Backend backend : {Backend::simulated_cuda, Backend::simulated_hip7}) {
-        become(backend);
-        EXPECT_EQ(OpenPool{anywhere()}.provider_info().device, 0);
-        gpu->select_device(1);
-        gpu->set_current_context(gpu->primary_context());
-        EXPECT_EQ(block_at(OpenPool{anywhere()}.alloc(1)).device, 1);
-        EXPECT_EQ(OpenPool{gpu->spec()}.provider_info().device, 0);
-        const OwnedProvider provider = create_provider(gpu->provider_name() + gpu->spec_suffix());
-        gpu->select_device(0);
-        gpu->set_current_context(gpu->primary_context());
-        EXPECT_EQ((OpenPool{provider.get(), "shareable"}.provider_info().device), 1);
-    }
+    EXPECT_EQ(OpenPool{anywhere()}.provider_info().device, 0);
+    gpu->select_device(1);
+    gpu->set_current_context(gpu->primary_context());
+    EXPECT_EQ(block_at(OpenPool{anywhere()}.alloc(1)).device, 1);
+    EXPECT_EQ(OpenPool{"auto" + gpu->spec_suffix()}.provider_info().device, 1);
+    EXPECT_EQ(OpenPool{gpu->spec()}.provider_info().device, 0);
+    const OwnedProvider provider = create_provider(gpu->provider_name() + gpu->spec_suffix());
+    gpu->set_current_context(nullptr);
+    EXPECT_EQ((OpenPool{provider.get(), "shareable"}.provider_info().device), 1);
 }
 
 TEST_F(Choice, ASuspendIsRefusedWhileNcclMayHoldTheSamePagesForAGraph) {

@@ -133,8 +133,9 @@ public:
     // Not a primary one. It lasts as long as this object, and is not made current.
     [[nodiscard]] virtual void *create_context() { return nullptr; }
 
-    // By the driver's own call, from the selected device to the owner's memory.
-    virtual void enable_peer(int /*owner*/) {}
+    // By the driver's own call, from the selected device to the owner's memory. False if the
+    // vendor has no such call.
+    [[nodiscard]] virtual bool enable_peer(int /*owner*/) { return false; }
     // Resets the selected device, whose streams are then gone. False if the vendor has no such
     // call.
     [[nodiscard]] virtual bool reset_device() { return false; }

@@ -170,12 +170,13 @@ public:
         return active != 0;
     }
 
-    void enable_peer(int owner) override {
+    bool enable_peer(int owner) override {
         const int accessor = selected_.exchange(owner);
         Context context = device().context;
         selected_ = accessor;
         const Status status = on(nullptr)->cuCtxEnablePeerAccess(context, 0);
         if (status != Status::peer_access_enabled) check(status);
+        return true;
     }
 
     bool reset_device() override {

@@ -148,11 +148,11 @@ public:
         const HostDescriptor on_host;
         void *ptr = nullptr;
         if (kind == CISTERN_MEMORY_PINNED) {
-            check(ze()->zeMemAllocHost(own, &on_host, size, 512, &ptr));
+            check(ze()->zeMemAllocHost(own, &on_host, size, 256, &ptr));
         } else if (kind == CISTERN_MEMORY_MANAGED) {
-            check(ze()->zeMemAllocShared(own, &on_device, &on_host, size, 512, device(), &ptr));
+            check(ze()->zeMemAllocShared(own, &on_device, &on_host, size, 256, device(), &ptr));
         } else {
-            check(ze()->zeMemAllocDevice(own, &on_device, size, 512, device(), &ptr));
+            check(ze()->zeMemAllocDevice(own, &on_device, size, 256, device(), &ptr));
             check(ze()->zeContextMakeMemoryResident(own, device(), ptr, size));
         }
         return ptr;

@@ -144,16 +144,20 @@ public:
         return stats().held_bytes;
     }
 
+    [[nodiscard]] std::string json() const {
+        std::string text;
+        require(cistern_pool_json(
+            pool_, [](const char *all, void *to) { *static_cast<std::string *>(to) = all; },
+            &text));
+        return text;
+    }
+
     // One whose value is text.
     [[nodiscard]] std::string setting(const std::string &key) const {
-        std::string json;
-        const auto keep = [](const char *text, void *copy) {
-            *static_cast<std::string *>(copy) = text;
-        };
-        require(cistern_pool_json(pool_, keep, &json));
         const std::string before = '"' + key + "\": \"";
-        json = json.substr(json.find(before)).substr(before.size());
-        return json.substr(0, json.find('"'));
+        const std::string all = json();
+        const std::string rest = all.substr(all.find(before)).substr(before.size());
+        return rest.substr(0, rest.find('"'));
     }
 
     [[nodiscard]] cistern_provider_info provider_info() const {

@@ -9,7 +9,7 @@ namespace {
 void allocate(Machine &machine, Kind kind, Holding holding, const void *next, size_t alignment,
               void **ptr) {
     find(machine, State::of(machine).contexts, reinterpret_cast<void *>(holding.context));
-    require(machine, alignment == 512, "only an alignment of 512 is simulated");
+    require(machine, alignment == 256 || alignment == 512, "that alignment is not simulated");
     if (const auto *file = chained<const ImportFile>(next))
         return import_file(machine, holding, *file, ptr);
     const auto *exportable = chained<const Exportable>(next);
