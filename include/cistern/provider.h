@@ -80,6 +80,10 @@ typedef struct cistern_provider_info {
 /* Work on any part of a managed allocation takes all of it from the host, so two blocks must not
  * share one. */
 #define CISTERN_PROVIDER_MIGRATES_WHOLE UINT64_C(128)
+/* A queued copy reads or writes plain host memory only when it runs, so the core waits for it. */
+#define CISTERN_PROVIDER_QUEUES_HOST_COPIES UINT64_C(512)
+/* Its driver may keep freed memory for this process for some seconds, before others can have it. */
+#define CISTERN_PROVIDER_RELEASES_LATE UINT64_C(1024)
 
 /* What a provider may offer beyond plain allocation. */
 typedef enum cistern_feature {

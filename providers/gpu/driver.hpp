@@ -169,6 +169,8 @@ public:
     virtual Result unpin(void *ptr) noexcept = 0;
 
     virtual Result create_stream(void *&stream) noexcept = 0;
+    // See create_stream in cistern_transfer_ops.
+    virtual Result create_transfer_stream(void *&stream) noexcept { return create_stream(stream); }
     virtual Result destroy_stream(void *stream) noexcept = 0;
     virtual Result stream_context(void *stream, void *&context) noexcept = 0;
     // Outcome::capturing if work on the stream would land in a graph or spoil one. Asking does not.
@@ -250,6 +252,7 @@ struct Vendor {
     size_t device_spacing_bytes = 0;  // between blocks of device memory, if more than the usual
     bool has_resets = true;
     bool has_private_pages = false;  // see CISTERN_PROVIDER_PRIVATE_PAGES
+    uint64_t provider_flags = 0;     // that hold for all its devices
 };
 
 }  // namespace cistern::gpu

@@ -236,7 +236,7 @@ void Provider::describe(cistern_provider_info &info) const noexcept {
     info.granularity_bytes = on_host ? system::page_bytes() : granularity_bytes_;
     info.alignment_bytes = vendor_.alignment_bytes;
     if (kind_ == CISTERN_MEMORY_DEVICE) info.block_alignment_bytes = vendor_.device_spacing_bytes;
-    info.flags = (facts_.integrated ? CISTERN_PROVIDER_INTEGRATED : 0) |
+    info.flags = vendor_.provider_flags | (facts_.integrated ? CISTERN_PROVIDER_INTEGRATED : 0) |
                  (facts_.managed_migrates ? CISTERN_PROVIDER_MANAGED_MIGRATES : 0) |
                  (facts_.unpinning_waits ? CISTERN_PROVIDER_GENTLE_FENCE : 0) |
                  (facts_.aliases_pages ? CISTERN_PROVIDER_ALIASES_PAGES : 0) |

@@ -1,6 +1,8 @@
 // Structs that cross the ABI start with their size, and either side may know a longer one.
 #pragma once
 
+#include <cistern/plugin/provider.h>
+
 #include <algorithm>
 #include <cstring>
 #include <string>
@@ -69,6 +71,9 @@ inline constexpr size_t op_count = (sizeof(Group) - sizeof(size_t)) / sizeof(voi
 // An op that a group gains after its first release is optional, so such a group specialises this.
 template <typename Group>
 inline constexpr size_t required_count = op_count<Group>;
+
+template <>
+inline constexpr size_t required_count<cistern_transfer_ops> = 3;
 
 template <typename Op, typename Group>
 Op op_at(const Group &group, size_t index) {

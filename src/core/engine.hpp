@@ -7,6 +7,14 @@
 
 namespace cistern::core {
 
+// In a stack, the provider that will destroy the stream must be the one that made it.
+inline cistern_status create_transfer_stream(const cistern_provider &provider, void **stream) {
+    const auto &transfers = provider.transfers;
+    const auto &streams = provider.streams;
+    const bool has_own_way = transfers.create_stream != nullptr && transfers.state == streams.state;
+    return (has_own_way ? transfers.create_stream : streams.create_stream)(streams.state, stream);
+}
+
 // Where the steps of one transfer run: on a provider's stream, or at once on the host.
 class Engine {
 public:
@@ -54,16 +62,34 @@ public:
         return status == CISTERN_OK;
     }
 
-    void fill(void *dst, const char *pattern, size_t pattern_size, size_t size) const {
+    void fill(void *dst, char value, size_t size) const {
         if (is_host()) {
-            std::memset(dst, *pattern, size);
+            std::memset(dst, value, size);
         } else {
-            check(provider_->transfers.fill(provider_->transfers.state, dst, pattern, pattern_size,
-                                            size, stream_));
+            const auto &ops = provider_->transfers;
+            check(ops.fill(ops.state, dst, &value, 1, size, stream_));
         }
     }
 
-    [[nodiscard]] size_t widest_fill_bytes() const { return is_host() ? 1 : 4; }
+    // False if this engine cannot repeat the pattern there.
+    bool try_fill(void *dst, const char *pattern, size_t pattern_size, size_t size) const {
+        if (pattern_size == 1) {
+            fill(dst, *pattern, size);
+            return true;
+        }
+        if (is_host() || 4 % pattern_size != 0 ||
+            reinterpret_cast<uintptr_t>(dst) % pattern_size != 0)
+            return false;
+        const auto &ops = provider_->transfers;
+        const cistern_status status =
+            ops.fill(ops.state, dst, pattern, pattern_size, size, stream_);
+        if (status != CISTERN_UNSUPPORTED) check(status);
+        return status == CISTERN_OK;
+    }
+
+    [[nodiscard]] bool queues_host_copies() const {
+        return !is_host() && (provider_->info.flags & CISTERN_PROVIDER_QUEUES_HOST_COPIES) != 0;
+    }
 
     void check_can_wait() const {
         const cistern_status status =
@@ -85,7 +111,7 @@ private:
         void *current = provider.transfer_stream;
         if (current != nullptr) return current;
         void *created = nullptr;
-        check(provider.streams.create_stream(provider.streams.state, &created));
+        check(create_transfer_stream(provider, &created));
         if (provider.transfer_stream.compare_exchange_strong(current, created)) return created;
         provider.streams.destroy_stream(provider.streams.state, created);
         return current;

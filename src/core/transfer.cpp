@@ -77,7 +77,9 @@ void copy_uniform(char *dst, const Operand &to, const char *src, const Operand &
     }
     const Engine engine{remoteness(from) > remoteness(to) ? from : to, order};
     engine.copy(dst, src, size);
-    engine.finish();
+    // Later transfers of plain host memory ignore the stream, so none may be left queued.
+    const bool has_plain_side = to.provider == nullptr || from.provider == nullptr;
+    has_plain_side &&engine.queues_host_copies() ? engine.wait() : engine.finish();
 }
 
 // A driver refuses a range that crosses the edge of a registration, so that is copied in parts.
@@ -111,8 +113,7 @@ void write_once(const Engine &engine, char *dst, const char *pattern, size_t siz
     if (engine.is_host()) {
         std::memmove(dst, pattern, size);
     } else if (order && size <= longest_bytewise) {
-        for (size_t index = 0; index < size; ++index)
-            engine.fill(dst + index, pattern + index, 1, 1);
+        for (size_t index = 0; index < size; ++index) engine.fill(dst + index, pattern[index], 1);
     } else {
         // A capture would keep the pattern's address. Asking after the stream refuses one.
         if (order) engine.check_can_wait();
@@ -132,10 +133,7 @@ void fill(char *dst, const char *pattern, size_t pattern_size, size_t size, Orde
     const Operand target = inspect(dst, size, function, "dst");
     const Engine engine{target, order};
     const size_t period = shortest_period(pattern, pattern_size);
-    if (engine.widest_fill_bytes() % period == 0 &&
-        reinterpret_cast<uintptr_t>(dst) % period == 0) {
-        engine.fill(dst, pattern, period, size);
-    } else {
+    if (!engine.try_fill(dst, pattern, period, size)) {
         write_once(engine, dst, pattern, period, order);
         for (size_t done = period; done < size; done *= 2) {
             engine.copy(dst + done, dst, std::min(done, size - done));

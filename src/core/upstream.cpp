@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "src/core/abi.hpp"
+#include "src/core/engine.hpp"
 #include "src/core/provider_features.hpp"
 
 namespace cistern::core {
@@ -49,7 +50,12 @@ template <auto Member, typename Ops>
 const Ops *relays_to(const Group<Ops> & /*group*/) {
     static constexpr Ops table = [] {
         Ops ops = relay_each<Member, Ops>(std::make_index_sequence<op_count<Ops>>{});
-        if constexpr (std::is_same_v<Ops, cistern_transfer_ops>) ops.copy_peer = copy_peer;
+        if constexpr (std::is_same_v<Ops, cistern_transfer_ops>) {
+            ops.copy_peer = copy_peer;
+            ops.create_stream = [](void *view, void **stream) {
+                return create_transfer_stream(from(view), stream);
+            };
+        }
         return ops;
     }();
     return &table;

@@ -44,7 +44,7 @@ private:
 };
 
 void fill(const core::Engine &engine, Bytes part, char value) {
-    if (!part.empty()) engine.fill(part.data(), &value, 1, part.size());
+    if (!part.empty()) engine.fill(part.data(), value, part.size());
 }
 
 void compare(Bytes bytes, char value, ptrdiff_t offset, Damage &damage) {

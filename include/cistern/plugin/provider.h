@@ -78,13 +78,17 @@ typedef struct cistern_transfer_ops {
     size_t struct_size;
     /* Each side is plain host memory or any memory of this provider's driver. */
     cistern_status (*copy)(void *provider, void *dst, const void *src, size_t size, void *stream);
-    /* pattern_size is 1, 2 or 4, and dst and size are multiples of it. */
+    /* pattern_size is 1, 2 or 4, and dst and size are multiples of it. If 2 or 4 is
+     * CISTERN_UNSUPPORTED, the core does with copies. */
     cistern_status (*fill)(void *provider, void *dst, const void *pattern, size_t pattern_size,
                            size_t size, void *stream);
     /* From the device of another provider, which has this op and this scope too, to this one's. If
      * it is CISTERN_UNSUPPORTED, the core goes through the host. */
     cistern_status (*copy_peer)(void *provider, void *dst, void *src_provider, const void *src,
                                 size_t size, void *stream);
+    /* Optional. A stream for transfers that are done on return, which the program's streams do not
+     * hold back. The stream group's ops take it. Without this op, that group makes one. */
+    cistern_status (*create_stream)(void *provider, void **stream);
 } cistern_transfer_ops;
 
 /* CISTERN_FEATURE_CLASSIFICATION */

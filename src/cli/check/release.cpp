@@ -10,6 +10,7 @@ namespace cistern::cli {
 namespace {
 
 using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
 
 constexpr size_t least_bytes = 8 * mib;  // below this, a driver's own needs blur the figures
 constexpr size_t rounds_to_accuse = 3;
@@ -34,7 +35,8 @@ public:
           size_{trial.fitted(gauge == Gauge::device ? 128 * mib : 32 * mib, 2)},
           // The host's free memory lags, for the kernel keeps freed pages on lists of its own.
           can_accuse_{gauge == Gauge::resident ||
-                      (trial.info().flags & CISTERN_PROVIDER_INTEGRATED) == 0} {
+                      (trial.info().flags & CISTERN_PROVIDER_INTEGRATED) == 0},
+          may_be_late_{(trial.info().flags & CISTERN_PROVIDER_RELEASES_LATE) != 0} {
         if (size_ < least_bytes) {
             skip("too little room: it needs " + bytes_text(2 * least_bytes) + " to measure");
         }
@@ -118,11 +120,11 @@ private:
         has_taken_ = has_taken_ || (round.is_steady && is_most(full - before));
         release(block);
         // A driver may finish a release in the background.
-        for (auto pause = 1ms;
-             has_taken_ && pause < 200ms && !is_most(full - used_bytes().value_or(0)); pause *= 2) {
-            std::this_thread::sleep_for(pause);
-        }
+        const auto deadline = Clock::now() + (may_be_late_ ? 12s : has_taken_ ? 250ms : 0ms);
+        while (Clock::now() < deadline && !is_most(full - used_bytes().value_or(0)))
+            std::this_thread::sleep_for(2ms);
         round.returned_bytes = full - read(round.is_steady);
+        may_be_late_ = may_be_late_ && !round.is_steady;
         return round;
     }
 
@@ -131,6 +133,7 @@ private:
     Gauge gauge_;
     size_t size_;
     bool can_accuse_;
+    bool may_be_late_;  // Intel's driver takes 10 s, which only one round can afford
     // A provider that keeps memory for reuse is seen to take it in the first round alone.
     bool has_taken_ = false;
 };
