@@ -41,6 +41,7 @@ struct Profile {
     bool always_needs_a_context = false;  // even to describe a stream or to reserve addresses
     bool top_addresses = false;  // device memory lies just under 2^64, as on Intel's newer GPUs
     int level_zero_minor = 14;   // of its API
+    bool intel_quirks = false;   // see Quirks in level_zero/face.hpp
 
     // Device N is physical device first_device + N * device_step, in every process.
     int first_device = 0;

@@ -78,20 +78,7 @@ public:
         return usable.bytes;
     }
 
-    void *create_stream(bool /*blocking*/) override {
-        std::array<QueueGroupProperties, 16> groups{};
-        uint32_t count = groups.size();
-        check(ze()->zeDeviceGetCommandQueueGroupProperties(device(), &count, groups.data()));
-        // Every command of the harness follows a barrier, so the list need not keep order itself.
-        QueueDescriptor descriptor{.mode = queue_asynchronous};
-        while ((groups.at(descriptor.ordinal).flags & queue_group_compute) == 0)
-            ++descriptor.ordinal;
-        const std::scoped_lock lock{mutex_};
-        Context own = context();
-        check(
-            ze()->zeCommandListCreateImmediate(own, device(), &descriptor, &lists_.emplace_back()));
-        return lists_.back();
-    }
+    void *create_stream(bool /*blocking*/) override { return create_list(true); }
 
     void destroy_stream(void *stream) override {
         synchronize(stream);
@@ -135,7 +122,8 @@ public:
     std::vector<uint8_t> read(const void *src, size_t size) override {
         const std::scoped_lock lock{mutex_};
         void *&reader = readers_[selected_];
-        if (reader == nullptr) reader = create_stream(false);
+        // A stalled list holds back all that share its engine.
+        if (reader == nullptr) reader = create_list(false);
         std::vector<uint8_t> bytes(size);
         queue_copy(bytes.data(), src, size, reader);
         synchronize(reader);
@@ -186,6 +174,24 @@ private:
             throw std::runtime_error("cannot open a Level Zero pool to learn its context");
         check(api_.zeCommandListGetContextHandle(as_list(stream), &context_));
         return context_;
+    }
+
+    // On the first engine that computes, or else on the first that only copies, if there is one.
+    void *create_list(bool computes) {
+        std::array<QueueGroupProperties, 16> groups{};
+        uint32_t count = groups.size();
+        check(ze()->zeDeviceGetCommandQueueGroupProperties(device(), &count, groups.data()));
+        // Every command of the harness follows a barrier, so the list need not keep order itself.
+        QueueDescriptor descriptor{.mode = queue_asynchronous};
+        while (count-- > 0) {
+            if (((groups.at(count).flags & queue_group_compute) != 0) == computes)
+                descriptor.ordinal = count;
+        }
+        const std::scoped_lock lock{mutex_};
+        Context own = context();
+        check(
+            ze()->zeCommandListCreateImmediate(own, device(), &descriptor, &lists_.emplace_back()));
+        return lists_.back();
     }
 
     // Each is used once.

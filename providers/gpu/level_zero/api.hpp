@@ -77,10 +77,12 @@ inline constexpr unsigned device_integrated = 1;
 inline constexpr unsigned access_read_write = 1;
 inline constexpr unsigned access_concurrent = 4;
 inline constexpr unsigned queue_group_compute = 1;
+inline constexpr unsigned queue_group_copy = 2;
 inline constexpr unsigned queue_in_order = 2;
 inline constexpr unsigned queue_asynchronous = 2;
 inline constexpr unsigned event_pool_host_visible = 1;
 inline constexpr unsigned event_scope_host = 4;
+inline constexpr unsigned host_uncached = 2;
 inline constexpr unsigned relax_largest_size = 1;
 inline constexpr unsigned free_blocking = 1;
 inline constexpr unsigned free_deferred = 2;
@@ -274,7 +276,6 @@ struct EventDescriptor {
     X(streams, zeEventCreate, (EventPool, const EventDescriptor *, Event *))                       \
     X(streams, zeEventDestroy, (Event))                                                            \
     X(streams, zeEventHostSynchronize, (Event, uint64_t))                                          \
-    X(streams, zeEventHostReset, (Event))                                                          \
     X(transfers, zeCommandListAppendMemoryCopy,                                                    \
       (List, void *, const void *, size_t, Event, uint32_t, Event *))                              \
     X(transfers, zeCommandListAppendMemoryFill,                                                    \
@@ -290,6 +291,7 @@ struct EventDescriptor {
     X(nothing, zeContextDestroy, (Context))                                                        \
     X(nothing, zeContextMakeMemoryResident, (Context, Device, void *, size_t))                     \
     X(nothing, zeDriverGetExtensionProperties, (DriverHandle, uint32_t *, Extension *))            \
+    X(nothing, zeDriverGetExtensionFunctionAddress, (DriverHandle, const char *, void **))         \
     X(nothing, zeDeviceGetSubDevices, (Device, uint32_t *, Device *))                              \
     X(nothing, zeDeviceGetMemoryProperties, (Device, uint32_t *, MemoryProperties *))              \
     X(nothing, zeDeviceGetMemoryAccessProperties, (Device, AccessProperties *))                    \
@@ -300,4 +302,10 @@ struct EventDescriptor {
 #define CISTERN_LEVEL_ZERO_NEWER_FUNCTIONS(X)                                                      \
     X(nothing, zeCommandListHostSynchronize, (List, uint64_t))                                     \
     X(nothing, zeDeviceSynchronize, (Device))
+
+// Intel's extension, which zeDriverGetExtensionFunctionAddress gives.
+#define CISTERN_LEVEL_ZERO_IMPORTED_POINTERS(X)                                                    \
+    X(registration, zexDriverImportExternalPointer, (DriverHandle, void *, size_t))                \
+    X(registration, zexDriverReleaseImportedPointer, (DriverHandle, void *))                       \
+    X(registration, zexDriverGetHostPointerBaseAddress, (DriverHandle, void *, void **))
 // clang-format on

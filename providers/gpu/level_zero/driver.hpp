@@ -54,14 +54,16 @@ public:
     Result map(void *address, cistern_page page, size_t size) noexcept override;
     Result grant_access(void *address, size_t size, int device) noexcept override;
     Result unmap(void *address, size_t size) noexcept override;
-    Result pin(void *ptr, size_t size) noexcept override;
-    Result unpin(void *ptr) noexcept override;
     Result classify(const void *ptr, cistern_memory_kind &kind, int &device) noexcept override;
     Result can_reach(int accessor, int owner, bool &reaches) noexcept override;
 
     const void *scope() noexcept override { return borrows_context_ ? context_.load() : nullptr; }
     Result enable_peer(int peer, void *own_context) noexcept override;
     Result release_peer(int /*peer*/) noexcept override { return {}; }
+
+    // registration.cpp
+    Result pin(void *ptr, size_t size) noexcept override;
+    Result unpin(void *ptr) noexcept override;
 
     // external_memory.cpp
     void make_shareable() noexcept override { is_shareable_ = true; }
@@ -74,6 +76,7 @@ public:
 
     // lists.cpp
     Result create_stream(void *&stream) noexcept override;
+    Result create_transfer_stream(void *&stream) noexcept override;
     Result destroy_stream(void *stream) noexcept override;
     Result stream_context(void *stream, void *&context) noexcept override;
     Result stream_id(void *stream, uint64_t &id) noexcept override;
@@ -124,6 +127,23 @@ private:
     template <typename Body>
     Result with_context(DriverHandle driver, Body body) noexcept;
 
+    // "no WHAT: the injected table lacks ...", with all that these needs and functions lack; null
+    // if that is nothing. The words are this thread's last error.
+    const char *lack_of(const char *what, std::initializer_list<Need> needs,
+                        std::initializer_list<const Entry *> functions = {}) const noexcept;
+
+    Result find_imported_pointers() noexcept;
+    [[nodiscard]] bool imports_pointers() const noexcept;
+    Result import_pointer(void *ptr, size_t size) noexcept;
+    Result map_system_memory(void *ptr, size_t size, uint32_t flags) noexcept;
+    Result check_forgets_ranges() noexcept;
+
+    // Makes a new allocation or import ready for use, or else frees it.
+    Result adopt(cistern_memory_kind kind, void *ptr, size_t size) noexcept;
+    Result release(void *ptr, unsigned policy) noexcept;
+    // For memory that nobody else could free.
+    Result free_again_if_refused(void *ptr) noexcept;
+    Result create_list(bool prefers_copy_engine, void *&stream) noexcept;
     Result ask_for_descriptor(void *base, int &descriptor) noexcept;
     Result make_resident(cistern_memory_kind kind, void *ptr, size_t size, Device device) noexcept;
     Result round_to_pages(size_t &size) noexcept;
@@ -136,6 +156,8 @@ private:
     Result append_advice(const void *ptr, size_t size, Advice advice, int device) noexcept;
 
     const cistern_services *services_ = nullptr;
+    bool is_injected_ = false;
+    ImportedPointers imported_pointers_;
     Gpus gpus_;  // empty in an observer
     int number_ = 0;
     DriverHandle driver_ = nullptr;
@@ -157,7 +179,7 @@ private:
     size_t largest_allocation_bytes_ = 0;
     size_t page_bytes_ = 0;
 
-    Mappings allocations_;  // the plain ones of device memory, for peers that come later
+    Mappings allocations_;  // device memory that is not pages, for peers that come later
     Signals signals_{*this, context_};
     std::atomic<void *> advice_list_{nullptr};
     std::atomic<bool> has_preferred_host_{false};

@@ -104,10 +104,7 @@ Result ZeDriver::open_allocation(const cistern_ticket &ticket, void *&base) noex
                                         : zeMemAllocDevice(context_, &descriptor, ticket.size,
                                                            alignment_bytes, device_, &import->base);
     import->file.forget_if_closed();
-    if (result) {
-        result = make_resident(CISTERN_MEMORY_DEVICE, import->base, ticket.size, device_);
-        if (!result && !zeMemFree(context_, import->base)) (void)zeMemFree(context_, import->base);
-    }
+    if (result) result = adopt(CISTERN_MEMORY_DEVICE, import->base, ticket.size);
     if (!result) {
         kit::destroy(*services_, import);
         return result;
@@ -125,7 +122,7 @@ Result ZeDriver::close_allocation(void *base) noexcept {
     if (*link == nullptr) return because(Outcome::invalid, "that is no import");
     Import *import = std::exchange(*link, (*link)->next);
     lock.unlock();
-    const Result result = zeMemFree(context_, base);
+    const Result result = release(base, 0);
     if (result) {
         kit::destroy(*services_, import);
     } else {

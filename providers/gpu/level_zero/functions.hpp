@@ -43,6 +43,10 @@ struct Functions {
     CISTERN_TABLE(CISTERN_LEVEL_ZERO_ALL);
 };
 
+struct ImportedPointers {
+    CISTERN_TABLE(CISTERN_LEVEL_ZERO_IMPORTED_POINTERS);
+};
+
 // The loader exports every function, whether or not the driver implements it.
 inline Result if_supported(Result result) noexcept {
     return result.outcome == Outcome::unsupported ? Result{} : result;

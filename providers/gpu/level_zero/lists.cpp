@@ -26,16 +26,29 @@ Result append_in_order(const Functions &ze, void *stream, Append append) noexcep
 }  // namespace
 
 Result ZeDriver::create_stream(void *&stream) noexcept {
+    return create_list(false, stream);
+}
+
+// The lists of one engine share its queue, where each waits for what the others appended before.
+Result ZeDriver::create_transfer_stream(void *&stream) noexcept {
+    return create_list(true, stream);
+}
+
+Result ZeDriver::create_list(bool prefers_copy_engine, void *&stream) noexcept {
     Listing<QueueGroupProperties, 16> groups;
     if (const Result result = groups.fill(zeDeviceGetCommandQueueGroupProperties, device_); !result)
         return result;
-    const auto *compute = std::find_if(groups.begin(), groups.end(), [](const auto &group) {
-        return (group.flags & queue_group_compute) != 0;
-    });
-    if (compute == groups.end())
+    const auto first_with = [&](uint32_t wanted, uint32_t unwanted) {
+        return std::find_if(groups.begin(), groups.end(), [&](const auto &group) {
+            return (group.flags & (wanted | unwanted)) == wanted;
+        });
+    };
+    const auto *group = first_with(queue_group_copy, queue_group_compute);
+    if (!prefers_copy_engine || group == groups.end()) group = first_with(queue_group_compute, 0);
+    if (group == groups.end())
         return because(Outcome::unsupported, "the device has no compute engine");
     const auto create = [&](uint32_t flags) {
-        const QueueDescriptor descriptor{.ordinal = static_cast<uint32_t>(compute - groups.begin()),
+        const QueueDescriptor descriptor{.ordinal = static_cast<uint32_t>(group - groups.begin()),
                                          .flags = flags,
                                          .mode = queue_asynchronous};
         return fetch<List>(stream, [&](List *out) {
@@ -155,10 +168,12 @@ Result ZeDriver::copy_peer(void *dst, Site to, const void *src, Site from, size_
 Result ZeDriver::fill(void *dst, uint32_t value, size_t value_bytes, size_t count,
                       void *stream) noexcept {
     static_assert(std::endian::native == std::endian::little);
-    return append_in_order(*this, stream, [&](List list) {
+    const Result result = append_in_order(*this, stream, [&](List list) {
         return zeCommandListAppendMemoryFill(list, dst, &value, value_bytes, count * value_bytes,
                                              nullptr, 0, nullptr);
     });
+    if (value_bytes == 1 || result.code != static_cast<int>(Status::invalid_size)) return result;
+    return because(Outcome::unsupported, "the list's engine repeats no pattern that long");
 }
 
 Result ZeDriver::prefetch(const void *ptr, size_t size, int device, void *stream) noexcept {

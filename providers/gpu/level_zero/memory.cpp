@@ -1,7 +1,6 @@
 // Allocations, pages, and what is at an address.
 
 #include "providers/gpu/level_zero/driver.hpp"
-#include "providers/gpu/system.hpp"
 
 namespace cistern::gpu::level_zero {
 namespace {
@@ -23,6 +22,8 @@ cistern_memory_kind kind_of(MemoryType type) noexcept {
 }  // namespace
 
 Result ZeDriver::free_bytes(size_t &bytes) noexcept {
+    if (!zeDriverGetExtensionProperties.is_present())
+        return {Outcome::unsupported, 0, zeDriverGetExtensionProperties.name};
     if (!tells_usable_memory_) {
         return because(Outcome::unsupported,
                        "the driver does not list ZE_extension_device_usablemem_size_properties");
@@ -51,11 +52,21 @@ Result ZeDriver::alloc(cistern_memory_kind kind, size_t size, void *&ptr) noexce
     } else {
         result = zeMemAllocDevice(context_, &on_device, size, alignment_bytes, device_, &taken);
     }
-    if (!result) return result;
-    result = make_resident(kind, taken, size, device_);
-    if (result && kind == CISTERN_MEMORY_DEVICE) result = share_with_peers(taken, size);
-    if (result) return set(ptr, taken);
-    if (!zeMemFree(context_, taken)) (void)zeMemFree(context_, taken);
+    return result.then([&] { return adopt(kind, taken, size); }).then([&] {
+        return set(ptr, taken);
+    });
+}
+
+Result ZeDriver::adopt(cistern_memory_kind kind, void *ptr, size_t size) noexcept {
+    Result result = make_resident(kind, ptr, size, device_);
+    if (result && kind == CISTERN_MEMORY_DEVICE) result = share_with_peers(ptr, size);
+    if (!result) (void)free_again_if_refused(ptr);
+    return result;
+}
+
+Result ZeDriver::free_again_if_refused(void *ptr) noexcept {
+    const Result result = zeMemFree(context_, ptr);
+    if (!result) (void)zeMemFree(context_, ptr);
     return result;
 }
 
@@ -91,14 +102,18 @@ Result ZeDriver::enable_peer(int peer, void * /*own_context*/) noexcept {
     return result;
 }
 
-// A free may block, so the lock is not held over it.
 Result ZeDriver::free(cistern_memory_kind /*kind*/, void *ptr) noexcept {
+    return release(ptr, free_policy_);
+}
+
+// A free may block, so the lock is not held over it.
+Result ZeDriver::release(void *ptr, unsigned policy) noexcept {
     std::unique_lock lock{allocations_.lock};
     Mappings::Mapping *allocation = allocations_.remove(ptr);
     lock.unlock();
-    const FreeDescriptor descriptor{.flags = free_policy_};
+    const FreeDescriptor descriptor{.flags = policy};
     const Result result =
-        free_policy_ == 0 ? zeMemFree(context_, ptr) : zeMemFreeExt(context_, &descriptor, ptr);
+        policy == 0 ? zeMemFree(context_, ptr) : zeMemFreeExt(context_, &descriptor, ptr);
     if (result || allocation == nullptr) {
         kit::destroy(*services_, allocation);
     } else {
@@ -160,22 +175,6 @@ Result ZeDriver::grant_access(void *address, size_t size, int device) noexcept {
 
 Result ZeDriver::unmap(void *address, size_t size) noexcept {
     return zeVirtualMemUnmap(context_, address, size);
-}
-
-// Rounding outwards would not do: the unpin would unmap a neighbour's bytes under its work.
-Result ZeDriver::pin(void *ptr, size_t size) noexcept {
-    if ((reinterpret_cast<uintptr_t>(ptr) | size) % system::page_bytes() != 0) {
-        return because(Outcome::invalid,
-                       "Level Zero takes only whole pages; align the address and the size");
-    }
-    const SystemMemory range{.address = ptr, .size = size};
-    const HostDescriptor descriptor{.next = &range};
-    void *same = nullptr;
-    return zeMemAllocHost(context_, &descriptor, size, system::page_bytes(), &same);
-}
-
-Result ZeDriver::unpin(void *ptr) noexcept {
-    return zeMemFree(context_, ptr);
 }
 
 // The providers that have no context from their caller are one scope, so each answers for all.

@@ -24,6 +24,9 @@ Result ZeDriver::refuse(Outcome outcome, const char *format, ...) noexcept {
 
 cistern_status ZeDriver::configure(const cistern_provider_args &args) noexcept {
     services_ = args.services;
+    is_injected_ = args.setup->symbols != nullptr;
+    if (is_injected_ && args.setup->context == nullptr)
+        zeContextCreate.need = zeContextDestroy.need = Need::always;
     signals_.open(*services_);
     ordinal_ = services_->option_number(args.options, ordinal_key);
     if (services_->option_text(args.options, resident_key) != nullptr)
@@ -58,14 +61,10 @@ Result ZeDriver::count_devices(int &count) noexcept {
 Result ZeDriver::take_handles(const cistern_provider_args &args, int &device) noexcept {
     context_ = static_cast<Context>(args.setup->context);
     borrows_context_ = context_ != nullptr;
-    if (!borrows_context_ && !(zeContextCreate.is_present() && zeContextDestroy.is_present())) {
-        return because(Outcome::invalid,
-                       "with no context in the setup, the table needs zeContextCreate and "
-                       "zeContextDestroy");
-    }
-    return choose_device(args, device).then([&] { return read_extensions(); }).then([&] {
-        return check_keys();
-    });
+    return choose_device(args, device)
+        .then([&] { return read_extensions(); })
+        .then([&] { return find_imported_pointers(); })
+        .then([&] { return check_keys(); });
 }
 
 Result ZeDriver::choose_device(const cistern_provider_args &args, int &device) noexcept {
@@ -73,6 +72,10 @@ Result ZeDriver::choose_device(const cistern_provider_args &args, int &device) n
     if (device_ != nullptr) {
         Numbers found;
         if (const Result result = gpus_.find(*this, device_, found); !result) return result;
+        if (found.device < 0 && !zeDeviceGetSubDevices.is_present()) {
+            return because(Outcome::invalid,
+                           lack_of("search for the given device", {}, {&zeDeviceGetSubDevices}));
+        }
         if (found.device < 0)
             return because(Outcome::invalid, "the given device is no GPU that the loader lists");
         if (args.device >= 0 && (args.device != found.device ||
@@ -118,13 +121,16 @@ Result ZeDriver::read_extensions() noexcept {
 }
 
 Result ZeDriver::check_keys() noexcept {
-    if (resident_ == true && !zeContextMakeMemoryResident.is_present())
-        return refuse(Outcome::unsupported, "%s needs zeContextMakeMemoryResident", resident_key);
-    if (free_policy_ != 0 && !(has_free_policies_ && zeMemFreeExt.is_present())) {
-        return refuse(Outcome::unsupported, "%s needs zeMemFreeExt, and a driver that lists %s",
-                      free_policy_key, free_policies_extension);
-    }
-    return {};
+    const bool has_policy = free_policy_ != 0;
+    if (const char *lack = lack_of("way to follow the spec's keys", {},
+                                   {resident_ == true ? &zeContextMakeMemoryResident : nullptr,
+                                    has_policy ? &zeDriverGetExtensionProperties : nullptr,
+                                    has_policy ? &zeMemFreeExt : nullptr,
+                                    ordinal_ != 0 ? &zeDeviceGetMemoryProperties : nullptr}))
+        return because(Outcome::unsupported, lack);
+    if (!has_policy || has_free_policies_) return {};
+    return refuse(Outcome::unsupported, "%s needs a driver that lists %s", free_policy_key,
+                  free_policies_extension);
 }
 
 Result ZeDriver::select_device(int /*device*/, DeviceFacts &facts) noexcept {
@@ -137,14 +143,12 @@ Result ZeDriver::select_device(int /*device*/, DeviceFacts &facts) noexcept {
             .then([&] {
                 return if_supported(zeDeviceGetExternalMemoryProperties(device_, &external));
             })
-            .then([&] {
-                PciProperties pci;
-                const Result asked = zeDevicePciGetPropertiesExt(device_, &pci);
-                const auto [domain, bus, slot, function] = pci.address;
-                if (asked) facts.set_pci_address(domain, bus, slot, function);
-                return if_supported(asked);
-            })
             .then([&] { return read_memory(facts); });
+    // The address only labels the device. Where Intel's driver has none, it says "uninitialized".
+    if (PciProperties pci; result && zeDevicePciGetPropertiesExt(device_, &pci)) {
+        const auto [domain, bus, slot, function] = pci.address;
+        facts.set_pci_address(domain, bus, slot, function);
+    }
     facts.dma_buf = has_dma_buf_ = (external.imports & external.exports & external_dma_buf) != 0;
     facts.name = properties.name;
     facts.name.back() = '\0';
@@ -186,22 +190,50 @@ Result ZeDriver::page_granularity(size_t &bytes) noexcept {
 }
 
 const char *ZeDriver::obstacle_to(cistern_feature feature) const noexcept {
-    if (feature == CISTERN_FEATURE_CAPTURES)
-        return "the Level Zero provider knows no graph capture";
-    if (feature == CISTERN_FEATURE_REGISTRATION && !maps_system_memory_) {
-        return "no registration of host memory: the driver does not list "
-               "ZE_extension_external_memmap_sysmem";
+    const char *lack = nullptr;
+    switch (feature) {
+        case CISTERN_FEATURE_CAPTURES:
+            return "the Level Zero provider knows no graph capture";
+        case CISTERN_FEATURE_VIRTUAL_MEMORY:
+            return lack_of("virtual memory", {Need::virtual_memory});
+        case CISTERN_FEATURE_TRANSFERS:
+            return lack_of("transfers", {Need::streams, Need::transfers});
+        case CISTERN_FEATURE_HINTS:
+            return lack_of("prefetch or advice", {Need::managed_memory, Need::streams, Need::hints},
+                           {&zeDeviceGetMemoryAccessProperties});
+        case CISTERN_FEATURE_REGISTRATION:
+            lack = lack_of("registration of host memory", {Need::pinned_memory},
+                           {&zeDriverGetExtensionProperties});
+            if (lack != nullptr || maps_system_memory_) return lack;
+            return "no registration of host memory: the driver does not list "
+                   "ZE_extension_external_memmap_sysmem";
+        case CISTERN_FEATURE_SHARING:
+            lack = lack_of("sharing", {Need::sharing, Need::classification});
+            if (lack != nullptr || has_dma_buf_) return lack;
+            return "no sharing: the device cannot export and import a dma-buf";
+        case CISTERN_FEATURE_DMA_BUF:
+            if (is_shareable_) return obstacle_to(CISTERN_FEATURE_SHARING);
+            return "no dma-buf: Level Zero exports only the memory of a shareable pool";
+        default:
+            return nullptr;
     }
-    if (feature == CISTERN_FEATURE_SHARING && first_missing(entries, Need::sharing) == nullptr) {
-        if (!has_dma_buf_) return "no sharing: the device cannot export and import a dma-buf";
-        if (!zeMemGetAllocProperties.is_present())
-            return "no sharing: it needs zeMemGetAllocProperties";
+}
+
+const char *ZeDriver::lack_of(const char *what, std::initializer_list<Need> needs,
+                              std::initializer_list<const Entry *> functions) const noexcept {
+    std::array<char, 768> names{};
+    for (const Entry *entry : entries) {
+        const bool is_wanted = std::ranges::count(needs, entry->need) != 0 ||
+                               std::ranges::count(functions, entry) != 0;
+        if (!is_wanted || entry->is_present()) continue;
+        const size_t used = std::strlen(names.data());
+        (void)std::snprintf(names.data() + used, names.size() - used, "%s%s", used == 0 ? "" : ", ",
+                            entry->name);
     }
-    if (feature == CISTERN_FEATURE_DMA_BUF && !is_shareable_)
-        return "no dma-buf: Level Zero exports only the memory of a shareable pool";
-    if (feature == CISTERN_FEATURE_HINTS && first_missing(entries, Need::streams) != nullptr)
-        return "no prefetch or advice: they need streams";
-    return nullptr;
+    if (names.front() == '\0') return nullptr;
+    (void)services_->fail(CISTERN_UNSUPPORTED, "no %s: %s lacks %s", what,
+                          is_injected_ ? "the injected table" : "the loader", names.data());
+    return services_->last_error();
 }
 
 Result ZeDriver::retain_context(void *&context) noexcept {

@@ -84,10 +84,34 @@ Result Signals::take_spare(Signal *&signal) noexcept {
     Result result;
     if (spare_ == nullptr) result = retire_all_passed();
     if (result && spare_ == nullptr) result = add_spare();
-    if (result && spare_->has_passed) result = ze_.zeEventHostReset(spare_->event);
+    if (result) result = renew(*spare_);
     if (!result) return result;
     signal = std::exchange(spare_, spare_->next);
-    *signal = {.event = signal->event, .references = 1};
+    signal->next = signal->awaited = nullptr;
+    signal->references = 1;
+    return result;
+}
+
+// A reset would not do. On some GPUs Intel's driver leaves the event of an in-order list signalled,
+// which shows once a list of the other kind is given it.
+Result Signals::renew(Signal &signal) noexcept {
+    if (signal.has_passed) {
+        if (const Result result = destroy_event(signal); !result) return result;
+    }
+    if (signal.event != nullptr) return {};
+    // The memory's next owner may be the host or another device, so no cache may hold a write back.
+    const EventDescriptor descriptor{
+        .index = signal.index, .signal_scope = event_scope_host, .wait_scope = event_scope_host};
+    return fetch<Event>(
+        signal.event, [&](Event *out) { return ze_.zeEventCreate(signal.pool, &descriptor, out); });
+}
+
+Result Signals::destroy_event(Signal &signal) noexcept {
+    const Result result = signal.event == nullptr ? Result{} : ze_.zeEventDestroy(signal.event);
+    if (result) {
+        signal.event = nullptr;
+        signal.has_passed = false;
+    }
     return result;
 }
 
@@ -106,16 +130,9 @@ Result Signals::add_spare() noexcept {
         }
         batches_ = batch;
     }
-    // The memory's next owner may be the host or another device, so no cache may hold a write back.
-    const EventDescriptor descriptor{
-        .index = batches_->count, .signal_scope = event_scope_host, .wait_scope = event_scope_host};
-    Signal &signal = batches_->signals[batches_->count];
-    const Result result = ze_.zeEventCreate(batches_->pool, &descriptor, &signal.event);
-    if (result) {
-        ++batches_->count;
-        spare_ = &signal;
-    }
-    return result;
+    spare_ = &batches_->signals[batches_->count];
+    *spare_ = {.pool = batches_->pool, .index = batches_->count++};
+    return {};
 }
 
 Result Signals::retire_passed(Backlog &backlog) noexcept {
@@ -169,7 +186,7 @@ Result Signals::close() noexcept {
     spare_ = nullptr;
     while (Batch *batch = batches_) {
         for (; batch->count != 0; --batch->count) {
-            const Result result = ze_.zeEventDestroy(batch->signals[batch->count - 1].event);
+            const Result result = destroy_event(batch->signals[batch->count - 1]);
             if (!result) return result;
         }
         if (const Result result = ze_.zeEventPoolDestroy(batch->pool); !result) return result;

@@ -1,6 +1,6 @@
 // Events that can be recorded again and again, out of Level Zero's, which are signalled once.
 //
-// A driver's event must not be reset or destroyed while a list has yet to signal it or to wait for
+// A driver's event must not be destroyed while a list has yet to signal it or to wait for
 // it. So each record takes a fresh one, a signal, and each wait is a barrier with a signal of its
 // own, which shows when the wait is over. A signal is reused once it has passed and nothing refers
 // to it.
@@ -14,11 +14,13 @@
 namespace cistern::gpu::level_zero {
 
 struct Signal {
+    EventPool pool = nullptr;
+    uint32_t index = 0;
     Event event = nullptr;
     Signal *next = nullptr;     // in its backlog, or among the spare ones
     Signal *awaited = nullptr;  // what its barrier waits for, until it has passed
     unsigned references = 0;
-    bool has_passed = false;  // and so needs a reset
+    bool has_passed = false;  // and so needs a new event
 };
 
 // The stream ABI's event.
@@ -72,6 +74,8 @@ private:
     Result wait_for(Guard &lock, Signal &signal, uint64_t timeout_ns) noexcept;
     Result take_spare(Signal *&signal) noexcept;
     Result add_spare() noexcept;
+    Result renew(Signal &signal) noexcept;
+    Result destroy_event(Signal &signal) noexcept;
     Result retire_passed(Backlog &backlog) noexcept;
     Result retire_all_passed() noexcept;
     Backlog *backlog_of(List list) const noexcept;

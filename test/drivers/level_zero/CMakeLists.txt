@@ -1,4 +1,5 @@
-add_library(simulated_level_zero_face OBJECT devices.cpp events.cpp lists.cpp memory.cpp sharing.cpp)
+add_library(simulated_level_zero_face OBJECT
+  devices.cpp events.cpp imported_pointers.cpp lists.cpp memory.cpp quirks.cpp sharing.cpp)
 cistern_configure_test_part(simulated_level_zero_face)
 cistern_share_precompiled_headers(simulated_level_zero_face)
 set(objects $<TARGET_OBJECTS:simulated_gpu> $<TARGET_OBJECTS:simulated_level_zero_face>)

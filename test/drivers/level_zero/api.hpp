@@ -6,11 +6,11 @@
 namespace cistern::gpu::level_zero {
 
 inline constexpr unsigned device_type_npu = 5;
-inline constexpr unsigned queue_group_copy = 2;
 
 }  // namespace cistern::gpu::level_zero
 
-#define CISTERN_LEVEL_ZERO_APPLICATION_FUNCTIONS(X) X(nothing, zeEventHostSignal, (Event))
+#define CISTERN_LEVEL_ZERO_APPLICATION_FUNCTIONS(X) \
+    X(nothing, zeEventHostSignal, (Event)) X(nothing, zeEventHostReset, (Event))
 
 // It came with API 1.9.
 #define CISTERN_LEVEL_ZERO_NEWER_APPLICATION_FUNCTIONS(X) \

@@ -128,7 +128,9 @@ Status zeDeviceGetProperties(Device device, DeviceProperties *properties) {
                             number, suffixes.at(part));
         if (auto *usable = chained<UsableMemory>(properties->next)) {
             require(machine, machine.profile.level_zero_minor >= 14, "an unlisted extension");
-            usable->bytes = machine.memory.free_bytes(number);
+            const size_t free_bytes = machine.memory.free_bytes(number);
+            usable->bytes =
+                free_bytes - std::min(free_bytes, State::of(machine).quirks.kept_bytes(number));
         }
     });
 }
@@ -158,7 +160,7 @@ Status zeDeviceGetCommandQueueGroupProperties(Device device, uint32_t *count,
         number_of(machine, device);
         list(count, groups, 2, [&](QueueGroupProperties &group, uint32_t ordinal) {
             typed(machine, &group).flags =
-                queue_group_copy | (ordinal == 0 ? 0 : queue_group_compute);
+                queue_group_copy | (ordinal == copy_ordinal ? 0 : queue_group_compute);
             group.queue_count = 1;
         });
     });

@@ -73,7 +73,9 @@ Status zeEventDestroy(Event event) {
 Status zeEventHostReset(Event event) {
     return Face::simulate([&](Machine &machine) {
         EventState &state = idle_event(machine, event);
-        state = {state.pool, state.index};
+        state = {.pool = state.pool,
+                 .index = state.index,
+                 .was_signalled_in_order = state.was_signalled_in_order};
     });
 }
 

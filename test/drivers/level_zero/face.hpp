@@ -6,6 +6,7 @@
 #pragma once
 
 #include <algorithm>
+#include <chrono>
 
 #include "test/drivers/gpu/face.hpp"
 #include "test/drivers/level_zero/api.hpp"
@@ -32,6 +33,8 @@ using Face = simulated::Face<to_status>;
 
 inline constexpr size_t largest_allocation_bytes = size_t{4} << 30;
 inline constexpr uint32_t memory_count = 2;
+inline constexpr uint32_t copy_ordinal = 0;
+inline constexpr uint32_t compute_ordinal = 1;
 
 // The GPU that a handle is, or is a sub-device of.
 int number_of(Machine &machine, Device device);
@@ -43,6 +46,7 @@ struct Holding {
     Device device;
     Page page = nullptr;  // a mapping's
     bool is_imported = false;
+    bool is_uncached = false;
     bool is_resident = false;
     bool is_from_file = false;
     int descriptor = -1;  // that it closes at the free
@@ -55,6 +59,7 @@ void export_file(Machine &machine, const void *base, ExportFile &file);
 struct ListState {
     Handle context;
     int device;
+    uint32_t ordinal;  // of its engine
     bool is_in_order;
     bool has_loose_command = false;  // one that no barrier has followed
 };
@@ -65,11 +70,48 @@ struct EventState {
     std::shared_ptr<bool> host_has_signalled = std::make_shared<bool>();
     simulated::Points signal{};  // one at most
     simulated::Points waits{};
+    // With Intel's quirks, a reset after an in-order list's signal holds only for such lists.
+    bool was_signalled_in_order = false;
 };
 
 struct PoolState {
     Handle context;
     std::vector<bool> is_taken;
+};
+
+// What Intel's driver does beyond the specification. Unless the profile asks, these do no more.
+class Quirks {
+public:
+    // The lists of one engine run in the order of all their appends.
+    void share_engine(Machine &machine, List list, const std::function<void()> &append);
+    // A command holds on to every mapping in its operand's reservation. Without concurrent access,
+    // it takes all of a managed allocation from the host.
+    void use(Machine &machine, List list, const void *ptr);
+    // Plain host memory is read or written only when the copy runs. False for any other copy.
+    static bool queue_host_copy(Machine &machine, List list, void *dst, const void *src,
+                                size_t size);
+
+    // What is freed is kept for reuse: device memory for a while, and a registered range until an
+    // allocation of host memory takes it.
+    void keep(Machine &machine, const void *ptr, const Holding &freed);
+    [[nodiscard]] bool keeps_range_at(const void *ptr) const;
+    std::optional<simulated::Span> take_range(size_t size);
+    [[nodiscard]] size_t kept_bytes(int device) const;
+
+    std::map<uintptr_t, simulated::Span> reservations;
+
+private:
+    using Clock = std::chrono::steady_clock;
+
+    struct Kept {
+        int device;
+        size_t size;
+        Clock::time_point until;
+    };
+
+    std::map<std::pair<int, uint32_t>, simulated::Points> engines_;  // the last work on each
+    std::map<uintptr_t, simulated::Span> ranges_;
+    std::vector<Kept> device_memory_;
 };
 
 struct State {
@@ -79,6 +121,8 @@ struct State {
     std::map<Handle, ListState> lists;
     std::map<Handle, PoolState> pools;
     std::map<Handle, EventState> events;
+    std::map<uintptr_t, simulated::Span> imported_pointers;
+    Quirks quirks;
 
     static State &of(Machine &machine) {
         if (machine.face_state == nullptr) machine.face_state = std::make_shared<State>();

@@ -18,7 +18,7 @@ Status append(List list, const std::function<void(Machine &, ListState &)> &body
         if (!is_alone) machine.violations.note("two threads appended to one list at once");
         ListState &state = find(machine, State::of(machine).lists, list);
         const Within within{machine, state.context};
-        body(machine, state);
+        State::of(machine).quirks.share_engine(machine, list, [&] { body(machine, state); });
     };
     const Status status = Face::simulate(checked, simulated::Needs::initialization, symbol);
     count -= weight;
@@ -40,6 +40,8 @@ void check_reach(Machine &machine, const ListState &list, const void *ptr) {
     State &state = State::of(machine);
     const Holding &holding = *state.holding_at(ptr);
     require_one_context(machine, list.context, holding.context);
+    require(machine, holding.page == nullptr || placement->device == list.device,
+            "a peer would reach only one of the range's pages, and that may be a stale one");
     if (!caller().observed) {
         if (!holding.is_resident) machine.violations.note("the memory is not resident");
         return;
@@ -64,11 +66,13 @@ Status zeCommandListCreateImmediate(Context context, Device device,
                                     const QueueDescriptor *descriptor, List *list) {
     return Face::simulate([&](Machine &machine) {
         require(machine,
-                typed(machine, descriptor).ordinal == 1 && descriptor->mode == queue_asynchronous,
-                "not an asynchronous list that can compute");
+                typed(machine, descriptor).ordinal <= compute_ordinal &&
+                    descriptor->mode == queue_asynchronous,
+                "not an asynchronous list of one of the engines");
         const bool is_in_order =
             (descriptor->flags & queue_in_order) != 0 && machine.profile.level_zero_minor >= 7;
-        const ListState state{handle(context), number_of(machine, device), is_in_order};
+        const ListState state{handle(context), number_of(machine, device), descriptor->ordinal,
+                              is_in_order};
         const Within within{machine, state.context};
         store(list, machine.streams.create(false));
         State::of(machine).lists[handle(*list)] = state;
@@ -119,7 +123,10 @@ Status zeCommandListAppendBarrier(List list, Event signal, uint32_t wait_count, 
         machine.streams.submit(handle(list), std::move(work));
         const simulated::Point end = tail(machine.streams.queue(handle(list)));
         if (awaited != nullptr) awaited->waits.push_back(end);
-        if (own != nullptr) own->signal = {end};
+        if (own == nullptr) return;
+        own->signal = {end};
+        if (std::exchange(own->was_signalled_in_order, state.is_in_order) && !state.is_in_order)
+            *own->host_has_signalled = machine.profile.intel_quirks;
     });
 }
 
@@ -129,6 +136,9 @@ Status zeCommandListAppendMemoryCopy(List list, void *dst, const void *src, size
         begin_command(machine, state, signal != nullptr || wait_count != 0);
         check_reach(machine, state, dst);
         check_reach(machine, state, src);
+        for (const void *side : {src, static_cast<const void *>(dst)})
+            State::of(machine).quirks.use(machine, list, side);
+        if (Quirks::queue_host_copy(machine, list, dst, src, size)) return;
         const auto to = machine.memory.classify(handle(dst));
         const auto from = machine.memory.classify(handle(src));
         if (!to || !from) return machine.copy(handle(dst), handle(src), size, handle(list));
@@ -139,13 +149,18 @@ Status zeCommandListAppendMemoryCopy(List list, void *dst, const void *src, size
 Status zeCommandListAppendMemoryFill(List list, void *dst, const void *pattern, size_t pattern_size,
                                      size_t size, Event signal, uint32_t wait_count,
                                      Event * /*waits*/) {
-    return append(list, [&](Machine &machine, ListState &state) {
+    bool is_too_long = false;
+    const Status status = append(list, [&](Machine &machine, ListState &state) {
+        is_too_long = state.ordinal == copy_ordinal && pattern_size > 1;
+        if (is_too_long) return;
         begin_command(machine, state, signal != nullptr || wait_count != 0);
         check_reach(machine, state, dst);
         require(machine, size % pattern_size == 0, "not a multiple of the pattern");
+        State::of(machine).quirks.use(machine, list, dst);
         machine.fill(handle(dst), {static_cast<const uint8_t *>(pattern), pattern_size},
                      size / pattern_size, handle(list));
     });
+    return is_too_long ? Status::invalid_size : status;
 }
 
 Status zeCommandListAppendMemoryPrefetch(List list, const void *ptr, size_t size) {

@@ -46,6 +46,7 @@ void free_now(Machine &machine, Context context, void *ptr) {
     if (holding.descriptor >= 0 && close(holding.descriptor) != 0)
         machine.violations.note("the caller has closed the driver's descriptor");
     holdings.erase(handle(ptr));
+    State::of(machine).quirks.keep(machine, ptr, holding);
 }
 
 size_t page_bytes_for(const Machine &machine, size_t size) {
@@ -100,16 +101,20 @@ Status zeMemAllocShared(Context context, const DeviceDescriptor *on_device,
 Status zeMemAllocHost(Context context, const HostDescriptor *descriptor, size_t size,
                       size_t alignment, void **ptr) {
     return Face::simulate([&](Machine &machine) {
-        const Holding holding{size, handle(context), nullptr};
-        const auto *range = chained<const SystemMemory>(typed(machine, descriptor).next);
-        if (range == nullptr)
+        Holding holding{size, handle(context), nullptr};
+        holding.is_uncached = typed(machine, descriptor).flags == host_uncached;
+        std::optional<simulated::Span> range;
+        if (const auto *given = chained<const SystemMemory>(descriptor->next)) {
+            range = {handle(given->address), given->size};
+            require(machine, machine.profile.level_zero_minor >= 14, "an unlisted extension");
+            require(machine, (range->begin | range->size) % unsigned(getpagesize()) == 0,
+                    "not whole pages");
+        } else if (range = State::of(machine).quirks.take_range(size); !range) {
             return allocate(machine, Kind::pinned, holding, descriptor->next, alignment, ptr);
-        require(machine, machine.profile.level_zero_minor >= 14, "an unlisted extension");
-        require(machine, (handle(range->address) | range->size) % unsigned(getpagesize()) == 0,
-                "not whole pages");
-        machine.memory.pin({handle(range->address), range->size}, 0, holding.context);
-        (State::of(machine).holdings[handle(range->address)] = holding).is_imported = true;
-        *ptr = range->address;
+        }
+        machine.memory.pin(*range, 0, holding.context);
+        (State::of(machine).holdings[range->begin] = holding).is_imported = true;
+        store(ptr, range->begin);
     });
 }
 
@@ -138,7 +143,8 @@ Status zeMemGetAllocProperties(Context context, const void *ptr, AllocationPrope
                                Device *device) {
     return Face::simulate([&](Machine &machine) {
         find(machine, State::of(machine).contexts, context);
-        typed(machine, properties).memory_type = MemoryType::unknown;
+        typed(machine, properties).memory_type =
+            State::of(machine).quirks.keeps_range_at(ptr) ? MemoryType::host : MemoryType::unknown;
         const Holding *holding = State::of(machine).holding_at(ptr);
         if (holding == nullptr) return;
         constexpr std::array types{MemoryType::device, MemoryType::host, MemoryType::shared};
@@ -149,6 +155,7 @@ Status zeMemGetAllocProperties(Context context, const void *ptr, AllocationPrope
     });
 }
 
+// As on Intel's driver, it succeeds for a peer and a page, and gives the peer nothing.
 Status zeContextMakeMemoryResident(Context context, Device device, void *ptr, size_t size) {
     return Face::simulate([&](Machine &machine) {
         State &state = State::of(machine);
@@ -159,9 +166,7 @@ Status zeContextMakeMemoryResident(Context context, Device device, void *ptr, si
         const int number = number_of(machine, device);
         if (kind != Kind::device || number == owner) {
             holding.is_resident = true;
-        } else if (holding.page != nullptr) {
-            machine.memory.grant_access({handle(ptr), size}, number);
-        } else if (!machine.memory.reaches(number, handle(ptr))) {
+        } else if (holding.page == nullptr && !machine.memory.reaches(number, handle(ptr))) {
             machine.enable_peer(number, owner);
         }
     });
@@ -180,6 +185,7 @@ Status zeVirtualMemReserve(Context context, const void *hint, size_t size, void 
     return Face::simulate([&](Machine &machine) {
         require_pages(machine, context, size);
         store(base, machine.memory.reserve(size, page_bytes_for(machine, size), handle(hint)));
+        State::of(machine).quirks.reservations[handle(*base)] = {handle(*base), size};
     });
 }
 
@@ -187,6 +193,7 @@ Status zeVirtualMemFree(Context context, const void *base, size_t size) {
     return Face::simulate([&](Machine &machine) {
         require_pages(machine, context, size);
         machine.memory.unreserve({handle(base), size});
+        State::of(machine).quirks.reservations.erase(handle(base));
     });
 }
 

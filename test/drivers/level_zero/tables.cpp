@@ -26,6 +26,7 @@ ze_result_t describe_driver(ze_driver_handle_t driver, ze_driver_properties_t *p
 TABLE(Global, global, ENTRY(, Init))
 TABLE(Driver, driver,
       ENTRY(Driver, Get) ENTRY(Driver, GetExtensionProperties)
+      ENTRY(Driver, GetExtensionFunctionAddress)
       table->pfnGetProperties = describe_driver;)
 TABLE(Device, device,
       ENTRY(Device, Get) ENTRY(Device, GetSubDevices) ENTRY(Device, GetProperties)

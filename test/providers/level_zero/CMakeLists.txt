@@ -1,5 +1,5 @@
 cistern_add_test(level_zero_test LIBRARIES ${with_plugin}
-  SOURCES abi_test.cpp keys_test.cpp lists_test.cpp loader_test.cpp setup_test.cpp)
+  SOURCES abi_test.cpp intel_test.cpp keys_test.cpp lists_test.cpp loader_test.cpp setup_test.cpp)
 add_dependencies(level_zero_test simulated_libze_loader)
 
 if(NOT TARGET simulated_level_zero_driver)

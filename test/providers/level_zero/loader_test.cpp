@@ -81,7 +81,7 @@ TEST_F(RealLoader, LetsThePoolMapPagesAndClassifyNull) {
     if (!has_simulated_driver()) GTEST_SKIP() << "built without the Level Zero headers";
     expect_in_fresh_process([] {
         const auto gpu = open_gpu(Backend::simulated_level_zero_under_loader);
-        const OpenPool pool{gpu->spec()};
+        const OpenPool pool{gpu->spec("backing=moving")};
         pool.alloc(100);
         EXPECT_EQ(gpu->simulation()->resources().mappings, 1U);
         auto info = sized<cistern_pointer_info>();

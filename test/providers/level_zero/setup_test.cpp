@@ -2,16 +2,11 @@
 #include <cistern/foreign.h>
 
 #include "test/providers/level_zero/fixture.hpp"
+#include "test/providers/vendors/every_gpu.hpp"
 #include "test/support/child.hpp"
 
 namespace cistern::test {
 namespace {
-
-cistern_pointer_info classified(const void *ptr) {
-    auto info = sized<cistern_pointer_info>();
-    require(cistern_classify(ptr, &info));
-    return info;
-}
 
 TEST_F(LevelZero, SharesOneContextAmongTheProvidersThatAreGivenNone) {
     const OpenPool first{gpu->spec("", 0)};
@@ -68,6 +63,59 @@ TEST_F(LevelZero, AllocatesWithSixFunctionsAndNamesWhatAFeatureLacks) {
                  CISTERN_UNSUPPORTED, {"lacks zeDeviceGetCommandQueueGroupProperties"});
     symbols.pop_back();
     EXPECT_INVALID(try_create("level_zero", setup_with(symbols)), {"lacks zeMemFree"});
+}
+
+TEST_F(LevelZero, BlamesTheTableForAllThatAFeatureLacksAtOnce) {
+    const std::pair<cistern_feature, std::array<const char *, 2>> cases[]{
+        {CISTERN_FEATURE_VIRTUAL_MEMORY, {"zeVirtualMemQueryPageSize", "zeVirtualMemMap"}},
+        {CISTERN_FEATURE_TRANSFERS, {"zeEventCreate", "zeCommandListAppendMemoryFill"}},
+        {CISTERN_FEATURE_HINTS, {"zeEventCreate", "zeDeviceGetMemoryAccessProperties"}},
+        {CISTERN_FEATURE_REGISTRATION, {"zeMemAllocHost", "zeDriverGetExtensionProperties"}},
+        {CISTERN_FEATURE_SHARING, {"zeMemGetAddressRange", "zeMemGetAllocProperties"}}};
+    for (const auto &[feature, names] : cases) {
+        const auto symbols = table({names[0], names[1]});
+        const auto provider = create_provider("level_zero", setup_with(symbols));
+        EXPECT_FAILS(cistern_provider_supports(provider.get(), feature), CISTERN_UNSUPPORTED,
+                     {"the injected table lacks", names[0], names[1]});
+    }
+}
+
+TEST_F(LevelZero, BlamesTheTableForAllThatTheSetupAndTheKeysNeed) {
+    const auto bare = table({"zeMemFree", "zeContextCreate", "zeContextDestroy"});
+    EXPECT_INVALID(try_create("level_zero", setup_with(bare)),
+                   {"table lacks zeMemFree, zeContextCreate, zeContextDestroy"});
+    const auto symbols = table({"zeDriverGetExtensionProperties", "zeDeviceGetMemoryProperties"});
+    EXPECT_FAILS(
+        try_create("level_zero,free_policy=blocking,memory_ordinal=1", setup_with(symbols)),
+        CISTERN_UNSUPPORTED,
+        {"table lacks zeDriverGetExtensionProperties, zeDeviceGetMemoryProperties"});
+    size_t bytes = 0;
+    EXPECT_FAILS(cistern_provider_available(
+                     create_provider("level_zero", setup_with(symbols)).get(), &bytes),
+                 CISTERN_UNSUPPORTED, {"table lacks zeDriverGetExtensionProperties"});
+}
+
+TEST_F(LevelZero, RegistersWithATableThatLacksExtensionsUnlessTheDriverKeepsRanges) {
+    const HostPages own{1};
+    const auto symbols = table({"zeDriverGetExtensionFunctionAddress"});
+    for (const bool keeps : {false, true}) {
+        use({.intel_quirks = keeps});
+        const OpenPool pool{create_provider("level_zero", setup_with(symbols)).get(), nullptr};
+        EXPECT_EQ(cistern_host_register(pool.get(), own.page(0), host_page_bytes),
+                  keeps ? CISTERN_UNSUPPORTED : CISTERN_OK);
+        EXPECT_EQ(simulation().resources().registrations, keeps ? 0U : 1U);
+        EXPECT_EQ(cistern_host_unregister(own.page(0)),
+                  keeps ? CISTERN_UNKNOWN_POINTER : CISTERN_OK);
+    }
+}
+
+TEST_F(LevelZero, OpensADeviceThatHasNoPciAddress) {
+    const auto symbols = table_with(
+        "zeDevicePciGetPropertiesExt",
+        +[](ze::Device, ze::PciProperties *) { return ze::Status::uninitialized; });
+    const OpenPool pool{create_provider("level_zero", setup_with(symbols)).get(), nullptr};
+    EXPECT_STREQ(pool.provider_info().pci_address, "");
+    EXPECT_TRUE(holds(pool.alloc_painted(mib, 1), mib, 1));
 }
 
 TEST(LevelZeroObserver, ClassifiesWithNoPoolOpenAndStartsNothing) {
