@@ -44,9 +44,13 @@ INSTANTIATE_TEST_SUITE_P(
                                Pair{Backend::real_cuda, "memory=managed"}},
                     std::tuple{Pair{Backend::real_cuda, "memory=pinned"},
                                Pair{Backend::hip_over_cuda, "pool=heap"}},
-                    std::tuple{Pair{Backend::real_hip, "pool=heap"}, Pair{{}, "pool=heap"}},
-                    std::tuple{Pair{Backend::real_level_zero, "pool=heap"},
-                               Pair{{}, "pool=heap"}}));
+                    std::tuple{Pair{Backend::real_hip, "pool=heap"}, Pair{{}, "pool=heap"}}));
+
+const auto intel_places = testing::Values(
+    Pair{Backend::real_level_zero, "pool=heap"},
+    Pair{Backend::real_level_zero, "pool=heap,shareable"},
+    Pair{Backend::real_level_zero, "pool=heap,memory=managed"}, Pair{{}, "pool=heap"});
+INSTANTIATE_TEST_SUITE_P(RealLevelZero, Migration, testing::Combine(intel_places, intel_places));
 
 class Translation : public testing::Test {
 protected:

@@ -352,8 +352,7 @@ std::vector<Pair> simulated_gpus(const simulated::Profile &profile = {}) {
 
 const std::vector<Pair> real_gpus{{Backend::real_cuda, "pool=heap"},
                                   {Backend::hip_over_cuda, "pool=heap"},
-                                  {Backend::real_hip, "pool=heap,virtual_memory=on"},
-                                  {Backend::real_level_zero, "pool=heap,backing=moving"}};
+                                  {Backend::real_hip, "pool=heap,virtual_memory=on"}};
 
 INSTANTIATE_TEST_SUITE_P(Os, Suspension,
                          testing::Values(Pair{{}, "pool=heap"}, Pair{{}, "pool=heap,shareable"},
@@ -370,6 +369,14 @@ INSTANTIATE_TEST_SUITE_P(
                     Pair{Backend::simulated_cuda, "pool=heap,memory=managed"},
                     Pair{Backend::simulated_hip7, "pool=heap,memory=pinned"},
                     Pair{Backend::simulated_cuda, "pool=heap", simulated::no_virtual_memory}));
+
+const auto intel_pages =
+    testing::Values(Pair{Backend::real_level_zero, "pool=heap,backing=moving"});
+INSTANTIATE_TEST_SUITE_P(RealLevelZero, Suspension, intel_pages);
+INSTANTIATE_TEST_SUITE_P(RealLevelZero, GpuSuspension, intel_pages);
+INSTANTIATE_TEST_SUITE_P(RealLevelZero, PlainAllocations,
+                         testing::Values(Pair{Backend::real_level_zero, "pool=heap"},
+                                         Pair{Backend::real_level_zero, "pool=heap,shareable"}));
 
 }  // namespace
 }  // namespace cistern::test

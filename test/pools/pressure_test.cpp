@@ -251,6 +251,7 @@ auto pairs_on(Backend backend) {
     return testing::Values(Pair{backend, "pool=heap", small}, Pair{backend, "pool=direct", small});
 }
 
+INSTANTIATE_TEST_SUITE_P(RealLevelZero, Siblings, pairs_on(Backend::real_level_zero));
 INSTANTIATE_TEST_SUITE_P(SimulatedCuda, Siblings, pairs_on(Backend::simulated_cuda));
 INSTANTIATE_TEST_SUITE_P(RealCuda, Siblings, pairs_on(Backend::real_cuda));
 INSTANTIATE_TEST_SUITE_P(SimulatedCuda, SimulatedSiblings,
@@ -355,6 +356,10 @@ auto idle_pairs_on(Backend backend) {
     return testing::Values(Pair{backend, "streams=checked"}, Pair{backend, "streams=declared"});
 }
 
+INSTANTIATE_TEST_SUITE_P(RealLevelZero, IdleLimit,
+                         testing::Values(Pair{Backend::real_level_zero, "pool=heap"}));
+INSTANTIATE_TEST_SUITE_P(RealLevelZero, IdleLimitOnStreams,
+                         idle_pairs_on(Backend::real_level_zero));
 INSTANTIATE_TEST_SUITE_P(SimulatedCuda, IdleLimit,
                          testing::Values(Pair{Backend::simulated_cuda, "pool=heap"}));
 INSTANTIATE_TEST_SUITE_P(RealCuda, IdleLimit,

@@ -24,7 +24,8 @@ function(cistern_add_run_on runtime name)
 endfunction()
 
 # Cases that a limit of the vendor's or the stand-in's keeps from passing. They show as one skipped
-# test, which gives the reason. It must come before cistern_test_runtime.
+# test, which gives the reason. It must come before cistern_test_runtime, and with a suite's name
+# it takes that suite's place.
 function(cistern_leave_out runtime name reason)
   set_property(GLOBAL APPEND PROPERTY left_out_on_${runtime} ${ARGN})
   add_test(NAME ${runtime}.${name} COMMAND ${CMAKE_COMMAND} -E echo "Left out: ${ARGN}: ${reason}")
@@ -37,6 +38,9 @@ function(cistern_test_runtime runtime provider backend)
   get_property(left_out GLOBAL PROPERTY left_out_on_${runtime})
   list(JOIN left_out : left_out)
   foreach(suite conformance sharing migration capture footprint every_vendor)
+    if(TEST ${runtime}.${suite})
+      continue()
+    endif()
     cistern_add_run_on(${runtime} ${suite} ${suite}_test --gtest_filter=*${backend}*-${left_out})
     add_dependencies(runtime_tests ${suite}_test)
   endforeach()

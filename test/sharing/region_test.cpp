@@ -207,6 +207,8 @@ std::vector<Pair> pairs_on(std::optional<Backend> backend) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Os, Regions, testing::ValuesIn(pairs_on({})));
+INSTANTIATE_TEST_SUITE_P(RealLevelZero, Regions,
+                         testing::ValuesIn(pairs_on(Backend::real_level_zero)));
 INSTANTIATE_TEST_SUITE_P(SimulatedCuda, Regions,
                          testing::ValuesIn(pairs_on(Backend::simulated_cuda)));
 INSTANTIATE_TEST_SUITE_P(SimulatedOthers, Regions,
