@@ -13,7 +13,6 @@ cistern_status identify(void *provider, void *stream, uint64_t *id) noexcept {
     void *graph = nullptr;
     return self.run_on_stream({joins_captures, "identify a capture"}, stream, [&] {
         const Result result = self.driver().describe_capture(stream, *id, graph);
-        if (*id != 0) self.has_seen_capture = true;
         return result.outcome == Outcome::capturing ? Result{} : result;  // it is spoiled
     });
 }

@@ -100,8 +100,8 @@ public:
                                                 bool /*may_leave_device*/) const noexcept {
         return nullptr;
     }
-    // Why pages that a graph has used must stay the same ones; else null.
-    [[nodiscard]] virtual const char *why_graphs_keep_pages() const noexcept { return nullptr; }
+    // Why no page may be replaced by another at its address; else null.
+    [[nodiscard]] virtual const char *why_pages_must_stay() const noexcept { return nullptr; }
     // Lets go of what the driver object made for itself, before the context goes. It may be tried
     // twice, and may follow a failure to open.
     virtual Result close() noexcept { return {}; }

@@ -31,7 +31,7 @@ cistern_status get_group(void *provider, cistern_feature feature, const void **o
 cistern_status available(void *provider, size_t *available_bytes) noexcept;
 cistern_status check_reset(void *provider) noexcept;
 const char *why_plain(void *provider) noexcept;
-cistern_status check_suspend(void *provider, int32_t has_captures) noexcept;
+cistern_status check_suspend(void *provider) noexcept;
 
 template <const Vendor &Chosen>
 inline constexpr cistern_provider_ops provider_ops{

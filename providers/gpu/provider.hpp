@@ -62,7 +62,6 @@ public:
 
     [[nodiscard]] bool waits_by_unpinning() const noexcept { return facts_.unpinning_waits; }
     std::atomic<bool> has_seen_unpinning_wait{false};
-    std::atomic<bool> has_seen_capture{false};
 
     // An address that tells one driver from another.
     [[nodiscard]] auto driver_identity() const noexcept { return driver_.table().front()->address; }

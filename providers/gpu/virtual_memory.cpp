@@ -72,10 +72,9 @@ const char *why_plain(void *provider) noexcept {
     return self.driver().why_plain(self.services(), self.is_shareable() || self.device_count() > 1);
 }
 
-cistern_status check_suspend(void *provider, int32_t has_captures) noexcept {
+cistern_status check_suspend(void *provider) noexcept {
     const Provider &self = Provider::from(provider);
-    const bool has_graphs = has_captures != 0 || self.has_seen_capture;
-    const char *obstacle = has_graphs ? self.driver().why_graphs_keep_pages() : nullptr;
+    const char *obstacle = self.driver().why_pages_must_stay();
     return obstacle == nullptr ? CISTERN_OK : self.services().fail(CISTERN_BUSY, "%s", obstacle);
 }
 

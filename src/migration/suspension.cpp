@@ -84,7 +84,7 @@ void suspend(cistern_pool &pool, const Options &options) {
     }
     if (const cistern_provider &source = core::lowest(*pool.provider);
         source.ops.check_suspend != nullptr)
-        check(source.ops.check_suspend(source.state, pool.capture_count != 0 ? 1 : 0));
+        check(source.ops.check_suspend(source.state));
     operation.claim_pages();
     operation.wait_for_work();
     tell_layers(pool, &core::Layer::suspending);

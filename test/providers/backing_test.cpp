@@ -1,5 +1,4 @@
 // What a spec leaves open: the backing, and the device.
-#include <cistern/capture.h>
 #include <cistern/migration.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -138,12 +137,6 @@ TEST_F(Choice, ASuspendIsRefusedWhileNcclMayHoldTheSamePagesForAGraph) {
         const cistern_status status = cistern_pool_suspend(pool.get(), nullptr);
         return status == CISTERN_OK ? cistern_pool_resume(pool.get(), nullptr) : status;
     };
-    EXPECT_OK(suspend_and_resume());
-
-    void *stream = gpu->create_stream();
-    gpu->begin_capture(stream);
-    require(cistern_free_async(pool.alloc_on(stream, mib), stream));
-    EXPECT_TRUE(gpu->end_capture(stream));
     EXPECT_FAILS(suspend_and_resume(), CISTERN_BUSY, {"NCCL_GRAPH_REGISTER=0"});
     {
         const VariableScope off{"NCCL_GRAPH_REGISTER", "0"};
@@ -152,7 +145,6 @@ TEST_F(Choice, ASuspendIsRefusedWhileNcclMayHoldTheSamePagesForAGraph) {
     close(communicator);
     EXPECT_OK(suspend_and_resume());
     EXPECT_TRUE(holds(block, mib, 1));
-    gpu->destroy_stream(stream);
 }
 
 }  // namespace

@@ -264,9 +264,8 @@ typedef struct cistern_provider_ops {
     /* Why a pool with backing=auto that opens now should take plain allocations, though there is
      * virtual memory; else NULL. The text is a clause, and is copied at once. */
     const char *(*why_plain)(void *provider);
-    /* Fails if something outside Cistern may go on using pages that a suspend would replace.
-     * has_captures is not 0 if the pool keeps memory for a bracketed capture. */
-    cistern_status (*check_suspend)(void *provider, int32_t has_captures);
+    /* Fails if something outside Cistern may go on using pages that a suspend would replace. */
+    cistern_status (*check_suspend)(void *provider);
     /* CISTERN_UNAVAILABLE once a device reset has taken the provider's streams, events and plain
      * allocations, and from then on. It precedes each allocation from a pool of plain allocations,
      * so it must be quick, and must not call the core but to fail. After a reset, the ops that give

@@ -87,8 +87,8 @@ public:
                                         bool may_leave_device) const noexcept override {
         return who_needs_plain_memory(services, may_leave_device);
     }
-    [[nodiscard]] const char *why_graphs_keep_pages() const noexcept override {
-        return who_may_hold_pages_of_graphs();
+    [[nodiscard]] const char *why_pages_must_stay() const noexcept override {
+        return who_may_hold_pages();
     }
 
     // Managed memory has the device type too, so the type alone does not tell.

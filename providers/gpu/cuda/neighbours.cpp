@@ -66,7 +66,8 @@ const char *who_needs_plain_memory(const cistern_services &services,
 }
 
 // NCCL has no call that tells whether it is in use, but each communicator keeps such a socket.
-const char *who_may_hold_pages_of_graphs() noexcept {
+// Nor can a graph be seen that allocates nothing.
+const char *who_may_hold_pages() noexcept {
     if (!nccl_registers_in_graphs() || !system::has_socket_named("nccl-socket-")) return nullptr;
     return "NCCL may have given the pool's pages to other ranks for a graph, and they would go on "
            "using the old ones; set NCCL_GRAPH_REGISTER=0, or destroy the communicators first";

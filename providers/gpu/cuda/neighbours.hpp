@@ -9,6 +9,6 @@ namespace cistern::gpu::cuda {
 // the pool can export it or the process has another device.
 const char *who_needs_plain_memory(const cistern_services &services,
                                    bool may_leave_device) noexcept;
-const char *who_may_hold_pages_of_graphs() noexcept;
+const char *who_may_hold_pages() noexcept;
 
 }  // namespace cistern::gpu::cuda
