@@ -15,7 +15,7 @@ typedef struct cistern_block_info {
     int32_t device; /* -1 for host memory, pinned or not */
 } cistern_block_info;
 
-/* alignment: a power of two, or 0 for the default (16 on the host, 256 for the other kinds). Size
+/* alignment: a power of two, or 0 for the default (16 on the host, else at least 256). Size
  * 0 succeeds with NULL. On failure *ptr is NULL. The block has no work pending: any stream may use
  * it, and the host if its kind allows. */
 CISTERN_API cistern_status cistern_alloc(cistern_pool *pool, size_t size, size_t alignment,

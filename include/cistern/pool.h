@@ -41,7 +41,8 @@ CISTERN_API cistern_status cistern_pool_retain(cistern_pool *pool);
 
 /* Closing the last reference is CISTERN_BUSY, and the pool stays open, while it has live blocks,
  * captures to release, pins or open imports. Closing any other always succeeds. The last close
- * waits for the work that freed blocks are still behind. NULL is fine. */
+ * waits for the work that freed blocks are still behind. After a reset of the device it frees the
+ * live blocks itself. NULL is fine. */
 CISTERN_API cistern_status cistern_pool_close(cistern_pool *pool);
 
 /* Frees every block at once, as cistern_free would. */
