@@ -67,6 +67,14 @@ TEST_F(Check, PassesEachKindOfMemoryOnTheSimulatedGpu) {
     expect_sound("level_zero:0.1,driver=\"" + driver + "\"", "fork hints");
 }
 
+TEST_F(Check, PassesAShareablePoolWhoseProviderCannotSharePages) {
+    for (const auto &[provider, library] : {std::pair{"level_zero", "libsimulated_level_zero.so"},
+                                            {"hip,virtual_memory=on", "libsimulated_hip7.so"}}) {
+        const std::string driver = built_library(std::string{"simulated/"} + library).string();
+        expect_sound(provider + (",shareable,driver=\"" + driver + "\""), "fork hints pages");
+    }
+}
+
 TEST_F(Check, PassesTheExamplePlugins) {
     expect_sound("guarded,pool=bump", "hints pages registration stream_order");
     // Each pool has a quota of its own, which nothing can measure once the pool has closed.

@@ -3,6 +3,7 @@
 
 #include "test/debug/listener.hpp"
 #include "test/pools/capture_fixture.hpp"
+#include "test/support/interleaving.hpp"
 
 namespace cistern::test {
 namespace {
@@ -15,26 +16,6 @@ void spin_for(std::chrono::nanoseconds time) {
     while (std::chrono::steady_clock::now() < end) {
     }
 }
-
-// Acts just before this thread's nth driver call from now, as another thread might.
-class Interleaving {
-public:
-    using Act = std::function<void()>;
-
-    Interleaving(simulated::Control &simulation, size_t nth, const Act &act)
-        : simulation_(simulation), count_([this, nth, act](std::string_view) {
-              if (++calls_ == nth) act();
-          }) {
-        simulation.interrupt_own_calls(&count_);
-    }
-    Interleaving(const Interleaving &) = delete;
-    ~Interleaving() { simulation_.interrupt_own_calls(nullptr); }
-
-private:
-    simulated::Control &simulation_;
-    size_t calls_ = 0;
-    simulated::Control::Interruption count_;
-};
 
 class OtherPool : public Capture {
 protected:

@@ -4,6 +4,7 @@
 
 #include "test/conformance/fixture.hpp"
 #include "test/support/child.hpp"
+#include "test/support/interleaving.hpp"
 
 namespace cistern::test {
 namespace {
@@ -38,6 +39,26 @@ private:
 cistern_status try_alloc(const OpenPool &pool, size_t size) {
     void *ptr = nullptr;
     return cistern_alloc(pool.get(), size, 0, &ptr);
+}
+
+// The pool is full, and the one block that it could reuse shares its pages with a live one.
+TEST(NearTheLimit, AnAllocationSucceedsWheneverThePendingWorkEnds) {
+    for (const std::string keys : {"backing=native", "backing=moving", "streams=declared"}) {
+        for (size_t nth = 1, ended_at = 0; ended_at == nth - 1; ++nth) {
+            const std::unique_ptr<Gpu> gpu = open_gpu(Backend::simulated_cuda);
+            const OpenPool pool{gpu->spec("limit=2MiB," + keys)};
+            void *stream = gpu->create_stream();
+            char *block = pool.alloc_on(stream, mib);
+            pool.alloc_on(stream, mib);
+            gpu->queue_write(block, 1, mib, stream);
+            require(cistern_free_async(block, stream));
+            const Interleaving work_ends{*gpu->simulation(), nth, [&] {
+                                             gpu->simulation()->run_all();
+                                             ended_at = nth;
+                                         }};
+            EXPECT_OK(try_alloc(pool, mib)) << keys << ", before call " << nth;
+        }
+    }
 }
 
 // The parameter is the pool's keys.

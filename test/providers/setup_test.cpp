@@ -125,6 +125,9 @@ TEST_F(Opening, NamesWhatAnInjectedTableLacks) {
     auto symbols = all_but("cuMemAlloc_v2");
     symbols.push_back({"cuMemAlloc", symbols.front().address});
     EXPECT_INVALID(try_create("cuda", setup_with(symbols)), {"lacks cuMemAlloc_v2"});
+    const std::vector<cistern_symbol> few{symbols.front()};
+    EXPECT_INVALID(try_create("cuda", setup_with(few)),
+                   {"lacks cuDeviceGetCount, cuDeviceGet, ", "cuMemAlloc_v2, cuMemFree_v2;"});
     symbols.back().name = nullptr;
     EXPECT_INVALID(try_create("cuda", setup_with(symbols)), {"no name"});
     EXPECT_FAILS(try_create("cuda,memory=pinned", setup_with(all_but("cuMemFreeHost"))),

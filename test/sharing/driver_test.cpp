@@ -86,6 +86,22 @@ TEST_P(EveryVendor, CachedCallsReachNoDriver) {
     EXPECT_EQ(driver().calls(), calls);
 }
 
+TEST_P(EveryVendor, APeerReachesImportsFromBeforeAndAfterItWasLetIn) {
+    for (const bool is_by_the_driver : {false, true}) {
+        become({});
+        const Peer peer{gpu->spec("shareable"), GetParam()};
+        const OpenPool pool{gpu->spec()};
+        char *before = opened(pool, peer.handle_of(peer.alloc(30 * mib)));
+        gpu->select_device(1);
+        if (!is_by_the_driver || !gpu->enable_peer(0))
+            require(cistern_pool_allow_peer(pool.get(), 1));
+        for (char *import : {before, opened(pool, peer.handle_of(peer.alloc(30 * mib)))}) {
+            EXPECT_TRUE(driver().reaches(1, import) && driver().reaches(1, import + 30 * mib - 1));
+            EXPECT_OK(cistern_ipc_close(import));
+        }
+    }
+}
+
 TEST_P(EveryVendor, DevicesAreMatchedByUuid) {
     const OpenPool pool{gpu->spec("shareable", 1)};
     char *block = pool.alloc_painted(mib, 3);

@@ -185,9 +185,11 @@ void run(const Options &options, test::Gpu &gpu) {
 }
 
 int run_and_check(const Options &options) {
-    const std::unique_ptr<test::Gpu> gpu = test::open_gpu(
-        options.backend,
-        {.capacity_bytes = 2048 * mib, .order = simulated::Order::random, .seed = options.seed});
+    const std::unique_ptr<test::Gpu> gpu =
+        test::open_gpu(options.backend, {.capacity_bytes = 2048 * mib,
+                                         .order = simulated::Order::random,
+                                         .seed = options.seed,
+                                         .top_addresses = options.seed % 2 == 1});
     if (gpu == nullptr) {
         std::puts("skipped: there is no GPU");
         return skipped;
