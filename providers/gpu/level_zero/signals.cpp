@@ -92,8 +92,8 @@ Result Signals::take_spare(Signal *&signal) noexcept {
     return result;
 }
 
-// A reset would not do. On some GPUs Intel's driver leaves the event of an in-order list signalled,
-// which shows once a list of the other kind is given it.
+// A reset would not do. Intel's driver leaves the event of an in-order list signalled, which shows
+// once a list of the other kind is given it.
 Result Signals::renew(Signal &signal) noexcept {
     if (signal.has_passed) {
         if (const Result result = destroy_event(signal); !result) return result;

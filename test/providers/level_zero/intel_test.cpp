@@ -6,6 +6,7 @@
 #include <fcntl.h>
 
 #include <cstring>
+#include <iomanip>
 #include <random>
 #include <set>
 
@@ -253,13 +254,20 @@ TEST_P(IntelDriver, CopiesRegisteredMemoryInStreamOrderOnEveryDevice) {
 }
 
 TEST_P(IntelDriver, CopiesAndFillsWhileTheComputeEngineIsHeld) {
-    const OpenPool pool{gpu->spec()};
-    const std::vector blocks = pool.alloc_many(2, 6 * mib);
-    const auto stall = gpu->stall(new_stream());
-    ASSERT_OK(cistern_fill(blocks[0], "abcd", 4, 6 * mib));
-    ASSERT_OK(cistern_copy(blocks[1], blocks[0], 6 * mib));
-    EXPECT_EQ(read_back(blocks[1] + 6 * mib - 6, 6), "cdabcd");
-    EXPECT_FALSE(stall->released());
+    void *buffer = gpu->driver_alloc(CISTERN_MEMORY_DEVICE, 32 * mib);
+    std::ostringstream stack;
+    stack << "fixed,size=32MiB,address=" << buffer
+          << ",upstream=" << std::quoted(gpu->spec(), '"', '"');
+    for (const std::string &spec : {gpu->spec(), stack.str()}) {
+        const OpenPool pool{spec};
+        const std::vector blocks = pool.alloc_many(2, 6 * mib);
+        const auto stall = gpu->stall(new_stream(), 5s);
+        ASSERT_OK(cistern_fill(blocks[0], "abcd", 4, 6 * mib));
+        ASSERT_OK(cistern_copy(blocks[1], blocks[0], 6 * mib));
+        EXPECT_EQ(read_back(blocks[1] + 6 * mib - 6, 6), "cdabcd");
+        EXPECT_FALSE(stall->released()) << spec;
+    }
+    gpu->driver_free(CISTERN_MEMORY_DEVICE, buffer);
 }
 
 // The pool's lists keep order by themselves, and the harness's do not.
