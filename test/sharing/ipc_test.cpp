@@ -420,9 +420,9 @@ std::vector<Pair> one_pair(Backend backend) {
 
 SHARES(Os, every_backing({}));
 SHARES(SimulatedCuda, every_backing(Backend::simulated_cuda));
-SHARES(SimulatedTopCuda,
+SHARES(SimulatedTop,
        std::vector<Pair>({{Backend::simulated_cuda, "pool=heap", {.top_addresses = true}},
-                          {Backend::simulated_cuda, "backing=native", {.top_addresses = true}}}));
+                          {Backend::simulated_level_zero, "pool=heap", {.top_addresses = true}}}));
 SHARES(SimulatedHip5, one_pair(Backend::simulated_hip5));
 SHARES(SimulatedHip6, one_pair(Backend::simulated_hip6));
 SHARES(SimulatedLevelZero, one_pair(Backend::simulated_level_zero));

@@ -20,7 +20,7 @@ constexpr size_t steps_each_round = 250;  // of each thread
 constexpr const char *usage = R"(usage: stress [OPTION]...
   --steps N           of all threads together (default 40000)
   --seconds N         run for this long instead
-  --seed N            (default 1)
+  --seed N            (default 1); an even one puts simulated memory just under 2^64
   --threads N         (default 16)
   --gpu KIND          simulated (default) or real, both CUDA; simulated_hip; simulated_level_zero
   --no-driver-errors  leave out the calls that a real driver may answer with an error
@@ -189,7 +189,7 @@ int run_and_check(const Options &options) {
         test::open_gpu(options.backend, {.capacity_bytes = 2048 * mib,
                                          .order = simulated::Order::random,
                                          .seed = options.seed,
-                                         .top_addresses = options.seed % 2 == 1});
+                                         .top_addresses = options.seed % 2 == 0});
     if (gpu == nullptr) {
         std::puts("skipped: there is no GPU");
         return skipped;
