@@ -48,6 +48,9 @@ struct Lane {
     bool reuses_memory = true;      // not if it may stand for several graphs
     bool may_be_capturing = false;  // with no bracket: until its stream is seen outside the capture
 
+    // See adopt_slab. It stands for all frees of small blocks on the lane, unless it is 0.
+    Tag tag_of_slots = 0;
+
     // What tells a sweep that the stream is still in use.
     bool was_looked_up = false;
     Tag recorded_at_sweep = 0;

@@ -18,6 +18,7 @@ cistern_status Heap::find_lane(Caller &caller) {
     }
     Lane *lane = caller.lane;
     lane->was_looked_up = true;
+    lane->tag_of_slots = 0;
     // If this is a new stream under an old handle, it must come after the old one. If not, the wait
     // is for its own past.
     if (lane->has_reused_id)

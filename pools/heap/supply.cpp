@@ -91,12 +91,15 @@ cistern_status Heap::adopt_slab(const Caller &caller, SizeClass size_class) {
     if (caller.lane->capture != nullptr) return CISTERN_OK;
     const StoppedCaches stopped{caches_, caller.thread};
     caches_.drain();
+    // Each lane's next free now goes through find_lane. Until then one tag serves every try, since
+    // a new one each time would never be seen to pass on a busy stream.
+    caches_.free_empty_arrays();
     for (Lane *lane : lanes_.all()) {
         if (lane == caller.lane || lane->partial_slabs[size_class].empty()) continue;
         // The slab's live blocks may be behind any of the lane's frees.
-        lane->timeline.tag_of_frees();
+        if (lane->tag_of_slots == 0) lane->tag_of_slots = lane->timeline.tag_of_frees();
         CISTERN_TRY(lane->timeline.poll());
-        if (!lane->timeline.has_all_passed()) continue;
+        if (!lane->timeline.has_passed(lane->tag_of_slots)) continue;
         Slab *slab = lane->partial_slabs[size_class].pop();
         lane->slab_bytes[size_class] -= slab->span->size;
         caller.lane->slab_bytes[size_class] += slab->span->size;
