@@ -84,6 +84,13 @@ typedef struct cistern_provider_info {
 #define CISTERN_PROVIDER_QUEUES_HOST_COPIES UINT64_C(512)
 /* Its driver may keep freed memory for this process for some seconds, before others can have it. */
 #define CISTERN_PROVIDER_RELEASES_LATE UINT64_C(1024)
+/* Each page must be of granularity_bytes. */
+#define CISTERN_PROVIDER_EQUAL_PAGES UINT64_C(2048)
+/* A plain allocation that another process has opened cannot go back to the driver. So it stays in
+ * its pool, as if pinned, until that closes. */
+#define CISTERN_PROVIDER_KEEPS_EXPORTS UINT64_C(4096)
+/* A reset of the device takes its pages too, and not just its plain allocations. */
+#define CISTERN_PROVIDER_RESET_TAKES_PAGES UINT64_C(8192)
 
 /* What a provider may offer beyond plain allocation. */
 typedef enum cistern_feature {

@@ -196,6 +196,10 @@ cistern_status Backing::add_segment(const Request &request, Lane &lane, bool exa
     } else {
         // Segments grow with the pool, so that there are few, and little of them is spare.
         size = std::max(size, std::min(environment_.held_bytes() / 16, largest_step_bytes));
+        // Blocks that grow in turn would each leave behind a segment that can never go back.
+        if ((environment_.info.flags & CISTERN_PROVIDER_KEEPS_EXPORTS) != 0 &&
+            environment_.is_pinned(0, SIZE_MAX))
+            size += std::min(size, environment_.held_bytes() / 2);
         size = kit::align_up(size, environment_.step_bytes);
     }
 

@@ -79,6 +79,7 @@ size_t Environment::budget_for(size_t peak_used_bytes) const {
 // one at either end. So they grow only with the request, which is the hole that it will leave. The
 // kernel's are cheap, unless they can be shared: each then takes a descriptor.
 size_t Environment::largest_page_for(size_t request_bytes, bool is_for_slab) const {
+    if ((info.flags & CISTERN_PROVIDER_EQUAL_PAGES) != 0) return granule_bytes;
     const size_t held = held_bytes();
     if (info.kind == CISTERN_MEMORY_HOST) {
         if ((info.flags & CISTERN_PROVIDER_SHAREABLE) == 0) return step_bytes;

@@ -28,7 +28,10 @@ struct DeviceFacts {
     const char *no_virtual_memory = nullptr;  // why, if it is not for lack of it
     bool shares_pages = false;
     bool dma_buf = false;
-    bool aliases_pages = false;    // see CISTERN_PROVIDER_ALIASES_PAGES
+    bool aliases_pages = false;  // see CISTERN_PROVIDER_ALIASES_PAGES
+    bool equal_pages = false;    // see CISTERN_PROVIDER_EQUAL_PAGES
+    bool keeps_exports = false;  // see CISTERN_PROVIDER_KEEPS_EXPORTS
+    bool reset_takes_pages = false;
     bool unpinning_waits = false;  // for all work in the context, and it spoils no capture
 
     void set_pci_address(unsigned domain, unsigned bus, unsigned device,
@@ -119,6 +122,8 @@ public:
     // must be quick: see cistern_provider_ops::check_reset. The context is one that was retained,
     // or that of a stream.
     virtual Result context_id(void * /*context*/, uint64_t & /*id*/) noexcept { return {}; }
+    // Whether an allocation or a registration from before a reset must still be given back.
+    virtual bool outlived_reset(void * /*ptr*/) noexcept { return false; }
     virtual Result current_context(void *&context) noexcept = 0;
     virtual Result enter_context(void *context) noexcept = 0;
     virtual Result leave_context(void *previous) noexcept = 0;

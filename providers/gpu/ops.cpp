@@ -47,7 +47,7 @@ cistern_status alloc(void *provider, size_t size, void **ptr) noexcept {
 
 cistern_status free(void *provider, void *ptr, size_t size) noexcept {
     Provider &self = Provider::from(provider);
-    return self.run_on_device({can_lapse, "free", size},
+    return self.run_on_memory({can_lapse, "free", size}, ptr,
                               [&] { return self.driver().free(self.kind(), ptr); });
 }
 

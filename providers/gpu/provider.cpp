@@ -238,6 +238,9 @@ void Provider::describe(cistern_provider_info &info) const noexcept {
     if (kind_ == CISTERN_MEMORY_DEVICE) info.block_alignment_bytes = vendor_.device_spacing_bytes;
     info.flags = vendor_.provider_flags | (facts_.integrated ? CISTERN_PROVIDER_INTEGRATED : 0) |
                  (facts_.managed_migrates ? CISTERN_PROVIDER_MANAGED_MIGRATES : 0) |
+                 (facts_.equal_pages ? CISTERN_PROVIDER_EQUAL_PAGES : 0) |
+                 (facts_.keeps_exports ? CISTERN_PROVIDER_KEEPS_EXPORTS : 0) |
+                 (facts_.reset_takes_pages ? CISTERN_PROVIDER_RESET_TAKES_PAGES : 0) |
                  (facts_.unpinning_waits ? CISTERN_PROVIDER_GENTLE_FENCE : 0) |
                  (facts_.aliases_pages ? CISTERN_PROVIDER_ALIASES_PAGES : 0) |
                  (facts_.migrates_whole ? CISTERN_PROVIDER_MIGRATES_WHOLE : 0) |

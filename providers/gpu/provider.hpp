@@ -96,6 +96,16 @@ public:
         return run(action, [&] { return in_own_context([&] { return relaxed(body); }); });
     }
 
+    // The same for giving back memory that a reset may have left.
+    template <typename Body>
+    cistern_status run_on_memory(const Action &action, void *ptr, Body body) noexcept {
+        return run_despite_reset(action, [&] {
+            Result checked = check_own_context();
+            if (checked.outcome == Outcome::reset && driver_.outlived_reset(ptr)) checked = {};
+            return checked.then([&] { return in_own_context([&] { return relaxed(body); }); });
+        });
+    }
+
     // The same for giving back pages, which outlive a reset.
     template <typename Body>
     cistern_status run_on_pages(const Action &action, Body body) noexcept {

@@ -59,7 +59,8 @@ cistern_status pin(void *provider, void *ptr, size_t size) noexcept {
 
 cistern_status unpin(void *provider, void *ptr, size_t size) noexcept {
     Provider &self = Provider::from(provider);
-    return self.run_on_device({can_lapse, "unpin", size}, [&] { return self.driver().unpin(ptr); });
+    return self.run_on_memory({can_lapse, "unpin", size}, ptr,
+                              [&] { return self.driver().unpin(ptr); });
 }
 
 }  // namespace

@@ -156,12 +156,20 @@ void Regions::unpin(uintptr_t base, size_t size) {
     }
 }
 
+void Regions::keep(uintptr_t base) {
+    const std::lock_guard lock{locks::regions};
+    const auto found = by_end_.upper_bound(base);
+    if (found == by_end_.end() || found->second.base != base) return;
+    found->second.is_kept = true;
+    has_kept_ = true;
+}
+
 bool Regions::is_pinned(uintptr_t base, size_t size) const {
-    if (!has_pins()) return false;
+    if (!has_pins() && !has_kept_) return false;
     const std::lock_guard lock{locks::regions};
     for (auto next = by_end_.upper_bound(base);
          next != by_end_.end() && next->second.base < base + size; ++next) {
-        if (next->second.pins != 0) return true;
+        if (next->second.pins != 0 || next->second.is_kept) return true;
     }
     return false;
 }

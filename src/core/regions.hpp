@@ -24,6 +24,7 @@ struct Region {
     Page *page;       // null for a segment
     uint64_t id = 0;  // a later mapping has a larger one
     size_t pins = 0;
+    bool is_kept = false;   // the driver would not take it back
     bool is_aside = false;  // not mapped, while its pool is suspended
 
     [[nodiscard]] uintptr_t end() const { return base + size; }
@@ -76,6 +77,10 @@ public:
     void pin(uintptr_t base, size_t size);
     void unpin(uintptr_t base, size_t size);
 
+    // See CISTERN_PROVIDER_KEEPS_EXPORTS. Unlike a pin, it does not stop the pool from freeing it.
+    void keep(uintptr_t base);
+
+    // Or kept.
     [[nodiscard]] bool is_pinned(uintptr_t base, size_t size) const;
     [[nodiscard]] bool has_pins() const { return pins_ != 0; }
 
@@ -91,6 +96,7 @@ private:
     cistern_pool &pool_;
     Map by_end_;  // guarded by locks::regions
     std::atomic<size_t> pins_{0};
+    std::atomic<bool> has_kept_{false};
 };
 
 }  // namespace cistern::core

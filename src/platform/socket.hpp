@@ -18,6 +18,7 @@ int connect_to(std::string_view name, Descriptor &socket);
 int accept_from(const Descriptor &listener, Descriptor &socket);
 
 bool is_same_user(const Descriptor &socket);
+bool is_same_process(const Descriptor &socket);
 
 int send_message(const Descriptor &socket, const void *bytes, size_t size,
                  std::span<const int> descriptors = {});

@@ -19,15 +19,28 @@ bool is_same_secret(const Token &one, const Token &other) {
     return ((one[0] ^ other[0]) | (one[1] ^ other[1])) == 0;
 }
 
-cistern_status add_ticket(const cistern_provider &provider, const core::Region &part,
-                          Parcel &parcel) {
+// An export that cannot be undone is not made for an importer that uses the memory in place.
+cistern_status export_segment(const cistern_provider &provider, core::Regions &regions,
+                              const core::Region &part, bool stays_in_process,
+                              cistern_ticket &ticket) {
+    const bool is_for_good = (provider.info.flags & CISTERN_PROVIDER_KEEPS_EXPORTS) != 0;
+    if (is_for_good && stays_in_process &&
+        (provider.sharing_info.flags & CISTERN_SHARING_NOT_WITH_ITSELF) != 0)
+        return CISTERN_OK;
+    const cistern_status status = provider.sharing.export_segment(
+        provider.sharing.state, reinterpret_cast<void *>(part.base), part.size, &ticket);
+    if (status == CISTERN_OK && is_for_good) regions.keep(part.base);
+    return status;
+}
+
+cistern_status add_ticket(const cistern_provider &provider, core::Regions &regions,
+                          const core::Region &part, Parcel &parcel) {
     cistern_ticket ticket = core::blank_ticket(part.size);
     const cistern_status status =
         part.page != nullptr
             ? provider.page_sharing.export_page(provider.page_sharing.state, part.page->handle,
                                                 &ticket)
-            : provider.sharing.export_segment(
-                  provider.sharing.state, reinterpret_cast<void *>(part.base), part.size, &ticket);
+            : export_segment(provider, regions, part, parcel.stays_in_process, ticket);
     if (status != CISTERN_OK) return status;
     WireTicket &sent = parcel.reply.tickets[parcel.reply.ticket_count++];
     sent = {ticket.size, ticket.offset, ticket.descriptor >= 0 ? 1U : 0U,
@@ -108,13 +121,14 @@ void Exporter::answer(const Request &request, Parcel &parcel) {
     const auto rest = std::span{share.parts}.subspan(request.first_part);
     const std::vector parts(rest.begin(), rest.first(std::min(rest.size(), most_parts)).end());
     const cistern_provider &provider = *share.provider;
+    core::Regions &regions = *share.regions;
     busy_begin_ = parts.front().base;
     busy_end_ = parts.back().end();
     lock.unlock();
 
     cistern_status status = CISTERN_OK;
     for (size_t index = 0; index < parts.size() && status == CISTERN_OK; ++index)
-        status = add_ticket(provider, parts[index], parcel);
+        status = add_ticket(provider, regions, parts[index], parcel);
     lock.lock();
     busy_begin_ = busy_end_ = 0;
     // Short of descriptors, it sends what it has. The importer asks again for the rest.

@@ -12,6 +12,7 @@ namespace cistern::sharing {
 struct Share {
     ShareFacts facts;
     const cistern_provider *provider;
+    core::Regions *regions;
     std::vector<core::Region> parts;
     size_t blocks = 0;  // exported and live
 };

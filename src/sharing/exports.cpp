@@ -168,7 +168,7 @@ Exports::ShareList::iterator Exports::share_around(uintptr_t base, size_t size) 
     if (const auto found = shares_.find(extent); found != shares_.end()) return found->second;
 
     const cistern_provider &provider = *pool_.provider;
-    ShareList fresh{Share{{}, &provider, {}}};
+    ShareList fresh{Share{{}, &provider, &pool_.regions, {}}};
     Share &share = fresh.front();
     pool_.regions.run_under(base, size, &share.parts);
     share.facts.family = std::to_array(provider.sharing_info.family);

@@ -81,6 +81,7 @@ bool Server::reply_to(const Descriptor &caller) {
     if (error != 0) return error != EAGAIN;
 
     Parcel parcel;
+    parcel.stays_in_process = platform::is_same_process(caller);
     Reply &reply = parcel.reply;
     const cistern_status status = core::guarded([&] {
         validate(request.handle);

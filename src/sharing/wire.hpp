@@ -37,6 +37,7 @@ static_assert(sizeof(Request) == 264 && sizeof(Reply) == 1736, "they are the pro
 struct Parcel {
     Reply reply{};
     std::vector<platform::Descriptor> descriptors;
+    bool stays_in_process = false;
 };
 
 std::string socket_name(const Token &endpoint);

@@ -10,6 +10,7 @@
 #include <cerrno>
 #include <climits>
 #include <cstring>
+#include <optional>
 
 namespace cistern::platform {
 namespace {
@@ -64,11 +65,25 @@ int accept_from(const Descriptor &listener, Descriptor &socket) {
     return adopt(accept4(listener.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC), socket);
 }
 
-bool is_same_user(const Descriptor &socket) {
+namespace {
+
+std::optional<ucred> other_side_of(const Descriptor &socket) {
     ucred other{};
     socklen_t size = sizeof other;
-    return getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &other, &size) == 0 &&
-           other.uid == geteuid();
+    if (getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &other, &size) != 0) return std::nullopt;
+    return other;
+}
+
+}  // namespace
+
+bool is_same_user(const Descriptor &socket) {
+    const std::optional<ucred> other = other_side_of(socket);
+    return other && other->uid == geteuid();
+}
+
+bool is_same_process(const Descriptor &socket) {
+    const std::optional<ucred> other = other_side_of(socket);
+    return other && other->pid == getpid();
 }
 
 int send_message(const Descriptor &socket, const void *bytes, size_t size,
