@@ -10,7 +10,7 @@ function(cistern_add_vendor name)
 endfunction()
 
 cistern_add_vendor(cuda cuda/driver.cpp cuda/neighbours.cpp)
-cistern_add_vendor(hip hip/driver.cpp)
+cistern_add_vendor(hip hip/device.cpp hip/driver.cpp hip/exported.cpp hip/marks.cpp)
 cistern_add_objects(cistern_level_zero_objects
   level_zero/devices.cpp level_zero/external_memory.cpp level_zero/lists.cpp level_zero/memory.cpp
   level_zero/open.cpp level_zero/registration.cpp level_zero/sharing.cpp level_zero/signals.cpp)

@@ -6,6 +6,7 @@
 #include <list>
 #include <optional>
 
+#include "test/support/gpu_hip.hpp"
 #include "test/support/gpu_pool.hpp"
 #include "test/support/threads.hpp"
 
@@ -162,7 +163,7 @@ protected:
 
     // No block may be live. A real driver reports a graph gone from a thread of its own.
     void expect_all_memory_back() {
-        if (!is_bracketed() && may_be_old_hip()) require(cistern_pool_reset(pool->get()));
+        if (!is_bracketed() && is_old_hip()) require(cistern_pool_reset(pool->get()));
         const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(5);
         while (gpu->simulation() == nullptr && pool->held_after_trim() != 0 &&
                std::chrono::steady_clock::now() < deadline)
@@ -174,10 +175,9 @@ protected:
     static bool is_declared() { return GetParam().told == Told::by_bracket_and_declared; }
 
     // Such a one has no stream ids, and does not report a graph gone.
-    static bool may_be_old_hip() {
-        const Backend backend = GetParam().backend;
-        return backend == Backend::simulated_hip5 || backend == Backend::simulated_hip6 ||
-               backend == Backend::real_hip;
+    static bool is_old_hip() {
+        const int version = hip_version(GetParam().backend);
+        return version != 0 && version < gpu::hip::release(7);
     }
 
     [[nodiscard]] bool has_capture_ids() const {

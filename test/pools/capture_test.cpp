@@ -119,8 +119,6 @@ TEST_P(Capture, TakesIdleMemoryBeforeThePoolGrows) {
     EXPECT_OK(cistern_free_async(pool->alloc_on(stream, 8 * mib), stream));
     gpu->synchronize(stream);
     const size_t held_bytes = pool->stats().held_bytes;
-    if (!is_bracketed() && GetParam().backend == Backend::simulated_hip6)
-        GTEST_SKIP() << "the stream's earlier events cannot be asked about";
     Graph &graph = begin(stream);
     (void)pool->alloc_on(stream, 8 * mib);
     graph.end();
@@ -176,6 +174,8 @@ TEST_P(Capture, DoesNotUseUpTheSlackOfOtherWork) {
 
 TEST_P(Capture, KeepsMemoryThatItFellBackOn) {
     if (gpu->simulation() == nullptr) GTEST_SKIP() << "it would fill the device";
+    if (GetParam().backend == Backend::simulated_hip7)
+        GTEST_SKIP() << "HIP 7 gives no managed memory during a capture";
     become({.capacity_bytes = 16 * mib}, "fallback=managed");
     constexpr size_t size = 8 * mib;
     char *filler = pool->alloc(12 * mib);
@@ -255,7 +255,7 @@ TEST_P(Capture, WorksOnThePerThreadStream) {
 }
 
 TEST_P(Capture, CanBeMadeAgainAndAgainWithoutThePoolGrowing) {
-    if (!is_bracketed() && (may_be_old_hip() || gpu->simulation() == nullptr))
+    if (!is_bracketed() && (is_old_hip() || gpu->simulation() == nullptr))
         GTEST_SKIP() << "the pool does not learn at once that a graph is gone";
     char *result = pool->alloc(mib);
     size_t held_bytes = 0;
@@ -307,8 +307,6 @@ TEST_P(Capture, LeavesAnInputBehindTheWorkThatCameBeforeIt) {
 }
 
 TEST_P(Capture, ThatIsSpoiledStillServesAndTakesNothingFromAnEarlierGraph) {
-    if (gpu->provider_name() == "hip" && gpu->simulation() == nullptr)
-        GTEST_SKIP() << "what spoils a capture depends on the release";
     char *result = pool->alloc(mib);
     Graph &earlier = begin(stream);
     const char *temporary = fill_through_temporary(result, 7, mib, stream);
@@ -456,11 +454,7 @@ TEST_P(Capture, SurvivesAThreadThatNeverStopsUsingThePool) {
         require(cistern_pool_trim(pool->get(), 0));
     }};
     for (uint8_t round = 0; round < 8; ++round) {
-        // HIP 6 forbids asking about these events later, and a capture may begin while one asks.
-        if (!may_be_old_hip()) {
-            for (void *on : {stream, side})
-                EXPECT_OK(cistern_free_async(pool->alloc_on(on, mib), on));
-        }
+        for (void *on : {stream, side}) EXPECT_OK(cistern_free_async(pool->alloc_on(on, mib), on));
         Graph &graph = begin(stream);
         gpu->follow(side, stream);
         fill_through_temporary(result, round, kib, side);
@@ -511,7 +505,7 @@ TEST_P(Capture, KeepsItsMemoryThroughAResetAndItsGraphMayOutliveThePool) {
     Graph &graph = begin(stream);
     gpu->queue_write(pool->alloc_on(stream, mib), 1, mib, stream);
     graph.end();
-    if (is_bracketed() || !may_be_old_hip()) {
+    if (is_bracketed() || !is_old_hip()) {
         EXPECT_OK(cistern_pool_reset(pool->get()));
         expect_to_run_apart(graph, mib);
     }

@@ -88,10 +88,8 @@ protected:
         }
     }
 
-    // With streams=checked a pool never touches a created stream unasked. Old HIP forbids more.
-    bool can_interleave() {
-        return gpu->simulation() != nullptr && is_declared() && !may_be_old_hip();
-    }
+    // With streams=checked a pool never touches a created stream unasked.
+    bool can_interleave() { return gpu->simulation() != nullptr && is_declared(); }
 
     bool has_gentle_fence() {
         return (describe(cistern_pool_provider(pool->get())).flags &
@@ -136,7 +134,7 @@ TEST_P(OtherPool, FinishesWithTheStreamBeforeABracketOpens) {
 // The same race for a real driver, whose calls cannot be stepped through. Each round begins the
 // capture a little later.
 TEST_P(OtherPool, SpoilsNoCaptureThatBeginsAsItTakesTheStreamsMemory) {
-    if (!is_declared() || may_be_old_hip()) GTEST_SKIP() << "it takes declared streams";
+    if (!is_declared()) GTEST_SKIP() << "it takes declared streams";
     open_other();
     for (auto delay = 0ns; delay < 20us; delay += 100ns) {
         free_with_work(stream);
@@ -229,7 +227,6 @@ TEST_P(OtherPool, ThatHasReleasedTheStreamGivesAllBackWithNoFence) {
     open_other();
     free_with_work(stream);
     ASSERT_OK(cistern_stream_release(other->get(), stream));
-    if (may_be_old_hip()) require(cistern_pool_trim(other->get(), 0));
     Graph &graph = begin(stream);
     Listener log;
     EXPECT_OK(other->close());

@@ -79,11 +79,11 @@ TEST_P(EveryVendor, CachedCallsReachNoDriver) {
     pool.alloc(kib);
     char *own = pool.alloc(kib);
     const cistern_ipc_handle neighbour = peer.handle_of(peer.alloc(kib));
-    const size_t calls = driver().calls();
+    const size_t calls = gpu->working_calls();
     handle_of(own);
     EXPECT_OK(try_import(pool, theirs));
     EXPECT_OK(try_import(pool, neighbour));
-    EXPECT_EQ(driver().calls(), calls);
+    EXPECT_EQ(gpu->working_calls(), calls);
 }
 
 TEST_P(EveryVendor, APeerReachesImportsFromBeforeAndAfterItWasLetIn) {
@@ -160,6 +160,8 @@ TEST_P(EveryVendor, GrowingBlocksOnASmallDeviceLeaveNothingInTheCaches) {
 TEST_P(EveryVendor, ImportersThatExitWithoutClosingLeaveNothingBehind) {
     become({.capacity_bytes = 256 * mib});
     const OpenPool pool{gpu->spec("shareable")};
+    if ((pool.provider_info().flags & CISTERN_PROVIDER_KEEPS_EXPORTS) != 0)
+        GTEST_SKIP() << "this driver takes back nothing that was exported";
     std::optional<Usage> first;
     for (size_t size = 8 * mib; size <= 64 * mib; size += 8 * mib) {
         char *block = pool.alloc(size);

@@ -52,7 +52,8 @@ struct Traits {
     size_t calls_to_disown = 1;  // the driver calls that it takes to learn of plain host memory
     bool pins_part_of_a_page = true;
     bool exclusive_streams = false;  // see CISTERN_STREAM_EXCLUSIVE; destroying one waits for it
-    const char *reset_check = "cuCtxGetId";  // the call by which a pool asks about a reset
+    bool host_memory_outlives_reset = false;  // pinned and managed, if there is another device
+    const char *reset_check = "cuCtxGetId";   // the call by which a pool asks about a reset
 };
 
 enum class CaptureMode { global, thread_local_only, relaxed };

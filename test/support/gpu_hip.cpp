@@ -92,7 +92,11 @@ public:
     }
 
     simulated::Control *simulation() override { return api_.simulation; }
-    [[nodiscard]] Traits traits() const override { return {.current_context = false}; }
+    [[nodiscard]] Traits traits() const override {
+        return {.current_context = false,
+                .host_memory_outlives_reset = true,
+                .reset_check = "hipPointerGetAttribute"};
+    }
     [[nodiscard]] std::string provider_name() const override { return "hip"; }
     [[nodiscard]] std::string spec_suffix() const override { return test::spec_suffix(backend_); }
     void select_device(int device) override { selected_ = device; }
@@ -136,8 +140,12 @@ public:
         return std::make_unique<WordStall>(word, timeout);
     }
 
+    // HIP 6 refuses a fill that goes on into another mapped page.
     void queue_write(void *dst, uint8_t value, size_t size, void *stream) override {
-        check(on(stream)->hipMemsetD8Async(dst, value, size, as_stream(stream)));
+        const Status status = on(stream)->hipMemsetD8Async(dst, value, size, as_stream(stream));
+        if (status != Status::invalid_value || size < 2) return check(status);
+        queue_write(dst, value, size / 2, stream);
+        queue_write(static_cast<char *>(dst) + size / 2, value, size - size / 2, stream);
     }
 
     void queue_copy(void *dst, const void *src, size_t size, void *stream) override {
@@ -163,6 +171,27 @@ public:
         return bytes;
     }
 
+    std::optional<simulated::Hints> hints(const void *ptr) override {
+        if (api_.simulation != nullptr) return Gpu::hints(ptr);
+        const auto ask = [&](RangeAttribute attribute, size_t count = 1) {
+            std::vector<int> values(count, device_invalid);
+            check(on(nullptr)->hipMemRangeGetAttribute(values.data(), count * sizeof(int),
+                                                       attribute, ptr, 1));
+            std::erase(values, device_invalid);
+            return values;
+        };
+        const auto location = [&](RangeAttribute attribute) {
+            const std::vector<int> found = ask(attribute);
+            return found.empty() ? std::nullopt : std::optional{found.front()};
+        };
+        const auto accessors =
+            ask(RangeAttribute::accessed_by, static_cast<size_t>(device_count()) + 1);
+        return simulated::Hints{ask(RangeAttribute::read_mostly).at(0) != 0,
+                                location(RangeAttribute::preferred_location),
+                                {accessors.begin(), accessors.end()},
+                                location(RangeAttribute::last_prefetch)};
+    }
+
     void *driver_alloc(cistern_memory_kind kind, size_t size) override {
         const Scope api = on(nullptr);
         void *ptr = nullptr;
@@ -176,6 +205,26 @@ public:
     void driver_free(cistern_memory_kind kind, void *ptr) override {
         const Scope api = on(nullptr);
         check(kind == CISTERN_MEMORY_PINNED ? api->hipHostFree(ptr) : api->hipFree(ptr));
+    }
+
+    bool enable_peer(int owner) override {
+        const Scope api = on(nullptr);
+        const Status status = api->hipDeviceEnablePeerAccess(owner, 0);
+        check(status == Status::peer_access_enabled ? Status::success : status);
+        api->hipGetLastError();
+        return true;
+    }
+
+    bool reset_device() override {
+        if (api_.hipDeviceReset == nullptr) return false;
+        const std::scoped_lock lock{mutex_};
+        const Scope api = on(nullptr);
+        if (const auto state = devices_.extract(selected_)) {
+            check(api->hipStreamDestroy(state.mapped().reader));
+            check(api->hipHostFree(state.mapped().words));
+        }
+        check(api->hipDeviceReset());
+        return true;
     }
 
     test::CaptureMode capture_mode() override {
@@ -270,7 +319,21 @@ private:
     std::map<int, DeviceState> devices_;
 };
 
+Api runtime_of(const BackendInfo &info) {
+    return info.driver == nullptr ? real_runtime() : Api{simulated_library_path(info.driver)};
+}
+
 }  // namespace
+
+int hip_version(Backend backend) {
+    const BackendInfo &info = info_of(backend);
+    if (info.open != open_hip_gpu) return 0;
+    const Api api = runtime_of(info);
+    const Unobserved unobserved{api.simulation};
+    int version = 0;
+    check(api.hipRuntimeGetVersion(&version));
+    return version;
+}
 
 std::unique_ptr<Gpu> open_hip_gpu(Backend backend, const simulated::Profile &profile) {
     const BackendInfo &info = info_of(backend);
@@ -278,7 +341,7 @@ std::unique_ptr<Gpu> open_hip_gpu(Backend backend, const simulated::Profile &pro
     if (backend == Backend::real_hip) setenv("GPU_MAX_HW_QUEUES", "16", 0);
     if (backend == Backend::hip_over_cuda && open_gpu(Backend::real_cuda) == nullptr)
         return nullptr;
-    Api api = info.driver == nullptr ? real_runtime() : Api{simulated_library_path(info.driver)};
+    Api api = runtime_of(info);
     if (backend == Backend::hip_over_simulated_cuda)
         api.simulation = gpu::cuda::Api{simulated_library_path()}.simulation;
     if (info.is_simulated) {

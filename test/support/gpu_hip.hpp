@@ -29,6 +29,9 @@ Api real_runtime();
 
 namespace cistern::test {
 
+// As hipRuntimeGetVersion gives it, for a backend that is open; 0 for another vendor's.
+int hip_version(Backend backend);
+
 std::unique_ptr<Gpu> open_hip_gpu(Backend backend, const simulated::Profile &profile);
 
 }  // namespace cistern::test

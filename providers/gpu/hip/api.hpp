@@ -61,12 +61,14 @@ enum class CaptureStatus : unsigned { none = 0, active = 1, invalidated = 2 };
 enum class Advice : unsigned { coarse_grain = 100 };
 enum class CopyKind : unsigned { inferred = 4 };
 enum class Granularity : unsigned { minimum = 0 };
+enum class PointerAttribute : unsigned { buffer_id = 7 };
 enum class RangeHandleType : unsigned { dma_buf = 1 };
 
 inline constexpr uintptr_t legacy_stream = 1;
 inline constexpr uintptr_t per_thread_stream = 2;
 inline constexpr unsigned stream_non_blocking = 1;
 inline constexpr unsigned event_disable_timing = 2;
+inline constexpr unsigned wait_value_at_least = 0;
 inline constexpr unsigned host_alloc_portable = 1;
 inline constexpr unsigned host_alloc_mapped = 2;
 inline constexpr unsigned user_object_no_destructor_sync = 1;
@@ -189,6 +191,9 @@ struct PageProperties {
     X(sharing, hipIpcCloseMemHandle, (void *))                                                     \
     X(nothing, hipInit, (unsigned))                                                                \
     X(nothing, hipPeekAtLastError, ())                                                             \
+    X(nothing, hipPointerGetAttribute, (void *, PointerAttribute, void *))                         \
+    X(nothing, hipStreamWriteValue64, (Stream, void *, uint64_t, unsigned))                        \
+    X(nothing, hipStreamWaitValue64, (Stream, void *, uint64_t, unsigned, uint64_t))               \
     X(nothing, hipDeviceGetName, (char *, int, int))                                               \
     X(nothing, hipMemGetInfo, (size_t *, size_t *))                                                \
     X(nothing, hipMemcpyPeerAsync, (void *, int, const void *, int, size_t, Stream))               \

@@ -1,11 +1,12 @@
 // The HIP provider: the shared layer's calls, translated to the HIP runtime's.
 #include <cistern/hip.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstring>
 #include <new>
 
-#include "providers/gpu/hip/functions.hpp"
+#include "providers/gpu/hip/device.hpp"
 #include "providers/gpu/ops.hpp"
 #include "providers/gpu/system.hpp"
 
@@ -13,6 +14,7 @@ namespace cistern::gpu::hip {
 namespace {
 
 constexpr const char *virtual_memory_key = "virtual_memory";
+constexpr size_t large_page_bytes = size_t{2} << 20;
 
 // HIP has a current device instead of a context.
 void *context_of(int device) noexcept {
@@ -33,6 +35,10 @@ Event as_event(void *handle) noexcept {
     return static_cast<Event>(handle);
 }
 
+Mark &as_mark(void *handle) noexcept {
+    return *static_cast<Mark *>(handle);
+}
+
 // Any call starts the runtime, and "invalid device" is how it says that it found none.
 Result as_first_call(Result result) noexcept {
     if (result.code == static_cast<int>(Status::invalid_device))
@@ -43,6 +49,7 @@ Result as_first_call(Result result) noexcept {
 class HipDriver final : public Driver, Functions {
 public:
     cistern_status configure(const cistern_provider_args &args) noexcept override {
+        services_ = args.services;
         wants_virtual_memory_ = args.services->option_number(args.options, virtual_memory_key) != 0;
         if (args.setup->context == nullptr) return CISTERN_OK;
         return args.services->fail(
@@ -68,6 +75,7 @@ public:
 
     Result select_device(int device, DeviceFacts &facts) noexcept override {
         device_ = device;
+        uses_marks_ = Mark::is_needed_and_possible(*this);
         bool retries_faults = false;  // XNACK
         const auto ask = [this](DeviceAttribute attribute, int &value) {
             return call(hipDeviceGetAttribute, &value, attribute, device_);
@@ -85,6 +93,10 @@ public:
                 .then([&] { return facts.ask_pci_address<DeviceAttribute>(ask); })
                 .then([&] { return ask_virtual_memory(facts); });
         facts.dma_buf = true;
+        facts.reset_takes_pages = facts.virtual_memory;
+        facts.keeps_exports = keeps_exports_ =
+            version() >= release(7) && !has_setting("HSA_ENABLE_IPC_MODE_LEGACY", '1');
+        facts.equal_pages = facts.virtual_memory && needs_equal_pages();
         facts.managed_migrates =
             facts.concurrent_managed_access && retries_faults && !facts.integrated;
         return result;
@@ -92,9 +104,11 @@ public:
 
     Result page_granularity(size_t &bytes) noexcept override {
         const PageProperties properties = page_properties();
-        return fetch<size_t>(bytes, [&](size_t *out) {
+        const Result result = fetch<size_t>(bytes, [&](size_t *out) {
             return call(hipMemGetAllocationGranularity, out, &properties, Granularity::minimum);
         });
+        bytes = std::max(bytes, least_page_bytes());
+        return result;
     }
 
     Result can_reach(int accessor, int owner, bool &reaches) noexcept override {
@@ -131,6 +145,27 @@ public:
         return {};
     }
     Result release_context() noexcept override { return {}; }
+    // An injected table may have no way to tell.
+    Result context_id(void *context, uint64_t &id) noexcept override {
+        if (!hipPointerGetAttribute.is_present()) return {};
+        const int number = device_of(context);
+        if (number == device_ && shared_ != nullptr) [[likely]]
+            return shared().identify(*this, id);
+        Device *device = Device::find(*services_, *this, number);
+        if (device == nullptr) return no_bookkeeping;
+        Result result = device->identify(*this, id);
+        if (result.outcome == Outcome::reset) result = renew(*device, number, id);
+        if (result && number == device_) {
+            first_id_ = id;
+            shared_ = device;
+        }
+        return result;
+    }
+    // Unless there is only one device, a reset leaves pinned, managed and registered memory alone.
+    bool outlived_reset(void *ptr) noexcept override {
+        uint64_t id = 0;
+        return identify(ptr, id) && id != 0 && id <= newest_host_id_;
+    }
     Result current_context(void *&context) noexcept override {
         int device = 0;
         const Result result = current_device(device);
@@ -150,30 +185,31 @@ public:
 
     Result free_bytes(size_t &bytes) noexcept override {
         size_t total_bytes = 0;
-        return call(hipMemGetInfo, &bytes, &total_bytes);
-    }
-    Result alloc(cistern_memory_kind kind, size_t size, void *&ptr) noexcept override {
-        if (kind == CISTERN_MEMORY_DEVICE) return call(hipMalloc, &ptr, size);
-        if (kind == CISTERN_MEMORY_PINNED) {
-            // Portable alone would lose the coherence that memory with no flags has.
-            return call(hipHostMalloc.is_present() ? hipHostMalloc : hipHostAlloc, &ptr, size,
-                        host_alloc_portable | host_alloc_mapped);
-        }
-        const Result result = call(hipMallocManaged, &ptr, size, attach_global);
-        // Fine-grained memory bypasses the device's caches, but is correct, so a refusal is fine.
-        if (result) (void)call(hipMemAdvise, ptr, size, Advice::coarse_grain, device_);
+        const Result result = call(hipMemGetInfo, &bytes, &total_bytes);
+        if (result && shared_ != nullptr) bytes += shared().exported.kept_bytes();
         return result;
     }
+    Result alloc(cistern_memory_kind kind, size_t size, void *&ptr) noexcept override {
+        if (kind == CISTERN_MEMORY_DEVICE) return alloc_on_device(size, ptr);
+        const bool is_pinned = kind == CISTERN_MEMORY_PINNED;
+        const Result result =
+            is_pinned ? alloc_pinned(size, ptr) : call(hipMallocManaged, &ptr, size, attach_global);
+        // Fine-grained memory bypasses the device's caches, but is correct, so a refusal is fine.
+        if (result && !is_pinned)
+            (void)call(hipMemAdvise, ptr, size, Advice::coarse_grain, device_);
+        return note_host_memory(result, ptr);
+    }
     Result free(cistern_memory_kind kind, void *ptr) noexcept override {
-        if (kind != CISTERN_MEMORY_PINNED) return call(hipFree, ptr);
-        return call(hipHostFree.is_present() ? hipHostFree : hipFreeHost, ptr);
+        if (kind == CISTERN_MEMORY_PINNED)
+            return call(hipHostFree.is_present() ? hipHostFree : hipFreeHost, ptr);
+        return shared_ != nullptr && shared().exported.keep(ptr) ? Result{} : call(hipFree, ptr);
     }
 
     Result reserve(void *hint, size_t size, void *&base) noexcept override {
-        return call(hipMemAddressReserve, &base, size, 0U, hint, 0U);
+        return call(hipMemAddressReserve, &base, size, least_page_bytes(), hint, 0U);
     }
     Result unreserve(void *base, size_t size) noexcept override {
-        return call(hipMemAddressFree, base, size);
+        return unless_reset([&] { return call(hipMemAddressFree, base, size); });
     }
     Result create_page(size_t size, cistern_page &page) noexcept override {
         const PageProperties properties = page_properties();
@@ -183,7 +219,7 @@ public:
         return result;
     }
     Result release_page(cistern_page page) noexcept override {
-        return call(hipMemRelease, reinterpret_cast<Page>(page));
+        return unless_reset([&] { return call(hipMemRelease, reinterpret_cast<Page>(page)); });
     }
     Result map(void *address, cistern_page page, size_t size) noexcept override {
         return call(hipMemMap, address, size, 0U, reinterpret_cast<Page>(page), 0U);
@@ -193,13 +229,12 @@ public:
         return call(hipMemSetAccess, address, size, &access, 1U);
     }
     Result unmap(void *address, size_t size) noexcept override {
-        return call(hipMemUnmap, address, size);
+        return unless_reset([&] { return call(hipMemUnmap, address, size); });
     }
 
     Result enable_peer(int peer, void *own_context) noexcept override {
-        return enter_context(context_of(peer)).then([&] {
+        return on_device(peer, own_context, [&] {
             const Result enabled = call(hipDeviceEnablePeerAccess, device_, 0U);
-            if (!leave_context(own_context)) (void)leave_context(own_context);
             return enabled.outcome == Outcome::already_done ? Result{} : enabled;
         });
     }
@@ -212,7 +247,10 @@ public:
     }
     Result export_allocation(void *base, cistern_ticket &ticket) noexcept override {
         IpcHandle handle{};
-        const Result result = call(hipIpcGetMemHandle, &handle, base);
+        const Result noted = shared_ != nullptr && keeps_exports_
+                                 ? shared().exported.add(*services_, base, ticket.size)
+                                 : Result{};
+        const Result result = noted.then([&] { return call(hipIpcGetMemHandle, &handle, base); });
         std::memcpy(ticket.bytes, &handle, sizeof handle);
         return result;
     }
@@ -246,7 +284,7 @@ public:
             if (!asked && asked.outcome != Outcome::unsupported) return asked;
             if (kind != CISTERN_MEMORY_UNKNOWN) return {Outcome::already_done};
         }
-        return call(hipHostRegister, ptr, size, host_register_portable);
+        return note_host_memory(call(hipHostRegister, ptr, size, host_register_portable), ptr);
     }
     Result unpin(void *ptr) noexcept override { return call(hipHostUnregister, ptr); }
 
@@ -304,10 +342,10 @@ public:
     Result release_user_object(void *object) noexcept override {
         return call(hipUserObjectRelease, static_cast<UserObject>(object), 1U);
     }
-    // From 5.7, HIP takes an event for part of a capture that began after its record. Before 7 it
-    // is safe to ask about a destroyed stream.
+    // For an injected table that cannot have marks. Before 7 it is safe to ask about a destroyed
+    // stream.
     bool hides_events(void *stream) noexcept override {
-        return version() >= release(5, 7) && version() < release(7) &&
+        return !uses_marks_ && version() >= release(5, 7) && version() < release(7) &&
                check_capture(stream).outcome == Outcome::capturing;
     }
     Result stream_id(void *stream, uint64_t &id) noexcept override {
@@ -323,26 +361,32 @@ public:
     Result synchronize_context() noexcept override { return call(hipDeviceSynchronize); }
 
     Result create_event(void *&event) noexcept override {
+        if (uses_marks_) return fetch<Mark *>(event, [&](Mark **out) { return create_mark(*out); });
         return fetch<Event>(event, [&](Event *out) {
             return call(hipEventCreateWithFlags, out, event_disable_timing);
         });
     }
     Result destroy_event(void *event) noexcept override {
+        if (uses_marks_) return Marks::destroy(*this, as_mark(event));
         return call(hipEventDestroy, as_event(event));
     }
     Result record_event(void *event, void *stream) noexcept override {
+        if (uses_marks_) return as_mark(event).record(*this, as_stream(stream));
         return call(hipEventRecord, as_event(event), as_stream(stream));
     }
     Result record_context(void * /*event*/, void * /*context*/) noexcept override {
         return {Outcome::unsupported};
     }
     Result query_event(void *event) noexcept override {
+        if (uses_marks_) return {as_mark(event).has_passed() ? Outcome::ok : Outcome::not_ready};
         return call(hipEventQuery, as_event(event));
     }
     Result synchronize_event(void *event) noexcept override {
+        if (uses_marks_) return as_mark(event).synchronize(*this);
         return call(hipEventSynchronize, as_event(event));
     }
     Result wait_event(void *stream, void *event) noexcept override {
+        if (uses_marks_) return as_mark(event).hold_back(*this, as_stream(stream));
         return call(hipStreamWaitEvent, as_stream(stream), as_event(event), 0U);
     }
 
@@ -353,8 +397,95 @@ public:
                      void *stream) noexcept override {
         return call(hipMemcpyPeerAsync, dst, to.device, src, from.device, size, as_stream(stream));
     }
+    // HIP 6 refuses a fill that goes on into the next page.
     Result fill(void *dst, uint32_t value, size_t value_bytes, size_t count,
                 void *stream) noexcept override {
+        const bool goes_by_page = wants_virtual_memory_ && version() < release(7, 2) &&
+                                  hipMemGetAddressRange.is_present();
+        for (auto *next = static_cast<char *>(dst); count != 0;) {
+            size_t part = count;
+            void *page = nullptr;
+            size_t page_bytes = 0;
+            const Result found = goes_by_page ? find_allocation(next, page, page_bytes) : Result{};
+            if (found && page != nullptr) {
+                const size_t before_bytes = static_cast<size_t>(next - static_cast<char *>(page));
+                part = std::clamp<size_t>((page_bytes - before_bytes) / value_bytes, 1, count);
+            }
+            if (const Result result = fill_at_once(next, value, value_bytes, part, stream); !result)
+                return result;
+            next += part * value_bytes;
+            count -= part;
+        }
+        return {};
+    }
+
+private:
+    [[nodiscard]] Device &shared() const noexcept { return *shared_; }
+
+    Result renew(Device &device, int number, uint64_t &id) noexcept {
+        void *previous = nullptr;
+        auto mode = static_cast<unsigned>(CaptureMode::relaxed);
+        return current_context(previous)
+            .then([&] { return exchange_capture_mode(mode); })
+            .then([&] {
+                const Result result = on_device(
+                    number, previous, [&] { return device.renew(*services_, *this, id); });
+                if (!exchange_capture_mode(mode)) (void)exchange_capture_mode(mode);
+                return result;
+            });
+    }
+
+    // A reset frees some of what HIP keeps for pages, and giving them back then fails or crashes.
+    template <typename GiveBack>
+    Result unless_reset(GiveBack give_back) noexcept {
+        if (shared_ == nullptr) return give_back();
+        uint64_t id = 0;
+        const Result known = shared().identify(*this, id);
+        if (known.outcome == Outcome::reset || (known && id != first_id_)) return {};
+        return known.then(give_back);
+    }
+
+    // For outlived_reset. What is allocated at the address after a reset has a higher id.
+    Result note_host_memory(Result made, void *ptr) noexcept {
+        uint64_t id = 0;
+        if (!made || shared_ == nullptr || !identify(ptr, id)) return made;
+        for (uint64_t newest = 0;
+             newest < id && !newest_host_id_.compare_exchange_weak(newest, id);) {
+        }
+        return made;
+    }
+
+    template <typename Body>
+    Result on_device(int device, void *previous, Body body) noexcept {
+        return enter_context(context_of(device)).then([&] {
+            const Result result = body();
+            if (!leave_context(previous)) (void)leave_context(previous);
+            return result;
+        });
+    }
+
+    // It is the current device's, which the shared layer has just identified.
+    Result create_mark(Mark *&mark) noexcept {
+        int number = 0;
+        return current_device(number).then([&] {
+            Device *device = Device::find(*services_, *this, number);
+            return device == nullptr ? no_bookkeeping : device->marks.create(*this, mark);
+        });
+    }
+
+    // A kept allocation that is far too large waits for a better use, while there is other memory.
+    Result alloc_on_device(size_t size, void *&ptr) noexcept {
+        const auto take_kept = [&](size_t most_bytes) {
+            ptr = shared_ == nullptr ? nullptr : shared().exported.take(size, most_bytes);
+            return ptr != nullptr;
+        };
+        if (take_kept(2 * std::min(size, SIZE_MAX / 2))) return {};
+        const Result result = call(hipMalloc, &ptr, size);
+        return result.outcome == Outcome::out_of_memory && take_kept(SIZE_MAX) ? Result{} : result;
+    }
+
+    Result fill_at_once(void *dst, uint32_t value, size_t value_bytes, size_t count,
+                        void *stream) const noexcept {
         Stream queue = as_stream(stream);
         if (value_bytes == 4)
             return call(hipMemsetD32Async, dst, static_cast<int>(value), count, queue);
@@ -365,7 +496,6 @@ public:
                                              : call(hipMemsetAsync, dst, byte, count, queue);
     }
 
-private:
     Result name_device(DeviceFacts &facts) const noexcept {
         (void)std::snprintf(facts.name.data(), facts.name.size(), "HIP device %d", device_);
         if (!hipDeviceGetName.is_present()) return {};
@@ -395,12 +525,25 @@ private:
         return {};
     }
 
+    // HIP 7 grants access to a mapping only if the sizes of its reservation's first few add up to
+    // that one's. Pages of HIP's own granularity would be far too many.
+    [[nodiscard]] bool needs_equal_pages() const noexcept { return version() >= release(7); }
+    [[nodiscard]] size_t least_page_bytes() const noexcept {
+        return needs_equal_pages() ? large_page_bytes : 0;
+    }
+
     [[nodiscard]] PageProperties page_properties() const noexcept {
         return {allocation_pinned, 0, {location_device, device_}, nullptr, {}};
     }
 
+    const cistern_services *services_ = nullptr;
     int device_ = 0;
     bool wants_virtual_memory_ = false;
+    bool keeps_exports_ = false;
+    bool uses_marks_ = false;                // in place of events
+    std::atomic<Device *> shared_{nullptr};  // null until it has been identified
+    std::atomic<uint64_t> first_id_{0};
+    std::atomic<uint64_t> newest_host_id_{0};
     // HIP 5 would try to start again at every call.
     std::atomic<bool> sees_no_device_{false};
 };
@@ -418,7 +561,7 @@ constexpr Vendor vendor{
     .remedy = "install ROCm's HIP runtime",
     .visibility_variable = "HIP_VISIBLE_DEVICES or ROCR_VISIBLE_DEVICES",
     .alignment_bytes = 256,
-    .granularity_bytes = size_t{2} << 20,
+    .granularity_bytes = large_page_bytes,
     .legacy_stream = legacy_stream,
     .per_thread_stream = per_thread_stream,
     .relaxed_capture_mode = static_cast<unsigned>(CaptureMode::relaxed),

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstdlib>
 
 #include "providers/gpu/function.hpp"
 #include "providers/gpu/hip/api.hpp"
@@ -41,6 +42,15 @@ constexpr Outcome outcome_of(Status status) noexcept {
         default:
             return Outcome::failed;
     }
+}
+
+inline constexpr Result no_bookkeeping =
+    because(Outcome::out_of_memory, "there is no host memory for bookkeeping");
+
+// Whether one of the runtime's own environment variables is set to this.
+inline bool has_setting(const char *name, char value) noexcept {
+    const char *text = std::getenv(name);
+    return text != nullptr && *text == value;
 }
 
 // A function that returns a value instead of a Status. It must be present.
@@ -95,6 +105,21 @@ public:
         const Result result = callee(arguments...);
         if (result.code != 0 && !was_pending) (void)hipGetLastError();
         return result;
+    }
+
+    Result alloc_pinned(size_t size, void *&ptr) const noexcept {
+        // Portable alone would lose the coherence that memory with no flags has.
+        return call(hipHostMalloc.is_present() ? hipHostMalloc : hipHostAlloc, &ptr, size,
+                    host_alloc_portable | host_alloc_mapped);
+    }
+
+    // A number above that of every earlier allocation, or 0 if there is none at the address. It is
+    // on the fast path, and so does not look for a pending error: it fails only after a reset.
+    Result identify(void *ptr, uint64_t &id) const noexcept {
+        id = 0;  // some releases write only its lower half
+        const Result result = hipPointerGetAttribute(&id, PointerAttribute::buffer_id, ptr);
+        if (result.code != 0) (void)hipGetLastError();
+        return result.outcome == Outcome::invalid ? Result{} : result;
     }
 
 private:

@@ -86,6 +86,8 @@ public:
     // With is_counted, opening again in one context gives the same address.
     uintptr_t open_legacy(LegacyHandle handle, int device, Handle context, bool is_counted);
     void close_import(uintptr_t base);
+    // For an allocation that is not expected back.
+    void stop_counting(uintptr_t base) { regions_.at(base).owner.observed = false; }
     // The file holds no data, only the size.
     int export_dma_buf(Span span);
 

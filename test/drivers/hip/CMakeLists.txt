@@ -1,6 +1,7 @@
 add_library(simulated_hip_face OBJECT graphs.cpp memory.cpp runtime.cpp sharing.cpp streams.cpp)
 cistern_configure_test_part(simulated_hip_face)
 cistern_share_precompiled_headers(simulated_hip_face)
+target_include_directories(simulated_hip_face PRIVATE ${PROJECT_SOURCE_DIR}/include)
 
 foreach(major 5 6 7)
   add_library(simulated_hip${major}_form OBJECT form.cpp)

@@ -20,8 +20,21 @@ extern const int major_version;
 
 // What HIP knows and the machine does not. Use it only inside a call's body.
 struct Runtime {
+    struct Capture {
+        CaptureMode mode;
+        uint64_t thread;
+    };
+
     std::set<Stream> streams;
+    std::map<Handle, Capture> captures;  // by the stream that began it
+    std::set<uintptr_t> exported;
+    std::map<uintptr_t, size_t> reservations;  // the sizes of these two
+    std::map<uintptr_t, size_t> mappings;
+    std::map<Page, int> pages;  // their devices
     std::map<Event, std::weak_ptr<simulated::Queue>> recorded_on;
+    std::set<Event> outlived_their_stream;
+    std::map<uintptr_t, simulated::Points> unwritten_words;  // and the last write queued for each
+    std::map<uintptr_t, uint32_t> buffer_ids;                // by the allocation's start
 };
 
 Runtime &runtime();

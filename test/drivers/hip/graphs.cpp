@@ -15,6 +15,7 @@ Status hipStreamBeginCapture(Stream stream, CaptureMode mode) {
         if (stream == nullptr) throw Refusal{Error::capture_forbids};
         machine.captures.begin(*machine.streams.queue(handle(stream)),
                                static_cast<simulated::CaptureMode>(mode));
+        runtime().captures[handle(stream)] = {mode, simulated::caller().thread};
     });
 }
 
@@ -29,6 +30,7 @@ Status hipStreamGetCaptureInfo_v2(Stream stream, CaptureStatus *status, unsigned
 Status hipStreamEndCapture(Stream stream, Graph *graph) {
     *graph = nullptr;
     return simulate([&](Machine &machine) {
+        runtime().captures.erase(handle(stream));
         store(graph, machine.captures.end(*machine.streams.queue(resolve(machine, stream))));
     });
 }

@@ -74,6 +74,24 @@ Status on_device(int device, const Body &body, const char *symbol = __builtin_FU
     return simulate(checked, symbol);
 }
 
+// HIP frees what it keeps for the device's pages, so none of them, and no reservation that had one,
+// can be given back.
+void lose_pages(Machine &machine, int device) {
+    std::set<uintptr_t> lost;
+    std::erase_if(runtime().mappings, [&](const auto &mapping) {
+        if (machine.memory.classify(mapping.first)->device != device) return false;
+        machine.memory.unmap({mapping.first, mapping.second});
+        lost.insert(std::prev(runtime().reservations.upper_bound(mapping.first))->first);
+        return true;
+    });
+    for (const uintptr_t base : lost)
+        machine.memory.unreserve({base, runtime().reservations.extract(base).mapped()});
+    std::erase_if(runtime().pages, [&](const auto &page) {
+        if (page.second == device) machine.memory.release_page(handle(page.first));
+        return page.second == device;
+    });
+}
+
 }  // namespace
 
 Runtime &runtime() {
@@ -93,6 +111,9 @@ Error start(const char *symbol) {
                 machine.contexts.retain_primary(device);
         }
         if (machine.contexts.top() == 0) machine.contexts.push(Contexts::primary(0));
+        // Like an event, a word is written as soon as the work before it has run.
+        std::erase_if(runtime().unwritten_words,
+                      [&](const auto &word) { return machine.scheduler.passed(word.second); });
     });
     caller().observed = was_observed;
     return error;
@@ -148,6 +169,18 @@ Status hipSetDevice(int device) {
     return on_device(device, [&](Machine &machine) {
         machine.contexts.pop();
         machine.contexts.push(Contexts::primary(device));
+    });
+}
+
+// Unlike CUDA's, the device is ready again at once.
+Status hipDeviceReset() {
+    return simulate([](Machine &machine) {
+        const int device = machine.current_device();
+        machine.reset_device(device);
+        machine.contexts.retain_primary(device);
+        std::erase_if(runtime().exported,
+                      [&](uintptr_t base) { return !machine.memory.classify(base); });
+        lose_pages(machine, device);
     });
 }
 

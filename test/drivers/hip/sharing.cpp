@@ -1,4 +1,5 @@
 // The HIP face: memory between processes.
+#include "providers/gpu/hip/functions.hpp"
 #include "test/drivers/hip/face.hpp"
 
 namespace cistern::gpu::hip {
@@ -21,6 +22,9 @@ Status hipMemGetAddressRange(void **base, size_t *size, void *ptr) {
 Status hipIpcGetMemHandle(IpcHandle *out, void *base) {
     return simulate([&](Machine &machine) {
         simulated::store_legacy(out, machine.memory.legacy_handle(handle(base)));
+        if (major_version < 7 || has_setting("HSA_ENABLE_IPC_MODE_LEGACY", '1')) return;
+        runtime().exported.insert(handle(base));
+        machine.memory.stop_counting(handle(base));
     });
 }
 
