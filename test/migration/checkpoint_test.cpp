@@ -82,6 +82,8 @@ INSTANTIATE_TEST_SUITE_P(
                     Pair{Backend::simulated_cuda, "pool=heap", {.top_addresses = true}},
                     Pair{Backend::simulated_hip7, "pool=heap,virtual_memory=on"},
                     Pair{Backend::simulated_level_zero, "pool=heap,backing=moving"}));
+INSTANTIATE_TEST_SUITE_P(RealHip, InPlace,
+                         testing::Values(Pair{Backend::real_hip, "pool=heap,virtual_memory=on"}));
 INSTANTIATE_TEST_SUITE_P(Hardware, InPlace, testing::Values(Pair{Backend::real_cuda, "pool=heap"}));
 INSTANTIATE_TEST_SUITE_P(RealLevelZero, InPlace,
                          testing::Values(Pair{Backend::real_level_zero,

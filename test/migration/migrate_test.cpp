@@ -37,14 +37,18 @@ TEST_P(Migration, ACheckpointLoadsAnywhere) {
 
 INSTANTIATE_TEST_SUITE_P(Vendors, Migration, every_pair_of_vendors());
 INSTANTIATE_TEST_SUITE_P(Kinds, Migration, every_pair_of_kinds(Backend::simulated_cuda));
+INSTANTIATE_TEST_SUITE_P(RealHip, Migration, every_pair_of_kinds(Backend::real_hip));
 INSTANTIATE_TEST_SUITE_P(
-    Hardware, Migration,
-    testing::Values(std::tuple{Pair{Backend::real_cuda, "pool=heap"}, Pair{{}, "pool=heap"}},
-                    std::tuple{Pair{Backend::real_cuda, "pool=direct"},
-                               Pair{Backend::real_cuda, "memory=managed"}},
-                    std::tuple{Pair{Backend::real_cuda, "memory=pinned"},
-                               Pair{Backend::hip_over_cuda, "pool=heap"}},
-                    std::tuple{Pair{Backend::real_hip, "pool=heap"}, Pair{{}, "pool=heap"}}));
+    RealHipShareable, Migration,
+    testing::Combine(testing::Values(Pair{Backend::real_hip, "pool=heap,shareable"}),
+                     testing::Values(Pair{Backend::real_hip, "pool=heap"}, Pair{{}, "pool=heap"})));
+INSTANTIATE_TEST_SUITE_P(Hardware, Migration,
+                         testing::Values(std::tuple{Pair{Backend::real_cuda, "pool=heap"},
+                                                    Pair{{}, "pool=heap"}},
+                                         std::tuple{Pair{Backend::real_cuda, "pool=direct"},
+                                                    Pair{Backend::real_cuda, "memory=managed"}},
+                                         std::tuple{Pair{Backend::real_cuda, "memory=pinned"},
+                                                    Pair{Backend::hip_over_cuda, "pool=heap"}}));
 
 const auto intel_places = testing::Values(
     Pair{Backend::real_level_zero, "pool=heap"},

@@ -351,12 +351,16 @@ std::vector<Pair> simulated_gpus(const simulated::Profile &profile = {}) {
 }
 
 const std::vector<Pair> real_gpus{{Backend::real_cuda, "pool=heap"},
-                                  {Backend::hip_over_cuda, "pool=heap"},
-                                  {Backend::real_hip, "pool=heap,virtual_memory=on"}};
+                                  {Backend::hip_over_cuda, "pool=heap"}};
 
 INSTANTIATE_TEST_SUITE_P(Os, Suspension,
                          testing::Values(Pair{{}, "pool=heap"}, Pair{{}, "pool=heap,shareable"},
                                          Pair{{}, "pool=heap,backing=stable,idle_limit=0"}));
+const Pair real_hip{Backend::real_hip, "pool=heap,virtual_memory=on"};
+INSTANTIATE_TEST_SUITE_P(RealHip, Suspension, testing::Values(real_hip));
+INSTANTIATE_TEST_SUITE_P(RealHip, GpuSuspension, testing::Values(real_hip));
+INSTANTIATE_TEST_SUITE_P(RealHip, PlainAllocations,
+                         testing::Values(Pair{Backend::real_hip, "pool=heap"}));
 INSTANTIATE_TEST_SUITE_P(Simulated, Suspension, testing::ValuesIn(simulated_gpus()));
 INSTANTIATE_TEST_SUITE_P(Simulated, GpuSuspension, testing::ValuesIn(simulated_gpus()));
 INSTANTIATE_TEST_SUITE_P(Hardware, Suspension, testing::ValuesIn(real_gpus));

@@ -557,6 +557,8 @@ auto pair_on(std::optional<Backend> backend) {
 
 INSTANTIATE_TEST_SUITE_P(Os, FragmentedHeap, pair_on({}));
 INSTANTIATE_TEST_SUITE_P(SimulatedCuda, FragmentedHeap, pair_on(Backend::simulated_cuda));
+INSTANTIATE_TEST_SUITE_P(RealHip, FragmentedHeap,
+                         testing::Values(Pair{Backend::real_hip, "virtual_memory=on"}));
 INSTANTIATE_TEST_SUITE_P(SimulatedHip6, FragmentedHeap, pair_on(Backend::simulated_hip6));
 INSTANTIATE_TEST_SUITE_P(RealLevelZero, FragmentedHeap, pair_on(Backend::real_level_zero));
 INSTANTIATE_TEST_SUITE_P(SimulatedLevelZero, FragmentedHeap,

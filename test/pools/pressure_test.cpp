@@ -272,6 +272,7 @@ auto pairs_on(Backend backend) {
     return testing::Values(Pair{backend, "pool=heap", small}, Pair{backend, "pool=direct", small});
 }
 
+INSTANTIATE_TEST_SUITE_P(RealHip, Siblings, pairs_on(Backend::real_hip));
 INSTANTIATE_TEST_SUITE_P(RealLevelZero, Siblings, pairs_on(Backend::real_level_zero));
 INSTANTIATE_TEST_SUITE_P(SimulatedCuda, Siblings, pairs_on(Backend::simulated_cuda));
 INSTANTIATE_TEST_SUITE_P(RealCuda, Siblings, pairs_on(Backend::real_cuda));
@@ -377,6 +378,8 @@ auto idle_pairs_on(Backend backend) {
     return testing::Values(Pair{backend, "streams=checked"}, Pair{backend, "streams=declared"});
 }
 
+INSTANTIATE_TEST_SUITE_P(RealHip, IdleLimit, testing::Values(Pair{Backend::real_hip, "pool=heap"}));
+INSTANTIATE_TEST_SUITE_P(RealHip, IdleLimitOnStreams, idle_pairs_on(Backend::real_hip));
 INSTANTIATE_TEST_SUITE_P(RealLevelZero, IdleLimit,
                          testing::Values(Pair{Backend::real_level_zero, "pool=heap"}));
 INSTANTIATE_TEST_SUITE_P(RealLevelZero, IdleLimitOnStreams,

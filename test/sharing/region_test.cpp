@@ -211,6 +211,7 @@ INSTANTIATE_TEST_SUITE_P(RealLevelZero, Regions,
                          testing::ValuesIn(pairs_on(Backend::real_level_zero)));
 INSTANTIATE_TEST_SUITE_P(SimulatedCuda, Regions,
                          testing::ValuesIn(pairs_on(Backend::simulated_cuda)));
+INSTANTIATE_TEST_SUITE_P(RealHip, Regions, testing::ValuesIn(pairs_on(Backend::real_hip)));
 INSTANTIATE_TEST_SUITE_P(SimulatedOthers, Regions,
                          testing::Values(Pair{Backend::simulated_hip5, "pool=heap"},
                                          Pair{Backend::simulated_hip7, "pool=heap"},

@@ -58,10 +58,18 @@ inline void print_failures() {
     std::exit(testing::Test::HasFailure() ? 1 : 0);
 }
 
+// Debian builds ROCr with assertions, and it then prints this at the exit of any HIP program.
+#ifdef GTEST_USES_POSIX_RE
+inline constexpr const char *quiet_stderr =
+    "^(Warning: Resource leak detected by SharedSignalPool[^\n]*\n)?$";
+#else
+inline constexpr const char *quiet_stderr = "^$";
+#endif
+
 // Runs body in a new run of this program, which then calls exit. It must end with code 0, and its
 // stderr must match the pattern: by default, be empty.
 inline void expect_in_fresh_process(const std::function<void()> &body,
-                                    const char *stderr_pattern = "^$") {
+                                    const char *stderr_pattern = quiet_stderr) {
     testing::GTEST_FLAG(death_test_style) = "threadsafe";
     EXPECT_EXIT(exit_after(body), testing::ExitedWithCode(0), stderr_pattern);
 }
