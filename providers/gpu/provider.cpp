@@ -118,8 +118,12 @@ cistern_status Provider::choose_device(const cistern_provider_args &args) noexce
 cistern_status Provider::follow_current_device() noexcept {
     return run({needs_driver, "find the current device"}, [&] {
         void *current = nullptr;
-        return driver_.current_context(current).then(
+        const Result result = driver_.current_context(current).then(
             [&] { return current == nullptr ? Result{} : driver_.current_device(device_); });
+        // A context stays current once it has been destroyed.
+        const bool is_gone =
+            result.outcome == Outcome::no_context || result.outcome == Outcome::reset;
+        return is_gone ? Result{} : result;
     });
 }
 

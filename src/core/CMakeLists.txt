@@ -10,7 +10,7 @@ set(core
   address_map.cpp advised_blocks.cpp backing.cpp binding.cpp bookkeeping.cpp brackets.cpp gate.cpp
   guest.cpp held.cpp holders.cpp layer.cpp live_blocks.cpp names.cpp operand.cpp options.cpp pages.cpp
   plugin_files.cpp recorded_streams.cpp regions.cpp resets.cpp runtime.cpp services.cpp size.cpp
-  spec.cpp text.cpp threads.cpp)
+  spec.cpp text.cpp threads.cpp usable_addresses.cpp)
 set(layers
   ../debug/exit.cpp ../debug/guard.cpp ../debug/ledger.cpp ../debug/marks.cpp ../platform/checker.cpp
   ../trace/recorder.cpp ../trace/trace_file.cpp)

@@ -24,8 +24,6 @@ constinit size_t retired_count = 0;
 // Ranges that are not plain host memory. With none, a forked child need not walk the map.
 constinit size_t driver_range_count = 0;
 
-constinit MappedRange *displaced = nullptr;
-
 // By level. Each node has one slot more than it needs, which links these.
 constinit std::array<Slot *, shifts.size() - 1> spare_nodes{};
 
@@ -135,40 +133,15 @@ cistern_status make_room(const MappedRange &range) {
                 range.range.base);
 }
 
-// It passes over the ranges of `ignored`.
-bool overlaps_any(const MappedRange &range, const cistern_pool *ignored) {
-    return !walk(range, [&](Slot &slot, size_t, Extent) {
+// Whether one of the innermost ranges that overlap the bytes is such.
+template <typename IsSuch>
+bool overlaps_such(void *base, size_t size, IsSuch is_such) {
+    const MappedRange bytes{{sizeof(cistern_range), base, size, nullptr}, nullptr, nullptr, {}};
+    const std::lock_guard lock{locks::address_map};
+    return !walk(bytes, [&](Slot &slot, size_t, Extent) {
         const MappedRange *other = range_in(slot);
-        return other == nullptr || other->owner == ignored || !other->overlaps(range);
+        return other == nullptr || !other->overlaps(bytes) || !is_such(*other);
     });
-}
-
-void unlink(MappedRange *mapped) {
-    walk(*mapped, [mapped](Slot &slot, size_t, Extent) {
-        if (range_in(slot) == mapped) {
-            slot.store(reinterpret_cast<uintptr_t>(mapped->outer), std::memory_order_release);
-            return true;
-        }
-        // An outer pool may be reset under an inner one, which then must not point back to it.
-        for (MappedRange *inner = range_in(slot); inner != nullptr; inner = inner->outer) {
-            if (inner->outer == mapped)
-                __atomic_store_n(&inner->outer, mapped->outer, __ATOMIC_RELEASE);
-        }
-        return true;
-    });
-    prune(high_root.data(), 0, 0, *mapped);
-}
-
-void displace_void_ranges(const MappedRange &wanted) {
-    MappedRange *found = nullptr;
-    const auto is_clear = [&](Slot &slot, size_t, Extent) {
-        found = range_in(slot);
-        return found == nullptr || !*found->is_void || !found->overlaps(wanted);
-    };
-    while (!walk(wanted, is_clear)) {
-        unlink(found);
-        found->next_displaced = std::exchange(displaced, found);
-    }
 }
 
 void retire(MappedRange *range) {
@@ -192,19 +165,12 @@ cistern_status range_insert(cistern_pool *owner, const cistern_provider &source,
         return fail(CISTERN_INVALID_ARGUMENT, "%zu bytes at %p are no range of addresses", size,
                     base);
     }
-    MappedRange wanted{{sizeof(cistern_range), base, size, cookie},
-                       owner,
-                       nullptr,
-                       kind,
-                       &lowest(source).is_known_reset};
-    std::unique_lock lock{locks::address_map};
-    if (overlaps_any(wanted, nullptr)) {
-        lock.unlock();
-        notice_all_resets();
-        lock.lock();
-        displace_void_ranges(wanted);
-    }
-    wanted.outer = const_cast<MappedRange *>(find_range(base));
+    const std::lock_guard lock{locks::address_map};
+    const MappedRange wanted{{sizeof(cistern_range), base, size, cookie},
+                             owner,
+                             const_cast<MappedRange *>(find_range(base)),
+                             kind,
+                             &lowest(source).is_known_reset};
     if (const cistern_status status = make_room(wanted); status != CISTERN_OK) return status;
     void *memory = bookkeeping_alloc(sizeof(MappedRange));
     if (memory == nullptr) return CISTERN_OUT_OF_MEMORY;
@@ -221,23 +187,21 @@ cistern_status range_insert(cistern_pool *owner, const cistern_provider &source,
 void range_remove(const cistern_range *range) {
     auto *mapped = reinterpret_cast<MappedRange *>(const_cast<cistern_range *>(range));
     const std::lock_guard lock{locks::address_map};
-    MappedRange **link = &displaced;
-    while (*link != nullptr && *link != mapped) link = &(*link)->next_displaced;
-    if (*link == nullptr) {
-        unlink(mapped);
-    } else {
-        *link = mapped->next_displaced;
-    }
+    walk(*mapped, [mapped](Slot &slot, size_t, Extent) {
+        if (range_in(slot) == mapped) {
+            slot.store(reinterpret_cast<uintptr_t>(mapped->outer), std::memory_order_release);
+            return true;
+        }
+        // An outer pool may be reset under an inner one, which then must not point back to it.
+        for (MappedRange *inner = range_in(slot); inner != nullptr; inner = inner->outer) {
+            if (inner->outer == mapped)
+                __atomic_store_n(&inner->outer, mapped->outer, __ATOMIC_RELEASE);
+        }
+        return true;
+    });
+    prune(high_root.data(), 0, 0, *mapped);
     if (mapped->kind != CISTERN_MEMORY_HOST) --driver_range_count;
     retire(mapped);
-}
-
-const MappedRange *find_displaced(const cistern_pool *owner, const void *ptr) {
-    const std::lock_guard lock{locks::address_map};
-    const MappedRange *found = displaced;
-    while (found != nullptr && (found->owner != owner || !found->contains(ptr)))
-        found = found->next_displaced;
-    return found;
 }
 
 void reserve_driver_ranges() {
@@ -256,9 +220,15 @@ void reserve_driver_ranges() {
 }
 
 bool holds_other_range(const cistern_pool &pool, void *base, size_t size) {
-    const MappedRange block{{sizeof(cistern_range), base, size, nullptr}, nullptr, nullptr, {}};
-    const std::lock_guard lock{locks::address_map};
-    return overlaps_any(block, &pool);
+    return overlaps_such(base, size,
+                         [&](const MappedRange &other) { return other.owner != &pool; });
+}
+
+bool overlaps_void_range(void *base, size_t size) {
+    if (!overlaps_such(base, size, [](const MappedRange &) { return true; })) return false;
+    notice_all_resets();
+    return overlaps_such(base, size,
+                         [](const MappedRange &other) { return other.is_void->load(); });
 }
 
 }  // namespace cistern::core

@@ -19,8 +19,7 @@ struct MappedRange {
     cistern_pool *owner;
     MappedRange *outer;  // the range that this one hides a part of; see find_guest
     cistern_memory_kind kind;
-    const std::atomic<bool> *is_void = nullptr;  // true once its addresses may be given out again
-    MappedRange *next_displaced = nullptr;
+    const std::atomic<bool> *is_void = nullptr;  // true once its device is known to be reset
 
     [[nodiscard]] uintptr_t begin() const { return reinterpret_cast<uintptr_t>(range.base); }
     [[nodiscard]] uintptr_t end() const { return begin() + range.size; }
@@ -94,12 +93,9 @@ inline const MappedRange *find_range(const void *ptr) {
     return found != nullptr && found->contains(ptr) ? found : nullptr;
 }
 
-// It displaces the ranges in its way that a device reset has made void, which then answer only
-// find_displaced.
 cistern_status range_insert(cistern_pool *owner, const cistern_provider &source,
                             cistern_memory_kind kind, void *base, size_t size, void *cookie,
                             const cistern_range **range);
-const MappedRange *find_displaced(const cistern_pool *owner, const void *ptr);
 void range_remove(const cistern_range *range);
 
 // In a forked child. A driver may keep mappings out of one, and the system would then put new
@@ -108,5 +104,8 @@ void reserve_driver_ranges();
 
 // For a live block of the pool's: whether another pool has a range in it.
 bool holds_other_range(const cistern_pool &pool, void *base, size_t size);
+
+// Whether a range there is one that a device reset has left with no memory.
+bool overlaps_void_range(void *base, size_t size);
 
 }  // namespace cistern::core

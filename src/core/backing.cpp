@@ -38,7 +38,7 @@ void apply_backing(cistern_pool &pool) {
     pool.is_paged = backing != "native" && obstacle.empty();
     pool.sharing.moves_pages = pool.is_paged && backing == "moving";
     if (pool.is_paged && (pool.provider->info.flags & CISTERN_PROVIDER_RESET_TAKES_PAGES) != 0)
-        pool.checks_allocs = true;
+        check_every_alloc(pool);
 }
 
 std::string why_not_paged(const cistern_pool &pool) {

@@ -255,6 +255,7 @@ cistern_status cistern_realloc(cistern_pool *pool, size_t size, size_t alignment
     if (ptr == nullptr) return fail_null(__func__, "ptr");
     void *fresh = nullptr;
     cistern_status status = check_request(pool, size, alignment, &fresh, __func__);
+    if (status == CISTERN_OK) status = check_memory(*pool);
     if (status != CISTERN_OK) return status;
     cistern_block_info old{};
     if (*ptr != nullptr && (locate(*ptr, old) != Place::live || old.base != *ptr)) {

@@ -96,7 +96,6 @@ inline Place locate(const void *ptr, cistern_block_info &info) {
 inline const cistern_range *find_own_range(const cistern_pool *owner, const void *ptr) {
     const MappedRange *found = find_range(ptr);
     while (found != nullptr && found->owner != owner) found = found->outer;
-    if (found == nullptr) found = find_displaced(owner, ptr);
     return found == nullptr ? nullptr : &found->range;
 }
 

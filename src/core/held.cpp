@@ -4,6 +4,8 @@
 
 #include "src/core/pressure.hpp"
 #include "src/core/provider_features.hpp"
+#include "src/core/resets.hpp"
+#include "src/core/usable_addresses.hpp"
 
 namespace cistern::core {
 namespace {
@@ -34,12 +36,16 @@ cistern_status ask_provider(const cistern_provider &provider, size_t size, ciste
 
 cistern_status take_segment(cistern_pool &pool, size_t size, cistern_source source, void **ptr) {
     const cistern_provider &provider = *pool.provider;
-    cistern_status status = take_below_top(
-        size, ptr, [&] { return ask_provider(provider, size, source, ptr); },
-        [&](void *top) { return provider.ops.free(provider.state, top, size); });
+    const auto take = [&](size_t asked, void **base) {
+        return ask_provider(provider, asked, source, base);
+    };
+    const auto give_back = [&](void *base, size_t taken) {
+        return provider.ops.free(provider.state, base, taken);
+    };
+    cistern_status status = take_usable(size, ptr, std::cref(take), std::cref(give_back));
     if (status == CISTERN_OK) status = check_segment(provider, *ptr, size);
     if (status != CISTERN_OK) return status;
-    if (!pool.checks_allocs && lowest(provider).ops.check_reset != nullptr) check_every_alloc(pool);
+    take_plain_memory(pool);
     status = pool.regions.add({reinterpret_cast<uintptr_t>(*ptr), size, nullptr});
     if (status != CISTERN_OK) provider.ops.free(provider.state, *ptr, size);
     return status;

@@ -4,23 +4,8 @@
 #include <cistern/plugin/provider.h>
 
 #include <functional>
-#include "src/core/log.hpp"
 
 namespace cistern::core {
-
-// A range that ends at 2^64 has no address for its end, and every loop over it would go wrong. So
-// one that take() has put in *base is kept only until take() has given another.
-template <typename Take, typename GiveBack>
-cistern_status take_below_top(size_t size, void **base, Take take, GiveBack give_back) {
-    cistern_status status = take();
-    if (status != CISTERN_OK || size <= UINTPTR_MAX - reinterpret_cast<uintptr_t>(*base))
-        return status;
-    void *top = *base;
-    status = take();
-    const KeptMessage kept;
-    insist("the last addresses stay taken", [&] { return give_back(top); });
-    return status;
-}
 
 // take() asks the provider for size bytes, unless that would pass the limit.
 cistern_status hold(cistern_pool &pool, size_t size, const std::function<cistern_status()> &take);

@@ -59,7 +59,8 @@ cistern_pool *share_named(const std::string &name, const std::string &canonical_
     return pool;
 }
 
-cistern_status check_empty(cistern_pool &pool) {
+// has_only_blocks is set if live blocks are all that is in the way.
+cistern_status check_empty(cistern_pool &pool, bool &has_only_blocks) {
     if (const cistern_status status = pool.gate.admit_close("cistern_pool_close");
         status != CISTERN_OK)
         return status;
@@ -82,6 +83,7 @@ cistern_status check_empty(cistern_pool &pool) {
     size_t bytes = 0;
     pool.ops.count(pool.state, &blocks, &bytes);
     if (blocks == 0) return CISTERN_OK;
+    has_only_blocks = true;
     fail(CISTERN_BUSY, "%s: cannot close the pool: %s live in %zu block%s; free or reset first",
          pool.provider->name.c_str(), kit::SizeText{bytes}.c_str(), blocks, blocks == 1 ? "" : "s");
     append_holders(pool);
@@ -97,7 +99,7 @@ void withdraw(cistern_pool &pool) {
     *link_to(open_pools, &pool) = pool.next;
 }
 
-cistern_status drop_reference(cistern_pool *pool) {
+cistern_status drop_reference(cistern_pool *pool, bool &has_only_blocks) {
     bool inherited = false;
     {
         const std::lock_guard lock{locks::pools};
@@ -108,7 +110,7 @@ cistern_status drop_reference(cistern_pool *pool) {
             return CISTERN_OK;
         }
         inherited = pool->mode == PoolMode::inherited;
-        if (!inherited) status = check_empty(*pool);
+        if (!inherited) status = check_empty(*pool, has_only_blocks);
         if (status != CISTERN_OK) return status;
         withdraw(*pool);
     }
@@ -235,9 +237,10 @@ cistern_status cistern_pool_retain(cistern_pool *pool) {
 
 cistern_status cistern_pool_close(cistern_pool *pool) {
     if (pool == nullptr) return CISTERN_OK;
-    const cistern_status status = drop_reference(pool);
+    bool has_only_blocks = false;
+    const cistern_status status = drop_reference(pool, has_only_blocks);
     // A program that resets the device counts on that to free its blocks.
-    if (status != CISTERN_BUSY || !notice_reset(*pool)) return status;
+    if (!has_only_blocks || !notice_reset(*pool)) return status;
     const cistern_status freed = cistern_pool_reset(pool);
-    return freed == CISTERN_OK ? drop_reference(pool) : freed;
+    return freed == CISTERN_OK ? drop_reference(pool, has_only_blocks) : freed;
 }

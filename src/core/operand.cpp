@@ -79,10 +79,11 @@ Place locate_since_reset(const void *ptr, cistern_block_info &block) {
     const Place place = locate(ptr, block);
     const cistern_pool *pool = place == Place::idle ? cistern_pool_of(ptr) : block.pool;
     if (pool == nullptr) return place;
-    const cistern_status status =
-        place == Place::imported ? check_reset(*pool->provider) : check_memory(*pool);
-    if (status == CISTERN_UNAVAILABLE && !pool->is_paged && classify_foreign(ptr).scope != nullptr)
-        return Place::foreign;
+    const cistern_status status = check_memory(*pool);
+    if (status == CISTERN_UNAVAILABLE && !pool->is_paged) {
+        const KeptMessage kept;
+        if (classify_foreign(ptr).scope != nullptr) return Place::foreign;
+    }
     check(status);
     return place;
 }

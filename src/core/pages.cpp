@@ -3,6 +3,7 @@
 #include "src/core/held.hpp"
 #include "src/core/log.hpp"
 #include "src/core/pressure.hpp"
+#include "src/core/usable_addresses.hpp"
 
 namespace cistern::core {
 namespace {
@@ -62,9 +63,12 @@ cistern_status pass_if_running(cistern_pool &pool, Call call) {
 }
 
 cistern_status reserve(void *owner, size_t size, void **base) {
-    return take_below_top(
-        size, base, [&] { return forward<&Ops::reserve>(owner, size, base); },
-        [&](void *top) { return forward<&Ops::unreserve>(owner, top, size); });
+    return take_usable(
+        size, base,
+        [owner](size_t asked, void **given) { return forward<&Ops::reserve>(owner, asked, given); },
+        [owner](void *given, size_t taken) {
+            return forward<&Ops::unreserve>(owner, given, taken);
+        });
 }
 
 cistern_status map(void *owner, void *address, cistern_page handle, size_t size) {

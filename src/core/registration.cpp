@@ -6,7 +6,7 @@
 
 #include "src/core/locks.hpp"
 #include "src/core/operand.hpp"
-#include "src/core/pool.hpp"
+#include "src/core/resets.hpp"
 
 namespace cistern::core {
 namespace {
@@ -105,14 +105,17 @@ void unregister_host(void *ptr) {
 Registered find_registered(const void *ptr, size_t size) {
     if (registration_count == 0) return {nullptr, size};
     const auto base = reinterpret_cast<uintptr_t>(ptr);
-    const std::lock_guard lock{locks::tables};
+    std::unique_lock lock{locks::tables};
     const auto found = find_overlap(base, size);
     if (found == registrations->end()) return {nullptr, size};
     const auto &[start, registration] = *found;
     if (registration.is_changing || registration.provider->inherited) return {nullptr, size};
     ++registration.provider->references;
+    ProviderReference registrar{registration.provider};
     const uintptr_t edge = start > base ? start : start + registration.size;
-    return {ProviderReference{registration.provider}, std::min(size, edge - base)};
+    lock.unlock();
+    if (check_reset(*registrar) == CISTERN_UNAVAILABLE) return {nullptr, size};
+    return {std::move(registrar), std::min(size, edge - base)};
 }
 
 }  // namespace cistern::core

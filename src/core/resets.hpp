@@ -23,6 +23,12 @@ inline cistern_status check_memory(const cistern_pool &pool) {
                                                               : CISTERN_OK;
 }
 
+// For a pool that gets a plain allocation, or imports one.
+inline void take_plain_memory(cistern_pool &pool) {
+    if (!pool.checks_allocs && lowest(*pool.provider).ops.check_reset != nullptr)
+        check_every_alloc(pool);
+}
+
 // These two leave the thread's message alone. After the second, the pool gives no further block.
 bool was_reset(const cistern_provider &provider);
 bool notice_reset(cistern_pool &pool);

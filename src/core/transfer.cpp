@@ -79,7 +79,11 @@ void copy_uniform(char *dst, const Operand &to, const char *src, const Operand &
     engine.copy(dst, src, size);
     // Later transfers of plain host memory ignore the stream, so none may be left queued.
     const bool has_plain_side = to.provider == nullptr || from.provider == nullptr;
-    has_plain_side &&engine.queues_host_copies() ? engine.wait() : engine.finish();
+    if (has_plain_side && engine.queues_host_copies()) {
+        engine.wait();
+    } else {
+        engine.finish();
+    }
 }
 
 // A driver refuses a range that crosses the edge of a registration, so that is copied in parts.

@@ -41,7 +41,6 @@ static_assert(sizeof(Header) == 56 && sizeof(Entry) == 56 && slice_bytes == 4'19
 // They also keep every sum of the file's numbers from wrapping.
 constexpr uint64_t most_blocks = uint64_t{1} << 28;
 constexpr uint64_t most_data_bytes = uint64_t{1} << 46;
-// Some GPUs' addresses are near the top. A pool may round an address up, so room is left there.
 
 uint64_t header_checksum(const Header &header) {
     return checksum_of(&header, offsetof(Header, checksum));

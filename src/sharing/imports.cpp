@@ -48,6 +48,7 @@ Imports &Imports::of(cistern_pool &pool) {
 }
 
 void *Imports::open(cistern_pool &pool, const Handle &handle) {
+    check(core::check_memory(pool));
     Imports *self = nullptr;
     {
         Dropped dropped;
@@ -62,6 +63,7 @@ void *Imports::open(cistern_pool &pool, const Handle &handle) {
             refuse_freed_block();
     }
 
+    if (handle.share.page_count == 0) core::take_plain_memory(pool);
     Dropped dropped;
     ImportList fresh;
     Mapping &mapping = fresh.emplace_back(*self, handle.share).mapping;

@@ -2,8 +2,8 @@
 
 #include <cerrno>
 
-#include "src/core/held.hpp"
 #include "src/core/log.hpp"
+#include "src/core/usable_addresses.hpp"
 #include "src/platform/identity.hpp"
 
 namespace cistern::sharing {
@@ -102,9 +102,15 @@ void Mapping::open_segment(const ShareFacts &share, const cistern_ticket &ticket
     require_sense(share.size <= ticket.size && ticket.offset <= ticket.size - share.size);
     void *base = nullptr;
     const auto &ops = provider.sharing;
-    check(core::take_below_top(
-        ticket.size, &base, [&] { return ops.open_segment(ops.state, &ticket, &base); },
-        [&](void *top) { return ops.close_segment(ops.state, top, ticket.size); }));
+    const auto open = [&] { return ops.open_segment(ops.state, &ticket, &base); };
+    check(open());
+    // A range that ends at 2^64 has no address for its end. A second mapping may lie elsewhere.
+    if (void *top = base; reinterpret_cast<uintptr_t>(top) + ticket.size == 0) {
+        const cistern_status status = open();
+        core::insist("an import stays mapped",
+                     [&] { return ops.close_segment(ops.state, top, ticket.size); });
+        check(status);
+    }
     base_ = static_cast<char *>(base);
     size_ = ticket.size;
     offset_ = ticket.offset;
@@ -118,9 +124,10 @@ void Mapping::map_page(const ShareFacts &share, const cistern_ticket &ticket) {
     if (form_ == Form::none) {
         page_sizes_.reserve(share.page_count);
         void *base = nullptr;
-        check(core::take_below_top(
-            share.size, &base, [&] { return ops.reserve(ops.state, share.size, &base); },
-            [&](void *top) { return ops.unreserve(ops.state, top, share.size); }));
+        check(core::take_usable(
+            share.size, &base,
+            [&](size_t asked, void **given) { return ops.reserve(ops.state, asked, given); },
+            [&](void *given, size_t taken) { return ops.unreserve(ops.state, given, taken); }));
         base_ = static_cast<char *>(base);
         size_ = share.size;
         form_ = Form::pages;

@@ -102,6 +102,15 @@ TEST_P(EveryVendor, APeerReachesImportsFromBeforeAndAfterItWasLetIn) {
     }
 }
 
+TEST_P(EveryVendor, ACachedImportThatAResetHasTakenIsNotOpenedAgain) {
+    const Peer peer{gpu->spec("shareable,backing=native"), GetParam()};
+    const OpenPool pool{gpu->spec()};
+    const cistern_ipc_handle handle = peer.handle_of(peer.alloc(mib));
+    ASSERT_OK(try_import(pool, handle));
+    if (!gpu->reset_device()) GTEST_SKIP() << "this vendor has no reset";
+    EXPECT_FAILS(try_import(pool, handle), CISTERN_UNAVAILABLE, {"has been reset"});
+}
+
 TEST_P(EveryVendor, DevicesAreMatchedByUuid) {
     const OpenPool pool{gpu->spec("shareable", 1)};
     char *block = pool.alloc_painted(mib, 3);

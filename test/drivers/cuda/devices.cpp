@@ -117,8 +117,11 @@ Status cuCtxSetCurrent(Context context) {
 }
 
 Status cuCtxGetDevice(Device *device) {
-    return Face::simulate(
-        [&](Machine &machine) { *device = machine.contexts.device_of(machine.contexts.top()); });
+    return Face::simulate([&](Machine &machine) {
+        const Handle context = machine.contexts.top();
+        if (context != 0 && !machine.contexts.alive(context)) throw Refusal{Error::invalid_context};
+        *device = machine.contexts.device_of(context);
+    });
 }
 
 Status cuCtxPushCurrent_v2(Context context) {
