@@ -141,11 +141,11 @@ TEST_P(EveryVendor, AHandleOfAnotherProviderIsRefusedBeforeAnyDriverCall) {
     const OpenPool host{"os,shareable"};
     const OpenPool device{gpu->spec("shareable")};
     const cistern_ipc_handle on_device = handle_of(device.alloc(kib));
-    const size_t calls = driver().calls();
+    const size_t calls = gpu->working_calls();
     EXPECT_FAILS(try_import(device, handle_of(host.alloc(kib))), CISTERN_UNSUPPORTED,
                  {"for os memory"});
     EXPECT_FAILS(try_import(host, on_device), CISTERN_UNSUPPORTED, {gpu->provider_name().c_str()});
-    EXPECT_EQ(driver().calls(), calls);
+    EXPECT_EQ(gpu->working_calls(), calls);
 }
 
 // Opening in this process keeps the pages on its own simulated device, so they count against it.
