@@ -1,4 +1,4 @@
-// A provider's context, and whether the device has been reset under it.
+// A provider's context, and that of a stream.
 #include "providers/gpu/provider.hpp"
 
 namespace cistern::gpu {
@@ -33,19 +33,6 @@ Result Provider::remember_id_of(void *context) noexcept {
     const Result result = driver_.context_id(context, id);
     if (result) context_id_.store(id, std::memory_order_relaxed);
     return result;
-}
-
-Result Provider::check_context(void *context, uint64_t id) noexcept {
-    uint64_t now = 0;
-    return driver_.context_id(context, now).then([&] {
-        return Result{now == id ? Outcome::ok : Outcome::reset};
-    });
-}
-
-Result Provider::check_own_context() noexcept {
-    void *context = context_.load(std::memory_order_acquire);
-    return context == nullptr ? Result{}
-                              : check_context(context, context_id_.load(std::memory_order_relaxed));
 }
 
 }  // namespace cistern::gpu

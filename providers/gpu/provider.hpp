@@ -137,8 +137,17 @@ public:
     Result own_context(void *&context) noexcept;
 
     // Outcome::reset unless the context still has that id, or the one that it had when first used.
-    Result check_context(void *context, uint64_t id) noexcept;
-    Result check_own_context() noexcept;
+    Result check_context(void *context, uint64_t id) noexcept {
+        uint64_t now = 0;
+        return driver_.context_id(context, now).then([&] {
+            return Result{now == id ? Outcome::ok : Outcome::reset};
+        });
+    }
+    Result check_own_context() noexcept {
+        void *context = context_.load(std::memory_order_acquire);
+        if (context == nullptr) return {};
+        return check_context(context, context_id_.load(std::memory_order_relaxed));
+    }
 
     template <typename Body>
     Result in_context(void *context, Body body) noexcept {
