@@ -120,7 +120,7 @@ protected:
     }
 
     const std::unique_ptr<Gpu> gpu = GetParam() ? open_gpu(*GetParam()) : nullptr;
-    OpenPool pool{gpu == nullptr ? "os,limit=1GiB" : gpu->spec("limit=1GiB")};
+    OpenPool pool{gpu == nullptr ? "os,limit=1GiB" : gpu->spec("limit=1GiB,backing=moving")};
 };
 
 TEST_P(Moving, ASuspendedPoolHoldsNothingAndComesBackWhole) {
