@@ -42,7 +42,7 @@ void apply_backing(cistern_pool &pool) {
 }
 
 std::string why_not_paged(const cistern_pool &pool) {
-    const std::string obstacle = obstacle_to_pages(pool);
+    std::string obstacle = obstacle_to_pages(pool);
     if (!obstacle.empty()) return obstacle;
     return "it takes plain allocations, since " + pool.backing_reason +
            "; open it with backing=moving or backing=stable";

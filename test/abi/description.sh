@@ -59,11 +59,15 @@ without_growth() {
         /^<\/data-member/ { is_new = 0 }' "$1" "$2"
 }
 
-# Fails, with a report, unless the description $2 keeps all that $1 has.
+# Fails, with a report, unless the description $2 keeps all that $1 has. abidiff overlooks an
+# enumerator that takes another's value, so those are compared as text too.
 compare_descriptions() {
+    local is_kept=true
     without_growth "$1" "$2" >"$scratch/kept.abi"
     abidiff --no-default-suppression --no-added-syms --harmless "$1" "$scratch/kept.abi" \
-        >"$scratch/report" && return
+        >"$scratch/report" || is_kept=false
+    grep '^<enumerator ' "$1" | grep -vFxf "$2" >>"$scratch/report" && is_kept=false
+    $is_kept && return
     cat "$scratch/report"
     return 1
 }

@@ -47,6 +47,7 @@ refuses block.h 's/cistern_free\(void \*ptr/&, size_t size/' cistern_free
 refuses pool.h 's/cistern_pool_reset\(/cistern_pool_clear(/' cistern_pool_reset
 refuses cuda.h 's/cistern_plugin_cuda\(void/cistern_plugin_cuda(int device/' cistern_plugin_cuda
 refuses status.h 's/CISTERN_BUSY = 6/CISTERN_BUSY = 66/' CISTERN_BUSY
+refuses status.h 's/CISTERN_BUSY = 6/CISTERN_BUSY = 5/' CISTERN_BUSY
 refuses plugin/pool.h 's/CISTERN_POOL_GROUP_WALK = 5,//' CISTERN_POOL_GROUP_WALK
 refuses provider.h 's/(SHARED_MAPPING UINT64_C)\(1\)/\1(4096)/' SHARED_MAPPING
 refuses pressure.h 's/size_t size/int size/' cistern_pressure_callback
