@@ -104,11 +104,20 @@ std::string name_of(const testing::TestParamInfo<Pair> &info) {
     return name;
 }
 
+// CTest starts the program for each case, and registering all the others would take most of its
+// time.
+auto unless_filtered_out(const std::string &taker, std::vector<Pair> pairs) {
+    const std::string filter = testing::GTEST_FLAG(filter);
+    const bool names_one_case = filter.find_first_of("*?:-") == std::string::npos;
+    if (names_one_case && !filter.starts_with(taker + "/")) pairs.clear();
+    return testing::ValuesIn(pairs);
+}
+
 #define TAKES_THE_HOST_SUITE(name, pairs) \
-    INSTANTIATE_TEST_SUITE_P(name, EveryPool, testing::ValuesIn(pairs), name_of)
+    INSTANTIATE_TEST_SUITE_P(name, EveryPool, unless_filtered_out(#name, pairs), name_of)
 #define TAKES_THE_GPU_SUITE(name, pairs) \
     TAKES_THE_HOST_SUITE(name, pairs);   \
-    INSTANTIATE_TEST_SUITE_P(name, EveryGpuPool, testing::ValuesIn(pairs), name_of)
+    INSTANTIATE_TEST_SUITE_P(name, EveryGpuPool, unless_filtered_out(#name, pairs), name_of)
 
 TAKES_THE_HOST_SUITE(Os, host_pairs());
 TAKES_THE_HOST_SUITE(File, every_pool_on(Source::file));
