@@ -3,13 +3,14 @@
 #include <cistern/foreign.h>
 
 #include "src/core/abi.hpp"
-#include "src/core/block.hpp"
 #include "src/core/locks.hpp"
 #include "src/core/log.hpp"
 #include "src/core/registration.hpp"
+#include "src/core/resets.hpp"
 #include "src/core/runtime.hpp"
 #include "src/core/vendors.hpp"
 #include "src/platform/library.hpp"
+#include "src/platform/memory.hpp"
 
 namespace cistern::core {
 namespace {
@@ -119,7 +120,7 @@ private:
 
 cistern_pointer_info describe(const void *ptr, const char *function) {
     cistern_block_info block{};
-    const Place place = locate(ptr, block);
+    const Place place = locate_since_reset(ptr, block, Resets::known);
     if (place == Place::idle) check(refuse_pointer(ptr, function));
     if (place == Place::foreign || block.kind == CISTERN_MEMORY_HOST) {
         if (const ProviderReference registrar = find_registered(ptr, 1).registrar)
@@ -141,6 +142,23 @@ Classification classify_foreign(const void *ptr) {
         inquiry.ask_all(true);
     }
     return inquiry.answer();
+}
+
+Place locate_since_reset(const void *ptr, cistern_block_info &block, Resets resets) {
+    const Place place = locate(ptr, block);
+    const cistern_pool *pool = place == Place::idle ? cistern_pool_of(ptr) : block.pool;
+    if (pool == nullptr || (resets == Resets::known && !lowest(*pool->provider).is_known_reset))
+        return place;
+    const cistern_status status = check_memory(*pool);
+    if (status == CISTERN_UNAVAILABLE && !pool->is_paged) {
+        const KeptMessage kept;
+        if (platform::is_readable(ptr) || classify_foreign(ptr).scope != nullptr) {
+            block = {};
+            return Place::foreign;
+        }
+    }
+    check(status);
+    return place;
 }
 
 void forget_missing_drivers() {

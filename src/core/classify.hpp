@@ -1,7 +1,7 @@
 // Asking the drivers about an address that is no pool's.
 #pragma once
 
-#include <cistern/pool.h>
+#include "src/core/block.hpp"
 
 namespace cistern::core {
 
@@ -14,6 +14,12 @@ struct Classification {
 
 // Throws Error.
 Classification classify_foreign(const void *ptr);
+
+enum class Resets { known, ask_driver };
+
+// As locate, but a reset frees a pool's plain allocations, and the driver or the system may give
+// their addresses to the program. Those are foreign; for the rest it throws Error.
+Place locate_since_reset(const void *ptr, cistern_block_info &block, Resets resets);
 
 // The loaded drivers are looked for anew, as they must be once there may be a plugin for one.
 void forget_missing_drivers();

@@ -73,28 +73,13 @@ Operand inspect_foreign(const void *ptr) {
     return held_by(memory.kind, std::move(provider));
 }
 
-// After a reset the host would fault on a pool's pinned memory, and the driver may have given the
-// addresses of any plain allocation to the program.
-Place locate_since_reset(const void *ptr, cistern_block_info &block) {
-    const Place place = locate(ptr, block);
-    const cistern_pool *pool = place == Place::idle ? cistern_pool_of(ptr) : block.pool;
-    if (pool == nullptr) return place;
-    const cistern_status status = check_memory(*pool);
-    if (status == CISTERN_UNAVAILABLE && !pool->is_paged) {
-        const KeptMessage kept;
-        if (classify_foreign(ptr).scope != nullptr) return Place::foreign;
-    }
-    check(status);
-    return place;
-}
-
 }  // namespace
 
 Operand inspect(const void *ptr, size_t size, const char *function, const char *argument) {
     if (ptr == nullptr) check(fail_null(function, argument));
     const auto address = reinterpret_cast<uintptr_t>(ptr);
     cistern_block_info block{};
-    const Place place = locate_since_reset(ptr, block);
+    const Place place = locate_since_reset(ptr, block, Resets::ask_driver);
     if (place == Place::idle) check(refuse_pointer(ptr, function));
     const bool is_in_block = place != Place::foreign;
     const size_t room =

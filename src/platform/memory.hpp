@@ -11,6 +11,9 @@ void unmap_pages(void *ptr, size_t size);
 // A hint for pages that will all be touched.
 void prefer_huge_pages(void *ptr, size_t size);
 
+// Whether the host can read the byte, which is not touched if it cannot.
+bool is_readable(const void *ptr);
+
 // Reserves for good those of these pages that are not mapped, as far as the system lets it.
 void reserve_unmapped(void *ptr, size_t size);
 

@@ -162,7 +162,9 @@ TEST_P(EveryPool, RefusesToFreeABlockThatItNeverGaveOut) {
     for (const size_t size : small_and_large) {
         char *block = pool->alloc(size);
         const size_t usable = block_at(block).size;
-        for (char *neighbour : {block - usable, block + usable, block + 5 * usable}) {
+        const auto address = reinterpret_cast<uintptr_t>(block);
+        for (const uintptr_t other : {address - usable, address + usable, address + 5 * usable}) {
+            auto *neighbour = reinterpret_cast<char *>(other);
             EXPECT_FALSE(is_live(neighbour));
             EXPECT_FAILS(cistern_free(neighbour), CISTERN_UNKNOWN_POINTER);
         }

@@ -1,6 +1,7 @@
 #include "src/platform/memory.hpp"
 
 #include <sys/mman.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -23,6 +24,13 @@ void unmap_pages(void *ptr, size_t size) {
 
 void prefer_huge_pages(void *ptr, size_t size) {
     madvise(ptr, size, MADV_HUGEPAGE);
+}
+
+bool is_readable(const void *ptr) {
+    char byte = 0;
+    const iovec to{&byte, 1};
+    const iovec from{const_cast<void *>(ptr), 1};
+    return process_vm_readv(getpid(), &to, 1, &from, 1, 0) == 1;
 }
 
 void reserve_unmapped(void *ptr, size_t size) {

@@ -15,6 +15,11 @@ void unmap_pages(void *ptr, size_t) {
 // Windows gives large pages only at allocation, and only with a privilege.
 void prefer_huge_pages(void *, size_t) {}
 
+bool is_readable(const void *ptr) {
+    char byte = 0;
+    return ReadProcessMemory(GetCurrentProcess(), ptr, &byte, 1, nullptr) != 0;
+}
+
 // Only a fork leaves such holes.
 void reserve_unmapped(void *, size_t) {}
 
