@@ -126,7 +126,7 @@ cistern_pointer_info describe(const void *ptr, const char *function) {
         if (const ProviderReference registrar = find_registered(ptr, 1).registrar)
             return {0, CISTERN_MEMORY_PINNED, -1, lowest(*registrar).plugin_name, block.pool};
     }
-    if (place != Place::foreign)
+    if (block.pool != nullptr)
         return {0, block.kind, block.device, lowest(*block.pool->provider).plugin_name, block.pool};
     const Classification found = classify_foreign(ptr);
     return {0, found.kind, found.device, found.plugin_name, nullptr};
@@ -152,7 +152,9 @@ Place locate_since_reset(const void *ptr, cistern_block_info &block, Resets rese
     const cistern_status status = check_memory(*pool);
     if (status == CISTERN_UNAVAILABLE && !pool->is_paged) {
         const KeptMessage kept;
-        if (platform::is_readable(ptr) || classify_foreign(ptr).scope != nullptr) {
+        // Under a block that is still held, the host's memory may be private to the driver.
+        const bool is_hosts = place == Place::idle && platform::is_readable(ptr);
+        if (is_hosts || classify_foreign(ptr).scope != nullptr) {
             block = {};
             return Place::foreign;
         }
