@@ -70,8 +70,8 @@ const SPECS = ["os"; ARGS]
             fill!(UnifiedArray{Int}(undef, pool, round), round)
             round % 100 == 0 && GC.gc(false)
         end
-        GC.gc()
-        @test stats(pool).live_blocks <= 8
+        # A collection does not wait for the finalizers that another thread runs.
+        @test timedwait(() -> (GC.gc(); stats(pool).live_blocks <= 8), 30) === :ok
     end
     twin = deepcopy(pool)
     close(pool)
