@@ -70,7 +70,7 @@ const SPECS = ["os"; ARGS]
             fill!(UnifiedArray{Int}(undef, pool, round), round)
             round % 100 == 0 && GC.gc(false)
         end
-        # A collection does not wait for the finalizers that another thread runs.
+        # One collection need not finalize every dead array.
         @test timedwait(() -> (GC.gc(); stats(pool).live_blocks <= 8), 30) === :ok
     end
     twin = deepcopy(pool)
