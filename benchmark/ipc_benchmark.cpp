@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "benchmark/cuda_driver.hpp"
+#include "benchmark/median.hpp"
 #include "src/cli/errors.hpp"
 
 namespace cistern::benchmark {
@@ -31,11 +32,6 @@ double nanoseconds_of(Work work) {
     work();
     return std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start)
         .count();
-}
-
-double median(std::vector<double> values) {
-    std::ranges::sort(values);
-    return values[values.size() / 2];
 }
 
 template <typename Work>

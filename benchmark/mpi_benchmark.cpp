@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "benchmark/cuda_driver.hpp"
+#include "benchmark/median.hpp"
 #include "src/cli/handles.hpp"
 
 namespace cistern::benchmark {
@@ -78,11 +79,6 @@ void play_round(const CudaDriver &driver, Contender &contender, bool is_sender, 
     for (size_t index = 0; index < words.size(); ++index)
         contender.wrong_words += words[index] == word_at(index) ? 0 : 1;
     MPI_Barrier(MPI_COMM_WORLD);
-}
-
-double median(std::vector<double> values) {
-    std::ranges::sort(values);
-    return values[values.size() / 2];
 }
 
 // False if a word was wrong.
