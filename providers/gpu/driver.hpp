@@ -256,8 +256,11 @@ struct Vendor {
     uint64_t stream_flags = 0;        // of every stream but the legacy one
     size_t device_spacing_bytes = 0;  // between blocks of device memory, if more than the usual
     bool has_resets = true;
-    bool has_private_pages = false;  // see CISTERN_PROVIDER_PRIVATE_PAGES
-    uint64_t provider_flags = 0;     // that hold for all its devices
+    uint64_t provider_flags = 0;  // that hold for all its devices
+
+    [[nodiscard]] constexpr bool has_private_pages() const noexcept {
+        return (provider_flags & CISTERN_PROVIDER_PRIVATE_PAGES) != 0;
+    }
 };
 
 }  // namespace cistern::gpu

@@ -54,16 +54,21 @@ inline const char *first_missing(Table table, Need need) noexcept {
     return nullptr;
 }
 
-// The names of all that are, between commas.
-inline std::array<char, 512> all_missing(Table table, Need need) noexcept {
-    std::array<char, 512> names{};
+// The names of those that are such, between commas.
+template <typename IsSuch>
+auto names_of(Table table, IsSuch is_such) noexcept {
+    std::array<char, 768> names{};
     for (const Entry *entry : table) {
-        if (!is_missing(*entry, need)) continue;
+        if (!is_such(*entry)) continue;
         const size_t used = std::strlen(names.data());
         (void)std::snprintf(names.data() + used, names.size() - used, "%s%s", used == 0 ? "" : ", ",
                             entry->name);
     }
     return names;
+}
+
+inline auto all_missing(Table table, Need need) noexcept {
+    return names_of(table, [need](const Entry &entry) { return is_missing(entry, need); });
 }
 
 // Translate turns the vendor's status into an Outcome. A missing function is unsupported.

@@ -14,7 +14,7 @@ using enum Action::Kind;
 // and which nobody is told of. So every device that has a path gets access to each page.
 Result find_possible_peers(Provider &self) noexcept {
     Mappings &mappings = self.mappings();
-    if (mappings.has_possible_peers || self.vendor().has_private_pages) return {};
+    if (mappings.has_possible_peers || self.vendor().has_private_pages()) return {};
     const int count = std::min<int>(self.device_count(), Mappings::most_devices);
     for (int peer = 0; peer < count; ++peer) {
         bool has_path = false;

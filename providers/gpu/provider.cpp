@@ -247,8 +247,7 @@ void Provider::describe(cistern_provider_info &info) const noexcept {
                  (facts_.reset_takes_pages ? CISTERN_PROVIDER_RESET_TAKES_PAGES : 0) |
                  (facts_.unpinning_waits ? CISTERN_PROVIDER_GENTLE_FENCE : 0) |
                  (facts_.aliases_pages ? CISTERN_PROVIDER_ALIASES_PAGES : 0) |
-                 (facts_.migrates_whole ? CISTERN_PROVIDER_MIGRATES_WHOLE : 0) |
-                 (vendor_.has_private_pages ? CISTERN_PROVIDER_PRIVATE_PAGES : 0);
+                 (facts_.migrates_whole ? CISTERN_PROVIDER_MIGRATES_WHOLE : 0);
 }
 
 }  // namespace cistern::gpu

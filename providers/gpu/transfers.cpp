@@ -18,7 +18,7 @@ cistern_status copy(void *provider, void *dst, const void *src, size_t size,
 }
 
 bool is_private_page(Provider &owner, const void *ptr) noexcept {
-    if (!owner.vendor().has_private_pages) return false;
+    if (!owner.vendor().has_private_pages()) return false;
     bool is_mapped = false;
     const std::lock_guard lock{owner.mappings().lock};
     owner.mappings().visit_all([&](const Mappings::Mapping *mapping) {

@@ -44,9 +44,6 @@ constexpr Outcome outcome_of(Status status) noexcept {
     }
 }
 
-inline constexpr Result no_bookkeeping =
-    because(Outcome::out_of_memory, "there is no host memory for bookkeeping");
-
 // Whether one of the runtime's own environment variables is set to this.
 inline bool has_setting(const char *name, char value) noexcept {
     const char *text = std::getenv(name);

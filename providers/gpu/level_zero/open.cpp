@@ -221,15 +221,11 @@ const char *ZeDriver::obstacle_to(cistern_feature feature) const noexcept {
 
 const char *ZeDriver::lack_of(const char *what, std::initializer_list<Need> needs,
                               std::initializer_list<const Entry *> functions) const noexcept {
-    std::array<char, 768> names{};
-    for (const Entry *entry : entries) {
-        const bool is_wanted = std::ranges::count(needs, entry->need) != 0 ||
-                               std::ranges::count(functions, entry) != 0;
-        if (!is_wanted || entry->is_present()) continue;
-        const size_t used = std::strlen(names.data());
-        (void)std::snprintf(names.data() + used, names.size() - used, "%s%s", used == 0 ? "" : ", ",
-                            entry->name);
-    }
+    const auto names = names_of(entries, [&](const Entry &entry) {
+        const bool is_wanted = std::ranges::count(needs, entry.need) != 0 ||
+                               std::ranges::count(functions, &entry) != 0;
+        return is_wanted && !entry.is_present();
+    });
     if (names.front() == '\0') return nullptr;
     (void)services_->fail(CISTERN_UNSUPPORTED, "no %s: %s lacks %s", what,
                           is_injected_ ? "the injected table" : "the loader", names.data());

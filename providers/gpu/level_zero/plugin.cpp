@@ -57,8 +57,8 @@ constexpr Vendor vendor{
     .stream_flags = CISTERN_STREAM_EXCLUSIVE,
     .device_spacing_bytes = alignment_bytes,
     .has_resets = false,
-    .has_private_pages = true,
-    .provider_flags = CISTERN_PROVIDER_QUEUES_HOST_COPIES | CISTERN_PROVIDER_RELEASES_LATE,
+    .provider_flags = CISTERN_PROVIDER_PRIVATE_PAGES | CISTERN_PROVIDER_QUEUES_HOST_COPIES |
+                      CISTERN_PROVIDER_RELEASES_LATE,
 };
 
 constexpr cistern_plugin plugin{sizeof plugin, CISTERN_PLUGIN_ABI_VERSION, "level_zero",
