@@ -6,6 +6,6 @@ int main(int argc, char **argv) {
     testing::InitGoogleTest(&argc, argv);
     if (const int status = RUN_ALL_TESTS(); status != 0) return status;
     const testing::UnitTest &run = *testing::UnitTest::GetInstance();
-    const bool is_listing = GTEST_FLAG_GET(list_tests);
+    const bool is_listing = testing::GTEST_FLAG(list_tests);
     return !is_listing && run.successful_test_count() == 0 ? skipped : 0;
 }
