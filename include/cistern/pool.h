@@ -29,6 +29,7 @@ typedef struct cistern_stats {
     size_t moved_pages;     /* how often so far the provider was called to put an idle page to use
                                elsewhere */
     size_t suspended_bytes; /* given back by a suspend, and to be taken again by the resume */
+    size_t imported_bytes;  /* other processes' memory that it has mapped, open or cached */
 } cistern_stats;
 
 /* spec is "provider[:device][,key=value]...", or "auto[,key=value]...". A pool takes no memory

@@ -29,8 +29,11 @@ public:
     // CISTERN_BUSY, with the reason, if the pool must stay open.
     virtual cistern_status check_idle() { return CISTERN_OK; }
 
-    // Before all pages go or change: CISTERN_BUSY, with the reason, if they must not.
-    virtual cistern_status give_up_pages() { return CISTERN_OK; }
+    // Before all pages go or change: CISTERN_BUSY, with the reason, if they must not. If they may,
+    // it lets nobody start to use them until settle_pages, which also follows a refusal. Unless the
+    // pages are going by then, all is as it was before.
+    virtual cistern_status claim_pages() { return CISTERN_OK; }
+    virtual void settle_pages(bool /*are_going*/) {}
 
     // In a forked child, which has no other thread.
     virtual void forked() {}

@@ -121,5 +121,6 @@ cistern_status cistern_pool_stats(cistern_pool *pool, cistern_stats *stats) {
     now.peak_held_bytes = std::max(now.held_bytes, pool->peak_held_bytes.load());
     now.limit_bytes = pool->limit_bytes;
     now.moved_pages = pool->moved_pages;
+    now.imported_bytes = pool->imported_bytes;
     return write_struct(stats, now, __func__);
 }

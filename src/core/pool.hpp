@@ -118,6 +118,7 @@ struct cistern_pool : cistern::core::PoolHead, cistern::core::PoolTables {
     std::atomic<size_t> held_bytes{0};
     std::atomic<size_t> peak_held_bytes{0};
     std::atomic<size_t> moved_pages{0};
+    std::atomic<size_t> imported_bytes{0};
 
     std::atomic<size_t> capture_count{0};  // not yet released
     std::atomic<size_t> open_captures{0};

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "src/core/locks.hpp"
+#include "src/core/log.hpp"
 #include "src/core/operand.hpp"
 #include "src/core/resets.hpp"
 
@@ -116,6 +117,18 @@ Registered find_registered(const void *ptr, size_t size) {
     lock.unlock();
     if (check_reset(*registrar) == CISTERN_UNAVAILABLE) return {nullptr, size};
     return {std::move(registrar), std::min(size, edge - base)};
+}
+
+void end_registrations(const void *base, size_t size) {
+    while (registration_count != 0) {
+        std::unique_lock lock{locks::tables};
+        const auto found = find_overlap(reinterpret_cast<uintptr_t>(base), size);
+        if (found == registrations->end()) return;
+        void *start = reinterpret_cast<void *>(found->first);
+        lock.unlock();
+        if (!insist("memory stays registered", [start] { return cistern_host_unregister(start); }))
+            return;
+    }
 }
 
 }  // namespace cistern::core

@@ -12,4 +12,7 @@ struct Registered {
 
 Registered find_registered(const void *ptr, size_t size);
 
+// For imported memory that is about to be closed: ends the registrations that overlap it.
+void end_registrations(const void *base, size_t size);
+
 }  // namespace cistern::core

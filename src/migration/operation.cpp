@@ -62,7 +62,7 @@ void Operation::claim_pages() const {
                 "the block at %p is registered with %s; call cistern_host_unregister first", base,
                 registrar->name.c_str()));
     }
-    check(pool_.companions.ask(&core::Companion::give_up_pages));
+    check(pool_.companions.ask(&core::Companion::claim_pages));
 }
 
 // With nothing held there is nothing to wait for, and no reason to create a context.

@@ -27,7 +27,7 @@ void Exports::get_handle(const cistern_block_info &block, const void *ptr,
         return write_handle(found->second.handle, offset, handle);
     // An export that raced its block's free has left this behind.
     if (found != self.blocks_.end()) self.remove_block(found);
-    // An operation that has begun meanwhile may be past give_up_pages.
+    // An operation that has begun meanwhile may be past claim_pages.
     core::check(block.pool->gate.admit_alloc("no handle can be made"));
     write_handle(self.add_block(base, block.size).handle, offset, handle);
 }
@@ -83,7 +83,7 @@ void Exports::unmapping(uintptr_t base, size_t size) {
     exporter_.wait_for_thread(base, size);
 }
 
-cistern_status Exports::give_up_pages() {
+cistern_status Exports::claim_pages() {
     const std::lock_guard lock{locks::exports};
     Generations &generations = exporter_.generations();
     generations.table().is_deciding = 1;

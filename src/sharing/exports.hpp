@@ -23,7 +23,7 @@ public:
     cistern_status free(const void *ptr, const Release &release) override;
     cistern_status free_all(const Release &release) override;
     void unmapping(uintptr_t base, size_t size) override;
-    cistern_status give_up_pages() override;
+    cistern_status claim_pages() override;
 
 private:
     using ShareList = std::list<Share>;
