@@ -6,8 +6,12 @@
 
 CISTERN_BEGIN_DECLARATIONS
 
-/* An array keeps its pool open. It knows its blocks by address, so do not reset or migrate a pool
- * that has any. */
+/* An array keeps its pool open, and owns its blocks. Programs keep its addresses, so a free or a
+ * moving realloc of such a block is CISTERN_BUSY, and so is a reset or a migration of its pool.
+ *
+ * Each call that is given a stream records it on the array. The last release frees the memory
+ * behind the work on all those streams, and on the array's own, which by default is the default
+ * stream. */
 typedef struct cistern_array cistern_array;
 
 #define CISTERN_ARRAY_MAX_RANK 8
@@ -49,10 +53,12 @@ typedef struct cistern_array_info {
     cistern_pool *pool;
     int32_t is_mirrored;
     int32_t modified; /* the sides with changes that the other lacks, or-ed together */
+    void *stream;     /* its own */
 } cistern_array_info;
 
-/* One reference to an array whose elements are not set. Any stream may use it. A size that
- * overflows is CISTERN_OUT_OF_MEMORY. On failure *array is NULL. */
+/* One reference to an array whose elements are not set. Any stream may use it. Rather than
+ * have the pool grow for each, it waits for the work on earlier arrays that have been released. A
+ * size that overflows is CISTERN_OUT_OF_MEMORY. On failure *array is NULL. */
 CISTERN_API cistern_status cistern_array_create(cistern_pool *pool, const cistern_shape *shape,
                                                 cistern_array **array);
 
@@ -64,10 +70,23 @@ CISTERN_API cistern_status cistern_array_create_mirrored(cistern_pool *pool,
                                                          const cistern_shape *shape,
                                                          cistern_array **array);
 
+/* The same two with a stream of the array's own. Device memory is then allocated in its order, with
+ * no wait; memory that the host can reach is ready on return, as ever. In later calls NULL means
+ * this stream, and any other comes after it. So it must outlast every call but the release. */
+CISTERN_API cistern_status cistern_array_create_async(cistern_pool *pool,
+                                                      const cistern_shape *shape, void *stream,
+                                                      cistern_array **array);
+CISTERN_API cistern_status cistern_array_create_mirrored_async(cistern_pool *pool,
+                                                               cistern_pool *host_pool,
+                                                               const cistern_shape *shape,
+                                                               void *stream, cistern_array **array);
+
+/* For a stream that uses either side of the array, and that no other call is given. */
+CISTERN_API cistern_status cistern_array_record_stream(cistern_array *array, void *stream);
+
 CISTERN_API cistern_status cistern_array_retain(cistern_array *array);
 
-/* The last release frees the memory, behind the work on the default stream and on any stream that
- * was recorded on its device address. If that fails, the reference stays. NULL is fine. */
+/* If the last release fails, the reference stays. NULL is fine. */
 CISTERN_API cistern_status cistern_array_release(cistern_array *array);
 
 CISTERN_API cistern_status cistern_array_describe(cistern_array *array, cistern_array_info *info);
@@ -99,7 +118,8 @@ CISTERN_API cistern_status cistern_array_read(cistern_array *src, void *dst, siz
 /* value is one element, in host memory. */
 CISTERN_API cistern_status cistern_array_fill(cistern_array *dst, const void *value, void *stream);
 
-/* cistern_array_copy in stream order, as cistern_copy_async. It records the stream on both. */
+/* cistern_array_copy in stream order, as cistern_copy_async. NULL is dst's own stream, or else
+ * src's. Arrays of two drivers are CISTERN_UNSUPPORTED. */
 CISTERN_API cistern_status cistern_array_copy_async(cistern_array *dst, cistern_array *src,
                                                     void *stream);
 

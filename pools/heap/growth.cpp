@@ -20,11 +20,7 @@ size_t Heap::graph_bytes(const Lane &lane) const {
     if (captures_.empty()) return 0;
     size_t bytes = parking_.large_graph_bytes();
     for (const Lane *other : lanes_.all()) {
-        if (other->capture == nullptr || other == &lane) continue;
-        other->bins.visit_largest_first([&](const Span *span) {
-            if (!other->timeline.has_passed(span->tag)) bytes += span->size;
-            return true;
-        });
+        if (other->capture != nullptr && other != &lane) bytes += pending_bytes(*other);
     }
     return bytes;
 }

@@ -111,6 +111,7 @@ private:
                              Place &place);
     cistern_status adopt_parked(const Request &request, const Taker &taker, size_t least_bytes,
                                 Place &place);
+    cistern_status await_idle(const Request &request, const Taker &taker, Place &place);
     cistern_status grow_under_pressure(const Taker &taker, const ThreadCache *self,
                                        const Request &request, Span *&span);
     cistern_status adopt_slab(const Caller &caller, SizeClass size_class);

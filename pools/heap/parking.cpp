@@ -170,6 +170,16 @@ bool Parking::waits_for_graph(const Parked &parked) {
     return next != nullptr;
 }
 
+size_t Parking::bytes_behind(const Lane &lane) const {
+    size_t bytes = 0;
+    for (const Parked *parked : parked_) {
+        for (const Dependency *next = parked->dependencies; next != nullptr; next = next->next) {
+            if (next->lane == &lane) bytes += parked->block.size();
+        }
+    }
+    return bytes;
+}
+
 size_t Parking::large_graph_bytes() const {
     size_t bytes = 0;
     visit_kept_for_graphs([&](const Block &block) {

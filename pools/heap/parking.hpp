@@ -52,6 +52,9 @@ public:
         }
     }
 
+    // Of the blocks that wait for the lane, among others.
+    [[nodiscard]] size_t bytes_behind(const Lane &lane) const;
+
     // Of the large blocks that wait for a graph's release.
     [[nodiscard]] size_t large_graph_bytes() const;
 

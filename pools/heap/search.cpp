@@ -25,6 +25,15 @@ Place best_hole_from(Span *fit, const Request &request) {
     return best;
 }
 
+size_t pending_bytes(const Lane &lane) {
+    size_t bytes = 0;
+    lane.bins.visit_largest_first([&](const Span *span) {
+        if (!lane.timeline.has_passed(span->tag)) bytes += span->size;
+        return true;
+    });
+    return bytes;
+}
+
 Place Search::best_run(const Lanes &lanes, const Request &request, const Taker &taker,
                        bool thorough) {
     constexpr size_t spans_tried_per_lane = 16;

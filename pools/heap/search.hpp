@@ -21,6 +21,9 @@ inline bool is_part_of_hole(const Span &span) {
 // request. A block that took the best fitting part of a hole would split it for good.
 Place best_hole_from(Span *fit, const Request &request);
 
+// Of the lane's free spans, those that its work may still touch.
+size_t pending_bytes(const Lane &lane);
+
 class Search {
 public:
     // The smallest run of spans that the taker can take and that holds the request; no span if

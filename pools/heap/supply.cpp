@@ -34,6 +34,9 @@ cistern_status Heap::supply_to(const Taker &taker, const ThreadCache *self, cons
             CISTERN_TRY(find_idle(request, taker, true, place));
         }
     }
+    if (place.first == nullptr && &taker.lane == &lanes_.host() &&
+        environment_.services.is_patient() != 0)
+        CISTERN_TRY(await_idle(request, taker, place));
     if (place.first != nullptr) return take(spans_, place, request.size, taker, span);
     const cistern_status status = grow(request, taker, false, span);
     return status == CISTERN_OUT_OF_MEMORY ? grow_under_pressure(taker, self, request, span)
@@ -62,6 +65,24 @@ cistern_status Heap::adopt_parked(const Request &request, const Taker &taker, si
         CISTERN_TRY(parking_.adopt(taker, least_bytes, adopted));
         if (!adopted) break;
         place = search_.best_run(lanes_, request, taker, true);
+    }
+    return CISTERN_OK;
+}
+
+// In place of growth past the budget. A stream may hold up one such block without being waited for,
+// so that the device has work while the host prepares the next.
+cistern_status Heap::await_idle(const Request &request, const Taker &taker, Place &place) {
+    const size_t peak_bytes = large_.peak_bytes() + slabs_.bytes() - parking_.small_bytes();
+    if (environment_.held_bytes() + request.size <= environment_.budget_for(peak_bytes))
+        return CISTERN_OK;
+    for (Lane *lane : lanes_.all()) {
+        if (lane->timeline.has_all_passed() || lane->capture != nullptr ||
+            pending_bytes(*lane) + parking_.bytes_behind(*lane) < 2 * request.size)
+            continue;
+        const cistern_status waited = lane->timeline.wait(lock_, false);
+        if (waited != CISTERN_UNSUPPORTED) CISTERN_TRY(waited);
+        CISTERN_TRY(find_idle(request, taker, true, place));
+        if (place.first != nullptr) break;
     }
     return CISTERN_OK;
 }
@@ -178,11 +199,11 @@ cistern_status Heap::explain(cistern_status status, size_t size) {
         return services.fail(status, "%s: cannot allocate %s: %s", environment_.info.name,
                              SizeText{size}.c_str(), services.last_error());
     }
-    size_t pending_bytes = parking_.bytes();
+    size_t waiting_bytes = parking_.bytes();
     size_t largest_bytes = 0;
     for (const Lane *lane : lanes_.all()) {
+        waiting_bytes += pending_bytes(*lane);
         lane->bins.visit_largest_first([&](const Span *span) {
-            if (!lane->timeline.has_passed(span->tag)) pending_bytes += span->size;
             largest_bytes = std::max(largest_bytes, span->size);
             return true;
         });
@@ -190,14 +211,14 @@ cistern_status Heap::explain(cistern_status status, size_t size) {
     const Usage now = usage();
     const size_t held_bytes = environment_.held_bytes();
     const size_t idle_bytes =
-        held_bytes - std::min(held_bytes, now.live_bytes + now.cached_bytes + pending_bytes);
+        held_bytes - std::min(held_bytes, now.live_bytes + now.cached_bytes + waiting_bytes);
     return services.fail(
         status,
         "%s: cannot allocate %s: %s live in %zu block%s, %s cached, %s pending, %s "
         "idle (largest free %s); %s",
         environment_.info.name, SizeText{size}.c_str(), SizeText{now.live_bytes}.c_str(),
         now.live_blocks, now.live_blocks == 1 ? "" : "s", SizeText{now.cached_bytes}.c_str(),
-        SizeText{pending_bytes}.c_str(), SizeText{idle_bytes}.c_str(),
+        SizeText{waiting_bytes}.c_str(), SizeText{idle_bytes}.c_str(),
         SizeText{largest_bytes}.c_str(), services.last_error());
 }
 

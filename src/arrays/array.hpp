@@ -18,6 +18,7 @@ struct cistern_array {
     Copy device;
     Copy mirror;  // empty if there is one copy
     void *host = nullptr;
+    void *stream = nullptr;  // its own
     bool is_mirrored = false;
     std::atomic<int32_t> modified{0};
     cistern_array *next_released = nullptr;
@@ -27,5 +28,11 @@ namespace cistern::arrays {
 
 // Throws Error unless it is a live array.
 cistern_array &checked(cistern_array *array);
+
+// Has the memory of both sides outlast the stream's work. Throws Error.
+void record(const cistern_array &array, void *stream);
+
+// Copies to a side if the other was modified, and waits for no stream. Throws Error.
+void update(cistern_array &array, cistern_side side);
 
 }  // namespace cistern::arrays

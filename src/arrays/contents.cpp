@@ -7,6 +7,7 @@
 
 #include "src/arrays/array.hpp"
 #include "src/core/error.hpp"
+#include "src/core/log.hpp"
 #include "src/core/pool.hpp"
 
 namespace cistern::arrays {
@@ -41,9 +42,28 @@ const cistern_provider &provider_of(const cistern_array &array) {
     return *array.device.pool->provider;
 }
 
+// For the array's own stream, and the one that the call was given.
 void wait(const cistern_array &array, void *stream) {
-    const cistern_status status = cistern_stream_synchronize(array.device.pool, stream);
-    if (stream != nullptr || status != CISTERN_INVALID_ARGUMENT) check(status);
+    const cistern_status status = cistern_stream_synchronize(
+        array.device.pool, array.stream != nullptr ? array.stream : stream);
+    if (array.stream != nullptr || stream != nullptr || status != CISTERN_INVALID_ARGUMENT)
+        check(status);
+    if (array.stream != nullptr && stream != nullptr && stream != array.stream)
+        check(cistern_stream_synchronize(array.device.pool, stream));
+    record(array, stream);
+}
+
+// The same on the device.
+void follow(const cistern_array &array, void *stream) {
+    record(array, stream);
+    const auto &ops = provider_of(array).streams;
+    if (array.stream == nullptr || array.stream == stream || !is_present(ops)) return;
+    void *event = nullptr;
+    check(ops.create_event(ops.state, array.stream, &event));
+    cistern_status status = ops.record_event(ops.state, event, array.stream);
+    if (status == CISTERN_OK) status = ops.wait_event(ops.state, stream, event);
+    insist("an event is left over", [&] { return ops.destroy_event(ops.state, event); });
+    check(status);
 }
 
 // A stream is one driver's, and with two it is the source's.
@@ -98,16 +118,31 @@ void sync(cistern_array &array, cistern_side side, void *stream) {
     if (side == CISTERN_SIDE_HOST && array.host == nullptr)
         throw Error{CISTERN_UNSUPPORTED, "the array is on the device alone; mirror it, or copy it"};
     const bool is_stale = without_conflict(array.modified) == (both_sides ^ side);
-    const bool copies = is_stale && array.mirror.data != nullptr;
-    if (copies || side == CISTERN_SIDE_HOST) wait(array, stream);
-    if (copies && side == CISTERN_SIDE_HOST)
-        check(cistern_copy(array.host, array.device.data, array.bytes));
-    if (copies && side != CISTERN_SIDE_HOST)
-        check(cistern_copy(array.device.data, array.host, array.bytes));
-    if (is_stale) array.modified = 0;
+    side == CISTERN_SIDE_HOST || (is_stale && array.mirror.data != nullptr) ? wait(array, stream)
+                                                                            : record(array, stream);
+    update(array, side);
 }
 
 }  // namespace
+
+// The release itself follows the default stream, unless the array has another.
+void record(const cistern_array &array, void *stream) {
+    if (stream == nullptr) return;
+    check(cistern_record_stream(array.device.data, stream));
+    if (array.mirror.data != nullptr &&
+        share_driver(*array.mirror.pool->provider, provider_of(array)))
+        check(cistern_record_stream(array.mirror.data, stream));
+}
+
+void update(cistern_array &array, cistern_side side) {
+    if (without_conflict(array.modified) != (both_sides ^ side)) return;
+    if (array.mirror.data != nullptr) {
+        check(side == CISTERN_SIDE_HOST ? cistern_copy(array.host, array.device.data, array.bytes)
+                                        : cistern_copy(array.device.data, array.host, array.bytes));
+    }
+    array.modified = 0;
+}
+
 }  // namespace cistern::arrays
 
 using namespace cistern::arrays;
@@ -118,6 +153,10 @@ cistern_status cistern_array_modify(cistern_array *array, cistern_side side, int
         if (!checked(array).is_mirrored) return;
         without_conflict(overrides != 0 ? array->modified = side : array->modified |= side);
     });
+}
+
+cistern_status cistern_array_record_stream(cistern_array *array, void *stream) {
+    return guarded_as(__func__, [&] { record(checked(array), stream); });
 }
 
 cistern_status cistern_array_sync(cistern_array *array, cistern_side side, void *stream) {
@@ -141,8 +180,12 @@ cistern_status cistern_array_copy_async(cistern_array *dst, cistern_array *src, 
         check_alike(dst, src);
         const void *from = newer_side(*src);
         if (dst == src) return;
-        check(cistern_record_stream(dst->device.data, stream));
-        check(cistern_record_stream(const_cast<void *>(from), stream));
+        if (is_present(provider_of(*dst).streams) && !shares_streams(*dst, *src))
+            throw Error{CISTERN_UNSUPPORTED,
+                        "no stream is of both arrays' drivers; use cistern_array_copy"};
+        if (stream == nullptr) stream = dst->stream != nullptr ? dst->stream : src->stream;
+        follow(*dst, stream);
+        follow(*src, stream);
         check(cistern_copy_async(dst->device.data, from, dst->bytes, stream));
         note_written(*dst);
     });

@@ -5,10 +5,12 @@
 #include <span>
 
 #include "src/arrays/array.hpp"
+#include "src/arrays/array_blocks.hpp"
 #include "src/core/abi.hpp"
 #include "src/core/locks.hpp"
 #include "src/core/log.hpp"
 #include "src/core/pool.hpp"
+#include "src/core/pressure.hpp"
 #include "src/core/runtime.hpp"
 
 namespace cistern::arrays {
@@ -40,24 +42,23 @@ cistern_array *blank_array() {
     return std::exchange(all.oldest_released, all.oldest_released->next_released);
 }
 
-// A driver with no default stream refuses the first.
-cistern_status free_copy(const cistern_array::Copy &copy, bool kernels_use_it) {
-    cistern_status status =
-        kernels_use_it ? cistern_free_async(copy.data, nullptr) : CISTERN_INVALID_ARGUMENT;
-    if (status == CISTERN_INVALID_ARGUMENT) status = cistern_free(copy.data);
-    return status;
-}
-
-void give_back(cistern_array::Copy &copy, bool kernels_use_it) {
-    insist("the memory of a released array stays live",
-           [&] { return free_copy(copy, kernels_use_it); });
-    const KeptMessage kept;
-    cistern_pool_close(std::exchange(copy, {}).pool);
+// A created stream may be gone by now, so it was recorded instead. A driver with no default stream
+// refuses the first call.
+cistern_status free_copy(const cistern_array &array, const cistern_array::Copy &copy) {
+    const cistern_status status =
+        array.stream == nullptr ? cistern_free_async(copy.data, nullptr) : CISTERN_INVALID_ARGUMENT;
+    return status == CISTERN_INVALID_ARGUMENT ? cistern_free(copy.data) : status;
 }
 
 void destroy(cistern_array &array) {
-    give_back(array.mirror, false);
-    give_back(array.device, true);
+    for (cistern_array::Copy *copy : {&array.mirror, &array.device}) {
+        if (copy->data != nullptr)
+            insist("the memory of a released array stays live",
+                   [&] { return free_copy(array, *copy); });
+        if (copy->pool == nullptr) continue;
+        const KeptMessage kept;
+        cistern_pool_close(std::exchange(*copy, {}).pool);
+    }
     const std::lock_guard lock{locks::tables};
     Records &all = records();
     (all.released_count++ == 0 ? all.oldest_released : all.newest_released->next_released) = &array;
@@ -66,15 +67,14 @@ void destroy(cistern_array &array) {
 
 // Destructors cannot come back, hence the second try. If that fails too, the array is as it was.
 void release_last(cistern_array &array) {
-    cistern_status status = free_copy(array.device, true);
-    if (status != CISTERN_OK) status = free_copy(array.device, true);
-    if (status != CISTERN_OK && status != CISTERN_UNKNOWN_POINTER) {
+    cistern_status status = free_copy(array, array.device);
+    if (status != CISTERN_OK) status = free_copy(array, array.device);
+    if (status != CISTERN_OK) {
         array.references = 1;
         raise(status);
     }
     array.device.data = nullptr;
     destroy(array);
-    check(status);
 }
 
 cistern_shape read_shape(const cistern_shape &given) {
@@ -108,10 +108,18 @@ size_t bytes_of(const cistern_shape &shape) {
 }
 
 // Even an empty array has an address of its own.
-void allocate(cistern_array::Copy &copy, cistern_pool *pool, const cistern_array &array) {
+void allocate(cistern_array::Copy &copy, cistern_pool *pool, cistern_array &array, Order order) {
     check(cistern_pool_retain(pool));
     copy.pool = pool;
-    check(cistern_alloc(pool, std::max<size_t>(array.bytes, 1), array.shape.alignment, &copy.data));
+    const size_t size = std::max<size_t>(array.bytes, 1);
+    const auto take = [&](void **block) {
+        const cistern_status status =
+            order ? cistern_alloc_async(pool, size, array.shape.alignment, *order, block)
+                  : alloc_patiently(pool, size, array.shape.alignment, block);
+        const bool lacks_stream = status == CISTERN_INVALID_ARGUMENT && order == Order{nullptr};
+        return lacks_stream ? alloc_patiently(pool, size, array.shape.alignment, block) : status;
+    };
+    copy.data = ArrayBlocks::add(*pool, array, std::cref(take));
 }
 
 bool is_integrated(const cistern_pool &pool) {
@@ -131,10 +139,11 @@ OwnPool pool_for_mirror(const cistern_pool &pool) {
     return {made, cistern_pool_close};
 }
 
-void back(cistern_array &array, cistern_pool &pool, cistern_pool *host_pool) {
+// The host follows no stream, so what it can reach is not allocated in order.
+void back(cistern_array &array, cistern_pool &pool, cistern_pool *host_pool, Order order) {
     const bool is_reachable = pool.provider->info.kind != CISTERN_MEMORY_DEVICE;
     if (is_reachable || !array.is_mirrored) {
-        allocate(array.device, &pool, array);
+        allocate(array.device, &pool, array, is_reachable ? std::nullopt : order);
         array.host = is_reachable ? array.device.data : nullptr;
         return;
     }
@@ -143,13 +152,14 @@ void back(cistern_array &array, cistern_pool &pool, cistern_pool *host_pool) {
     const bool is_shared = is_integrated(pool) &&
                            host_pool->provider->scope == pool.provider->scope &&
                            host_pool->provider->info.kind != CISTERN_MEMORY_HOST;
-    allocate(array.device, is_shared ? host_pool : &pool, array);
-    if (!is_shared) allocate(array.mirror, host_pool, array);
+    allocate(array.device, is_shared ? host_pool : &pool, array, is_shared ? std::nullopt : order);
+    if (!is_shared) allocate(array.mirror, host_pool, array, std::nullopt);
     array.host = is_shared ? array.device.data : array.mirror.data;
 }
 
 cistern_status create(const char *function, cistern_pool *pool, bool is_mirrored,
-                      cistern_pool *host_pool, const cistern_shape *shape, cistern_array **made) {
+                      cistern_pool *host_pool, const cistern_shape *shape, Order order,
+                      cistern_array **made) {
     if (made == nullptr) return fail_null(function, "array");
     *made = nullptr;
     if (shape == nullptr) return fail_null(function, "shape");
@@ -165,8 +175,10 @@ cistern_status create(const char *function, cistern_pool *pool, bool is_mirrored
         array.bytes = bytes;
         array.is_mirrored = is_mirrored;
         array.modified = 0;
+        array.stream = order.value_or(nullptr);
         try {
-            back(array, *pool, host_pool);
+            back(array, *pool, host_pool, order);
+            if (array.stream != nullptr) record(array, array.stream);
         } catch (...) {
             destroy(array);
             throw;
@@ -200,12 +212,23 @@ using namespace cistern::arrays;
 
 cistern_status cistern_array_create(cistern_pool *pool, const cistern_shape *shape,
                                     cistern_array **array) {
-    return create(__func__, pool, false, nullptr, shape, array);
+    return create(__func__, pool, false, nullptr, shape, std::nullopt, array);
 }
 
 cistern_status cistern_array_create_mirrored(cistern_pool *pool, cistern_pool *host_pool,
                                              const cistern_shape *shape, cistern_array **array) {
-    return create(__func__, pool, true, host_pool, shape, array);
+    return create(__func__, pool, true, host_pool, shape, std::nullopt, array);
+}
+
+cistern_status cistern_array_create_async(cistern_pool *pool, const cistern_shape *shape,
+                                          void *stream, cistern_array **array) {
+    return create(__func__, pool, false, nullptr, shape, stream, array);
+}
+
+cistern_status cistern_array_create_mirrored_async(cistern_pool *pool, cistern_pool *host_pool,
+                                                   const cistern_shape *shape, void *stream,
+                                                   cistern_array **array) {
+    return create(__func__, pool, true, host_pool, shape, stream, array);
 }
 
 cistern_status cistern_array_retain(cistern_array *array) {
@@ -222,10 +245,11 @@ cistern_status cistern_array_describe(cistern_array *array, cistern_array_info *
     if (info == nullptr) return fail_null(__func__, "info");
     const cistern_status status = guarded_as(__func__, [array] { checked(array); });
     if (status != CISTERN_OK) return status;
-    return write_struct(info,
-                        {0, &array->shape, array->bytes, array->device.data, array->host,
-                         array->device.pool, array->is_mirrored ? 1 : 0, array->modified},
-                        __func__);
+    return write_struct(
+        info,
+        {0, &array->shape, array->bytes, array->device.data, array->host, array->device.pool,
+         array->is_mirrored ? 1 : 0, array->modified, array->stream},
+        __func__);
 }
 
 cistern_status cistern_array_detach(cistern_array *array) {

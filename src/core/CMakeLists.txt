@@ -12,6 +12,7 @@ set(core
   plugin_files.cpp recorded_streams.cpp regions.cpp resets.cpp runtime.cpp services.cpp size.cpp
   spec.cpp text.cpp threads.cpp usable_addresses.cpp)
 set(layers
+    ../arrays/array_blocks.cpp
   ../debug/exit.cpp ../debug/guard.cpp ../debug/ledger.cpp ../debug/marks.cpp ../platform/checker.cpp
   ../trace/recorder.cpp ../trace/trace_file.cpp)
 set(migration

@@ -274,6 +274,8 @@ cistern_status cistern_realloc(cistern_pool *pool, size_t size, size_t alignment
         return CISTERN_OK;
     }
     status = cistern_copy(fresh, *ptr, std::min(size, old.size));
+    if (status == CISTERN_OK && fresh != nullptr && old.pool != nullptr)
+        status = old.pool->companions.ask(&Companion::pass_on, old, fresh);
     if (status == CISTERN_OK) status = cistern_free(*ptr);
     if (status != CISTERN_OK) return abandon(fresh, status);
     *ptr = fresh;

@@ -1,8 +1,9 @@
 // What a capability above the core keeps for one pool, and how it hears from that pool.
 #pragma once
 
-#include <cistern/status.h>
+#include <cistern/block.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <functional>
@@ -14,11 +15,20 @@ class Companion {
 public:
     virtual ~Companion() = default;
 
-    // These two stand around a free or a reset, which may be refused, and give its status. Only a
-    // pool's exports and names hear of them. ptr may be no block's start.
+    // These two stand around a free or a reset, which may be refused, and give its status. Only the
+    // roles that are attached to blocks hear of them. ptr may be no block's start.
     using Release = std::function<cistern_status()>;
     virtual cistern_status free(const void * /*ptr*/, const Release &release) { return release(); }
     virtual cistern_status free_all(const Release &release) { return release(); }
+
+    // A realloc is about to free the old block for the new one, which gets what was attached.
+    virtual cistern_status pass_on(const cistern_block_info & /*old*/, void * /*fresh*/) {
+        return CISTERN_OK;
+    }
+
+    // Before a migration, and before a save: CISTERN_BUSY, with the reason, if it would do harm.
+    virtual cistern_status check_movable() { return CISTERN_OK; }
+    virtual cistern_status prepare_save() { return CISTERN_OK; }
 
     // Before a page or segment goes. The pool may be locked.
     virtual void unmapping(uintptr_t /*base*/, size_t /*size*/) {}
@@ -39,7 +49,8 @@ public:
     virtual void forked() {}
 };
 
-enum class Role : uint8_t { exports, imports, names, backup };
+// Those before imports are attached to blocks. The earlier stand further out around a free.
+enum class Role : uint8_t { arrays, registrations, exports, names, imports, backup };
 
 class Companions {
 public:
@@ -66,27 +77,32 @@ public:
     }
 
     // The first refusal.
-    [[nodiscard]] cistern_status ask(cistern_status (Companion::*question)()) const {
+    template <typename... Parameters, typename... Arguments>
+    [[nodiscard]] cistern_status ask(cistern_status (Companion::*question)(Parameters...),
+                                     Arguments... arguments) const {
         for (Companion *companion : all_) {
             const cistern_status status =
-                companion == nullptr ? CISTERN_OK : (companion->*question)();
+                companion == nullptr ? CISTERN_OK : (companion->*question)(arguments...);
             if (status != CISTERN_OK) return status;
         }
         return CISTERN_OK;
     }
 
     [[nodiscard]] bool hear_of_frees() const {
-        return get(Role::exports) != nullptr || get(Role::names) != nullptr;
+        return std::any_of(all_.begin(), all_.begin() + attached_count,
+                           [](const Companion *companion) { return companion != nullptr; });
     }
 
     // Has those that hear of frees stand around release(). around(companion, inner) is one's call.
-    template <typename Around, typename Release>
+    template <size_t First = 0, typename Around, typename Release>
     cistern_status surround(Around around, const Release &release) const {
-        const auto within = [&](Role role, const auto &inner) {
-            Companion *companion = get(role);
+        if constexpr (First == attached_count) {
+            return release();
+        } else {
+            const auto inner = [&] { return surround<First + 1>(around, release); };
+            Companion *companion = get(static_cast<Role>(First));
             return companion == nullptr ? inner() : around(*companion, std::cref(inner));
-        };
-        return within(Role::exports, [&] { return within(Role::names, release); });
+        }
     }
 
     void destroy() {
@@ -94,7 +110,9 @@ public:
     }
 
 private:
-    std::array<std::atomic<Companion *>, 4> all_{};
+    static constexpr auto attached_count = static_cast<size_t>(Role::imports);
+
+    std::array<std::atomic<Companion *>, static_cast<size_t>(Role::backup) + 1> all_{};
 };
 
 }  // namespace cistern::core

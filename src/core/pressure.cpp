@@ -8,6 +8,7 @@ namespace cistern::core {
 namespace {
 
 constinit thread_local bool falls_back = false;
+constinit thread_local bool prefers_waiting = false;
 constinit thread_local unsigned provider_calls = 0;
 
 bool draws_on_host(const cistern_provider_info &info) {
@@ -109,6 +110,17 @@ cistern_status alloc_under_pressure(cistern_pool &pool, size_t size, size_t alig
     explain_refusal(pool, size);
     tell_layers(pool, &Layer::refused, size, alignment, stream);
     return status;
+}
+
+cistern_status alloc_patiently(cistern_pool *pool, size_t size, size_t alignment, void **ptr) {
+    const bool before = std::exchange(prefers_waiting, true);
+    const cistern_status status = cistern_alloc(pool, size, alignment, ptr);
+    prefers_waiting = before;
+    return status;
+}
+
+int is_patient() {
+    return prefers_waiting && provider_calls == 0 ? 1 : 0;
 }
 
 ProviderCall::ProviderCall() {

@@ -22,6 +22,10 @@ using PressureCallbacks = Callbacks<cistern_pressure_callback>;
 // Whether this thread has tried all else, so that its pool may take the provider's fallback.
 bool may_fall_back();
 
+// cistern_alloc, for which is_patient holds: see cistern_services.
+cistern_status alloc_patiently(cistern_pool *pool, size_t size, size_t alignment, void **ptr);
+int is_patient();
+
 // Over a pool's call to its provider, which may allocate from another pool. The first pool's lock
 // may be held then, so making room is left to the outer allocation.
 class ProviderCall {

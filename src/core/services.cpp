@@ -8,6 +8,7 @@
 #include "src/core/log.hpp"
 #include "src/core/options.hpp"
 #include "src/core/pool.hpp"
+#include "src/core/pressure.hpp"
 #include "src/core/runtime.hpp"
 #include "src/platform/capacity.hpp"
 #include "src/platform/library.hpp"
@@ -76,6 +77,7 @@ constexpr cistern_services make_services(void (*fence_threads)()) {
         .precede_fork_handlers = precede_fork_handlers,
         .borrow_stream = borrow_stream,
         .has_library = has_library,
+        .is_patient = is_patient,
     };
 }
 

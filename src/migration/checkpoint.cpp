@@ -11,6 +11,7 @@ void save(cistern_pool &pool, const std::string &path, const Options &options) {
     const Operation operation{pool};
     operation.require_running();
     operation.wait_for_work();
+    core::check(pool.companions.ask(&core::Companion::prepare_save));
     const Blocks blocks = named_blocks(pool);
     Progress progress{&pool, image_bytes(blocks)};
     write_checkpoint(path, pool.provider->info.kind, blocks,

@@ -53,9 +53,10 @@ void vacate(cistern_pool &from, const Operation &operation, const Blocks &blocks
 
 std::unique_ptr<cistern_relocation> migrate(cistern_pool &from, cistern_pool &to,
                                             const Options &options) {
-    const Operation operation{from};
+    Operation operation{from};
     operation.require_running();
     const core::Gate::Filling filling{to.gate};
+    core::check(from.companions.ask(&core::Companion::check_movable));
     operation.claim_pages();
     operation.wait_for_work();
     // The two may draw on the same memory.
@@ -68,6 +69,7 @@ std::unique_ptr<cistern_relocation> migrate(cistern_pool &from, cistern_pool &to
     auto map = std::make_unique<cistern_relocation>(blocks, fresh.addresses());
     fresh.name(blocks);
     fresh.keep();
+    operation.give_up_pages();
     vacate(from, operation, blocks);
     return map;
 }

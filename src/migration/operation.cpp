@@ -34,6 +34,7 @@ Operation::Operation(cistern_pool &pool) : pool_{pool} {
 }
 
 Operation::~Operation() {
+    if (has_claim_) pool_.companions.tell(&core::Companion::settle_pages, false);
     pool_.gate.give_back();
     core::refresh_mode(pool_);
 }
@@ -46,7 +47,7 @@ void Operation::require_running() const {
         throw Error{CISTERN_BUSY, "a capture is open on the pool; end it first"};
 }
 
-void Operation::claim_pages() const {
+void Operation::claim_pages() {
     if (pool_.regions.has_pins())
         throw Error{CISTERN_BUSY, "some of the pool's memory is pinned; unpin it first"};
     for (const Block &block : live_blocks(pool_)) {
@@ -62,7 +63,13 @@ void Operation::claim_pages() const {
                 "the block at %p is registered with %s; call cistern_host_unregister first", base,
                 registrar->name.c_str()));
     }
+    has_claim_ = true;
     check(pool_.companions.ask(&core::Companion::claim_pages));
+}
+
+void Operation::give_up_pages() {
+    has_claim_ = false;
+    pool_.companions.tell(&core::Companion::settle_pages, true);
 }
 
 // With nothing held there is nothing to wait for, and no reason to create a context.

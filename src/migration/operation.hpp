@@ -31,15 +31,17 @@ public:
     Operation &operator=(const Operation &) = delete;
 
     void require_running() const;
-    // Refuses if the program or another process needs the pages to stay. If not, it is for good:
-    // exported handles go stale.
-    void claim_pages() const;
+    // Refuses if the program or another process needs the pages to stay. If not, none can come to.
+    void claim_pages();
+    // Once nothing can fail any more. Exported handles go stale.
+    void give_up_pages();
     void wait_for_work() const;
     // List the blocks after it: a free that set out earlier may still land, and its pages then go.
     void trim() const;
 
 private:
     cistern_pool &pool_;
+    bool has_claim_ = false;
 };
 
 }  // namespace cistern::migration

@@ -35,10 +35,10 @@ void store(cistern_pool &pool, Blocks blocks, const Options &options) {
 }
 
 // After a failure the pool has no pages again, as far as the provider lets go of them.
-void bring_back(cistern_pool &pool, const Blocks &live, size_t threads, cistern_pool *listener) {
+void bring_back(cistern_pool &pool, const Blocks &live, size_t threads) {
     const Backup &backup = Backup::of(pool);
     core::PageRestorer pages{pool};
-    Progress progress{listener, backup.stored_bytes()};
+    Progress progress{&pool, backup.stored_bytes()};
     try {
         backup.restore(live, {nullptr, pool.provider.get(), threads, progress},
                        [&](uintptr_t end) { pages.restore_below(end); });
@@ -65,7 +65,7 @@ void suspend(cistern_pool &pool, const Options &options) {
     if ((std::string_view{options.text("contents")} == "file") !=
         (options.text("folder") != nullptr))
         throw Error{CISTERN_INVALID_ARGUMENT, "contents=file and folder go together"};
-    const Operation operation{pool};
+    Operation operation{pool};
     if (pool.gate.is_suspended()) return check(core::drop_pages(pool));
     if (!pool.is_paged) {
         throw Error{CISTERN_UNSUPPORTED,
@@ -96,21 +96,15 @@ void suspend(cistern_pool &pool, const Options &options) {
     store(pool, blocks, options);
     // Only now: a driver takes some of the device's memory for the copies' streams and buffers.
     const size_t room_before = pool.held_bytes == 0 ? SIZE_MAX : core::room_bytes(&pool);
+    // A page that has gone cannot be had back with its contents and its handles, so from here on
+    // the suspend stands, whatever the driver keeps.
+    operation.give_up_pages();
     pool.gate.set_suspended(true);
-    const cistern_status status = core::drop_pages(pool);
+    const bool has_dropped_all =
+        core::insist("a suspended pool holds some memory", [&] { return core::drop_pages(pool); });
     tell_layers(pool, &core::Layer::suspended);
-    if (status == CISTERN_OK) {
-        if (room_before != SIZE_MAX) check_return(pool, room_before, pool.pages.dropped_bytes);
-        return;
-    }
-    std::string message = cistern_last_error();
-    if (core::guarded([&] { bring_back(pool, blocks, options.threads(), nullptr); }) ==
-        CISTERN_OK) {
-        Backup::of(pool).finish(false);
-    } else {
-        message += "; the pool stays suspended, and may hold some memory";
-    }
-    throw Error{status, message};
+    if (has_dropped_all && room_before != SIZE_MAX)
+        check_return(pool, room_before, pool.pages.dropped_bytes);
 }
 
 void resume(cistern_pool &pool, const Options &options) {
@@ -131,7 +125,7 @@ void resume(cistern_pool &pool, const Options &options) {
         core::rebind(pool, options.number("device"));
     }
     try {
-        bring_back(pool, live, options.threads(), &pool);
+        bring_back(pool, live, options.threads());
     } catch (...) {
         const auto go_back = [&] {
             check(core::drop_pages(pool));

@@ -34,8 +34,8 @@ struct Same {
 
 }  // namespace detail
 
-// Copies share the elements, which start unset. The last one frees them behind the work on the
-// default stream and on recorded ones. A stream argument is as in array.h.
+// Copies share the elements, which start unset. The last one frees them behind the work on every
+// stream that the array has been given. A stream argument is as in array.h.
 template <typename T, size_t Rank, Layout Order = Layout::row_major>
 class Array {
     static_assert(std::is_trivially_copyable_v<T> && !std::is_const_v<T>,
@@ -55,6 +55,14 @@ public:
         own(made);
     }
 
+    // With a stream of its own, which its other calls then take by default.
+    Array(const Pool &pool, const Extents &extents, StreamRef stream) {
+        const cistern_shape shape = shape_of(extents);
+        cistern_array *made = nullptr;
+        throw_on_error(cistern_array_create_async(pool.get(), &shape, stream.get(), &made));
+        own(made);
+    }
+
     template <typename... Numbers,
               std::enable_if_t<sizeof...(Numbers) == Rank && (std::is_integral_v<Numbers> && ...),
                                int> = 0>
@@ -69,11 +77,14 @@ public:
 
     // With a side for the host too.
     static Array mirrored(const Pool &pool, const Extents &extents,
-                          const std::optional<Pool> &host_pool = {}) {
+                          const std::optional<Pool> &host_pool = {},
+                          std::optional<StreamRef> stream = {}) {
         const cistern_shape shape = shape_of(extents);
         cistern_array *made = nullptr;
-        throw_on_error(cistern_array_create_mirrored(
-            pool.get(), host_pool ? host_pool->get() : nullptr, &shape, &made));
+        cistern_pool *hosts = host_pool ? host_pool->get() : nullptr;
+        throw_on_error(stream ? cistern_array_create_mirrored_async(pool.get(), hosts, &shape,
+                                                                    stream->get(), &made)
+                              : cistern_array_create_mirrored(pool.get(), hosts, &shape, &made));
         Array array;
         array.own(made);
         return array;
@@ -120,12 +131,14 @@ public:
     }
 
     void record_stream(StreamRef stream) const {
-        throw_on_error(cistern_record_stream(data(), stream.get()));
+        throw_on_error(cistern_array_record_stream(handle(), stream.get()));
     }
 
     // These two are false where the hint does not apply, as to all but managed memory.
     bool prefetch(Side side = Side::device, StreamRef stream = {}) const {
-        return applied(cistern_prefetch(data(), size() * sizeof(T), number_of(side), stream.get()));
+        record_stream(stream);
+        void *chosen = stream.get() != nullptr ? stream.get() : info().stream;
+        return applied(cistern_prefetch(data(), size() * sizeof(T), number_of(side), chosen));
     }
     bool advise(cistern_advice advice, Side side = Side::device) const {
         return applied(cistern_advise(data(), size() * sizeof(T), advice, number_of(side)));

@@ -115,6 +115,10 @@ typedef struct cistern_services {
 
     /* Whether the file name of a library that the process has loaded starts with this. */
     int (*has_library)(const char *start);
+
+    /* Whether the allocation in hand would rather wait on the host for memory that has work
+     * pending, than have the pool grow on and on while the host runs ahead of the device. */
+    int (*is_patient)(void);
 } cistern_services;
 
 CISTERN_END_DECLARATIONS

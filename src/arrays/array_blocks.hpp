@@ -1,0 +1,34 @@
+// The blocks of one pool that arrays own.
+#pragma once
+
+#include <unordered_map>
+
+#include "src/arrays/array.hpp"
+#include "src/core/block_filter.hpp"
+#include "src/core/companions.hpp"
+
+namespace cistern::arrays {
+
+class ArrayBlocks final : public core::Companion {
+public:
+    // The block that allocate() gives is the array's, and can be freed only once that has no
+    // reference. Throws Error.
+    static void *add(cistern_pool &pool, cistern_array &array,
+                     const std::function<cistern_status(void **block)> &allocate);
+
+    cistern_status free(const void *ptr, const Release &release) override;
+    cistern_status free_all(const Release &release) override;
+    cistern_status check_movable() override;
+    cistern_status prepare_save() override;
+
+private:
+    static ArrayBlocks &of(cistern_pool &pool);
+
+    std::unordered_map<const void *, cistern_array *> owners_;  // guarded by locks::names
+    core::BlockFilter filter_;
+    // It counts a block from before its allocation until after its free, so either a migration sees
+    // the count, or the allocation sees the pool's gate.
+    std::atomic<size_t> count_{0};
+};
+
+}  // namespace cistern::arrays
