@@ -22,8 +22,9 @@ typedef struct cistern_pointer_info {
 CISTERN_API cistern_status cistern_classify(const void *ptr, cistern_pointer_info *info);
 
 /* Pins the caller's host memory for the driver of the pool, which may close afterwards. A range
- * that overlaps a registered one, or is pinned already, is CISTERN_BUSY. Unregister the memory
- * before freeing it. */
+ * that overlaps a registered one, or is pinned already, is CISTERN_BUSY. In a pool's block, the
+ * registration ends with the free and follows a realloc. Unregister any other memory before freeing
+ * it. */
 CISTERN_API cistern_status cistern_host_register(cistern_pool *pool, void *ptr, size_t size);
 
 /* ptr is the start of a registered range, with no work pending on it. */

@@ -1,5 +1,5 @@
-/* Names for blocks that outlast a migration, a save and a load. They end with the block, and so
- * with a cistern_realloc that moves it. */
+/* Names for blocks that outlast a realloc, a migration, a save and a load. They end with the free.
+ */
 #ifndef CISTERN_HANDLE_H
 #define CISTERN_HANDLE_H
 
@@ -22,7 +22,7 @@ CISTERN_API cistern_status cistern_block_get_label(const void *ptr,
                                                    char label[CISTERN_LABEL_BYTES]);
 
 /* In these two, pool may be NULL for any pool. Of several blocks that match, as after loading a
- * file twice, the last to get its handle is meant. If none does, it is CISTERN_STALE. */
+ * file twice, the last to get that label or handle is meant. If none does, it is CISTERN_STALE. */
 
 CISTERN_API cistern_status cistern_handle_find(cistern_pool *pool, const char *label,
                                                uint64_t *handle);

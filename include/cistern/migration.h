@@ -28,12 +28,14 @@ CISTERN_API cistern_status cistern_pool_resume(cistern_pool *pool, const char *o
 typedef struct cistern_relocation cistern_relocation;
 
 /* Moves every live block, with its alignment, handle and label, and leaves from empty and trimmed.
- * It is CISTERN_BUSY as a suspend is. A free that has waited for it is CISTERN_UNKNOWN_POINTER, and
- * the block lives on at its new address. map may be NULL; else on failure *map is NULL. */
+ * It is CISTERN_BUSY as a suspend is, and while arrays or captured graphs have its addresses. A
+ * free that has waited for it is CISTERN_UNKNOWN_POINTER, and the block lives on at its new
+ * address. map may be NULL; else on failure *map is NULL. */
 CISTERN_API cistern_status cistern_pool_migrate(cistern_pool *from, cistern_pool *to,
                                                 const char *options, cistern_relocation **map);
 
-/* Writes the live blocks to a file. What was at path stays until the new file is whole on disk. */
+/* Writes the live blocks to a file. What was at path stays until the new file is whole on disk. It
+ * is CISTERN_BUSY while a captured graph may read a block that was freed. */
 CISTERN_API cistern_status cistern_pool_save(cistern_pool *pool, const char *path,
                                              const char *options);
 
@@ -44,7 +46,7 @@ CISTERN_API cistern_status cistern_pool_load(cistern_pool *pool, const char *pat
                                              const char *options, cistern_relocation **map);
 
 /* Interior pointers keep their offset, and NULL stays NULL. An address that was in none of the
- * blocks is CISTERN_UNKNOWN_POINTER. */
+ * blocks is CISTERN_UNKNOWN_POINTER. It takes no end pointers: those are for the next two. */
 CISTERN_API cistern_status cistern_relocate(const cistern_relocation *map, const void *old_ptr,
                                             void **new_ptr);
 
@@ -56,7 +58,13 @@ CISTERN_API cistern_status cistern_relocate_from(const cistern_relocation *map,
 
 /* arguments is as for cuLaunchKernel: the address of each argument's value. The values whose
  * is_pointer is not 0 are translated in place. One that was in no block, nor just past one's end,
- * is left as it is. On failure all are. */
+ * is left as it is. On failure all are.
+ *
+ * One block's end may be the next one's start. A heap keeps such neighbours together if it can, so
+ * either meaning gives the same address. If they have parted, such a value is
+ * CISTERN_INVALID_ARGUMENT, unless its is_pointer is one of these two. */
+#define CISTERN_POINTER_INSIDE 2
+#define CISTERN_POINTER_PAST_END 3
 CISTERN_API cistern_status cistern_relocate_arguments(const cistern_relocation *map,
                                                       void *const *arguments,
                                                       const unsigned char *is_pointer,

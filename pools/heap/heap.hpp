@@ -36,6 +36,7 @@ public:
     cistern_status begin_capture(void *stream, void **capture);
     void end_capture(void *capture);
     void release_capture(void *capture);
+    int32_t has_graphs();
     void count(size_t *live_blocks, size_t *live_bytes);
     cistern_status reset();
     cistern_status trim(size_t keep_bytes);
@@ -46,6 +47,8 @@ public:
     void walk(void (*visit)(const cistern_block_record *, void *), void *data);
     int32_t keep_alignment(const cistern_range *range, void *ptr, size_t alignment);
     cistern_status place(const cistern_block_record *const *blocks, size_t count);
+    cistern_status place_together(const cistern_block_record *const *blocks, size_t count,
+                                  uintptr_t *shift);
     cistern_status rebind(const cistern_pool_args *args);
 
     [[nodiscard]] bool has_streams() const { return environment_.streams != nullptr; }
@@ -141,7 +144,10 @@ private:
 
     // moving.cpp
     using Records = std::span<const cistern_block_record *const>;
-    cistern_status place_first(Records blocks, Span *&last, size_t &placed);
+    [[nodiscard]] cistern_status check_cut(const cistern_block_record &block) const;
+    [[nodiscard]] Request request_for(const cistern_block_record &block) const;
+    cistern_status place_all(Records blocks, uintptr_t shift, Span *last);
+    cistern_status place_first(Records blocks, uintptr_t shift, Span *&last, size_t &placed);
     cistern_status take_at(uintptr_t base, const Request &request, Records later, Span *&span);
 
     Environment environment_;

@@ -8,6 +8,11 @@ uintptr_t address_of(const cistern_block_record &block) {
     return reinterpret_cast<uintptr_t>(block.base);
 }
 
+// Of the block, or of its slab.
+uintptr_t start_of(const cistern_block_record &block) {
+    return address_of(block) - block.slab_offset;
+}
+
 size_t lowest_bit(size_t value) {
     return value & (~value + 1);
 }
@@ -69,47 +74,82 @@ cistern_status Heap::place(const cistern_block_record *const *blocks, size_t cou
     CISTERN_TRY(backing_.unreserve_empty());
     free_spare_bookkeeping(nullptr);
 
+    return place_all({blocks, count}, 0, nullptr);
+}
+
+cistern_status Heap::place_together(const cistern_block_record *const *blocks, size_t count,
+                                    uintptr_t *shift) {
+    const std::lock_guard lock{lock_};
     const Records all{blocks, count};
-    Span *last = nullptr;
+    const uintptr_t begin = start_of(*all.front());
+    size_t size = 0;
+    size_t alignment = environment_.spacing_bytes;
+    for (const cistern_block_record *block : all) {
+        CISTERN_TRY(check_cut(*block));
+        const Request request = request_for(*block);
+        if (environment_.has_lone_blocks || request.size != std::max(block->size, block->slab_size))
+            return environment_.services.fail(CISTERN_UNSUPPORTED, "this pool sets them apart");
+        size = start_of(*block) - begin + request.size;
+        alignment = std::max({alignment, request.alignment, block->alignment});
+    }
+    const size_t lead_bytes = begin % alignment;
+    if (std::max(size, alignment) > environment_.largest_block_bytes) return refuse_size(size);
+    // As for a slab, the room is in no window. It is free again for the blocks to be cut from.
+    Span *room = nullptr;
+    CISTERN_TRY(take_span({.lane = &lanes_.host()}, {lead_bytes + size, alignment, true}, room));
+    *shift = room->base + lead_bytes - begin;
+    return place_all(all, *shift, spans_.release(room, SpanState::free, lanes_.host(), 0));
+}
+
+cistern_status Heap::check_cut(const cistern_block_record &block) const {
+    const size_t cell_bytes = environment_.cell_bytes();
+    const SizeClass size_class = class_of(std::min(block.size, cell_bytes));
+    if (block.slab_size == 0
+            ? start_of(block) % unit_bytes == 0
+            : size_of(size_class) == block.size && start_of(block) % cell_bytes == 0 &&
+                  slabs_.is_span_bytes(block.slab_size, size_class))
+        return CISTERN_OK;
+    return environment_.services.fail(CISTERN_UNSUPPORTED,
+                                      "this pool cuts no block of %zu bytes at %p; use a heap "
+                                      "with the same limit as the one that was saved",
+                                      block.size, block.base);
+}
+
+// For the block, or for its slab.
+Request Heap::request_for(const cistern_block_record &block) const {
+    return block.slab_size == 0 ? block_request(block.size, 1)
+                                : Request{block.slab_size, environment_.cell_bytes(), true};
+}
+
+// last is any span that is near them, or null.
+cistern_status Heap::place_all(Records blocks, uintptr_t shift, Span *last) {
     size_t placed = 0;
     cistern_status status = CISTERN_OK;
-    while (status == CISTERN_OK && placed < count)
-        status = place_first(all.subspan(placed), last, placed);
+    while (status == CISTERN_OK && placed < blocks.size())
+        status = place_first(blocks.subspan(placed), shift, last, placed);
     if (status == CISTERN_OK) return status;
     for (const Range *range : backing_.ranges()) {
-        for (const cistern_block_record *block : all.first(placed)) {
-            if (range->contains(address_of(*block)))
-                free_block({.lane = &lanes_.host()}, range->index.block_at(address_of(*block)));
+        for (const cistern_block_record *block : blocks.first(placed)) {
+            if (const uintptr_t base = address_of(*block) + shift; range->contains(base))
+                free_block({.lane = &lanes_.host()}, range->index.block_at(base));
         }
     }
     return status;
 }
 
-// One large block, or all that are in one slab. last is the span of those before.
-cistern_status Heap::place_first(Records blocks, Span *&last, size_t &placed) {
+// One large block, or all that are in one slab. last becomes its span.
+cistern_status Heap::place_first(Records blocks, uintptr_t shift, Span *&last, size_t &placed) {
     const cistern_block_record &first = *blocks.front();
-    const uintptr_t base = address_of(first) - first.slab_offset;
-    const size_t cell_bytes = environment_.cell_bytes();
-    const SizeClass size_class = class_of(std::min(first.size, cell_bytes));
-    const bool is_large = first.slab_size == 0;
-    if (is_large ? base % unit_bytes != 0
-                 : size_of(size_class) != first.size || base % cell_bytes != 0 ||
-                       !slabs_.is_span_bytes(first.slab_size, size_class)) {
-        return environment_.services.fail(CISTERN_UNSUPPORTED,
-                                          "this pool cuts no block of %zu bytes at %p; use a heap "
-                                          "with the same limit as the one that was saved",
-                                          first.size, first.base);
-    }
+    const uintptr_t base = start_of(first);
+    CISTERN_TRY(check_cut(first));
     if (first.size > environment_.largest_block_bytes) return refuse_size(first.size);
-    CISTERN_TRY(take_at(
-        base, is_large ? block_request(first.size, 1) : Request{first.slab_size, cell_bytes, true},
-        blocks, last));
-    if (is_large) {
+    CISTERN_TRY(take_at(base + shift, request_for(first), blocks, last));
+    if (first.slab_size == 0) {
         large_.hand_out(last, first.alignment);
         ++placed;
         return CISTERN_OK;
     }
-
+    const SizeClass size_class = class_of(first.size);
     CISTERN_TRY(slabs_.create(last, size_class, lanes_.host()));
     Slab *slab = Slabs::claim(lanes_.host(), size_class);
     const size_t before = placed;
@@ -128,16 +168,17 @@ cistern_status Heap::place_first(Records blocks, Span *&last, size_t &placed) {
                                       first.base);
 }
 
-// span starts as any span in use, or null. Where the addresses are not the pool's yet, it reserves
+// span starts as any span, or null. Where the addresses are not the pool's yet, it reserves
 // them together with those of the later blocks that are near.
 cistern_status Heap::take_at(uintptr_t base, const Request &request, Records later, Span *&span) {
-    const Range *range = backing_.ranges().first();
+    const Range *range =
+        span != nullptr && span->range->contains(base) ? span->range : backing_.ranges().first();
     while (range != nullptr && !range->contains(base)) range = range->next;
     if (range == nullptr) {
         constexpr size_t near_bytes = size_t{1} << 30;
         uintptr_t end = base + request.size;
         for (const cistern_block_record *block : later) {
-            const uintptr_t start = address_of(*block) - block->slab_offset;
+            const uintptr_t start = start_of(*block);
             if (start > end && start - end > near_bytes) break;
             end = std::max(
                 end, start + std::max({block->size, block->slab_size, environment_.cell_bytes()}));
@@ -153,8 +194,8 @@ cistern_status Heap::take_at(uintptr_t base, const Request &request, Records lat
     Backing::Plan plan{
         place_at(span != nullptr && span->range == range ? span : range->first_span, base), 0};
     for (const Span *part = plan.place.first;; part = part->after) {
-        if (range->kind != Range::Kind::reservation || part == nullptr ||
-            (part->state != SpanState::vacant && !taker.can_take(part))) {
+        if (range->kind == Range::Kind::windows || range->kind == Range::Kind::spill ||
+            part == nullptr || (part->state != SpanState::vacant && !taker.can_take(part))) {
             return environment_.services.fail(CISTERN_BUSY,
                                               "the pool has another use for the addresses at %p",
                                               reinterpret_cast<void *>(base));

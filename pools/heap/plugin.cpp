@@ -37,14 +37,16 @@ constexpr cistern_pool_stream_ops stream_ops{sizeof stream_ops, op<&Heap::alloc_
                                              op<&Heap::release_stream>};
 
 constexpr cistern_pool_capture_ops capture_ops{sizeof capture_ops, op<&Heap::begin_capture>,
-                                               op<&Heap::end_capture>, op<&Heap::release_capture>};
+                                               op<&Heap::end_capture>, op<&Heap::release_capture>,
+                                               op<&Heap::has_graphs>};
 
 constexpr cistern_pool_quiesce_ops quiesce_ops{sizeof quiesce_ops, op<&Heap::pause>,
                                                op<&Heap::resume>};
 
 constexpr cistern_pool_walk_ops walk_ops{sizeof walk_ops, op<&Heap::walk>,
                                          op<&Heap::keep_alignment>};
-constexpr cistern_pool_placement_ops placement_ops{sizeof placement_ops, op<&Heap::place>};
+constexpr cistern_pool_placement_ops placement_ops{sizeof placement_ops, op<&Heap::place>,
+                                                   op<&Heap::place_together>};
 constexpr cistern_pool_rebinding_ops rebinding_ops{sizeof rebinding_ops, op<&Heap::rebind>};
 
 const void *get_group(void *pool, cistern_pool_group group) {

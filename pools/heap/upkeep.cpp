@@ -166,6 +166,12 @@ void Heap::count(size_t *live_blocks, size_t *live_bytes) {
     *live_bytes = now.live_bytes;
 }
 
+int32_t Heap::has_graphs() {
+    const std::lock_guard lock{lock_};
+    captures_.release_finished();
+    return captures_.empty() ? 0 : 1;
+}
+
 void Heap::pause() {
     lock_.lock();
     caches_.stop(nullptr);

@@ -9,7 +9,8 @@ set(exporting
 set(core
   address_map.cpp advised_blocks.cpp backing.cpp binding.cpp bookkeeping.cpp brackets.cpp gate.cpp
   guest.cpp held.cpp holders.cpp layer.cpp live_blocks.cpp names.cpp operand.cpp options.cpp pages.cpp
-  plugin_files.cpp recorded_streams.cpp regions.cpp resets.cpp runtime.cpp services.cpp size.cpp
+  plugin_files.cpp recorded_streams.cpp regions.cpp
+    registered_blocks.cpp resets.cpp runtime.cpp services.cpp size.cpp
   spec.cpp text.cpp threads.cpp usable_addresses.cpp)
 set(layers
     ../arrays/array_blocks.cpp

@@ -1,6 +1,7 @@
 // Structs that cross the ABI start with their size, and either side may know a longer one.
 #pragma once
 
+#include <cistern/plugin/pool.h>
 #include <cistern/plugin/provider.h>
 
 #include <algorithm>
@@ -74,6 +75,10 @@ inline constexpr size_t required_count = op_count<Group>;
 
 template <>
 inline constexpr size_t required_count<cistern_transfer_ops> = 3;
+template <>
+inline constexpr size_t required_count<cistern_pool_capture_ops> = 3;
+template <>
+inline constexpr size_t required_count<cistern_pool_placement_ops> = 1;
 
 template <typename Op, typename Group>
 Op op_at(const Group &group, size_t index) {

@@ -68,9 +68,13 @@ Layer::Layer(cistern_pool &pool) noexcept
     replace(pool.captures,
             {sizeof pool.captures, Relay<&PoolTables::captures, &cistern_pool_capture_ops::begin>{},
              Relay<&PoolTables::captures, &cistern_pool_capture_ops::end>{},
-             Relay<&PoolTables::captures, &cistern_pool_capture_ops::release>{}});
+             Relay<&PoolTables::captures, &cistern_pool_capture_ops::release>{},
+             Relay<&PoolTables::captures, &cistern_pool_capture_ops::has_graphs>{}});
+    if (inner_.captures.has_graphs == nullptr) pool.captures.has_graphs = nullptr;
     replace(pool.walk, {sizeof pool.walk, op<&Layer::walk>, op<&Layer::keep_alignment>});
-    replace(pool.placement, {sizeof pool.placement, op<&Layer::place>});
+    replace(pool.placement,
+            {sizeof pool.placement, op<&Layer::place>,
+             inner_.placement.place_together == nullptr ? nullptr : op<&Layer::place_together>});
     replace(pool.rebinding, {sizeof pool.rebinding,
                              Relay<&PoolTables::rebinding, &cistern_pool_rebinding_ops::rebind>{}});
 }
@@ -121,6 +125,11 @@ int32_t Layer::keep_alignment(const cistern_range *range, void *ptr, size_t alig
 
 cistern_status Layer::place(const cistern_block_record *const *blocks, size_t count) {
     return inner_.placement.place(inner_.state, blocks, count);
+}
+
+cistern_status Layer::place_together(const cistern_block_record *const *blocks, size_t count,
+                                     uintptr_t *shift) {
+    return inner_.placement.place_together(inner_.state, blocks, count, shift);
 }
 
 }  // namespace cistern::core

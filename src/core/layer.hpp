@@ -31,6 +31,8 @@ public:
     virtual void walk(void (*visit)(const cistern_block_record *, void *), void *data);
     virtual int32_t keep_alignment(const cistern_range *range, void *ptr, size_t alignment);
     virtual cistern_status place(const cistern_block_record *const *blocks, size_t count);
+    virtual cistern_status place_together(const cistern_block_record *const *blocks, size_t count,
+                                          uintptr_t *shift);
 
     // Each of a pool's layers is told of these.
     virtual void labelled(const void * /*base*/, std::string_view /*label*/) {}

@@ -31,14 +31,13 @@ void advise(const void *ptr, size_t size, cistern_advice advice, int32_t device)
         inspect_managed(ptr, size, takes_device ? device : CISTERN_DEVICE_HOST, "cistern_advise");
     const auto &hints = operand.provider->hints;
     const int32_t own_device = operand.provider->info.device;
+    // Noting it may fail, and comes first. If the driver then refuses, the free unsets it in vain.
+    if (cistern_block_info block{}; advice % 2 != 0 && locate(ptr, block) == Place::live) {
+        watch_frees(*block.pool);
+        block.pool->advised.add(block, advice,
+                                advice == CISTERN_ADVICE_ACCESSED_BY ? device : own_device);
+    }
     check(hints.advise(hints.state, ptr, size, advice, takes_device ? device : own_device));
-
-    cistern_block_info block{};
-    const bool sets = advice % 2 != 0;
-    if (!sets || locate(ptr, block) != Place::live) return;
-    watch_frees(*block.pool);
-    block.pool->advised.add(block, advice,
-                            advice == CISTERN_ADVICE_ACCESSED_BY ? device : own_device);
 }
 
 }  // namespace

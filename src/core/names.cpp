@@ -52,7 +52,7 @@ uint64_t Names::ensure(const void *ptr, const char *label, const char *function)
     Names &self = in(*block.pool);
     const auto found = self.by_base_.find(reinterpret_cast<uintptr_t>(block.base));
     const bool has_one = found != self.by_base_.end() && !found->second.is_leaving;
-    Entry &entry = has_one ? found->second : self.add(block, {new_handle(), {}});
+    Entry &entry = has_one ? found->second : self.add(block, {new_handle(), {}, ++last_serial_});
     if (label != nullptr) {
         self.relabel(entry, label);
         tell_layers(*block.pool, &Layer::labelled, block.base, label);
@@ -65,6 +65,11 @@ void Names::give(const void *base, Name name) {
     const std::lock_guard lock{locks::names};
     const std::string &label = in(*block.pool).add(block, std::move(name)).name.label;
     if (!label.empty()) tell_layers(*block.pool, &Layer::labelled, base, label.c_str());
+}
+
+uint64_t Names::take_ranks(size_t count) {
+    const std::lock_guard lock{locks::names};
+    return std::exchange(last_serial_, last_serial_ + count) + 1;
 }
 
 void Names::sum(const cistern_pool &pool,
@@ -86,8 +91,8 @@ void Names::sum(const cistern_pool &pool,
 }
 
 template <typename Key>
-const Names::Entry *Names::newest(const cistern_pool *pool, Index<Key> Names::*index, Key key) {
-    const Entry *best = nullptr;
+Names::Entry *Names::newest(const cistern_pool *pool, Index<Key> Names::*index, Key key) {
+    const typename Index<Key>::value_type *best = nullptr;
     for (const Names *names = first_; names != nullptr; names = names->next_) {
         if ((pool != nullptr && pool != &names->pool_) || names->pool_.mode == PoolMode::closed)
             continue;
@@ -95,22 +100,26 @@ const Names::Entry *Names::newest(const cistern_pool *pool, Index<Key> Names::*i
         for (auto next =
                  std::make_reverse_iterator(entries.upper_bound({key, UINT64_MAX, UINT64_MAX}));
              next != entries.rend() && std::get<0>(next->first) == key; ++next) {
-            const Entry *entry = next->second;
-            if (entry->is_leaving) continue;
-            if (best == nullptr ||
-                std::tie(entry->name.rank, entry->serial) > std::tie(best->name.rank, best->serial))
-                best = entry;
+            if (next->second->is_leaving) continue;
+            if (best == nullptr || next->first > best->first) best = &*next;
             break;
         }
     }
-    return best;
+    return best == nullptr ? nullptr : best->second;
 }
 
 uint64_t Names::find(const cistern_pool *pool, std::string_view label) {
     const std::lock_guard lock{locks::names};
-    const Entry *found = label.empty() ? nullptr : newest(pool, &Names::by_label_, label);
+    Entry *found = label.empty() ? nullptr : newest(pool, &Names::by_label_, label);
     if (found == nullptr)
         throw Error{CISTERN_STALE, "no live block has the label \"" + std::string{label} + '"'};
+    // A block that was loaded twice has one handle, which means the later copy whatever its label.
+    if (newest(&found->owner.pool_, &Names::by_handle_, found->name.handle) != found)
+        found->owner.renew_handle(*found);
+    if (newest(pool, &Names::by_handle_, found->name.handle) != found) {
+        throw Error{CISTERN_STALE, "the handle of the block labelled \"" + std::string{label} +
+                                       "\" now means a copy in another pool; name the pool"};
+    }
     return found->name.handle;
 }
 
@@ -160,13 +169,19 @@ cistern_status Names::free_all(const Release &release) {
     return status;
 }
 
+cistern_status Names::pass_on(const cistern_block_info &old, void *fresh) {
+    return guarded([&] {
+        if (Name name = of(pool_, old.base); name.handle != 0) give(fresh, std::move(name));
+    });
+}
+
 Names::Entry &Names::add(const cistern_block_info &block, Name name) {
     const auto base = reinterpret_cast<uintptr_t>(block.base);
     if (const auto old = by_base_.find(base); old != by_base_.end()) remove(old);
     const uint64_t serial = ++last_serial_;
-    if (name.rank == 0) name.rank = serial;
+
     const auto entry =
-        by_base_.emplace(base, Entry{std::move(name), base, block.size, serial}).first;
+        by_base_.emplace(base, Entry{*this, std::move(name), base, block.size, serial}).first;
     try {
         by_handle_.emplace(entry->second.handle_key(), &entry->second);
         by_label_.emplace(entry->second.label_key(), &entry->second);
@@ -182,8 +197,17 @@ Names::Entry &Names::add(const cistern_block_info &block, Name name) {
 void Names::relabel(Entry &entry, std::string label) {
     auto node = by_label_.extract(entry.label_key());
     entry.name.label = std::move(label);
+    entry.name.label_rank = ++last_serial_;
     node.key() = entry.label_key();
     by_label_.insert(std::move(node));
+}
+
+void Names::renew_handle(Entry &entry) {
+    const uint64_t handle = new_handle();
+    auto node = by_handle_.extract(entry.handle_key());
+    entry.name.handle = handle;
+    node.key() = entry.handle_key();
+    by_handle_.insert(std::move(node));
 }
 
 void Names::remove(Entries::iterator entry) {

@@ -24,8 +24,9 @@ public:
     struct Name {
         uint64_t handle = 0;
         std::string label;
-        // Of the blocks that match, the highest is meant. 0 asks for a new highest.
-        uint64_t rank = 0;
+        // Of the blocks with one handle, or one label, that of the highest rank is meant.
+        uint64_t handle_rank = 0;
+        uint64_t label_rank = 0;
     };
 
     // The handle is 0 if the block at base has none.
@@ -35,6 +36,9 @@ public:
     static uint64_t ensure(const void *ptr, const char *label, const char *function);
     // For a new block.
     static void give(const void *base, Name name);
+
+    // The first of so many ranks that are higher than all before.
+    static uint64_t take_ranks(size_t count);
 
     // pool may be null.
     static uint64_t find(const cistern_pool *pool, std::string_view label);
@@ -51,9 +55,11 @@ public:
 
     cistern_status free(const void *ptr, const Release &release) override;
     cistern_status free_all(const Release &release) override;
+    cistern_status pass_on(const cistern_block_info &old, void *fresh) override;
 
 private:
     struct Entry {
+        Names &owner;
         Name name;
         uintptr_t base;
         size_t size;
@@ -61,24 +67,27 @@ private:
         // Its block is being freed. The address may have a new block before the outcome is known.
         bool is_leaving = false;
 
-        [[nodiscard]] auto handle_key() const { return std::tuple{name.handle, name.rank, serial}; }
+        [[nodiscard]] auto handle_key() const {
+            return std::tuple{name.handle, name.handle_rank, serial};
+        }
         [[nodiscard]] auto label_key() const {
-            return std::tuple{std::string_view{name.label}, name.rank, serial};
+            return std::tuple{std::string_view{name.label}, name.label_rank, serial};
         }
     };
     using Entries = std::unordered_map<uintptr_t, Entry>;
     // By a key, then rank, then serial.
     template <typename Key>
-    using Index = std::map<std::tuple<Key, uint64_t, uint64_t>, const Entry *>;
+    using Index = std::map<std::tuple<Key, uint64_t, uint64_t>, Entry *>;
 
     explicit Names(cistern_pool &pool);
 
     // These need locks::names.
     static Names &in(cistern_pool &pool);
     template <typename Key>
-    static const Entry *newest(const cistern_pool *pool, Index<Key> Names::*index, Key key);
+    static Entry *newest(const cistern_pool *pool, Index<Key> Names::*index, Key key);
     Entry &add(const cistern_block_info &block, Name name);
     void relabel(Entry &entry, std::string label);
+    void renew_handle(Entry &entry);
     void remove(Entries::iterator entry);
 
     static inline constinit Names *first_ = nullptr;

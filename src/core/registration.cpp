@@ -4,9 +4,11 @@
 
 #include <map>
 
+#include "src/core/block.hpp"
 #include "src/core/locks.hpp"
 #include "src/core/log.hpp"
 #include "src/core/operand.hpp"
+#include "src/core/registered_blocks.hpp"
 #include "src/core/resets.hpp"
 
 namespace cistern::core {
@@ -16,6 +18,7 @@ struct Registration {
     size_t size;
     cistern_provider *provider;  // it holds a reference
     bool is_changing;            // its driver is being called
+    const cistern_pool *pool;    // whose block it is in, or null
 };
 
 using Registrations = std::map<uintptr_t, Registration>;
@@ -34,7 +37,8 @@ Registrations::iterator find_overlap(uintptr_t base, size_t size) {
     return next != registrations->end() && next->first - base < size ? next : registrations->end();
 }
 
-Registrations::iterator add(cistern_provider &provider, void *ptr, size_t size) {
+Registrations::iterator add(cistern_provider &provider, void *ptr, size_t size,
+                            const cistern_pool *pool) {
     const auto base = reinterpret_cast<uintptr_t>(ptr);
     const std::lock_guard lock{locks::tables};
     if (registrations == nullptr) registrations = new Registrations;
@@ -44,7 +48,8 @@ Registrations::iterator add(cistern_provider &provider, void *ptr, size_t size) 
                    "at %p",
                    size, ptr, other->second.size, reinterpret_cast<void *>(other->first)));
     }
-    const auto added = registrations->emplace(base, Registration{size, &provider, true}).first;
+    const auto added =
+        registrations->emplace(base, Registration{size, &provider, true, pool}).first;
     ++provider.references;
     ++registration_count;
     return added;
@@ -73,6 +78,8 @@ void settle(Registrations::iterator entry, bool stands) {
     --registration_count;
 }
 
+}  // namespace
+
 void register_host(cistern_provider &provider, void *ptr, size_t size) {
     constexpr const char *function = "cistern_host_register";
     if (size == 0) check(fail(CISTERN_INVALID_ARGUMENT, "%s: size is 0", function));
@@ -80,7 +87,10 @@ void register_host(cistern_provider &provider, void *ptr, size_t size) {
     if (memory.kind == CISTERN_MEMORY_DEVICE || memory.kind == CISTERN_MEMORY_MANAGED)
         check(fail(CISTERN_INVALID_ARGUMENT, "%s: %p is not host memory", function, ptr));
     check(cistern_provider_supports(&provider, CISTERN_FEATURE_REGISTRATION));
-    const auto entry = add(provider, ptr, size);
+    cistern_block_info block{};
+    const bool is_in_pool = locate(ptr, block) == Place::live;
+    if (is_in_pool) RegisteredBlocks::watch(*block.pool);
+    const auto entry = add(provider, ptr, size, is_in_pool ? block.pool : nullptr);
     // Drivers differ in what they call this, and some count the second registration.
     const bool is_pinned =
         memory.kind == CISTERN_MEMORY_PINNED && share_driver(*memory.provider, provider);
@@ -101,7 +111,9 @@ void unregister_host(void *ptr) {
     check(status);
 }
 
-}  // namespace
+bool has_registrations() {
+    return registration_count != 0;
+}
 
 Registered find_registered(const void *ptr, size_t size) {
     if (registration_count == 0) return {nullptr, size};
@@ -119,16 +131,30 @@ Registered find_registered(const void *ptr, size_t size) {
     return {std::move(registrar), std::min(size, edge - base)};
 }
 
-void end_registrations(const void *base, size_t size) {
-    while (registration_count != 0) {
-        std::unique_lock lock{locks::tables};
-        const auto found = find_overlap(reinterpret_cast<uintptr_t>(base), size);
-        if (found == registrations->end()) return;
-        void *start = reinterpret_cast<void *>(found->first);
-        lock.unlock();
-        if (!insist("memory stays registered", [start] { return cistern_host_unregister(start); }))
-            return;
+std::vector<RegisteredRange> registrations_in(const cistern_pool *pool, const void *base,
+                                              size_t size) {
+    std::vector<RegisteredRange> found;
+    if (registration_count == 0) return found;
+    const auto first = reinterpret_cast<uintptr_t>(base);
+    const std::lock_guard lock{locks::tables};
+    for (auto next = registrations->lower_bound(first);
+         next != registrations->end() && next->first - first < size; ++next) {
+        const auto &[start, registration] = *next;
+        if (registration.pool != pool) continue;
+        found.push_back({reinterpret_cast<char *>(start), registration.size, nullptr});
+        ++registration.provider->references;
+        found.back().registrar.reset(registration.provider);
     }
+    return found;
+}
+
+void end_registrations(const void *base, size_t size) {
+    insist("memory stays registered", [&] {
+        return guarded([&] {
+            for (const RegisteredRange &range : registrations_in(nullptr, base, size))
+                unregister_host(range.start);
+        });
+    });
 }
 
 }  // namespace cistern::core

@@ -12,7 +12,23 @@ struct Registered {
 
 Registered find_registered(const void *ptr, size_t size);
 
-// For imported memory that is about to be closed: ends the registrations that overlap it.
+bool has_registrations();
+
+// These three throw Error.
+void register_host(cistern_provider &provider, void *ptr, size_t size);
+void unregister_host(void *ptr);
+
+struct RegisteredRange {
+    char *start;
+    size_t size;
+    ProviderReference registrar;
+};
+
+// Those that start in these bytes, and are in blocks of that pool; or if it is null, of none.
+std::vector<RegisteredRange> registrations_in(const cistern_pool *pool, const void *base,
+                                              size_t size);
+
+// For imported memory that is about to be closed: ends the registrations in it.
 void end_registrations(const void *base, size_t size);
 
 }  // namespace cistern::core

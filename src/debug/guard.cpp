@@ -293,6 +293,11 @@ cistern_status Guard::place(const cistern_block_record *const *blocks, size_t co
     return CISTERN_OUT_OF_MEMORY;
 }
 
+cistern_status Guard::place_together(const cistern_block_record *const * /*blocks*/,
+                                     size_t /*count*/, uintptr_t * /*shift*/) {
+    return core::fail_with(CISTERN_UNSUPPORTED, "blocks that touch would have no guards");
+}
+
 void Guard::labelled(const void *base, std::string_view label) {
     ledger_.set_label(base, label);
 }

@@ -34,6 +34,8 @@ public:
     void walk(void (*visit)(const cistern_block_record *, void *), void *data) override;
     int32_t keep_alignment(const cistern_range *range, void *ptr, size_t alignment) override;
     cistern_status place(const cistern_block_record *const *blocks, size_t count) override;
+    cistern_status place_together(const cistern_block_record *const *blocks, size_t count,
+                                  uintptr_t *shift) override;
 
     void labelled(const void *base, std::string_view label) override;
     void refused(size_t size, size_t alignment, core::Order order) override;

@@ -7,6 +7,7 @@
 #include "src/core/live_blocks.hpp"
 #include "src/core/log.hpp"
 #include "src/core/names.hpp"
+#include "src/core/resets.hpp"
 
 namespace cistern::migration {
 
@@ -14,16 +15,42 @@ using core::check;
 using core::Error;
 using core::Names;
 
+namespace {
+
+uintptr_t address_of(const cistern_block_record &record) {
+    return reinterpret_cast<uintptr_t>(record.base);
+}
+
+// Calls visit on each group of blocks that must keep their distances: those that touch, and with
+// them those that touch others in the same slab.
+template <typename Visit>
+void visit_neighbours(const Blocks &blocks, Visit visit) {
+    const auto touches_next = [&](size_t index) {
+        const cistern_block_record &record = blocks[index].record;
+        return index + 1 < blocks.size() &&
+               address_of(record) + record.size == address_of(blocks[index + 1].record);
+    };
+    const auto start_of = [&](size_t index) {
+        return address_of(blocks[index].record) - blocks[index].record.slab_offset;
+    };
+    std::vector<size_t> group;
+    for (size_t index = 0; index < blocks.size(); ++index) {
+        const bool follows = index != 0 && touches_next(index - 1);
+        if (!follows && !touches_next(index)) continue;
+        if (!follows && !group.empty() && start_of(index) != start_of(group.back())) {
+            visit(group);
+            group.clear();
+        }
+        group.push_back(index);
+    }
+    if (!group.empty()) visit(group);
+}
+
+}  // namespace
+
 Blocks needed_blocks(cistern_pool &pool) {
     Blocks blocks;
     for (const cistern_block_record &record : core::list_blocks(pool)) blocks.push_back({record});
-    lay_end_to_end(blocks);
-    return blocks;
-}
-
-Blocks live_blocks(cistern_pool &pool) {
-    Blocks blocks = needed_blocks(pool);
-    std::erase_if(blocks, [](const Block &block) { return block.record.is_kept_for_graph != 0; });
     lay_end_to_end(blocks);
     return blocks;
 }
@@ -34,12 +61,15 @@ void lay_end_to_end(Blocks &blocks) {
 }
 
 Blocks named_blocks(cistern_pool &pool) {
-    Blocks blocks = live_blocks(pool);
+    Blocks blocks = needed_blocks(pool);
     for (Block &block : blocks) {
-        Names::Name name = Names::of(pool, block.record.base);
-        block.handle = name.handle;
-        block.rank = name.rank;
-        block.label = std::move(name.label);
+        if (block.record.is_kept_for_graph != 0) {
+            core::raise(core::fail(CISTERN_BUSY,
+                                   "the block at %p is freed, and a captured graph may still read "
+                                   "it; destroy the graph and release its capture first",
+                                   block.record.base));
+        }
+        block.name = Names::of(pool, block.record.base);
     }
     return blocks;
 }
@@ -63,24 +93,59 @@ Layout layout_of(const Blocks &blocks, const std::vector<void *> *addresses) {
 }
 
 NewBlocks::~NewBlocks() {
-    if (pool_ == nullptr) return;
+    if (pool_ != nullptr) free_all();
+}
+
+void NewBlocks::free_all() {
     const core::KeptMessage kept;
-    for (void *block : addresses_)
+    for (void *&block : addresses_) {
         core::insist("a block that is no longer needed stays live",
                      [block] { return cistern_free(block); });
+        block = nullptr;
+    }
     if (pool_->ops.trim != nullptr) pool_->ops.trim(pool_->state, held_before_);
     if (is_in_place_) pool_->placement.place(pool_->state, nullptr, 0);
 }
 
-void NewBlocks::allocate(cistern_pool &pool, const Blocks &like) {
+void NewBlocks::allocate(cistern_pool &pool, const Blocks &like, bool keeps_neighbours) {
     pool_ = &pool;
     held_before_ = pool.held_bytes;
-    addresses_.reserve(like.size());
-    for (const Block &block : like) {
-        void *address = nullptr;
-        check(cistern_alloc(&pool, block.record.size, block.record.alignment, &address));
-        addresses_.push_back(address);
+    addresses_.resize(like.size());
+    const auto allocate_the_rest = [&] {
+        for (size_t index = 0; index < like.size(); ++index) {
+            const cistern_block_record &record = like[index].record;
+            if (addresses_[index] == nullptr)
+                check(cistern_alloc(&pool, record.size, record.alignment, &addresses_[index]));
+        }
+    };
+    if (!keeps_neighbours || pool.placement.place_together == nullptr) return allocate_the_rest();
+    try {
+        visit_neighbours(like, [&](std::span<const size_t> group) { place_together(like, group); });
+        allocate_the_rest();
+    } catch (const Error &error) {
+        // Apart they may take less room, and the core makes room for them.
+        if (error.status != CISTERN_OUT_OF_MEMORY) throw;
+        free_all();
+        allocate_the_rest();
     }
+}
+
+// They stay with no address if the pool cannot lay them out so.
+void NewBlocks::place_together(const Blocks &like, std::span<const size_t> group) {
+    std::vector<const cistern_block_record *> records;
+    for (const size_t index : group) {
+        const cistern_block_record &record = like[index].record;
+        if ((address_of(record) | record.size) % pool_->least_alignment != 0) return;
+        records.push_back(&record);
+    }
+    check(core::check_memory(*pool_));
+    uintptr_t shift = 0;
+    const cistern_status status =
+        pool_->placement.place_together(pool_->state, records.data(), records.size(), &shift);
+    if (status == CISTERN_UNSUPPORTED) return;
+    check(status);
+    for (const size_t index : group)
+        addresses_[index] = reinterpret_cast<void *>(address_of(like[index].record) + shift);
 }
 
 void NewBlocks::place(cistern_pool &pool, const Blocks &like) {
@@ -95,7 +160,7 @@ void NewBlocks::place(cistern_pool &pool, const Blocks &like) {
     std::vector<const cistern_block_record *> records;
     std::vector<void *> addresses;
     for (const Block &block : like) {
-        if ((reinterpret_cast<uintptr_t>(block.record.base) | block.record.size) % unit_bytes != 0)
+        if ((address_of(block.record) | block.record.size) % unit_bytes != 0)
             refuse(CISTERN_UNSUPPORTED,
                    "some blocks are less aligned than " + pool.provider->name + "'s always are");
         records.push_back(&block.record);
@@ -111,11 +176,12 @@ void NewBlocks::place(cistern_pool &pool, const Blocks &like) {
     addresses_ = std::move(addresses);
 }
 
-void NewBlocks::name(const Blocks &like) const {
+void NewBlocks::name(const Blocks &like, uint64_t first_rank) const {
     for (size_t index = 0; index < like.size(); ++index) {
-        if (like[index].handle != 0)
-            Names::give(addresses_[index],
-                        {like[index].handle, like[index].label, like[index].rank});
+        Names::Name name = like[index].name;
+        name.handle_rank += first_rank;
+        name.label_rank += first_rank;
+        if (name.handle != 0) Names::give(addresses_[index], std::move(name));
     }
 }
 

@@ -1,8 +1,10 @@
 // The blocks that an operation works on.
 #pragma once
 
+#include <span>
 #include <string>
 
+#include "src/core/names.hpp"
 #include "src/core/pool.hpp"
 #include "src/migration/layout.hpp"
 
@@ -10,10 +12,8 @@ namespace cistern::migration {
 
 struct Block {
     cistern_block_record record;
-    size_t offset = 0;    // in the image
-    uint64_t handle = 0;  // or none
-    std::string label{};
-    uint64_t rank = 0;  // see Names::Name
+    size_t offset = 0;  // in the image
+    core::Names::Name name{};
 };
 
 using Blocks = std::vector<Block>;  // in order of address
@@ -23,8 +23,7 @@ using Blocks = std::vector<Block>;  // in order of address
 // The live ones, and the freed ones that captured graphs may still read.
 Blocks needed_blocks(cistern_pool &pool);
 
-// Without their handles and labels, and with them.
-Blocks live_blocks(cistern_pool &pool);
+// With their handles and labels. It refuses if a graph still reads a freed one.
 Blocks named_blocks(cistern_pool &pool);
 
 void lay_end_to_end(Blocks &blocks);
@@ -41,16 +40,21 @@ public:
     NewBlocks(const NewBlocks &) = delete;
     NewBlocks &operator=(const NewBlocks &) = delete;
 
-    void allocate(cistern_pool &pool, const Blocks &like);
+    // With keeps_neighbours, blocks that touch go on touching where the pool can do that, so that
+    // one's end and the next one's start stay the same address.
+    void allocate(cistern_pool &pool, const Blocks &like, bool keeps_neighbours);
     // At the very addresses of the others.
     void place(cistern_pool &pool, const Blocks &like);
-    // Gives them the others' handles and labels.
-    void name(const Blocks &like) const;
+    // Gives them the others' handles and labels, with this added to the ranks.
+    void name(const Blocks &like, uint64_t first_rank = 0) const;
 
     [[nodiscard]] const std::vector<void *> &addresses() const { return addresses_; }
     void keep() { pool_ = nullptr; }
 
 private:
+    void place_together(const Blocks &like, std::span<const size_t> group);
+    void free_all();
+
     cistern_pool *pool_ = nullptr;
     size_t held_before_ = 0;
     bool is_in_place_ = false;

@@ -20,7 +20,7 @@ void save(cistern_pool &pool, const std::string &path, const Options &options) {
 
 // The data is read twice, since the pool must not change for a file that turns out to be corrupt.
 std::unique_ptr<cistern_relocation> load(cistern_pool &pool, const std::string &path,
-                                         const Options &options) {
+                                         const Options &options, bool needs_map) {
     const core::Gate::Filling filling{pool.gate};
     const Checkpoint checkpoint{path};
     const Blocks &blocks = checkpoint.blocks();
@@ -31,12 +31,12 @@ std::unique_ptr<cistern_relocation> load(cistern_pool &pool, const std::string &
     if (std::string_view{options.text("addresses")} == "original") {
         fresh.place(pool, blocks);
     } else {
-        fresh.allocate(pool, blocks);
+        fresh.allocate(pool, blocks, needs_map);
     }
     const Layout layout = layout_of(blocks, &fresh.addresses());
     checkpoint.image().read({nullptr, pool.provider.get(), options.threads(), progress}, &layout);
     auto map = std::make_unique<cistern_relocation>(blocks, fresh.addresses());
-    fresh.name(blocks);
+    fresh.name(blocks, core::Names::take_ranks(blocks.size()));
     fresh.keep();
     return map;
 }
@@ -63,7 +63,7 @@ cistern_status cistern_pool_load(cistern_pool *pool, const char *path, const cha
     return guarded_as(__func__, [&] {
         constexpr cistern_option addresses{sizeof addresses, "addresses", CISTERN_OPTION_CHOICE,
                                            "any|original", "any"};
-        auto made = load(*pool, path, {options, {addresses}});
+        auto made = load(*pool, path, {options, {addresses}}, map != nullptr);
         if (map != nullptr) *map = made.release();
     });
 }
@@ -82,9 +82,10 @@ cistern_status cistern_checkpoint_inspect(const char *path, cistern_checkpoint_i
         if (info != nullptr) check(write_struct(info, checkpoint.info(), function));
         for (const Block &block : checkpoint.blocks()) {
             const cistern_block_record &record = block.record;
-            const cistern_saved_block saved{sizeof saved, reinterpret_cast<uintptr_t>(record.base),
-                                            record.size,  record.alignment,
-                                            block.handle, block.label.c_str()};
+            const cistern_saved_block saved{
+                sizeof saved,      reinterpret_cast<uintptr_t>(record.base),
+                record.size,       record.alignment,
+                block.name.handle, block.name.label.c_str()};
             if (visit != nullptr) visit(&saved, user_data);
         }
     });

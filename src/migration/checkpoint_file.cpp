@@ -11,7 +11,7 @@
 namespace cistern::migration {
 namespace {
 
-constexpr uint32_t format_version = 1;
+constexpr uint32_t format_version = 2;
 constexpr std::array<char, 8> magic{'\x89', 'C', 'S', 'T', 'N', '\r', '\n', '\x1a'};
 
 struct Header {
@@ -33,9 +33,12 @@ struct Entry {
     uint64_t slab_size;
     uint64_t handle;
     uint64_t label_bytes;
+    // From version 2. With none, the later entry ranks higher.
+    uint32_t handle_rank;
+    uint32_t label_rank;
 };
 
-static_assert(sizeof(Header) == 56 && sizeof(Entry) == 56 && slice_bytes == 4'194'304,
+static_assert(sizeof(Header) == 56 && sizeof(Entry) == 64 && slice_bytes == 4'194'304,
               "they are the format's");
 
 // They also keep every sum of the file's numbers from wrapping.
@@ -46,8 +49,12 @@ uint64_t header_checksum(const Header &header) {
     return checksum_of(&header, offsetof(Header, checksum));
 }
 
+size_t entry_bytes(const Header &header) {
+    return header.version == 1 ? offsetof(Entry, handle_rank) : sizeof(Entry);
+}
+
 size_t index_bytes(const Header &header) {
-    return header.block_count * sizeof(Entry) + header.label_bytes +
+    return header.block_count * entry_bytes(header) + header.label_bytes +
            slice_count(header.data_bytes) * sizeof(uint64_t);
 }
 
@@ -67,7 +74,7 @@ std::string excess_of(const Header &header) {
 class Tally {
 public:
     // False if it makes no sense as the next one.
-    bool add(const Entry &entry) {
+    bool add(const Entry &entry, const Header &header) {
         const uint64_t reach = std::max(entry.size, entry.slab_size);
         const bool is_in_bounds = entry.size != 0 && reach <= most_data_bytes &&
                                   entry.address >= end_ &&
@@ -79,6 +86,7 @@ public:
                                          entry.slab_offset <= entry.slab_size - entry.size;
         if (!is_in_bounds || !fits_slab || !std::has_single_bit(entry.alignment) ||
             entry.address % entry.alignment != 0 ||
+            std::max(entry.handle_rank, entry.label_rank) >= header.block_count ||
             entry.label_bytes >= (entry.handle == 0 ? 1 : CISTERN_LABEL_BYTES))
             return false;
         end_ = entry.address + entry.size;
@@ -97,10 +105,23 @@ private:
     uint64_t label_bytes_ = 0;
 };
 
-Entry entry_at(const std::string &index, size_t offset) {
+Entry entry_at(const std::string &index, const Header &header, size_t number) {
     Entry entry{};
-    std::memcpy(&entry, &index[offset], sizeof entry);
+    entry.handle_rank = entry.label_rank = static_cast<uint32_t>(number);
+    std::memcpy(&entry, &index[number * entry_bytes(header)], entry_bytes(header));
     return entry;
+}
+
+// For each block with a handle, how many of the others rank lower.
+std::vector<uint32_t> ranks_of(const Blocks &blocks, uint64_t core::Names::Name::*rank) {
+    std::vector<uint32_t> order;
+    for (uint32_t index = 0; index < blocks.size(); ++index) {
+        if (blocks[index].name.handle != 0) order.push_back(index);
+    }
+    std::ranges::stable_sort(order, {}, [&](uint32_t index) { return blocks[index].name.*rank; });
+    std::vector<uint32_t> ranks(blocks.size());
+    for (uint32_t place = 0; place < order.size(); ++place) ranks[order[place]] = place;
+    return ranks;
 }
 
 [[noreturn]] void refuse(const StoredImage &image, cistern_status status,
@@ -152,14 +173,14 @@ std::string read_index(const StoredImage &image, const Header &header) {
         check_file(platform::read_at(image.file, sizeof header + begin, &index[begin], end - begin),
                    "read", image.path);
     };
-    constexpr size_t piece_bytes = sizeof(Entry) << 14;
-    const size_t entry_bytes = header.block_count * sizeof(Entry);
+    constexpr size_t piece_count = size_t{1} << 14;
     Tally tally;
-    for (size_t at = 0; at < entry_bytes; at += sizeof(Entry)) {
-        if (at == index.size()) read_up_to(std::min(at + piece_bytes, entry_bytes));
-        if (!tally.add(entry_at(index, at)))
-            refuse_as_corrupt(image,
-                              "block " + std::to_string(at / sizeof(Entry)) + " makes no sense");
+    for (size_t number = 0; number < header.block_count; ++number) {
+        if (number % piece_count == 0)
+            read_up_to(std::min<size_t>(number + piece_count, header.block_count) *
+                       entry_bytes(header));
+        if (!tally.add(entry_at(index, header, number), header))
+            refuse_as_corrupt(image, "block " + std::to_string(number) + " makes no sense");
     }
     if (!tally.adds_up_to(header)) refuse_as_corrupt(image, "its blocks do not add up to its data");
     read_up_to(index_bytes(header));
@@ -184,24 +205,29 @@ void write_checkpoint(const std::string &path, cistern_memory_kind kind, const B
         throw core::Error{CISTERN_UNSUPPORTED, "the pool is too large to save: " + excess};
     std::string index;
     std::string labels;
+    const std::vector handle_ranks = ranks_of(blocks, &core::Names::Name::handle_rank);
+    const std::vector label_ranks = ranks_of(blocks, &core::Names::Name::label_rank);
     Tally tally;
-    for (const Block &block : blocks) {
+    for (size_t number = 0; number < blocks.size(); ++number) {
+        const Block &block = blocks[number];
         const cistern_block_record &record = block.record;
         const Entry entry{reinterpret_cast<uintptr_t>(record.base),
                           record.size,
                           record.alignment,
                           record.slab_offset,
                           record.slab_size,
-                          block.handle,
-                          block.label.size()};
-        if (!tally.add(entry)) {
+                          block.name.handle,
+                          block.name.label.size(),
+                          handle_ranks[number],
+                          label_ranks[number]};
+        if (!tally.add(entry, header)) {
             core::raise(core::fail(CISTERN_UNSUPPORTED,
                                    "the pool's record of the block at %p (%zu bytes, aligned to "
                                    "%zu) could not be loaded again, so nothing is saved",
                                    record.base, record.size, record.alignment));
         }
         append(index, &entry, sizeof entry);
-        labels += block.label;
+        labels += block.name.label;
     }
     header.label_bytes = labels.size();
 
@@ -230,21 +256,21 @@ Checkpoint::Checkpoint(const std::string &path) : image_{file_, path, 0, 0} {
     image_.start = sizeof header + index.size();
     image_.size = header.data_bytes;
 
-    const size_t entry_bytes = header.block_count * sizeof(Entry);
-    std::string_view labels = std::string_view{index}.substr(entry_bytes, header.label_bytes);
+    const size_t labels_start = header.block_count * entry_bytes(header);
+    std::string_view labels = std::string_view{index}.substr(labels_start, header.label_bytes);
     if (labels.find('\0') != std::string_view::npos)
         refuse_as_corrupt(image_, "a label has a zero byte");
     blocks_.reserve(header.block_count);
-    for (size_t at = 0; at < entry_bytes; at += sizeof(Entry)) {
-        const Entry entry = entry_at(index, at);
+    for (size_t number = 0; number < header.block_count; ++number) {
+        const Entry entry = entry_at(index, header, number);
         blocks_.push_back({{sizeof(cistern_block_record), reinterpret_cast<void *>(entry.address),
                             entry.size, entry.alignment, entry.slab_offset, entry.slab_size, 0},
                            image_bytes(blocks_),
-                           entry.handle,
-                           std::string{labels.substr(0, entry.label_bytes)}});
+                           {entry.handle, std::string{labels.substr(0, entry.label_bytes)},
+                            entry.handle_rank, entry.label_rank}});
         labels.remove_prefix(entry.label_bytes);
     }
-    for (size_t at = entry_bytes + header.label_bytes; at < index.size(); at += sizeof(uint64_t))
+    for (size_t at = labels_start + header.label_bytes; at < index.size(); at += sizeof(uint64_t))
         std::memcpy(&image_.checksums.emplace_back(), &index[at], sizeof(uint64_t));
 }
 

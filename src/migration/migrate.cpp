@@ -1,5 +1,6 @@
 #include <cistern/transfer.h>
 
+#include <chrono>
 #include "src/core/block.hpp"
 #include "src/core/log.hpp"
 #include "src/migration/crew.hpp"
@@ -51,20 +52,34 @@ void vacate(cistern_pool &from, const Operation &operation, const Blocks &blocks
                  [&] { return core::guarded([&] { operation.trim(); }); });
 }
 
+// A graph would go on using the old addresses. A driver tells of one's end a moment after it.
+void refuse_under_graphs(const cistern_pool &pool) {
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds{100};
+    while (pool.capture_count != 0 ||
+           (pool.captures.has_graphs != nullptr && pool.captures.has_graphs(pool.state) != 0)) {
+        if (pool.capture_count != 0 || std::chrono::steady_clock::now() > deadline)
+            throw core::Error{CISTERN_BUSY,
+                              "a captured graph has the pool's addresses; destroy it, and release "
+                              "its capture, first"};
+        std::this_thread::sleep_for(std::chrono::milliseconds{1});
+    }
+}
+
 std::unique_ptr<cistern_relocation> migrate(cistern_pool &from, cistern_pool &to,
-                                            const Options &options) {
+                                            const Options &options, bool needs_map) {
     Operation operation{from};
     operation.require_running();
     const core::Gate::Filling filling{to.gate};
     core::check(from.companions.ask(&core::Companion::check_movable));
     operation.claim_pages();
     operation.wait_for_work();
+    refuse_under_graphs(from);
     // The two may draw on the same memory.
     operation.trim();
     const Blocks blocks = named_blocks(from);
 
     NewBlocks fresh;
-    fresh.allocate(to, blocks);
+    fresh.allocate(to, blocks, needs_map);
     copy_blocks(from, to, blocks, fresh.addresses(), options.threads());
     auto map = std::make_unique<cistern_relocation>(blocks, fresh.addresses());
     fresh.name(blocks);
@@ -92,7 +107,7 @@ cistern_status cistern_pool_migrate(cistern_pool *from, cistern_pool *to, const 
     if (from == to)
         return fail(CISTERN_INVALID_ARGUMENT, "%s: from and to are the same pool", __func__);
     return guarded_as(__func__, [&] {
-        auto made = migrate(*from, *to, {options, {}});
+        auto made = migrate(*from, *to, {options, {}}, map != nullptr);
         if (map != nullptr) *map = made.release();
     });
 }

@@ -50,7 +50,7 @@ void Operation::require_running() const {
 void Operation::claim_pages() {
     if (pool_.regions.has_pins())
         throw Error{CISTERN_BUSY, "some of the pool's memory is pinned; unpin it first"};
-    for (const Block &block : live_blocks(pool_)) {
+    for (const Block &block : needed_blocks(pool_)) {
         void *base = block.record.base;
         if (core::holds_other_range(pool_, base, block.record.size))
             core::raise(core::fail(

@@ -1,6 +1,7 @@
 #include "src/migration/relocation.hpp"
 
 #include <cstring>
+#include <optional>
 
 using namespace cistern::core;
 
@@ -10,11 +11,10 @@ cistern_status relocate(const cistern_relocation *map, const void *anchor, const
                         void **new_ptr, const char *function) {
     if (map == nullptr) return fail_null(function, "map");
     if (new_ptr == nullptr) return fail_null(function, "new_ptr");
-    const auto address = reinterpret_cast<uintptr_t>(anchor);
-    const cistern_relocation::Move *move = map->before(address);
+    const cistern_relocation::Move *move = map->around(reinterpret_cast<uintptr_t>(anchor));
     if (old_ptr == nullptr) {
         *new_ptr = nullptr;
-    } else if (move != nullptr && address - move->from < move->size) {
+    } else if (move != nullptr) {
         *new_ptr =
             reinterpret_cast<void *>(reinterpret_cast<uintptr_t>(old_ptr) - move->from + move->to);
     } else {
@@ -25,6 +25,25 @@ cistern_status relocate(const cistern_relocation *map, const void *anchor, const
             function, anchor);
     }
     return CISTERN_OK;
+}
+
+uintptr_t translate(const cistern_relocation &map, uintptr_t value, unsigned char meaning,
+                    size_t index) {
+    const auto through_block_around = [&](uintptr_t anchor) -> std::optional<uintptr_t> {
+        const cistern_relocation::Move *move = map.around(anchor);
+        if (move == nullptr) return std::nullopt;
+        return value - move->from + move->to;
+    };
+    const auto inside = through_block_around(value);
+    const auto past_end = through_block_around(value - 1);
+    if (!inside || !past_end) return inside.value_or(past_end.value_or(value));
+    if (meaning == CISTERN_POINTER_PAST_END) return *past_end;
+    if (meaning == CISTERN_POINTER_INSIDE || inside == past_end) return *inside;
+    raise(fail(
+        CISTERN_INVALID_ARGUMENT,
+        "argument %zu, %p, was both the end of one block and the start of the next, and they have "
+        "parted; set its is_pointer to CISTERN_POINTER_INSIDE or CISTERN_POINTER_PAST_END",
+        index, reinterpret_cast<void *>(value)));
 }
 
 }  // namespace
@@ -39,9 +58,10 @@ cistern_relocation::cistern_relocation(const cistern::migration::Blocks &blocks,
     }
 }
 
-const cistern_relocation::Move *cistern_relocation::before(uintptr_t address) const {
+const cistern_relocation::Move *cistern_relocation::around(uintptr_t address) const {
     const auto later = std::ranges::upper_bound(moves, address, {}, &Move::from);
-    return later == moves.begin() ? nullptr : &later[-1];
+    return later == moves.begin() || address - later[-1].from >= later[-1].size ? nullptr
+                                                                                : &later[-1];
 }
 
 cistern_status cistern_relocate(const cistern_relocation *map, const void *old_ptr,
@@ -70,9 +90,8 @@ cistern_status cistern_relocate_arguments(const cistern_relocation *map, void *c
                                 " is NULL, and not the address of a pointer"};
             uintptr_t value = 0;
             std::memcpy(&value, arguments[index], sizeof value);
-            if (const auto *move = map->before(value);
-                move != nullptr && value - move->from <= move->size)
-                changes.emplace_back(arguments[index], value - move->from + move->to);
+            changes.emplace_back(arguments[index],
+                                 translate(*map, value, is_pointer[index], index));
         }
         for (const auto &[place, value] : changes) std::memcpy(place, &value, sizeof value);
     });

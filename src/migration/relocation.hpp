@@ -14,8 +14,8 @@ struct cistern_relocation {
     cistern_relocation(const cistern::migration::Blocks &blocks,
                        const std::vector<void *> &addresses);
 
-    // The last that starts at or before the address, or null.
-    [[nodiscard]] const Move *before(uintptr_t address) const;
+    // That of the block which the address was in, or null.
+    [[nodiscard]] const Move *around(uintptr_t address) const;
 
     std::vector<Move> moves;  // in order of from
 };

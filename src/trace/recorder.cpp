@@ -88,9 +88,14 @@ public:
 
     cistern_status place(const cistern_block_record *const *blocks, size_t count) override {
         const cistern_status status = Layer::place(blocks, count);
-        for (const cistern_block_record *block :
-             std::span{blocks, status == CISTERN_OK ? count : 0})
-            note_alloc(block->base, block->size, block->alignment, std::nullopt);
+        if (status == CISTERN_OK) note_placed({blocks, count}, 0);
+        return status;
+    }
+
+    cistern_status place_together(const cistern_block_record *const *blocks, size_t count,
+                                  uintptr_t *shift) override {
+        const cistern_status status = Layer::place_together(blocks, count, shift);
+        if (status == CISTERN_OK) note_placed({blocks, count}, *shift);
         return status;
     }
 
@@ -158,6 +163,12 @@ private:
         write({"allocate", number_of(ptr), size, number_of(order.value_or(nullptr)), alignment});
         if (file().is_recording())
             remember([&] { blocks_.emplace(ptr, Block{size, alignment, ++last_serial_}); });
+    }
+
+    void note_placed(std::span<const cistern_block_record *const> blocks, uintptr_t shift) {
+        for (const cistern_block_record *block : blocks)
+            note_alloc(reinterpret_cast<void *>(number_of(block->base) + shift), block->size,
+                       block->alignment, std::nullopt);
     }
 
     // 0 if it is no block's start.

@@ -56,6 +56,8 @@ typedef struct cistern_pool_capture_ops {
     cistern_status (*begin)(void *pool, void *stream, void **capture);
     void (*end)(void *pool, void *capture);
     void (*release)(void *pool, void *capture);
+    /* Optional. Whether it keeps memory for any graph now, bracketed or not. */
+    int32_t (*has_graphs)(void *pool);
 } cistern_pool_capture_ops;
 
 /* Between pause and resume no other thread is changing the pool. The core brackets a fork with
@@ -93,13 +95,17 @@ typedef struct cistern_pool_walk_ops {
     int32_t (*keep_alignment)(void *pool, const cistern_range *range, void *ptr, size_t alignment);
 } cistern_pool_walk_ops;
 
-/* Loading at the original addresses. */
+/* Loading and migrating, where the addresses matter. */
 typedef struct cistern_pool_placement_ops {
     size_t struct_size;
     /* Makes all these blocks live, or none. They are in order of address and do not overlap, but
      * come from a file, which any pool may have written. After a load has failed, a call with none
      * lets the pool give back the addresses that it reserved. */
     cistern_status (*place)(void *pool, const cistern_block_record *const *blocks, size_t count);
+    /* Optional. The same for at least one block, at addresses that are all *shift higher, modulo
+     * 2^64. It chooses those. CISTERN_UNSUPPORTED if it cannot lay the blocks out so. */
+    cistern_status (*place_together)(void *pool, const cistern_block_record *const *blocks,
+                                     size_t count, uintptr_t *shift);
 } cistern_pool_placement_ops;
 
 /* options and the struct itself are valid during create; the rest until destroy returns. */
@@ -149,7 +155,7 @@ typedef struct cistern_pool_ops {
     /* Optional from here on. */
 
     cistern_status (*trim)(void *pool, size_t keep_bytes);
-    /* The group's ops table, or NULL. Every op of a group is required. */
+    /* The group's ops table, or NULL. Every op of a group is required, unless it says so. */
     const void *(*get_group)(void *pool, cistern_pool_group group);
 } cistern_pool_ops;
 
