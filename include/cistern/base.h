@@ -17,6 +17,14 @@
 #define CISTERN_API
 #endif
 
+/* Inline C++ that calls a static copy must be private too, or the loader may give one module
+ * another's. CMake's target and pkg-config --static define CISTERN_STATIC. */
+#if defined(CISTERN_STATIC) && !defined(_WIN32)
+#define CISTERN_MODULES_OWN [[gnu::visibility("hidden")]]
+#else
+#define CISTERN_MODULES_OWN
+#endif
+
 /* Has the compiler check a call's arguments against a format of C99, where it can. */
 #if defined(__MINGW32__) && !defined(__clang__)
 #define CISTERN_PRINTF(format_at, first_at) __attribute__((format(gnu_printf, format_at, first_at)))

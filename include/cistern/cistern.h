@@ -17,6 +17,7 @@
 #include <cistern/provider.h>
 #include <cistern/region.h>
 #include <cistern/registry.h>
+#include <cistern/spec.h>
 #include <cistern/status.h>
 #include <cistern/stream.h>
 #include <cistern/transfer.h>

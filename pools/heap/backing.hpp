@@ -59,8 +59,9 @@ public:
     // released over it. It returns only once the segments that other threads are freeing have gone.
     cistern_status free_segments(Lane &lane, size_t keep_bytes, kit::Lock &heap_lock);
 
-    // Frees the tables of the segments that were given back. No thread may be reading them.
+    // Frees the tables of the ranges that were given back. No thread may be reading them.
     void free_retired();
+    [[nodiscard]] bool has_retired() const { return !retired_.empty(); }
 
 private:
     [[nodiscard]] Plan cheapest_plan(const Request &request, const Taker &taker) const;
@@ -69,7 +70,7 @@ private:
                         size_t rounding_bytes, size_t extra_bytes, Lane &lane);
     cistern_status map_page(Span *&span, uintptr_t address, size_t size, Lane &lane);
     cistern_status add_segment(const Request &request, Lane &lane, bool exact, Place &place);
-    cistern_status take_addresses(size_t &size, void *&base) const;
+    cistern_status take_addresses(size_t &size, void *&base);
     cistern_status add_reservation(void *base, size_t size, Range::Kind kind, Lane &vacant);
     cistern_status add_range(void *base, size_t size, Range::Kind kind, Span *&span);
 

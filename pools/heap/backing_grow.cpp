@@ -107,14 +107,13 @@ cistern_status Backing::reserve(size_t least_bytes, Range::Kind kind, Lane &vaca
     return add_reservation(base, size, kind, vacant);
 }
 
-// size is the least that will do, and becomes what was reserved.
-cistern_status Backing::take_addresses(size_t &size, void *&base) const {
+// size is the least that will do, and becomes what was reserved. The ranges that are empty were too
+// small, so they go first.
+cistern_status Backing::take_addresses(size_t &size, void *&base) {
+    CISTERN_TRY(unreserve_empty());
     const cistern_virtual_memory_ops &ops = *environment_.virtual_memory;
     const size_t least_bytes = size;
-    // Small ranges grow with the pool, so that they stay few.
-    const size_t wanted =
-        std::max({least_bytes, environment_.reservation_bytes,
-                  kit::align_down(environment_.held_bytes() / 2, environment_.step_bytes)});
+    const size_t wanted = environment_.reservation_for(least_bytes);
     for (size = wanted;;) {
         const cistern_status status = ops.reserve(environment_.page_provider, size, &base);
         if (status == CISTERN_OK) break;

@@ -54,11 +54,7 @@ Environment::Environment(const cistern_pool_args &args)
     granule_bytes = std::max({has_lone_blocks ? cell_bytes() : info.granularity_bytes,
                               info.alignment_bytes, unit_bytes});
     step_bytes = share_of(largest_block_bytes, 64, granule_bytes, 2 * mebibyte);
-    // Holes take addresses and no memory. The cap leaves room for hundreds of pools in a process.
-    reservation_bytes = kit::align_up(
-        std::min<size_t>({4 * largest_block_bytes, services.option_number(args.options, "reserve"),
-                          256 * gibibyte}),
-        step_bytes);
+    reservation_bytes = services.option_number(args.options, "reserve");
 }
 
 void Environment::bind_streams(const cistern_pool_args &args) {
@@ -73,6 +69,19 @@ size_t Environment::budget_for(size_t peak_used_bytes) const {
     constexpr size_t least_slack_bytes = 32 * mebibyte;
     const size_t slack_bytes = peak_used_bytes / 1'000'000 * slack_millionths;
     return std::min(limit_bytes, peak_used_bytes + std::max(slack_bytes, least_slack_bytes));
+}
+
+// Holes take addresses and no memory, and they merge only within a range. So ranges are roomy, and
+// grow with the pool so that they stay few; but never at the cost of the program's own addresses.
+size_t Environment::reservation_for(size_t request_bytes) const {
+    const size_t held = held_bytes();
+    const size_t roomy_bytes = reservation_bytes != 0
+                                   ? std::max(reservation_bytes, held / 2)
+                                   : std::min(std::max(16 * mebibyte, 2 * (held + request_bytes)),
+                                              services.address_limit_bytes() / 64);
+    return std::max(request_bytes,
+                    kit::align_up(std::min({roomy_bytes, 4 * largest_block_bytes, 256 * gibibyte}),
+                                  step_bytes));
 }
 
 // A driver takes about as long over a large page as over a small one, but each hole strands part of

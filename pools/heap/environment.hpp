@@ -26,6 +26,7 @@ struct Environment {
     }
 
     [[nodiscard]] size_t budget_for(size_t peak_used_bytes) const;
+    [[nodiscard]] size_t reservation_for(size_t request_bytes) const;
     [[nodiscard]] size_t largest_page_for(size_t request_bytes, bool is_for_slab) const;
 
     // Blocks up to a cell are small. A larger one, or a slab, is at least a cell long, so at most
@@ -44,9 +45,9 @@ struct Environment {
     bool has_windows;
     uint64_t slack_millionths;
 
-    size_t granule_bytes;  // memory comes and goes in multiples of this
-    size_t step_bytes;     // and is taken in multiples of this, while that is possible
-    size_t reservation_bytes;
+    size_t granule_bytes;      // memory comes and goes in multiples of this
+    size_t step_bytes;         // and is taken in multiples of this, while that is possible
+    size_t reservation_bytes;  // 0 if they grow with the pool
     size_t limit_bytes;
     size_t idle_limit_bytes;
     size_t largest_block_bytes;  // a request for more cannot succeed, whatever is freed

@@ -139,6 +139,7 @@ private:
     void shrink_to_idle_limit(ThreadCache *self);
     cistern_status shrink_and_wait(size_t keep_bytes);
     cistern_status free_every_block();
+    void free_retired_tables(const ThreadCache *self);
     void free_spare_bookkeeping(const ThreadCache *self);
     [[nodiscard]] Usage usage() const;
 

@@ -71,7 +71,7 @@ cistern_status Heap::place(const cistern_block_record *const *blocks, size_t cou
     const std::lock_guard lock{lock_};
     // Its own reservations are the likeliest to be in the way.
     CISTERN_TRY(give_back_idle(nullptr, 0));
-    CISTERN_TRY(backing_.unreserve_empty());
+
     free_spare_bookkeeping(nullptr);
 
     return place_all({blocks, count}, 0, nullptr);

@@ -72,7 +72,7 @@ const void *get_group(void *pool, cistern_pool_group group) {
 
 constexpr std::array<cistern_option, 4> options{{
     {sizeof(cistern_option), "idle_limit", CISTERN_OPTION_SIZE, nullptr, nullptr},
-    {sizeof(cistern_option), "reserve", CISTERN_OPTION_SIZE, nullptr, "256GiB"},
+    {sizeof(cistern_option), "reserve", CISTERN_OPTION_SIZE, nullptr, nullptr},
     {sizeof(cistern_option), "slab_limit", CISTERN_OPTION_SIZE, nullptr, "64KiB"},
     {sizeof(cistern_option), "slack", CISTERN_OPTION_PERCENTAGE, nullptr, "2%"},
 }};

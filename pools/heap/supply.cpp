@@ -38,9 +38,10 @@ cistern_status Heap::supply_to(const Taker &taker, const ThreadCache *self, cons
         environment_.services.is_patient() != 0)
         CISTERN_TRY(await_idle(request, taker, place));
     if (place.first != nullptr) return take(spans_, place, request.size, taker, span);
-    const cistern_status status = grow(request, taker, false, span);
-    return status == CISTERN_OUT_OF_MEMORY ? grow_under_pressure(taker, self, request, span)
-                                           : status;
+    cistern_status status = grow(request, taker, false, span);
+    if (status == CISTERN_OUT_OF_MEMORY) status = grow_under_pressure(taker, self, request, span);
+    free_retired_tables(self);
+    return status;
 }
 
 cistern_status Heap::find_idle(const Request &request, const Taker &taker, bool thorough,

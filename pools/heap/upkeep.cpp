@@ -24,7 +24,15 @@ cistern_status Heap::give_back_idle(const ThreadCache *self, size_t keep_bytes) 
     CISTERN_TRY(lanes_.poll());
     lanes_.settle(spans_);
     if (environment_.held_bytes() > keep_bytes) CISTERN_TRY(windows_.unmap_unused());
-    return backing_.shrink(lanes_.host(), keep_bytes);
+    CISTERN_TRY(backing_.shrink(lanes_.host(), keep_bytes));
+    return backing_.unreserve_empty();
+}
+
+void Heap::free_retired_tables(const ThreadCache *self) {
+    if (!backing_.has_retired()) return;
+    const StoppedCaches stopped{caches_, self};
+    environment_.services.wait_for_queries();
+    backing_.free_retired();
 }
 
 void Heap::free_spare_bookkeeping(const ThreadCache *self) {
@@ -63,6 +71,7 @@ void Heap::shrink_to_idle_limit(ThreadCache *self) {
         backing_.free_segments(backing_.spill_lane(), keep_bytes, lock_);
         backing_.free_segments(lanes_.host(), keep_bytes, lock_);
     }
+    free_retired_tables(self);
     constexpr size_t frees_between_tries = 16;
     frees_until_idle_retry_ = frees_between_tries;
     idle_retry_held_bytes_ = environment_.held_bytes();

@@ -1,8 +1,38 @@
 #include "providers/os/mapped_file.hpp"
 
+#include <cstring>
+
 #include "providers/os/state.hpp"
 
 namespace cistern::os {
+
+MappedFile::~MappedFile() {
+    if (is_open()) close();
+    if (is_chosen()) services_.bookkeeping_free(name_, std::strlen(name_) + 1);
+}
+
+cistern_status MappedFile::choose(const char *name, bool is_shared_memory, size_t size) {
+    const size_t name_bytes = std::strlen(name) + 1;
+    name_ = static_cast<char *>(services_.bookkeeping_alloc(name_bytes));
+    if (name_ == nullptr) return CISTERN_OUT_OF_MEMORY;
+    std::memcpy(name_, name, name_bytes);
+    is_shared_memory_ = is_shared_memory;
+    size_ = size;
+    return size == 0 ? commit() : choose_size(name, true, 0, size_);
+}
+
+cistern_status MappedFile::commit() {
+    if (!is_chosen() || extents_.size() != 0) return CISTERN_OK;
+    const cistern_status status =
+        is_shared_memory_ ? open_shared_memory(name_, size_) : open_path(name_, size_);
+    if (status == CISTERN_OK) size_ = extents_.size();
+    return status;
+}
+
+cistern_status MappedFile::take(size_t size, void **ptr) {
+    const cistern_status status = commit();
+    return status == CISTERN_OK ? take_part(size, ptr) : status;
+}
 
 cistern_status MappedFile::choose_size(const char *name, bool is_regular, size_t old_size,
                                        size_t &size) const {

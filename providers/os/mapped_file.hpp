@@ -13,11 +13,13 @@ public:
     MappedFile(const MappedFile &) = delete;
     MappedFile &operator=(const MappedFile &) = delete;
 
-    // A folder gets a file with no name. Size 0 stands for the file's own.
-    cistern_status open_path(const char *path, size_t size);
-    cistern_status open_shared_memory(const char *name, size_t size);
+    // A folder gets a file with no name. Size 0 stands for the file's own. With any other the file
+    // may have to be created or extended, which waits for commit.
+    cistern_status choose(const char *name, bool is_shared_memory, size_t size);
+    cistern_status commit();
 
-    [[nodiscard]] bool is_open() const { return descriptor_ >= 0; }
+    [[nodiscard]] bool is_chosen() const { return name_ != nullptr; }
+    [[nodiscard]] size_t size() const { return size_; }
     [[nodiscard]] int descriptor() const { return descriptor_; }
     [[nodiscard]] Extents &extents() { return extents_; }
 
@@ -25,16 +27,26 @@ public:
     cistern_status take(size_t size, void **ptr);
 
 private:
+    // Each system has its own of these.
+    cistern_status open_path(const char *path, size_t size);
+    cistern_status open_shared_memory(const char *name, size_t size);
+    cistern_status take_part(size_t size, void **ptr);
+    void close();
+    cistern_status open_with(const char *path, int flags, size_t size);  // on Linux alone
     cistern_status map(const char *name, size_t size);
     cistern_status refuse(const char *action, const char *name, int error) const;
 
     // The same on every system.
+    [[nodiscard]] bool is_open() const { return descriptor_ >= 0; }
     cistern_status choose_size(const char *name, bool is_regular, size_t old_size,
                                size_t &size) const;
     cistern_status refuse_absent(const char *name) const;
     [[nodiscard]] cistern_status refuse_taken() const;
 
     const cistern_services &services_;
+    char *name_ = nullptr;
+    bool is_shared_memory_ = false;
+    size_t size_ = 0;
     int descriptor_ = -1;
     Extents extents_;
     // Windows refuses a lock that the same opening holds already.

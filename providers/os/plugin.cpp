@@ -24,8 +24,8 @@ cistern_status configure(State &state, const cistern_options *options, bool need
     const cistern_status status =
         state.paging.read(services, options, state.is_shareable || name != nullptr);
     if (status != CISTERN_OK) return status;
-    if (path != nullptr) return state.file.open_path(path, size);
-    return name == nullptr ? CISTERN_OK : state.file.open_shared_memory(name, size);
+    if (path != nullptr) return state.file.choose(path, false, size);
+    return name == nullptr ? CISTERN_OK : state.file.choose(name, true, size);
 }
 
 template <bool IsFile>
@@ -56,8 +56,8 @@ cistern_status describe(void *provider, cistern_provider_info *info) {
     info->device_name = "host";
     info->kind = CISTERN_MEMORY_HOST;
     info->device = -1;
-    if (state.file.is_open()) {
-        info->total_bytes = state.file.extents().size();
+    if (state.file.is_chosen()) {
+        info->total_bytes = state.file.size();
         info->flags = CISTERN_PROVIDER_SHARED_MAPPING;
     } else if (state.is_shareable) {
         info->flags = CISTERN_PROVIDER_SHARED_MAPPING | CISTERN_PROVIDER_ALIASES_PAGES;
@@ -70,7 +70,7 @@ cistern_status describe(void *provider, cistern_provider_info *info) {
 
 cistern_status free(void *provider, void *ptr, size_t size) {
     State &state = State::from(provider);
-    if (!state.file.is_open()) return free_anonymous(provider, ptr, size);
+    if (!state.file.is_chosen()) return free_anonymous(provider, ptr, size);
     state.paging.undo(ptr, size);
     state.file.extents().put_back(ptr, size);
     return CISTERN_OK;
@@ -78,7 +78,7 @@ cistern_status free(void *provider, void *ptr, size_t size) {
 
 cistern_status alloc(void *provider, size_t size, void **ptr) {
     State &state = State::from(provider);
-    if (!state.file.is_open()) return alloc_anonymous(provider, size, ptr);
+    if (!state.file.is_chosen()) return alloc_anonymous(provider, size, ptr);
     void *base = nullptr;
     cistern_status status = state.file.take(size, &base);
     if (status == CISTERN_OK) status = state.paging.apply(provider, base, size);
@@ -90,7 +90,7 @@ cistern_status alloc(void *provider, size_t size, void **ptr) {
 cistern_status get_group(void *provider, cistern_feature feature, const void **ops) {
     const State &state = State::from(provider);
     if (feature == CISTERN_FEATURE_VIRTUAL_MEMORY) {
-        if (state.file.is_open())
+        if (state.file.is_chosen())
             return state.services.fail(CISTERN_UNSUPPORTED,
                                        "its memory is one file, which is mapped whole");
         *ops = &virtual_memory_of(state);
@@ -106,7 +106,7 @@ cistern_status get_group(void *provider, cistern_feature feature, const void **o
 cistern_status available(void *provider, size_t *available_bytes) {
     State &state = State::from(provider);
     size_t total_bytes = 0;
-    if (state.file.is_open()) {
+    if (state.file.is_chosen()) {
         *available_bytes = state.file.extents().free_bytes();
     } else {
         state.services.host_capacity(&total_bytes, available_bytes);
@@ -142,6 +142,7 @@ constexpr cistern_provider_ops provider_ops{
     .free = free,
     .get_group = get_group,
     .available = available,
+    .commit = [](void *provider) { return State::from(provider).file.commit(); },
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include <cistern/plugin/kit.hpp>
 
+#include "providers/os/gaps.hpp"
 #include "providers/os/mapped_file.hpp"
 #include "providers/os/paging.hpp"
 
@@ -23,6 +24,7 @@ struct State {
     MappedFile file{services};  // if it is open, all memory comes from it
     kit::Lock lock{};
     Segment *segments = nullptr;
+    Gaps gaps{};  // in private memory
 
     static State &from(void *provider) { return *static_cast<State *>(provider); }
 };

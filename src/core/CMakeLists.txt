@@ -2,7 +2,7 @@
 set(exporting
   block.cpp capture.cpp classify.cpp error.cpp handle.cpp log.cpp managed.cpp open_pools.cpp pool.cpp
   pool_open.cpp pressure.cpp provider.cpp provider_features.cpp region.cpp registration.cpp
-  registry.cpp stream.cpp transfer.cpp upstream.cpp
+  registry.cpp spec_reading.cpp stream.cpp transfer.cpp upstream.cpp
   ../arrays/contents.cpp ../arrays/lifetime.cpp ../debug/describe.cpp ../debug/start.cpp
   ../migration/checkpoint.cpp ../migration/migrate.cpp ../migration/relocation.cpp
   ../migration/suspension.cpp)
@@ -54,6 +54,7 @@ cistern_add_objects(cistern_inner
   ${core} ${layers} ${sharing} ${migration} ${platform} ${providers} ${os} ${pools} ${heap})
 cistern_add_library(cistern ALIAS cistern VERSION_SCRIPT libcistern.map
   SOURCES ${exporting} $<TARGET_OBJECTS:cistern_inner>)
+target_compile_definitions(cistern_static INTERFACE CISTERN_STATIC)
 cistern_compile_alone(cistern_inner binding.cpp pages.cpp size.cpp ../sharing/handle.cpp
   ../../providers/os/plugin.cpp ../../providers/os/posix/sharing.cpp)
 cistern_compile_alone(cistern ../migration/checkpoint.cpp)

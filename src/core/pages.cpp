@@ -1,9 +1,11 @@
 #include "src/core/pages.hpp"
 
+#include "src/core/address_map.hpp"
 #include "src/core/held.hpp"
 #include "src/core/log.hpp"
 #include "src/core/pressure.hpp"
 #include "src/core/usable_addresses.hpp"
+#include "src/platform/identity.hpp"
 
 namespace cistern::core {
 namespace {
@@ -62,10 +64,25 @@ cistern_status pass_if_running(cistern_pool &pool, Call call) {
     });
 }
 
+// Left to itself, a provider packs reservations among the program's other mappings. Far from those,
+// and with a root slot of the address map to itself, one is found in a single step, and is likely
+// to be free when another process loads a checkpoint at its addresses.
+cistern_status reserve_apart(void *owner, size_t size, void **base) {
+    constexpr unsigned slot_shift = address_map::shifts[2];
+    constexpr size_t first_slot = size_t{1} << (45 - slot_shift);  // they span 32 to 64 TiB
+    static constinit std::atomic<size_t> next_slot{0};
+    if (size_t start = 0; next_slot == 0 && platform::fill_randomly(&start, sizeof start) == 0)
+        next_slot = start;
+    const size_t slot = first_slot + next_slot.fetch_add((size >> slot_shift) + 1) % first_slot;
+    *base = reinterpret_cast<void *>(slot << slot_shift);
+    const cistern_status status = forward<&Ops::reserve_at>(owner, *base, size);
+    return status == CISTERN_OK ? status : forward<&Ops::reserve>(owner, size, base);
+}
+
 cistern_status reserve(void *owner, size_t size, void **base) {
     return take_usable(
         size, base,
-        [owner](size_t asked, void **given) { return forward<&Ops::reserve>(owner, asked, given); },
+        [owner](size_t asked, void **given) { return reserve_apart(owner, asked, given); },
         [owner](void *given, size_t taken) {
             return forward<&Ops::unreserve>(owner, given, taken);
         });

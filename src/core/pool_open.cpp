@@ -100,10 +100,11 @@ void create_state(cistern_pool &pool) {
     read_group(pool, CISTERN_POOL_GROUP_REBINDING, pool.rebinding);
 }
 
-void add_layers(cistern_pool &pool) {
+void complete(cistern_pool &pool) {
     try {
         add_debugging(pool);
         add_tracing(pool);
+        commit(*pool.provider);
     } catch (...) {
         pool.ops.destroy(pool.state);
         throw;
@@ -154,7 +155,7 @@ cistern_pool *create_pool(cistern_provider &given, const PoolChoice &choice, Set
     pool->keys = choice.keys;
     pool->options = std::move(options);
     create_state(*pool);
-    add_layers(*pool);
+    complete(*pool);
     log(CISTERN_LOG_INFO, "opened %s", canonical_spec.c_str());
     return publish(std::move(pool));
 }

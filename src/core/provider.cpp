@@ -263,6 +263,11 @@ cistern_provider *first_provider() {
     return providers;
 }
 
+void commit(const cistern_provider &provider) {
+    for (const ProviderReference &upstream : provider.upstreams) commit(*upstream);
+    if (provider.ops.commit != nullptr) check(provider.ops.commit(provider.state));
+}
+
 cistern_status check_usable(const cistern_provider &provider) {
     if (!provider.inherited) return CISTERN_OK;
     return fail(CISTERN_UNSUPPORTED,
@@ -294,7 +299,11 @@ cistern_status cistern_provider_create(const char *spec, const cistern_provider_
     *provider = nullptr;
     if (spec == nullptr) return fail_null(__func__, "spec");
     start_runtime();
-    return guarded_with_spec(spec, [&] { *provider = create_named(spec, setup, 0).release(); });
+    return guarded_with_spec(spec, [&] {
+        ProviderReference made = create_named(spec, setup, 0);
+        commit(*made);
+        *provider = made.release();
+    });
 }
 
 void cistern_provider_release(cistern_provider *provider) {

@@ -149,6 +149,9 @@ ProviderReference retain(cistern_provider &provider);
 // that can classify.
 cistern_provider *first_provider();
 
+// See cistern_provider_ops. Throws Error.
+void commit(const cistern_provider &provider);
+
 // CISTERN_OK unless the provider is inherited.
 cistern_status check_usable(const cistern_provider &provider);
 

@@ -12,6 +12,7 @@
 #include "src/core/runtime.hpp"
 #include "src/platform/capacity.hpp"
 #include "src/platform/library.hpp"
+#include "src/platform/memory.hpp"
 #include "src/platform/process.hpp"
 
 namespace cistern::core {
@@ -78,6 +79,7 @@ constexpr cistern_services make_services(void (*fence_threads)()) {
         .borrow_stream = borrow_stream,
         .has_library = has_library,
         .is_patient = is_patient,
+        .address_limit_bytes = platform::address_limit_bytes,
     };
 }
 

@@ -67,8 +67,7 @@ size_t size_in_pool(const char *function, void *ptr) {
         *static_cast<void **>(ptr) = std::exchange(self.waiting, ptr);
         return;
     }
-    drop_if_large(ptr, size_of_live("free", ptr));
-    inside([ptr] { return cistern_free(ptr); });
+    free_giving_back(ptr, size_of_live("free", ptr));
 }
 
 void *allocate(size_t size) {

@@ -84,14 +84,22 @@ void zero(void *block, size_t size) {
     std::memset(pages.start + pages.size, 0, size - lead - pages.size);
 }
 
-void drop_if_large(void *block, size_t size) {
+void free_giving_back(void *block, size_t size) {
     constexpr size_t least_bytes = size_t{256} << 10;
     constexpr size_t most_kept_bytes = size_t{32} << 20;
-    if (!settings.drops_pages || size < least_bytes ||
-        (size <= most_kept_bytes && !can_afford(size)))
-        return;
-    const Pages pages{block, size};
-    drop(pages.start, pages.size);
+    if (settings.drops_pages && size >= least_bytes &&
+        (size > most_kept_bytes || can_afford(size))) {
+        const Pages pages{block, size};
+        drop(pages.start, pages.size);
+    }
+    inside([&] {
+        cistern_stats stats{};
+        stats.struct_size = sizeof stats;
+        const bool trims = settings.drops_pages && size > most_kept_bytes &&
+                           cistern_pool_stats(settings.pool, &stats) == CISTERN_OK;
+        const cistern_status status = cistern_free(block);
+        return trims ? cistern_pool_trim(settings.pool, stats.held_bytes - size) : status;
+    });
 }
 
 void move(void *to, void *from, size_t size) {

@@ -1,6 +1,6 @@
 // Opening the pool that CISTERN_MALLOC names. Until then, and if that fails, glibc serves
 // everything.
-#include <cistern/plugin/plugin.h>
+#include <cistern/cistern.h>
 #include <dlfcn.h>
 #include <pthread.h>
 #include <sys/mman.h>
@@ -26,43 +26,6 @@ const char *variable(const char *name) {
     return value == nullptr || *value == '\0' ? nullptr : value;
 }
 
-// A size is read as in any spec by being the key of a provider, which does nothing else.
-constinit size_t size_that_was_read = 0;
-constexpr cistern_option size_key{sizeof size_key, "size", CISTERN_OPTION_SIZE, nullptr, nullptr};
-constexpr cistern_provider_ops reader_ops{
-    .struct_size = sizeof reader_ops,
-    .options = &size_key,
-    .option_count = 1,
-    .create =
-        [](const cistern_provider_args *args, void **) {
-            size_that_was_read = args->services->option_number(args->options, size_key.key);
-            return CISTERN_OK;
-        },
-    .destroy = [](void *) {},
-    .describe =
-        [](void *, cistern_provider_info *info) {
-            info->kind = CISTERN_MEMORY_HOST;
-            return CISTERN_OK;
-        },
-    .alloc = [](void *, size_t, void **) { return CISTERN_OUT_OF_MEMORY; },
-    .free = [](void *, void *, size_t) { return CISTERN_UNKNOWN_POINTER; },
-    .get_group = nullptr,
-    .available = nullptr,
-};
-constexpr cistern_plugin reader{sizeof reader, CISTERN_PLUGIN_ABI_VERSION, "threshold", &reader_ops,
-                                nullptr};
-
-bool read_size(const char *text, size_t &bytes) {
-    cistern_provider *provider = nullptr;
-    if (std::strpbrk(text, ",%") != nullptr ||
-        cistern_provider_create((std::string{"threshold,size="} + text).c_str(), nullptr,
-                                &provider) != CISTERN_OK)
-        return false;
-    cistern_provider_release(provider);
-    bytes = size_that_was_read;
-    return true;
-}
-
 // Null if it suits.
 const char *objection_to(const cistern_provider_info &info) {
     if (info.kind != CISTERN_MEMORY_HOST) return "it must name plain host memory";
@@ -77,13 +40,16 @@ void give_up(const char *name, const char *cause) {
                   "libcistern_malloc: %s is refused, so glibc's malloc is used: %s\n", name, cause);
 }
 
-// The defaults suit a malloc better than the heap's own. Other pools lack those keys.
+// Smaller slabs suit a malloc better than the heap's own. Other pools lack that key.
 bool open_with_defaults(const char *spec, cistern_pool *&pool) {
-    std::string fuller = spec;
-    if (strcasestr(spec, "slab_limit") == nullptr) fuller += ",slab_limit=4KiB";
-    if (strcasestr(spec, "reserve") == nullptr) fuller += ",reserve=64MiB";
-    return cistern_pool_open(fuller.c_str(), &pool) == CISTERN_OK ||
-           cistern_pool_open(spec, &pool) == CISTERN_OK;
+    bool is_given = false;
+    const auto look = [](const cistern_setting *setting, void *found) {
+        *static_cast<bool *>(found) |= std::string_view{setting->key} == "slab_limit";
+    };
+    return cistern_spec_visit(spec, look, &is_given) == CISTERN_OK &&
+           ((!is_given && cistern_pool_open((std::string{spec} + ",slab_limit=4KiB").c_str(),
+                                            &pool) == CISTERN_OK) ||
+            cistern_pool_open(spec, &pool) == CISTERN_OK);
 }
 
 // Shows whether the pool can give memory at all, and whether its pages are made at once.
@@ -100,7 +66,7 @@ bool try_a_block(cistern_pool *pool, bool &is_resident) {
 void open_pool() {
     size_t threshold_bytes = 0;
     if (const char *text = variable(threshold_variable);
-        text != nullptr && !read_size(text, threshold_bytes))
+        text != nullptr && cistern_size_parse(text, &threshold_bytes) != CISTERN_OK)
         return give_up(threshold_variable, "it must be a size, such as 64KiB");
     const char *spec = variable(pool_variable);
     cistern_pool *pool = nullptr;
@@ -129,10 +95,10 @@ void open_pool() {
     settings.threshold_bytes = threshold_bytes;
 }
 
-// Any call starts Cistern, which then registers its fork handlers.
+// This call starts Cistern, which then registers its fork handlers.
 void start_cistern() {
     static constinit std::atomic<bool> has_started{false};
-    if (!has_started.exchange(true)) cistern_plugin_register(&reader);
+    if (!has_started.exchange(true)) cistern_log_set_callback(nullptr, nullptr);
 }
 
 [[gnu::constructor]] void start() {

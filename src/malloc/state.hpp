@@ -68,8 +68,9 @@ const Glibc &glibc();
 void zero(void *block, size_t size);
 void move(void *to, void *from, size_t size);
 
-// For a live block of the pool that is about to be freed.
-void drop_if_large(void *block, size_t size);
+// Frees a live block of the pool. A large one's pages go back to the kernel, and a very large
+// one's addresses too.
+void free_giving_back(void *block, size_t size);
 inline constexpr size_t large_alignment = 256;  // every large block has it
 
 }  // namespace cistern::preload

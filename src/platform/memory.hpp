@@ -11,6 +11,9 @@ void unmap_pages(void *ptr, size_t size);
 // A hint for pages that will all be touched.
 void prefer_huge_pages(void *ptr, size_t size);
 
+// The cap on this process's addresses; SIZE_MAX if there is none.
+size_t address_limit_bytes();
+
 // Whether the host can read the byte, which is not touched if it cannot.
 bool is_readable(const void *ptr);
 

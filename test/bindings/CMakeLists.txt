@@ -1,4 +1,5 @@
-cistern_add_test(cxx_test LIBRARIES cistern::cistern cistern_test_gpu SOURCES array_test.cpp pool_test.cpp)
+cistern_add_test(cxx_test LIBRARIES cistern::cistern cistern_test_gpu SOURCES
+  array_order_test.cpp array_test.cpp pool_test.cpp)
 add_dependencies(cxx_test cistern_cuda cistern_hip cistern_level_zero)
 
 if(CISTERN_CUDA_KERNELS)

@@ -91,6 +91,21 @@ TEST(Spec, APathKeepsItsCaseAndMayBeQuoted) {
     }
 }
 
+TEST(Spec, AProgramGetsTheSettingsAsTheLibraryReadsThem) {
+    std::string seen;
+    const auto note = [](const cistern_setting *setting, void *all) {
+        for (const char *part : {setting->key, setting->value, setting->word, setting->text})
+            static_cast<std::string *>(all)->append(part).append("|");
+    };
+    ASSERT_OK(cistern_spec_visit(R"(absent:1, Name = "A ,""b",shareable)", note, &seen));
+    EXPECT_EQ(seen, R"(name|A ,"b|a,"b|name="A ,""b"|shareable|on|on|shareable=on|)");
+    EXPECT_INVALID(cistern_spec_visit("os,a=1,A=2", note, &seen), {"twice"});
+    size_t bytes = 0;
+    ASSERT_OK(cistern_size_parse(" 1.5 GB", &bytes));
+    EXPECT_EQ(bytes, 1'500'000'000U);
+    EXPECT_INVALID(cistern_size_parse("5%", &bytes), {"8GiB"});
+}
+
 TEST(Spec, BooleansTakeFourSpellings) {
     Mock mock;
     for (const char *text : {"1", "on", "true", "yes", "TRUE"}) {

@@ -1,6 +1,7 @@
 // libcistern_malloc, which is preloaded into this program.
 #include <malloc.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include <fstream>
 #include <mutex>
@@ -184,6 +185,29 @@ TEST(Preload, LeavesAddressesToTheProgramAndASparseBlockSparse) {
         EXPECT_EQ(block[6 * mib - 1], 1);
         EXPECT_LT(resident_bytes(), 64 * mib);
     });
+}
+
+TEST(Preload, GivesALargeBlocksAddressesBackAtItsFree) {
+    expect_in_fresh_process([] {
+        const rlimit limit{2048 * mib, 2048 * mib};
+        ASSERT_EQ(setrlimit(RLIMIT_AS, &limit), 0);
+        for (size_t size = mib; size < 1800 * mib; size += size / 8) {
+            void *block = malloc(size);
+            ASSERT_NE(block, nullptr) << size;
+            free(block);
+        }
+        EXPECT_NE(mmap(nullptr, 1800 * mib, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+                  MAP_FAILED);
+    });
+}
+
+TEST(Preload, TellsAKeyFromTheSameWordInAValue) {
+    for (const auto &[text, usable] :
+         {std::pair{"os,name=slab_limit", 9216U}, {"os, Slab_Limit = 64K", 10240U}}) {
+        const VariableScope spec{"CISTERN_MALLOC", text};
+        expect_in_fresh_process(
+            [size = usable] { EXPECT_EQ(malloc_usable_size(malloc(9000)), size); });
+    }
 }
 
 TEST(Preload, SaysWhyItRefusesASettingAndLeavesMallocToGlibc) {

@@ -97,6 +97,53 @@ TEST(ManyLabels, AreFoundWithoutAScan) {
     }
 }
 
+TEST_P(Handles, FollowAReallocIntoAnyPool) {
+    const OpenPool other{"os"};
+    ptr = pool.alloc(kib);
+    require(cistern_block_set_label(ptr, "grown"));
+    const uint64_t handle = name_of(ptr);
+    for (cistern_pool *target : {pool.get(), other.get()}) {
+        require(cistern_realloc(target, mib, 0, &ptr));
+        EXPECT_EQ(resolved(handle), ptr);
+        EXPECT_EQ(labelled("grown", target), ptr);
+    }
+    require(cistern_realloc(pool.get(), 0, 0, &ptr));
+    EXPECT_FAILS(cistern_handle_resolve(nullptr, handle, 0, &ptr), CISTERN_STALE);
+}
+
+TEST_P(Handles, ALabelMeansTheLastToGetItAfterARestartToo) {
+    const Folder folder;
+    const std::vector<char *> buffers = pool.alloc_many(2, 100'000);
+    for (size_t step = 0; step < 4; ++step) {
+        char *newest = buffers[step % 2];
+        require(cistern_block_set_label(newest, "state"));
+        EXPECT_EQ(labelled("state"), newest);
+        require(cistern_pool_save(pool.get(), (folder / "file").c_str(), nullptr));
+        const OpenPool restarted{"os"};
+        const Relocation map = loaded(restarted, folder / "file");
+        EXPECT_EQ(labelled("state"), relocated(map, newest));
+    }
+}
+
+TEST_P(Handles, ALabelNeverLeadsToATwinWithAnother) {
+    const Folder folder;
+    char *original = pool.alloc(kib);
+    require(cistern_block_set_label(original, "state"));
+    require(cistern_pool_save(pool.get(), (folder / "file").c_str(), nullptr));
+    require(cistern_block_set_label(original, "before"));
+    {
+        const OpenPool other{"os"};
+        loaded(other, folder / "file");
+        uint64_t handle = 0;
+        EXPECT_FAILS(cistern_handle_find(nullptr, "before", &handle), CISTERN_STALE,
+                     {"name the pool"});
+        EXPECT_EQ(labelled("before", pool.get()), original);
+    }
+    char *copy = relocated(loaded(pool, folder / "file"), original);
+    EXPECT_EQ(labelled("before"), original);
+    EXPECT_EQ(labelled("state"), copy);
+}
+
 INSTANTIATE_TEST_SUITE_P(, Handles, testing::Values("os", "os,pool=direct", "os,shareable"));
 
 }  // namespace

@@ -35,6 +35,35 @@ TEST_P(Migration, ACheckpointLoadsAnywhere) {
     EXPECT_EQ(labelled("weights", to->get()), copy.items[2].ptr);
 }
 
+TEST_P(Migration, AnEndPointerIsRightOrRefused) {
+    std::mt19937_64 random{1};
+    const Cargo residents{*to, 12, mib};
+    std::vector<std::pair<char *, size_t>> ranges;
+    while (ranges.size() < 40) {
+        const size_t size = 4 * kib << random() % 8;
+        ranges.emplace_back(from->alloc(size), size);
+    }
+    const auto is_heap = [](const Pair &pair) { return pair.keys.starts_with("pool=heap"); };
+    const bool must_work = is_heap(std::get<0>(GetParam())) && is_heap(std::get<1>(GetParam())) &&
+                           (to->provider_info().flags & CISTERN_PROVIDER_MIGRATES_WHOLE) == 0;
+    const auto expect_ranges = [&](const Relocation &map) {
+        for (auto [begin, size] : ranges) {
+            char *end = begin + size;
+            void *arguments[]{&begin, &end};
+            const unsigned char is_pointer[]{1, 1};
+            const cistern_status status =
+                cistern_relocate_arguments(map.get(), arguments, is_pointer, 2);
+            ASSERT_EQ(status,
+                      must_work || status == CISTERN_OK ? CISTERN_OK : CISTERN_INVALID_ARGUMENT);
+            ASSERT_EQ(end, begin + size);
+        }
+    };
+    require(cistern_pool_save(from->get(), path.c_str(), nullptr));
+    expect_ranges(loaded(*to, path));
+    expect_ranges(migrated(*from, *to));
+    EXPECT_TRUE(residents.is_whole_in(*to));
+}
+
 INSTANTIATE_TEST_SUITE_P(Vendors, Migration, every_pair_of_vendors());
 INSTANTIATE_TEST_SUITE_P(Kinds, Migration, every_pair_of_kinds(Backend::simulated_cuda));
 INSTANTIATE_TEST_SUITE_P(RealHip, Migration, every_pair_of_kinds(Backend::real_hip));
@@ -58,8 +87,8 @@ INSTANTIATE_TEST_SUITE_P(RealLevelZero, Migration, testing::Combine(intel_places
 
 class Translation : public testing::Test {
 protected:
-    const OpenPool from{"os"};
-    const OpenPool to{"os,pool=direct"};
+    const OpenPool from{"os,debug=off"};
+    const OpenPool to{"os,debug=on"};
     const std::vector<char *> old = from.alloc_many(2, mib);
     const Relocation map = migrated(from, to);
     char *const first = relocated(map, old[0]);
@@ -105,6 +134,21 @@ TEST_F(Translation, RewritesOnlyTheArgumentsThatArePointers) {
     arguments[2] = nullptr;
     EXPECT_INVALID(cistern_relocate_arguments(map.get(), arguments, is_pointer, 5));
     EXPECT_EQ(inside, old[0]);
+}
+
+TEST_F(Translation, RefusesAnArgumentThatCouldMeanEitherOfTwoBlocksThatHaveParted) {
+    char *begin = old[0];
+    char *end = old[0] + mib;
+    char *next = old[1];
+    void *arguments[]{&begin, &end, &next};
+    const unsigned char unmarked[]{1, 1, 1};
+    EXPECT_INVALID(cistern_relocate_arguments(map.get(), arguments, unmarked, 3),
+                   {"argument 1", "CISTERN_POINTER_PAST_END"});
+    EXPECT_EQ(begin, old[0]);
+    const unsigned char marked[]{1, CISTERN_POINTER_PAST_END, CISTERN_POINTER_INSIDE};
+    ASSERT_OK(cistern_relocate_arguments(map.get(), arguments, marked, 3));
+    EXPECT_EQ(end, first + mib);
+    EXPECT_EQ(next, second);
 }
 
 TEST(MigratedAlignment, IsKeptWhereAReallocAskedForIt) {

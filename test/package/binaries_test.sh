@@ -36,6 +36,9 @@ for name in "$@"; do
     [[ $name == cistern || ${exports%%@*} == "cistern_plugin_${name#cistern_}" && $exports != *$'\n'* ]] ||
         fail "lib$name exports more than its entry:"$'\n'"$exports"
 
+    readelf -sW "$static" | awk '$5 ~ /GLOBAL|WEAK|UNIQUE/ && $6 != "HIDDEN" && $7 != "UND" { print $8 }' |
+        expect_none "a module that links lib$name.a would export"
+
     # The archive has the same code, without the start-up files that every shared object gets.
     # The one with a priority is the report at exit, which changes nothing.
     readelf -SW "$static" | matching -E '\.(init_array|fini_array|ctors|dtors)' |

@@ -23,7 +23,7 @@ echo 'extern "C" bool a(), b(), c(); int main() { return a() && b() && c() ? 0 :
 
 # Unoptimised, so that every inline function is a symbol.
 compile=("$CXX" -std=c++17 -fPIC -I "$SOURCE/include" module.cpp)
-static=(-fvisibility=hidden "$BUILD/lib/libcistern.a" -ldl -pthread)
+static=(-DCISTERN_STATIC "$BUILD/lib/libcistern.a" -ldl -pthread)
 "${compile[@]}" -shared -DNAME=c -L"$BUILD/lib" -lcistern -Wl,-rpath,"$BUILD/lib" -o libc_shared.so
 "${compile[@]}" -shared -DNAME=b "${static[@]}" -o libb_static.so
 "${compile[@]}" main.cpp -DNAME=a "${static[@]}" -L. -lb_static -lc_shared -Wl,-rpath,"$scratch" -o main

@@ -141,6 +141,21 @@ TEST_F(File, KeepsItsContentsAndItsLengthWhenItIsOpenedAgain) {
     EXPECT_EQ(file_bytes(path).substr(0, mib), std::string(mib, 7));
 }
 
+TEST_F(File, IsNeitherMadeNorExtendedByASpecThatIsRefused) {
+    const OpenPool named{"os,name=taken"};
+    const auto refuse_all = [&] {
+        for (const char *keys : {",limit=1", ",slab_limit=5", ",name=taken", ",ipc_timeout_ms=0"})
+            EXPECT_INVALID(try_open(spec(",size=1MiB") + keys));
+        EXPECT_NE(try_open(spec(",size=8000T")), CISTERN_OK);
+        EXPECT_INVALID(try_open(spec(",size=1")));
+    };
+    refuse_all();
+    EXPECT_EQ(folder.entry_count(), 0);
+    write_file(path, "short");
+    refuse_all();
+    EXPECT_EQ(file_bytes(path), "short");
+}
+
 TEST_F(File, ServesOnePoolAtATimeAndOthersThroughHandles) {
     const OpenPool pool{spec(",size=8M,shareable,name=file")};
     pool.alloc(3 * mib);

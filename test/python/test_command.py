@@ -103,7 +103,8 @@ def test_runs_a_script_as_python_would(python, driver):
     """
     printed = python(source, *RUN, f"--options=limit=4MiB,{driver}", arguments=["--", "-h"], code=3)
     assert printed == "__main__ ['--', '-h'] 4194304 1\n"
-    assert "do not declare" in python("", *RUN, "--options=streams=declared", code=1)
+    for declared in ["streams=declared", 'Streams = "Declared"']:
+        assert "do not declare" in python("", *RUN, f"--options={declared}", code=1)
     assert "device or managed" in python("", *RUN, "--options=memory=pinned", code=1)
     assert 'did you mean "limit"' in python("", *RUN, "--options=limt=1G", code=1)
 

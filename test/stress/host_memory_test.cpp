@@ -56,6 +56,17 @@ TEST(HostFault, UnderMemoryPressureIsOnlyOutOfMemory) {
     expect_driver_left_clean(*gpu);
 }
 
+TEST(HostFault, InAdviceLeavesItUnapplied) {
+    const auto gpu = open_simulated();
+    fail_each_step(fail_own_allocation, [&](auto faulty) {
+        const OpenPool pool(gpu->spec("memory=managed"));
+        char *block = pool.alloc(mib);
+        const cistern_status status =
+            faulty([&] { return cistern_advise(block, mib, CISTERN_ADVICE_READ_MOSTLY, 0); });
+        EXPECT_EQ(gpu->hints(block)->read_mostly, status == CISTERN_OK);
+    });
+}
+
 class OnSimulatedGpu : public testing::Test {
 protected:
     ~OnSimulatedGpu() override { expect_driver_left_clean(*gpu); }

@@ -86,6 +86,7 @@ ipc_export = _bind("ipc_export", "pp")
 ipc_open = _bind("ipc_open", "ptp")
 ipc_close = _bind("ipc_close", "p")
 stream_synchronize = _bind("stream_synchronize", "pp")
+spec_visit = _bind("spec_visit", "tpp")
 
 
 def _fields(kind: type, names: str) -> list[tuple[str, Any]]:
@@ -120,6 +121,11 @@ class SavedBlock(ctypes.Structure):
     _fields_ = (("struct_size", c_size_t), ("address", c_uint64), ("size", c_size_t))
 
 
+class Setting(ctypes.Structure):
+    _fields_ = (("struct_size", c_size_t), *_fields(c_char_p, "key value word"))
+
+
+VisitSetting = ctypes.CFUNCTYPE(None, ctypes.POINTER(Setting), c_void_p)
 VisitSavedBlock = ctypes.CFUNCTYPE(None, ctypes.POINTER(SavedBlock), c_void_p)
 ReceiveText = ctypes.CFUNCTYPE(None, c_char_p, c_void_p)
 Struct = TypeVar("Struct", bound=ctypes.Structure)

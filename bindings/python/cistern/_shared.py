@@ -1,10 +1,10 @@
 """The pool on each device that the libraries share, and the scope that stands in for it."""
 
 import os
-import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from cistern import _library as c
 from cistern._pool import Pool
@@ -40,25 +40,33 @@ def configure(options: str | None) -> str:
     return _options
 
 
-def _has_key(options: str, keys: str) -> bool:
-    return re.search(rf"(^|,)\s*({keys})\s*(=|,|$)", options, re.IGNORECASE) is not None
+def _words(options: str) -> dict[str, str]:
+    """Each key's value, as the library reads any that is no path or name."""
+    words: dict[str, str] = {}
+
+    def keep(setting: Any, _: object) -> None:
+        words[os.fsdecode(setting.contents.key)] = os.fsdecode(setting.contents.word)
+
+    c.spec_visit(c.text(f"cuda,{options}"), c.VisitSetting(keep), None)
+    return words
 
 
 def _spec(options: str) -> str:
     # Only device memory can be shared with other processes.
-    sharing = "" if _has_key(options, "shareable|memory|fallback") else "shareable"
+    sharing = "" if _words(options).keys() & {"shareable", "memory", "fallback"} else "shareable"
     return ",".join(filter(None, [f"cuda:{DEVICE},name=python{DEVICE}", sharing, options]))
 
 
 def _check(options: str) -> None:
     """Finds a bad key without starting the driver, which would forbid a later fork."""
-    for pair, reason in [
-        ("memory=pinned", "the libraries need device or managed memory"),
-        ("streams=declared", "the libraries do not declare their streams"),
+    words = _words(options)
+    for key, word, reason in [
+        ("memory", "pinned", "the libraries need device or managed memory"),
+        ("streams", "declared", "the libraries do not declare their streams"),
     ]:
-        if pair in "".join(options.lower().split()).split(","):
+        if words.get(key) == word:
             raise ValueError(f"options {options!r}: {reason}")
-    if _has_key(options, "driver"):
+    if "driver" in words:
         return
     try:
         Pool(_spec(options).replace(DEVICE, "0") + ",driver=/dev/null").close()

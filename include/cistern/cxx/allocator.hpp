@@ -6,7 +6,7 @@
 #include <memory_resource>
 #include <type_traits>
 
-namespace cistern {
+namespace CISTERN_MODULES_OWN cistern {
 
 namespace detail {
 

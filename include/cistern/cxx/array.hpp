@@ -8,7 +8,7 @@
 #include <complex>
 #include <optional>
 
-namespace cistern {
+namespace CISTERN_MODULES_OWN cistern {
 
 enum class Side { host = CISTERN_SIDE_HOST, device = CISTERN_SIDE_DEVICE };
 

@@ -7,7 +7,7 @@
 #include <type_traits>
 #include <utility>
 
-namespace cistern {
+namespace CISTERN_MODULES_OWN cistern {
 
 // Its elements are not set.
 template <typename T = unsigned char>

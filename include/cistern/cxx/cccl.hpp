@@ -7,7 +7,7 @@
 #include <cuda/memory_resource>
 #include <cuda/stream_ref>
 
-namespace cistern {
+namespace CISTERN_MODULES_OWN cistern {
 
 class CcclResource {
 public:

@@ -7,7 +7,7 @@
 #include <new>
 #include <stdexcept>
 
-namespace cistern {
+namespace CISTERN_MODULES_OWN cistern {
 
 // Every exception of Cistern's is this, and also one of the standard ones.
 class Error {

@@ -9,7 +9,7 @@
 #include <string>
 #include <utility>
 
-namespace cistern {
+namespace CISTERN_MODULES_OWN cistern {
 
 class Stream;
 

@@ -6,7 +6,7 @@
 
 #include <cistern/cxx/pool.hpp>
 
-namespace cistern {
+namespace CISTERN_MODULES_OWN cistern {
 
 // It allocates and frees in the order of the stream, which must be the algorithms' too.
 template <typename T>

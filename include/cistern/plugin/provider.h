@@ -271,6 +271,11 @@ typedef struct cistern_provider_ops {
      * so it must be quick, and must not call the core but to fail. After a reset, the ops that give
      * something back succeed, events have passed, and all other ops are CISTERN_UNAVAILABLE. */
     cistern_status (*check_reset)(void *provider);
+
+    /* Of a stack each is asked, lowest first. It is the last step of every call that creates the
+     * provider or opens a pool on it, so what would outlast the process, such as a new file, waits
+     * for this. A pool or a stacked provider may call alloc earlier. */
+    cistern_status (*commit)(void *provider);
 } cistern_provider_ops;
 
 CISTERN_END_DECLARATIONS

@@ -119,6 +119,9 @@ typedef struct cistern_services {
     /* Whether the allocation in hand would rather wait on the host for memory that has work
      * pending, than have the pool grow on and on while the host runs ahead of the device. */
     int (*is_patient)(void);
+
+    /* The cap on this process's addresses, as by ulimit -v; SIZE_MAX if there is none. */
+    size_t (*address_limit_bytes)(void);
 } cistern_services;
 
 CISTERN_END_DECLARATIONS

@@ -45,18 +45,15 @@ private:
 
 }  // namespace
 
-MappedFile::~MappedFile() {
-    if (!is_open()) return;
+void MappedFile::close() {
     if (extents_.base() != nullptr) munmap(extents_.base(), extents_.size());
     // An importer or a child may have the same opening, and would keep the lock.
     flock(descriptor_, LOCK_UN);
-    close(descriptor_);
+    ::close(descriptor_);
 }
 
 cistern_status MappedFile::open_path(const char *path, size_t size) {
-    descriptor_ = open(path, open_flags | (size == 0 ? 0 : O_CREAT), owner_only);
-    if (!is_open() && errno == EISDIR) descriptor_ = open(path, open_flags | O_TMPFILE, owner_only);
-    return map(path, size);
+    return open_with(path, open_flags, size);
 }
 
 // This is shm_open, which older C libraries keep in librt.
@@ -68,9 +65,20 @@ cistern_status MappedFile::open_shared_memory(const char *name, size_t size) {
                               NAME_MAX);
     std::array<char, NAME_MAX + 16> path{};
     (void)std::snprintf(path.data(), path.size(), "/dev/shm/%s", name);
-    descriptor_ =
-        open(path.data(), open_flags | O_NOFOLLOW | (size == 0 ? 0 : O_CREAT), owner_only);
-    return map(path.data(), size);
+    return open_with(path.data(), open_flags | O_NOFOLLOW, size);
+}
+
+// A file that it has made goes again if it cannot be used.
+cistern_status MappedFile::open_with(const char *path, int flags, size_t size) {
+    const bool is_new =
+        size != 0 && (descriptor_ = open(path, flags | O_CREAT | O_EXCL, owner_only)) >= 0;
+    if (!is_new) descriptor_ = open(path, flags | (size == 0 ? 0 : O_CREAT), owner_only);
+    if (!is_open() && errno == EISDIR) descriptor_ = open(path, flags | O_TMPFILE, owner_only);
+    const cistern_status status = map(path, size);
+    if (struct stat facts{};
+        status != CISTERN_OK && is_new && fstat(descriptor_, &facts) == 0 && facts.st_size == 0)
+        unlink(path);
+    return status;
 }
 
 cistern_status MappedFile::map(const char *name, size_t size) {
@@ -96,7 +104,7 @@ cistern_status MappedFile::map(const char *name, size_t size) {
     return refuse("extend", name, errno);
 }
 
-cistern_status MappedFile::take(size_t size, void **ptr) {
+cistern_status MappedFile::take_part(size_t size, void **ptr) {
     // Two providers would hand out the same bytes. Not earlier, since opening a named pool again
     // makes a second one for a moment.
     if (flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) return refuse_taken();

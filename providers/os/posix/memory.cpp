@@ -22,6 +22,11 @@ const cistern_services &services_of(void *provider) {
     return State::from(provider).services;
 }
 
+void close_gaps(void *provider, void *address, size_t size) {
+    const auto begin = reinterpret_cast<uintptr_t>(address);
+    State::from(provider).gaps.close(begin, begin + size);
+}
+
 }  // namespace
 
 size_t system_page_bytes() {
@@ -44,6 +49,7 @@ cistern_status outcome(void *provider, bool succeeded, const char *action, size_
 }
 
 cistern_status unreserve(void *provider, void *base, size_t size) {
+    close_gaps(provider, base, size);
     return outcome(provider, munmap(base, size) == 0, "unmap", size);
 }
 
@@ -114,7 +120,9 @@ cistern_status map(void *provider, void *address, cistern_page, size_t size) {
         status =
             outcome(provider, mprotect(address, size, PROT_READ | PROT_WRITE) == 0, "commit", size);
     }
-    return status == CISTERN_OK ? settle(provider, address, size) : status;
+    if (status == CISTERN_OK) status = settle(provider, address, size);
+    if (status == CISTERN_OK) close_gaps(provider, address, size);
+    return status;
 }
 
 // Private memory has no existence apart from its address: a page is made by mapping it.
@@ -127,7 +135,12 @@ cistern_status release_page(void *, cistern_page, size_t) {
     return CISTERN_OK;
 }
 
+// Once there are many gaps, the memory goes back and the addresses stay accessible.
 cistern_status unmap(void *provider, void *address, cistern_page, size_t size) {
+    const auto begin = reinterpret_cast<uintptr_t>(address);
+    if (!State::from(provider).gaps.open(begin, begin + size) &&
+        madvise(address, size, MADV_DONTNEED) == 0)
+        return CISTERN_OK;
     return discard(provider, address, size);
 }
 

@@ -80,7 +80,7 @@ cistern_status export_segment(void *provider, void *ptr, size_t, cistern_ticket 
     const Extents &whole = state.file.extents();
     const State::Segment file{reinterpret_cast<uintptr_t>(whole.base()), whole.size(),
                               state.file.descriptor(), nullptr};
-    const State::Segment *segment = state.file.is_open() ? &file : link_to(state, ptr);
+    const State::Segment *segment = state.file.is_chosen() ? &file : link_to(state, ptr);
     if (segment == nullptr)
         return state.services.fail(CISTERN_UNSUPPORTED, "%p is not memory that os has given", ptr);
     ticket->size = segment->size;

@@ -54,8 +54,7 @@ int open_file(const char *path, bool may_create) {
 
 }  // namespace
 
-MappedFile::~MappedFile() {
-    if (!is_open()) return;
+void MappedFile::close() {
     if (extents_.base() != nullptr) UnmapViewOfFile(extents_.base());
     // Closing the file would unlock it, but not at once.
     OVERLAPPED place = owners_byte();
@@ -97,7 +96,7 @@ cistern_status MappedFile::map(const char *name, size_t size) {
 
 // Two providers would hand out the same bytes. Not earlier, since opening a named pool again makes
 // a second one for a moment.
-cistern_status MappedFile::take(size_t size, void **ptr) {
+cistern_status MappedFile::take_part(size_t size, void **ptr) {
     const std::lock_guard lock{owner_lock_};
     OVERLAPPED place = owners_byte();
     is_owned_ = is_owned_ ||

@@ -1,7 +1,6 @@
 #include "src/cli/check/subject.hpp"
 
-#include <algorithm>
-#include <cctype>
+#include <map>
 
 #include "src/cli/check/verdict.hpp"
 #include "src/cli/handles.hpp"
@@ -10,38 +9,17 @@
 namespace cistern::cli {
 namespace {
 
-// Where the setting that starts at this place ends. The spec is valid, for it has been opened.
-size_t end_of_setting(const std::string &spec, size_t start) {
-    size_t place = spec.find_first_of(",=", start);
-    if (place == std::string::npos || spec[place] == ',') return std::min(place, spec.size());
-    do {
-        ++place;
-    } while (std::isspace(static_cast<unsigned char>(spec[place])) != 0);
-    // A doubled quote closes and opens again.
-    while (spec[place] == '"') place = spec.find('"', place + 1) + 1;
-    return std::min(spec.find(',', place), spec.size());
-}
-
-std::string key_of(const std::string &setting) {
-    std::string key;
-    for (const char letter : setting.substr(0, setting.find('='))) {
-        const auto code = static_cast<unsigned char>(letter);
-        if (std::isspace(code) == 0) key += static_cast<char>(std::tolower(code));
-    }
-    return key;
-}
-
 // A spec may not repeat a key, so an old value has to go.
 std::string with_setting(const std::string &spec, const std::string &key, size_t value) {
-    size_t end = std::min(spec.find(','), spec.size());
-    std::string result = spec.substr(0, end);
-    while (end < spec.size()) {
-        const size_t start = end + 1;
-        end = end_of_setting(spec, start);
-        const std::string setting = spec.substr(start, end - start);
-        if (key_of(setting) != key) result.append(",").append(setting);
-    }
-    return result + "," + key + "=" + std::to_string(value);
+    std::map<std::string, std::string> settings;
+    const auto keep = [](const cistern_setting *setting, void *all) {
+        (*static_cast<decltype(settings) *>(all))[setting->key] = setting->text;
+    };
+    must(cistern_spec_visit(spec.c_str(), keep, &settings), "read the spec");
+    settings[key] = key + "=" + std::to_string(value);
+    std::string result = spec.substr(0, spec.find(','));
+    for (const auto &setting : settings) result.append(",").append(setting.second);
+    return result;
 }
 
 }  // namespace

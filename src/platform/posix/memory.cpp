@@ -1,6 +1,7 @@
 #include "src/platform/memory.hpp"
 
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -24,6 +25,11 @@ void unmap_pages(void *ptr, size_t size) {
 
 void prefer_huge_pages(void *ptr, size_t size) {
     madvise(ptr, size, MADV_HUGEPAGE);
+}
+
+size_t address_limit_bytes() {
+    rlimit limit{};
+    return getrlimit(RLIMIT_AS, &limit) == 0 ? limit.rlim_cur : SIZE_MAX;
 }
 
 bool is_readable(const void *ptr) {

@@ -1,5 +1,7 @@
 #include "src/platform/memory.hpp"
 
+#include <cstdint>
+
 #include <windows.h>
 
 namespace cistern::platform {
@@ -14,6 +16,10 @@ void unmap_pages(void *ptr, size_t) {
 
 // Windows gives large pages only at allocation, and only with a privilege.
 void prefer_huge_pages(void *, size_t) {}
+
+size_t address_limit_bytes() {
+    return SIZE_MAX;
+}
 
 bool is_readable(const void *ptr) {
     char byte = 0;

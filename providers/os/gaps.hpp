@@ -1,0 +1,50 @@
+// The gaps that unmapping has made in a provider's reservations. Each parts one of the kernel's
+// mappings into three, and a process can have only so many, about 65,000.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cistern/plugin/kit.hpp>
+#include <cstring>
+#include <mutex>
+
+namespace cistern::os {
+
+class Gaps {
+public:
+    // False, and nothing is noted, if it would make one too many.
+    bool open(uintptr_t begin, uintptr_t end) { return set(begin, end, true); }
+
+    // With no room for both sides of a gap that it parts, the upper is forgotten.
+    void close(uintptr_t begin, uintptr_t end) { set(begin, end, false); }
+
+private:
+    bool set(uintptr_t begin, uintptr_t end, bool is_gap) {
+        const std::lock_guard lock{lock_};
+        uintptr_t *const stop = edges_.data() + count_;
+        uintptr_t *first = std::lower_bound(edges_.data(), stop, begin);
+        uintptr_t *last = std::upper_bound(first, stop, end);
+        const auto differs_at = [&](const uintptr_t *edge) {
+            return ((edge - edges_.data()) % 2 != 0) != is_gap;
+        };
+        std::array<uintptr_t, 2> added{};
+        size_t added_count = 0;
+        if (differs_at(first)) added[added_count++] = begin;
+        if (differs_at(last)) added[added_count++] = end;
+        const size_t count = count_ - static_cast<size_t>(last - first) + added_count;
+        if (count > edges_.size()) {
+            if (!is_gap) *first = begin;
+            return false;
+        }
+        std::memmove(first + added_count, last, static_cast<size_t>(stop - last) * sizeof *last);
+        std::copy_n(added.begin(), added_count, first);
+        count_ = count;
+        return true;
+    }
+
+    kit::Lock lock_;
+    size_t count_ = 0;
+    std::array<uintptr_t, 512> edges_{};  // in order: a gap's beginning, its end, and so on
+};
+
+}  // namespace cistern::os

@@ -1,0 +1,147 @@
+// Arrays in stream order.
+#include <cistern/cistern.hpp>
+
+#include "test/bindings/places.hpp"
+
+namespace cistern::test {
+namespace {
+
+using Bytes = Array<uint8_t, 1>;
+
+class ArraysInOrder : public EveryPlace {
+protected:
+    void SetUp() override {
+        EveryPlace::SetUp();
+        if (!GetParam()) GTEST_SKIP() << "the host has no streams";
+    }
+
+    // Work that is queued from now on runs only after a while, or once the host waits for it.
+    [[nodiscard]] std::unique_ptr<Stall> delay(void *stream) const {
+        return gpu->stall(stream, std::chrono::milliseconds{100});
+    }
+};
+
+CISTERN_IN_EVERY_PLACE(ArraysInOrder);
+
+TEST_P(ArraysInOrder, ADroppedOnesWorkDoesNotReachTheNextWhicheverCallNamedTheStream) {
+    const Pool pool{spec()};
+    const Stream stream{pool};
+    std::vector<uint8_t> host(mib);
+    const std::function<void(const Bytes &)> calls[]{
+        [&](const Bytes &array) { array.fill(0, stream); },
+        [&](const Bytes &array) { array.sync(Side::device, stream); },
+        [&](const Bytes &array) { array.prefetch(Side::device, stream); },
+        [&](const Bytes &array) { array.record_stream(stream); },
+        [&](const Bytes &array) {
+            deep_copy(array, View{host.data(), array.size()}, stream);
+        },
+        [&](const Bytes &array) {
+            deep_copy(View{host.data(), array.size()}, array, stream);
+        },
+        [&](const Bytes &array) {
+            deep_copy(array, Bytes{pool, array.size()}, stream);
+        },
+        [&](const Bytes &array) {
+            deep_copy(Bytes{pool, array.size()}, array, stream);
+        }};
+    for (const auto &call : calls) {
+        for (const size_t size : {kib, mib}) {
+            std::optional<Bytes> dropped{{pool, size}};
+            call(*dropped);
+            const auto stall = gpu->stall(stream.get());
+            gpu->queue_write(dropped->data(), 1, size, stream.get());
+            const uint8_t *old = dropped->data();
+            // A driver with no ids for its streams is waited for at the free.
+            const std::jthread later{[&] {
+                std::this_thread::sleep_for(std::chrono::milliseconds{20});
+                stall->release();
+            }};
+            dropped.reset();
+            const Bytes next{pool, size};
+            ASSERT_TRUE(next.data() != old || gpu->is_idle(stream.get()));
+            next.fill(2);
+            stream.synchronize();
+            ASSERT_TRUE(holds(next.data(), size, 2));
+        }
+    }
+}
+
+TEST_P(ArraysInOrder, AMirrorOutlastsTheWorkOnIt) {
+    const Pool pool{spec()};
+    const Pool pinned{spec("pinned")};
+    const Stream stream{pool};
+    std::optional dropped{Bytes::mirrored(pool, {mib}, pinned, stream)};
+    const auto stall = delay(stream.get());
+    gpu->queue_write(dropped->host_view().data(), 1, mib, stream.get());
+    dropped.reset();
+    const Bytes next{pinned, mib};
+    std::memset(next.data(), 2, mib);
+    stream.synchronize();
+    EXPECT_TRUE(holds(next.data(), mib, 2));
+}
+
+TEST_P(ArraysInOrder, ATemporaryInATimeLoopTakesRoomForTwo) {
+    constexpr size_t size = 64 * mib;
+    for (const char *memory : {"device", "managed"}) {
+        for (const bool is_created : {false, true}) {
+            if (!is_created && !gpu->traits().default_stream) continue;
+            const Pool pool{spec(memory)};
+            const Stream created{pool};
+            void *stream = is_created ? created.get() : nullptr;
+            const auto stall = delay(stream);
+            for (int step = 0; step < 20; ++step) {
+                const Bytes temporary{pool, size};
+                temporary.record_stream(stream);
+                gpu->queue_write(temporary.data(), 1, 256, stream);
+            }
+            EXPECT_LT(pool.stats().peak_held_bytes, 3 * size) << memory << is_created;
+        }
+    }
+}
+
+TEST_P(ArraysInOrder, WithItsOwnStreamATemporaryTakesRoomForOneAndNeverWaits) {
+    const Pool pool{spec()};
+    const Stream stream{pool};
+    const auto stall = gpu->stall(stream.get());
+    for (int step = 0; step < 20; ++step) {
+        const Bytes temporary{pool, {64 * mib}, stream};
+        gpu->queue_write(temporary.data(), 1, 256, stream.get());
+    }
+    EXPECT_FALSE(stall->released());
+    EXPECT_LT(pool.stats().peak_held_bytes, 72 * mib);
+}
+
+TEST_P(ArraysInOrder, EveryCallComesAfterItsOwnStream) {
+    const Pool pool{spec()};
+    const Stream own{pool};
+    const Stream other{pool};
+    const Bytes array{pool, {mib}, own};
+    const Bytes target{pool, mib};
+    const std::function<void()> copies[]{
+        [&] { deep_copy(target, array); }, [&] { deep_copy(target, array, other); },
+        [&] { deep_copy_async(target, array, other), other.synchronize(); },
+        [&] { deep_copy_async(target, array, {}), own.synchronize(); }};
+    uint8_t value = 0;
+    for (const auto &copy : copies) {
+        const auto stall = delay(own.get());
+        gpu->queue_write(array.data(), ++value, mib, own.get());
+        copy();
+        EXPECT_TRUE(holds(target.data(), mib, value));
+    }
+}
+
+TEST_P(ArraysInOrder, MayOutliveItsOwnStream) {
+    const Pool pool{spec()};
+    std::optional<Bytes> array;
+    {
+        const Stream stream{pool};
+        array.emplace(pool, Bytes::Extents{mib}, stream);
+        gpu->queue_write(array->data(), 1, mib, stream.get());
+    }
+    array.reset();
+    pool.trim();
+    EXPECT_EQ(pool.stats().held_bytes, 0U);
+}
+
+}  // namespace
+}  // namespace cistern::test

@@ -1,0 +1,128 @@
+// What is attached to a block follows it, or else the block stays.
+#include <cistern/cistern.hpp>
+
+#include "test/migration/cargo.hpp"
+#include "test/support/gpu_pool.hpp"
+
+namespace cistern::test {
+namespace {
+
+class Attached : public testing::TestWithParam<Backend> {
+protected:
+    void SetUp() override {
+        if (gpu == nullptr) GTEST_SKIP() << "this machine has no such GPU";
+        device.emplace(gpu->spec());
+    }
+
+    void TearDown() override {
+        device.reset();
+        if (gpu != nullptr) expect_driver_left_clean(*gpu);
+    }
+
+    static bool is_registered(const void *ptr) {
+        auto info = sized<cistern_pointer_info>();
+        require(cistern_classify(ptr, &info));
+        return info.kind == CISTERN_MEMORY_PINNED;
+    }
+
+    const std::unique_ptr<Gpu> gpu = open_gpu(GetParam());
+    std::optional<OpenPool> device;
+    const OpenPool host{"os"};
+    const Folder folder;
+    const std::string path = folder / "checkpoint";
+};
+
+TEST_P(Attached, AnArrayKeepsItsBlocksFromEverythingButItsRelease) {
+    const OpenPool other{"os"};
+    {
+        const auto array =
+            Array<uint8_t, 1>::mirrored(Pool{device->get()}, {mib}, Pool{host.get()});
+        array.fill(7);
+        for (void *block : {array.data(), array.host_view().data()}) {
+            cistern_pool *pool = block_at(block).pool;
+            EXPECT_FAILS(cistern_pool_migrate(pool, other.get(), nullptr, nullptr), CISTERN_BUSY,
+                         {"arrays"});
+            EXPECT_FAILS(cistern_pool_reset(pool), CISTERN_BUSY, {"arrays"});
+            EXPECT_FAILS(cistern_free(block), CISTERN_BUSY, {"release the array"});
+            EXPECT_FAILS(cistern_realloc(other.get(), 2 * mib, 0, &block), CISTERN_BUSY, {"array"});
+        }
+        EXPECT_EQ(other.stats().live_blocks, 0U);
+        EXPECT_TRUE(holds(array.data(), mib, 7));
+    }
+    EXPECT_EQ(device->stats().live_blocks + host.stats().live_blocks, 0U);
+    EXPECT_OK(cistern_pool_migrate(device->get(), other.get(), nullptr, nullptr));
+}
+
+TEST_P(Attached, ASaveHasTheNewerSideOfAMirroredArray) {
+    const auto array = Array<uint8_t, 1>::mirrored(Pool{device->get()}, {mib});
+    array.fill(1);
+    array.sync(Side::host);
+    std::memset(array.host_view().data(), 2, mib);
+    array.modify(Side::host);
+    require(cistern_pool_save(device->get(), path.c_str(), nullptr));
+    EXPECT_TRUE(holds(relocated(loaded(host, path), array.data()), mib, 2));
+}
+
+TEST_P(Attached, ARegistrationEndsWithItsBlock) {
+    const std::function<cistern_status(void *)> endings[]{
+        cistern_free, [](void *block) { return cistern_free_async(block, nullptr); },
+        [&](void *) { return cistern_pool_reset(host.get()); }};
+    for (const auto &end : endings) {
+        char *block = host.alloc(8 * mib, 64 * kib);
+        require(cistern_host_register(device->get(), block, mib));
+        require(cistern_host_register(device->get(), block + 2 * mib, mib));
+        ASSERT_OK(end(block));
+        EXPECT_FAILS(cistern_host_unregister(block), CISTERN_UNKNOWN_POINTER);
+        EXPECT_FAILS(cistern_host_unregister(block + 2 * mib), CISTERN_UNKNOWN_POINTER);
+    }
+}
+
+TEST_P(Attached, ARegistrationOutlivesARefusedFreeAndFollowsARealloc) {
+    const OpenPool direct{"os,pool=direct,debug=off"};
+    void *block = direct.alloc(mib, 64 * kib);
+    require(cistern_host_register(device->get(), block, mib));
+    require(cistern_region_pin(block, 1));
+    EXPECT_FAILS(cistern_free(block), CISTERN_BUSY, {"pinned"});
+    EXPECT_TRUE(is_registered(block));
+    require(cistern_region_unpin(block, 1));
+    ASSERT_OK(cistern_realloc(host.get(), 4 * mib, 64 * kib, &block));
+    EXPECT_TRUE(is_registered(static_cast<char *>(block) + mib - 1));
+    EXPECT_FALSE(is_registered(static_cast<char *>(block) + mib));
+    EXPECT_OK(cistern_host_unregister(block));
+}
+
+TEST_P(Attached, AGraphHoldsOffAMigrationAndItsFreedBlockASave) {
+    if (!gpu->traits().capture) GTEST_SKIP() << "this vendor has no captures";
+    void *stream = gpu->create_stream();
+    for (const bool is_bracketed : {true, false}) {
+        char *input = device->alloc_painted(mib, 3);
+        char *output = device->alloc(mib);
+        cistern_capture *capture = nullptr;
+        if (is_bracketed) require(cistern_capture_begin(device->get(), stream, &capture));
+        gpu->begin_capture(stream);
+        gpu->queue_copy(output, input, mib, stream);
+        require(cistern_record_stream(input, stream));
+        auto graph = gpu->end_graph(stream);
+        if (is_bracketed) require(cistern_capture_end(capture));
+        EXPECT_FAILS(cistern_pool_migrate(device->get(), host.get(), nullptr, nullptr),
+                     CISTERN_BUSY, {"graph"});
+        EXPECT_OK(cistern_pool_save(device->get(), path.c_str(), nullptr));
+        require(cistern_free(input));
+        EXPECT_FAILS(cistern_pool_save(device->get(), path.c_str(), nullptr), CISTERN_BUSY,
+                     {"graph"});
+        graph->launch(stream);
+        gpu->synchronize(stream);
+        graph.reset();
+        cistern_capture_release(capture);
+        EXPECT_TRUE(holds(relocated(migrated(*device, host), output), mib, 3));
+    }
+    gpu->destroy_stream(stream);
+}
+
+INSTANTIATE_TEST_SUITE_P(, Attached,
+                         testing::Values(Backend::simulated_cuda, Backend::simulated_hip7,
+                                         Backend::simulated_level_zero, Backend::real_cuda),
+                         [](const auto &backend) { return info_of(backend.param).name; });
+
+}  // namespace
+}  // namespace cistern::test

@@ -1,0 +1,84 @@
+// A pool leaves the process its addresses, and its share of the kernel's mappings.
+#include <sys/resource.h>
+
+#include <fstream>
+#include <list>
+
+#include "test/support/child.hpp"
+#include "test/support/gpu_pool.hpp"
+
+namespace cistern::test {
+namespace {
+
+size_t address_bytes() {
+    size_t pages = 0;
+    std::ifstream{"/proc/self/statm"} >> pages;
+    return pages * static_cast<size_t>(getpagesize());
+}
+
+ptrdiff_t mapping_count() {
+    std::ifstream maps{"/proc/self/maps"};
+    return std::count(std::istreambuf_iterator{maps}, {}, '\n');
+}
+
+// The simulated GPU's addresses are the process's own.
+class Addresses : public testing::TestWithParam<bool> {
+protected:
+    const std::unique_ptr<Gpu> gpu = open_gpu(Backend::simulated_cuda);
+    const std::string spec = GetParam() ? gpu->spec("debug=off") : "os,debug=off";
+};
+
+TEST_P(Addresses, GrowWithUseAndGoBackAtATrim) {
+    const OpenPool pool{spec};
+    require(cistern_free(pool.alloc(kib)));
+    require(cistern_pool_trim(pool.get(), 0));
+    const size_t before = address_bytes();
+    pool.alloc(kib);
+    EXPECT_LT(address_bytes() - before, 32 * mib);
+    const std::vector<char *> blocks = pool.alloc_many(40, 100 * mib);
+    EXPECT_LT(address_bytes() - before, 16 * gib);
+    free_all(blocks);
+    require(cistern_pool_trim(pool.get(), 0));
+    EXPECT_LT(address_bytes() - before, 64 * mib);
+}
+
+TEST_P(Addresses, ServeThousandsOfPools) {
+    const size_t before = address_bytes();
+    std::list<OpenPool> pools;
+    while (pools.size() < 2000) pools.emplace_back(spec).alloc(kib);
+    EXPECT_LT(address_bytes() - before, 2000 * 32 * mib);
+}
+
+TEST_P(Addresses, UnderALimitStayCloseToWhatIsHeldWhileABufferGrows) {
+    expect_in_fresh_process([this] {
+        const size_t before = address_bytes();
+        const rlimit limit{before + 4 * gib, before + 4 * gib};
+        if (before > gib) GTEST_SKIP() << "a sanitizer has reserved far more";
+        ASSERT_EQ(setrlimit(RLIMIT_AS, &limit), 0);
+        const OpenPool pool{spec};
+        char *first = pool.alloc(gib);
+        EXPECT_LT(address_bytes() - before, gib + 128 * mib);
+        require(cistern_free(first));
+        for (size_t size = gib; size < 3 * gib; size += 100 * mib)
+            require(cistern_free(pool.alloc(size)));
+    });
+}
+
+INSTANTIATE_TEST_SUITE_P(, Addresses, testing::Bool());
+
+TEST(Mappings, StayFewThroughATrimOfManyHolesWhoseMemoryStillGoesBack) {
+    const OpenPool pool{"os,debug=off,huge_pages=never"};
+    const std::vector<char *> blocks = pool.alloc_many(8000, 2 * mib);
+    for (size_t index = 0; index < blocks.size(); index += 2) {
+        *blocks[index + 1] = *blocks[index] = 1;
+        require(cistern_free(blocks[index]));
+    }
+    const ptrdiff_t before = mapping_count();
+    EXPECT_LE(pool.held_after_trim(), 8100 * mib);
+    EXPECT_LT(mapping_count() - before, 1000);
+    for (char *block : pool.alloc_many(4000, 2 * mib)) ASSERT_EQ(*block, 0);
+    for (size_t index = 1; index < blocks.size(); index += 2) ASSERT_EQ(*blocks[index], 1);
+}
+
+}  // namespace
+}  // namespace cistern::test
