@@ -22,8 +22,7 @@ Runtime::Runtime(const std::string &memory, int ranks_per_node) {
 Runtime::~Runtime() {
     // The other ranks are not coming, and run() is about to abort them.
     if (std::uncaught_exceptions() != 0) return;
-    // Importers let go before exporters give their memory back, as legacy IPC asks.
-    cistern_pool_trim(pool_, SIZE_MAX);
+    // No rank gives its memory back while another has it open.
     MPI_Barrier(node_);
     cistern_stream_destroy(pool_, stream_);
     cistern_pool_close(pool_);

@@ -32,8 +32,8 @@ else()
   list(APPEND platform shared_memory.cpp socket.cpp)
   list(APPEND os sharing.cpp)
   set(sharing
-    claims.cpp client.cpp exporter.cpp exports.cpp generations.cpp handle.cpp imports.cpp
-    mapping.cpp server.cpp wire.cpp)
+    client.cpp exporter.cpp exports.cpp generations.cpp handle.cpp importers.cpp imports.cpp
+    imports_close.cpp imports_fork.cpp mapping.cpp peers.cpp seat.cpp server.cpp wire.cpp)
 endif()
 set(pools
   arena/arena.cpp direct/direct.cpp)

@@ -18,6 +18,19 @@ protected:
     ~Guest() = default;
 };
 
+// A pool's companion in Role::imports.
+class Importer : public Companion {
+public:
+    // As cistern_record_stream for an open block, and cistern_stream_release.
+    virtual cistern_status record_stream(const void *block, void *stream) = 0;
+    virtual cistern_status release_stream(void *stream) = 0;
+
+    // Null if the pool has imported nothing.
+    static Importer *of(const cistern_pool &pool) {
+        return static_cast<Importer *>(pool.companions.get(Role::imports));
+    }
+};
+
 // It lasts as long as the process. Throws std::bad_alloc.
 cistern_pool *owner_of_guests();
 

@@ -18,13 +18,13 @@ public:
     cistern_status add(const cistern_provider &provider, const void *block, void *stream);
     cistern_status wait_for(const cistern_provider &provider, const void *block);
     cistern_status wait_for_all(const cistern_provider &provider);
+    // For the blocks that start at these addresses, or between them.
+    cistern_status wait_between(const cistern_provider &provider, uintptr_t first, uintptr_t last);
     // An exclusive stream cannot be waited for after its release, so it is waited for now.
     cistern_status release(const cistern_provider &provider, void *stream);
 
 private:
     using Key = std::pair<uintptr_t, uint64_t>;  // a block, and a stream's id
-
-    cistern_status wait_between(const cistern_provider &provider, uintptr_t first, uintptr_t last);
 
     // Both are guarded by locks::tables.
     std::map<Key, void *> events_;

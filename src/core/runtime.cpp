@@ -22,29 +22,41 @@ constinit std::atomic<bool> pinned{false};
 // The handlers may be registered several times, and then the newest of each does the work.
 constinit thread_local unsigned fork_depth = 0;
 
+void call_hooks(void (*ForkHooks::*moment)()) {
+    for (const ForkHooks *hooks : {&export_fork_hooks, &import_fork_hooks}) {
+        if (hooks->*moment != nullptr) (hooks->*moment)();
+    }
+}
+
 void before_fork() {
     if (fork_depth++ != 0) return;
     locks::pools.lock();
     pause_pools();
     for (kit::Lock *lock : locks::inner) lock->lock();
+    call_hooks(&ForkHooks::before);
 }
 
-void after_fork() {
-    if (--fork_depth != 0) return;
+void unlock_all() {
     for (kit::Lock *lock : locks::inner) lock->unlock();
     resume_pools();
     locks::pools.unlock();
 }
 
+void after_fork() {
+    if (--fork_depth != 0) return;
+    call_hooks(&ForkHooks::in_parent);
+    unlock_all();
+}
+
 void after_fork_in_child() {
-    after_fork();
-    if (fork_depth != 0) return;
+    if (--fork_depth != 0) return;
+    unlock_all();
     ++fork_generation;
     reserve_driver_ranges();
     mark_inherited_providers();
     mark_inherited_pools();
-    if (sharing_fork_hook != nullptr) sharing_fork_hook();
     forget_other_threads();
+    call_hooks(&ForkHooks::in_child);
     forget_borrowers();
     PressureCallbacks::forget_running();
     RegionCallbacks::forget_running();

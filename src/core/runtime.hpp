@@ -13,9 +13,14 @@ cistern_status precede_fork_handlers(const void *library);
 // One more in a forked child than in its parent.
 inline constinit uint64_t fork_generation = 1;
 
-// Called in a forked child, even if no pool is open: one may have been closing. Guarded by
-// locks::exports.
-using ForkHook = void (*)();
-inline constinit ForkHook sharing_fork_hook = nullptr;
+// They are called even if no pool is open, since one may have been closing. None may use malloc.
+struct ForkHooks {
+    // These two run with every lock held.
+    void (*before)();
+    void (*in_parent)();
+    void (*in_child)();
+};
+inline constinit ForkHooks export_fork_hooks{};  // guarded by locks::exports
+inline constinit ForkHooks import_fork_hooks{};  // guarded by locks::imports
 
 }  // namespace cistern::core

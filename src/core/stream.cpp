@@ -2,6 +2,7 @@
 
 #include "pools/heap/cached.hpp"
 #include "src/core/block.hpp"
+#include "src/core/guest.hpp"
 
 namespace cistern::core {
 namespace {
@@ -126,11 +127,13 @@ using namespace cistern::core;
 cistern_status cistern_record_stream(void *ptr, void *stream) {
     if (ptr == nullptr) return CISTERN_OK;
     cistern_block_info block{};
-    const MappedRange *found = locate(ptr, block) == Place::live ? find_range(ptr) : nullptr;
+    const Place place = locate(ptr, block);
+    const MappedRange *found = place >= Place::live ? find_range(ptr) : nullptr;
     if (found == nullptr) return refuse_pointer(ptr, __func__);
     cistern_pool &pool = *block.pool;
     cistern_status status = check_usable(&pool, __func__);
     if (status != CISTERN_OK) return status;
+    if (place == Place::imported) return Importer::of(pool)->record_stream(block.base, stream);
     if (is_present(pool.streams)) {
         status = pool.streams.record(pool.state, &found->range, block.base, stream);
         return status == CISTERN_UNKNOWN_POINTER ? refuse_pointer(ptr, __func__) : status;
@@ -141,8 +144,10 @@ cistern_status cistern_record_stream(void *ptr, void *stream) {
 }
 
 cistern_status cistern_stream_release(cistern_pool *pool, void *stream) {
-    const cistern_status status = check_usable(pool, __func__);
+    cistern_status status = check_usable(pool, __func__);
     if (status != CISTERN_OK || notice_reset(*pool)) return status;
+    if (Importer *importer = Importer::of(*pool)) status = importer->release_stream(stream);
+    if (status != CISTERN_OK) return status;
     if (is_present(pool->streams)) return pool->streams.release(pool->state, stream);
     return is_present(pool->provider->streams) ? pool->recorded.release(*pool->provider, stream)
                                                : CISTERN_OK;

@@ -10,6 +10,7 @@ extern "C" {
                                                                            size_t);
 [[gnu::weak, gnu::visibility("default")]] void __asan_unpoison_memory_region(const volatile void *,
                                                                              size_t);
+[[gnu::weak, gnu::visibility("default")]] void __tsan_acquire(void *);
 }
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
 #endif
@@ -18,13 +19,16 @@ namespace cistern::platform::checker {
 namespace {
 
 using Poison = void (*)(const volatile void *, size_t);
+using Acquire = void (*)(void *);
 
 #ifdef __ELF__
 constinit const Poison poison = __asan_poison_memory_region;
 constinit const Poison unpoison = __asan_unpoison_memory_region;
+constinit const Acquire acquire = __tsan_acquire;
 #else
 constinit const Poison poison = nullptr;
 constinit const Poison unpoison = nullptr;
+constinit const Acquire acquire = nullptr;
 #endif
 
 enum Request : uint64_t {
@@ -65,6 +69,10 @@ uint64_t ask_valgrind(Request request, const void *ptr, size_t size) {
 const char *name() {
     if (poison != nullptr) return "AddressSanitizer";
     return ask_valgrind(make_set, nullptr, 0) != 0 ? "Memcheck" : nullptr;
+}
+
+bool forbids_threads_after_fork() {
+    return acquire != nullptr;
 }
 
 void forbid(const void *ptr, size_t size) {

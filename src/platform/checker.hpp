@@ -9,6 +9,9 @@ namespace cistern::platform::checker {
 // "AddressSanitizer" or "Memcheck"; null if neither watches this process.
 const char *name();
 
+// ThreadSanitizer ends a forked child that starts a thread, if its parent had several.
+bool forbids_threads_after_fork();
+
 void forbid(const void *ptr, size_t size);
 // The contents count as set.
 void allow(const void *ptr, size_t size);

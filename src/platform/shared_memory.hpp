@@ -4,7 +4,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <vector>
 
 #include "src/platform/descriptor.hpp"
 
@@ -13,18 +12,11 @@ namespace cistern::platform {
 // Zeroed, and only what is touched costs memory. Whoever gets the file cannot change it.
 int create_shared_memory(const char *name, size_t size, Descriptor &file, void *&base);
 
-// EBADMSG if the file is shorter. unmap_pages undoes either.
+// EBADMSG if the file is shorter, or could be made so. unmap_pages undoes either.
 int view_shared_memory(const Descriptor &file, size_t size, void *&base);
 
-// A file of equal seats, each of which one process at a time takes and writes. It starts empty.
-int create_seats(const char *name, Descriptor &file);
-
-// Maps a seat that nobody has, with whatever its last holder left in it. It is this process's until
-// it is unmapped or the process dies, and a forked child does not get the mapping.
-int take_seat(const Descriptor &file, size_t seat_bytes, void *&base);
-
-// The offsets of the seats that are taken.
-int list_taken_seats(const Descriptor &file, size_t seat_bytes, std::vector<uint64_t> &offsets);
+// Whether a forked child gets these mapped pages, as it does at first.
+int set_inheritable(void *base, size_t size, bool is_inheritable);
 
 // In shared memory, it tells other processes, with no system call, that a thread has let go or
 // died. It is a robust mutex, whose word the kernel changes when the owner dies.

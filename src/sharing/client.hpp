@@ -10,7 +10,7 @@ namespace cistern::sharing {
 // One or more parts, in order.
 struct Delivery {
     std::vector<cistern_ticket> tickets;
-    // The table's, the claims', and then those that the tickets borrow.
+    // The table's, the door's, and then those that the tickets borrow.
     std::vector<platform::Descriptor> descriptors;
 };
 

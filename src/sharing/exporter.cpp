@@ -54,11 +54,11 @@ cistern_status add_ticket(const cistern_provider &provider, core::Regions &regio
 Exporter::Exporter()
     : host_{platform::host_identity()},
       process_{platform::process_identity()},
-      server_{generations_,
+      server_{generations_, importers_,
               [this](const Request &request, Parcel &parcel) { answer(request, parcel); }} {}
 
 Exporter &Exporter::retain() {
-    core::sharing_fork_hook = abandon;
+    core::export_fork_hooks.in_child = abandon;
     if (current == nullptr) current = new Exporter;
     ++current->pools_;
     return *current;
@@ -73,7 +73,7 @@ std::unique_ptr<Exporter> Exporter::release() {
 void Exporter::abandon() {
     if (current == nullptr) return;
     current->server_.close_descriptors();
-    current->generations_.claims_file().reset();
+    current->importers_.close_descriptors();
     std::exchange(current, nullptr)->generations_.file().reset();
 }
 
@@ -96,7 +96,7 @@ void Exporter::retract(const Share &share) {
 void Exporter::set_wanted(const Share &share, bool is_wanted) {
     if (is_wanted) return generations_.show(share.facts.stamp);
     generations_.hide(share.facts.stamp);
-    ++generations_.table().withdrawals;
+    importers_.remind_later();
 }
 
 void Exporter::wait_for_thread(uintptr_t base, size_t size) const {

@@ -1,4 +1,5 @@
-// What all of a process's exporting pools have in common: the table, the shares and the thread.
+// What all of a process's exporting pools have in common: the table, the shares, the importers and
+// the thread.
 #pragma once
 
 #include <unordered_map>
@@ -26,6 +27,7 @@ public:
     [[nodiscard]] static std::unique_ptr<Exporter> release();
 
     [[nodiscard]] Generations &generations() { return generations_; }
+    [[nodiscard]] Importers &importers() { return importers_; }
 
     // Completes the share's facts, and lets importers ask for it. It throws Error.
     void publish(Share &share);
@@ -43,6 +45,7 @@ private:
     void answer(const Request &request, Parcel &parcel);
 
     Generations generations_;
+    Importers importers_{generations_.table()};
     std::unordered_map<uint64_t, const Share *> shares_;  // by generation
     uintptr_t busy_begin_ = 0;
     uintptr_t busy_end_ = 0;

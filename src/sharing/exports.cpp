@@ -1,7 +1,6 @@
 #include "src/sharing/exports.hpp"
 
 #include "src/core/block.hpp"
-#include "src/sharing/claims.hpp"
 
 namespace cistern::sharing {
 namespace {
@@ -33,11 +32,8 @@ void Exports::get_handle(const cistern_block_info &block, const void *ptr,
 }
 
 Exports::~Exports() {
+    retract_all();
     std::unique_lock lock{locks::exports};
-    while (!shares_.empty()) remove_share(shares_.begin()->second);
-    lock.unlock();
-    exporter_.wait_for_thread(0, SIZE_MAX);
-    lock.lock();
     const std::unique_ptr<Exporter> last = Exporter::release();
     lock.unlock();
 }
@@ -74,33 +70,52 @@ cistern_status Exports::free_all(const Release &release) {
 
 void Exports::unmapping(uintptr_t base, size_t size) {
     std::unique_lock lock{locks::exports};
+    const size_t share_count = shares_.size();
     auto next = shares_.lower_bound({base - std::min(base, longest_share_bytes_), 0});
     while (next != shares_.end() && next->first.first < base + size) {
         const auto share = (next++)->second;
         if (share->facts.address + share->facts.size > base) remove_share(share);
     }
+    const bool was_shared = shares_.size() != share_count;
     lock.unlock();
     exporter_.wait_for_thread(base, size);
+    if (was_shared) exporter_.importers().recall(pool_.sharing.timeout_ms);
 }
 
 cistern_status Exports::claim_pages() {
     const std::lock_guard lock{locks::exports};
-    Generations &generations = exporter_.generations();
-    generations.table().is_deciding = 1;
-    const cistern_status status = core::guarded([&] {
-        const std::set<uint64_t> claims = read_claims(generations.claims_file());
+    set_claimed(true);
+    return core::guarded([&] {
+        const std::set<uint64_t> open = exporter_.importers().read_opens();
         for (const Share &share : used_shares_) {
-            if (!claims.contains(share.facts.stamp.generation)) continue;
+            if (!open.contains(Mark::of(share.facts.stamp, true))) continue;
             core::raise(core::fail(CISTERN_BUSY,
                                    "an exported block in the region at %p is open; its importer "
                                    "must call cistern_ipc_close first",
                                    reinterpret_cast<void *>(share.facts.address)));
         }
-        while (!blocks_.empty()) remove_block(blocks_.begin());
-        while (!shares_.empty()) remove_share(shares_.begin()->second);
     });
-    generations.table().is_deciding = 0;
-    return status;
+}
+
+void Exports::settle_pages(bool are_going) {
+    if (are_going) retract_all();
+    const std::lock_guard lock{locks::exports};
+    set_claimed(false);
+}
+
+void Exports::retract_all() {
+    std::unique_lock lock{locks::exports};
+    while (!blocks_.empty()) remove_block(blocks_.begin());
+    while (!shares_.empty()) remove_share(shares_.begin()->second);
+    lock.unlock();
+    exporter_.wait_for_thread(0, SIZE_MAX);
+    exporter_.importers().recall(pool_.sharing.timeout_ms);
+}
+
+void Exports::set_claimed(bool is_claimed) {
+    is_claimed_ = is_claimed;
+    for (const auto &block : blocks_)
+        exporter_.generations().show(block.second.handle.block, is_claimed);
 }
 
 const Exports::Block &Exports::add_block(uintptr_t base, size_t size) {
@@ -125,7 +140,7 @@ void Exports::offer(const Blocks::value_type &block) {
         used_shares_.splice(used_shares_.end(), idle_shares_, share);
         exporter_.set_wanted(*share, true);
     }
-    exporter_.generations().show(block.second.handle.block);
+    exporter_.generations().show(block.second.handle.block, is_claimed_);
     filter_.add(block.first);
 }
 

@@ -24,6 +24,7 @@ public:
     cistern_status free_all(const Release &release) override;
     void unmapping(uintptr_t base, size_t size) override;
     cistern_status claim_pages() override;
+    void settle_pages(bool are_going) override;
 
 private:
     using ShareList = std::list<Share>;
@@ -37,9 +38,13 @@ private:
 
     explicit Exports(cistern_pool &pool) : pool_{pool}, exporter_{Exporter::retain()} {}
 
+    // Ends all shares, and waits for importers to let go of them.
+    void retract_all();
+
     // These need locks::exports.
     const Block &add_block(uintptr_t base, size_t size);
     Blocks::iterator remove_block(Blocks::iterator block);
+    void set_claimed(bool is_claimed);
     void offer(const Blocks::value_type &block);
     void withhold(const Blocks::value_type &block);
     void settle(Blocks::node_type withheld, cistern_status outcome);
@@ -54,6 +59,7 @@ private:
     ShareList idle_shares_;
     std::map<Extent, ShareList::iterator> shares_;
     size_t longest_share_bytes_ = 0;
+    bool is_claimed_ = false;
     core::BlockFilter filter_;
 };
 

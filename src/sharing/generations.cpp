@@ -6,8 +6,6 @@
 namespace cistern::sharing {
 
 Generations::Generations() {
-    check_system(platform::create_seats("cistern-claims", claims_file_),
-                 "create the table of exports");
     void *base = nullptr;
     check_system(platform::create_shared_memory("cistern-generations", sizeof(Table), file_, base),
                  "create the table of exports");

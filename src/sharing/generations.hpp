@@ -11,16 +11,17 @@ namespace cistern::sharing {
 
 struct Table {
     static constexpr size_t slot_count = size_t{1} << 22;
+    // Beside a block's generation while its pool's pages are claimed: it is not to be opened.
+    static constexpr uint64_t barred = uint64_t{1} << 63;
 
     platform::Lifeline lifeline;
-    // Of shares, so that importers know when to look.
-    alignas(64) std::atomic<uint64_t> withdrawals;
-    std::atomic<uint64_t> is_deciding;  // see claims.hpp
     alignas(64) std::array<std::atomic<uint64_t>, slot_count> slots;
 
+    [[nodiscard]] uint64_t at(uint64_t slot) const {
+        return slot < slot_count ? slots[slot].load() : 0;
+    }
     [[nodiscard]] bool shows(Stamp stamp) const {
-        return stamp.slot < slot_count &&
-               slots[stamp.slot].load(std::memory_order_acquire) == stamp.generation;
+        return (at(stamp.slot) & ~barred) == stamp.generation;
     }
 };
 
@@ -34,21 +35,20 @@ public:
 
     [[nodiscard]] Table &table() const { return *table_; }
     [[nodiscard]] platform::Descriptor &file() { return file_; }
-    [[nodiscard]] platform::Descriptor &claims_file() { return claims_file_; }
 
     // A slot, with a generation that was never used, which the table does not show yet. Throws
     // Error.
     Stamp take();
     void give_back(Stamp stamp);
 
-    void show(Stamp stamp) {
-        table_->slots[stamp.slot].store(stamp.generation, std::memory_order_release);
+    void show(Stamp stamp, bool is_barred = false) {
+        table_->slots[stamp.slot].store(stamp.generation | (is_barred ? Table::barred : 0),
+                                        std::memory_order_release);
     }
     void hide(Stamp stamp) { table_->slots[stamp.slot].store(0, std::memory_order_release); }
 
 private:
     platform::Descriptor file_;
-    platform::Descriptor claims_file_;
     Table *table_ = nullptr;
     uint64_t last_generation_ = 0;
     uint32_t used_count_ = 0;

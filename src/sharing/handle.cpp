@@ -76,9 +76,10 @@ void validate(const Handle &handle) {
         check(fail(CISTERN_INVALID_ARGUMENT,
                    "the bytes are no handle; pass what cistern_ipc_export gave"));
     }
-    if (handle.version > protocol_version) {
+    if (handle.version != protocol_version) {
         check(fail(CISTERN_VERSION_MISMATCH,
-                   "the handle is of version %u, and this Cistern knows up to %u; upgrade it",
+                   "the handle is of version %u, and this Cistern takes version %u; give both "
+                   "processes the same release",
                    handle.version, protocol_version));
     }
     if (handle.checksum != checksum_of(handle) || !is_consistent(handle)) {

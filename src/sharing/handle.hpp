@@ -7,9 +7,9 @@
 
 namespace cistern::sharing {
 
-// It covers the handle, the messages of wire.hpp, the table and the claims. A later release
-// keeps the first two fields where they are, and goes on opening and serving this one.
-inline constexpr uint32_t protocol_version = 1;
+// It covers the handle, the messages of wire.hpp, the table and the seats. Every version has the
+// handle's first two fields where they are.
+inline constexpr uint32_t protocol_version = 2;
 
 // In one share. An importer takes memory for each before it has mapped any.
 inline constexpr uint32_t most_pages = uint32_t{1} << 22;

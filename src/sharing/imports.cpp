@@ -3,6 +3,8 @@
 #include <cstring>
 
 #include "src/core/block.hpp"
+#include "src/core/log.hpp"
+#include "src/core/runtime.hpp"
 
 namespace cistern::sharing {
 namespace {
@@ -30,11 +32,25 @@ bool Imports::Import::describe(uintptr_t address, cistern_block_info &info) cons
     return true;
 }
 
-Imports::Imports(cistern_pool &pool) : pool_{pool}, next_{std::exchange(first_, this)} {}
+// The exporter may be waiting for the marks to go, so they go last.
+void Imports::Dropped::unmap() {
+    core::wait_for_queries();
+    for (Import &import : imports) import.mapping.close();
+    Peers::Retired retired;
+    const std::lock_guard lock{locks::imports};
+    for (const Import &import : imports) import.peer->remove_place(import.place);
+    Peers::prune(retired);
+}
+
+Imports::Imports(cistern_pool &pool) : pool_{pool}, next_{std::exchange(first_, this)} {
+    core::import_fork_hooks = {before_fork, after_fork_in_parent, after_fork_in_child};
+}
 
 Imports::~Imports() {
+    core::insist("an event is left over",
+                 [this] { return recorded_.wait_for_all(*pool_.provider); });
     trim();
-    kit::wait_until([this] { return import_count_ == 0; });
+    kit::wait_until([this] { return users_ == 0; });
     const std::lock_guard lock{locks::imports};
     Imports **link = &first_;
     while (*link != this) link = &(*link)->next_;
@@ -42,110 +58,79 @@ Imports::~Imports() {
 }
 
 Imports &Imports::of(cistern_pool &pool) {
-    if (pool.companions.get(core::Role::imports) == nullptr)
-        pool.companions.set(core::Role::imports, new Imports{pool});
-    return static_cast<Imports &>(*pool.companions.get(core::Role::imports));
+    if (Importer::of(pool) == nullptr) pool.companions.set(core::Role::imports, new Imports{pool});
+    return static_cast<Imports &>(*Importer::of(pool));
 }
 
 void *Imports::open(cistern_pool &pool, const Handle &handle) {
     check(core::check_memory(pool));
+    if (void *ptr = try_open(pool, handle)) [[likely]]
+        return ptr;
+    using Clock = std::chrono::steady_clock;
+    using std::chrono::microseconds;
+    const auto deadline = Clock::now() + std::chrono::milliseconds{std::min<uint64_t>(
+                                             pool.sharing.timeout_ms, INT32_MAX)};
+    for (microseconds pause{50}; Clock::now() < deadline;
+         pause = std::min(2 * pause, microseconds{20'000})) {
+        std::this_thread::sleep_for(pause);
+        if (void *ptr = try_open(pool, handle)) return ptr;
+    }
+    throw core::Error{
+        CISTERN_BUSY,
+        "the block's pool is in a suspend or a migration; try again, since the handle "
+        "stays good if that fails"};
+}
+
+void *Imports::try_open(cistern_pool &pool, const Handle &handle) {
     Imports *self = nullptr;
     {
         Dropped dropped;
         const std::lock_guard lock{locks::imports};
-        sweep(dropped);
         self = &of(pool);
-        if (Import *cached = self->find(handle.share);
-            cached != nullptr && !cached->peer->seat.is_wanted()) [[likely]]
-            return self->open_block(*cached, handle);
-        if (const Peer *peer = link_to(handle.share.endpoint);
-            peer != nullptr && !peer->is_gone && !peer->table->shows(handle.block))
-            refuse_freed_block();
+        if (Import *cached = self->find(handle.share)) [[likely]]
+            return self->open_block(*cached, handle, dropped);
+        if (const Peer *peer = Peers::find(handle.share.endpoint);
+            peer != nullptr && peer->table->lifeline.is_held()) {
+            if (!peer->table->shows(handle.block)) refuse_freed_block();
+            if (peer->table->at(handle.block.slot) != handle.block.generation) return nullptr;
+        }
+        if (!Peers::is_watching()) sweep(dropped);
     }
 
     if (handle.share.page_count == 0) core::take_plain_memory(pool);
-    Dropped dropped;
     ImportList fresh;
     Mapping &mapping = fresh.emplace_back(*self, handle.share).mapping;
     const ExporterFiles files = mapping.open(handle, pool.sharing.timeout_ms);
     if (mapping.is_in_place()) admit_in_place(pool, handle);
 
     // Another thread may have been quicker.
+    Dropped dropped;
+    Peers::Retired retired;
     const std::lock_guard lock{locks::imports};
-    Import *first = self->find(handle.share);
-    Import &import = first != nullptr ? *first : self->adopt(fresh, files);
+    Import *import = self->find(handle.share);
     try {
-        if (import.peer->seat.is_wanted()) import.peer->seat.take(files.claims);
-        return self->open_block(import, handle);
+        if (import == nullptr) import = &self->adopt(fresh, files);
     } catch (...) {
-        if (import.opens == 0) self->drop(import, dropped);
+        Peers::prune(retired);
         throw;
     }
+    void *ptr = self->open_block(*import, handle, dropped);
+    if (ptr != nullptr) Peers::watch(hear_news);
+    return ptr;
 }
 
-void Imports::close(const void *ptr) {
+void Imports::hear_news() {
     Dropped dropped;
     const std::lock_guard lock{locks::imports};
-    Import *import = close_block(ptr);
-    if (import == nullptr) {
-        check(fail(CISTERN_UNKNOWN_POINTER,
-                   "%p is not open: it was closed already, or is not what cistern_ipc_open gave",
-                   ptr));
-    }
-    Imports &self = import->owner;
-    if (--import->opens == 0) {
-        import->peer->seat.release(import->word);
-        self.idle_.splice(self.idle_.end(), self.open_, import->position);
-        self.idle_bytes_ += import->share.size;
-        self.idle_pages_ += import->share.part_count();
-        if (!import->is_wanted()) self.drop(*import, dropped);
-        self.shrink(dropped);
-    }
-    sweep(dropped);
-}
-
-Imports::Import *Imports::close_block(const void *ptr) {
-    const auto closes = [ptr](Import &import) {
-        return import.blocks.close(reinterpret_cast<uintptr_t>(ptr));
-    };
-    {
-        const core::QueryScope scope;
-        const auto closes_guest = [&](core::Guest &guest) {
-            return closes(static_cast<Import &>(guest));
-        };
-        if (core::Guest *guest = core::find_guest(core::find_range(ptr), ptr, closes_guest))
-            return static_cast<Import *>(guest);
-    }
-    for (Imports *next = first_; next != nullptr; next = next->next_) {
-        for (Import &import : next->open_) {
-            if (import.mapping.is_in_place() && closes(import)) return &import;
-        }
-    }
-    return nullptr;
-}
-
-void Imports::sweep() {
-    if (!has_peers_.load(std::memory_order_relaxed)) return;
-    Dropped dropped;
-    const std::lock_guard lock{locks::imports};
+    Peers::answer();
     sweep(dropped);
 }
 
 void Imports::sweep(Dropped &dropped) {
-    bool has_news = false;
-    for (Peer *peer = peers_; peer != nullptr; peer = peer->next) {
-        const uint64_t withdrawals = peer->table->withdrawals;
-        const bool is_gone = !peer->table->lifeline.is_held();
-        if (withdrawals == peer->withdrawals && is_gone == peer->is_gone) [[likely]]
-            continue;
-        peer->withdrawals = withdrawals;
-        peer->is_gone = is_gone;
-        has_news = true;
-    }
-    for (Imports *self = first_; has_news && self != nullptr; self = self->next_) {
+    for (Imports *self = first_; self != nullptr; self = self->next_) {
         for (auto next = self->idle_.begin(); next != self->idle_.end();) {
             Import &import = *next++;
-            if (!import.is_wanted()) self->drop(import, dropped);
+            if (!import.may_be_cached()) self->drop(import, dropped);
         }
     }
 }
@@ -154,65 +139,46 @@ bool Imports::trim() {
     Dropped dropped;
     const std::lock_guard lock{locks::imports};
     while (!idle_.empty()) drop(idle_.front(), dropped);
-    sweep(dropped);
     return !dropped.imports.empty();
-}
-
-cistern_status Imports::check_idle() {
-    const std::lock_guard lock{locks::imports};
-    size_t opens = 0;
-    for (const Import &import : open_) opens += import.opens;
-    if (opens == 0) return CISTERN_OK;
-    return fail(CISTERN_BUSY,
-                "%s: cannot close the pool: it has %zu open import%s; call cistern_ipc_close first",
-                pool_.provider->name.c_str(), opens, opens == 1 ? "" : "s");
-}
-
-void Imports::forked() {
-    import_count_ = open_.size() + idle_.size();
-    for (Peer *peer = peers_; peer != nullptr; peer = peer->next) peer->seat.forked();
 }
 
 Imports::Import *Imports::find(const ShareFacts &share) {
     const auto found = by_secret_.find(share.secret[0]);
-    if (found == by_secret_.end()) return nullptr;
+    if (found == by_secret_.end() || !found->second->is_usable()) return nullptr;
     if (std::memcmp(&found->second->share, &share, sizeof share) != 0)
         check(fail(CISTERN_INVALID_ARGUMENT, "no such handle was given out"));
     return found->second;
 }
 
-void Imports::claim(const Import &import, const Handle &handle) const {
-    const TableView &table = import.peer->table;
-    import.peer->seat.claim(import.word, import.share.stamp.generation);
-    if (table->is_deciding != 0) [[unlikely]] {
-        using Clock = std::chrono::steady_clock;
-        const auto deadline = Clock::now() + std::chrono::milliseconds{std::min<uint64_t>(
-                                                 pool_.sharing.timeout_ms, INT32_MAX)};
-        kit::wait_until([&] {
-            return table->is_deciding == 0 || !table->lifeline.is_held() || Clock::now() > deadline;
-        });
-        if (Clock::now() > deadline)
-            check(fail(CISTERN_BUSY,
-                       "the exporter has stopped on its way into a suspend or a migration"));
-    }
-    if (!table->lifeline.is_held()) refuse_gone_exporter();
-    if (!table->shows(handle.block)) refuse_freed_block();
-}
-
-void *Imports::open_block(Import &import, const Handle &handle) {
+// Null if the block is barred.
+void *Imports::open_block(Import &import, const Handle &handle, Dropped &dropped) {
     const uintptr_t base = import.mapping.base() + handle.block_offset;
     const uintptr_t pointer = base + handle.pointer_offset;
+    const auto undo = [&] {
+        if (import.opens != 0) return;
+        import.mark(false);
+        keep_or_drop(import, dropped);
+    };
+    import.mark(true);
+    const TableView &table = import.peer->table;
+    const uint64_t shown = table->at(handle.block.slot);
     try {
-        claim(import, handle);
+        if (!table->lifeline.is_held()) refuse_gone_exporter();
+        if ((shown & ~Table::barred) != handle.block.generation) refuse_freed_block();
+        if (shown != handle.block.generation) {
+            undo();
+            return nullptr;
+        }
         import.blocks.open(base, handle.block_size, pointer, handle.block.generation);
     } catch (...) {
-        if (import.opens == 0) import.peer->seat.release(import.word);
+        undo();
         throw;
     }
     if (import.opens++ == 0) {
         open_.splice(open_.end(), idle_, import.position);
         idle_bytes_ -= import.share.size;
         idle_pages_ -= import.share.part_count();
+        if (import.mapping.is_in_place()) ++open_in_place_;
     }
     return reinterpret_cast<void *>(pointer);
 }
@@ -221,13 +187,11 @@ void *Imports::open_block(Import &import, const Handle &handle) {
 Imports::Import &Imports::adopt(ImportList &fresh, const ExporterFiles &files) {
     Import &import = fresh.front();
     const ShareFacts &share = import.share;
-    Peer *&peer = link_to(share.endpoint);
-    auto met = peer != nullptr ? nullptr : std::make_unique<Peer>(share.endpoint, files.table);
-    Seat &seat = peer != nullptr ? peer->seat : met->seat;
+    Peer &peer = Peers::meet(share.endpoint, files);
     cistern_pool *owner = core::owner_of_guests();
-    // The word is taken for good only once nothing can fail.
-    seat.remove_word(seat.add_word());
-    const auto entry = by_secret_.emplace(share.secret[0], &import).first;
+    // The place is taken for good only once nothing can fail.
+    peer.remove_place(peer.add_place());
+    const auto entry = by_secret_.insert_or_assign(share.secret[0], &import).first;
     if (!import.mapping.is_in_place()) {
         const cistern_status status =
             core::range_insert(owner, *pool_.provider, static_cast<cistern_memory_kind>(share.kind),
@@ -235,12 +199,10 @@ Imports::Import &Imports::adopt(ImportList &fresh, const ExporterFiles &files) {
                                static_cast<core::Guest *>(&import), &import.range);
         if (status != CISTERN_OK) by_secret_.erase(entry);
         check(status);
+        pool_.imported_bytes += share.size;
     }
-    if (peer == nullptr) peer = met.release();
-    import.peer = peer;
-    import.word = seat.add_word();
-    ++peer->imports;
-    has_peers_ = true;
+    import.peer = &peer;
+    import.place = peer.add_place();
     import.position = fresh.begin();
     idle_.splice(idle_.end(), fresh);
     idle_bytes_ += share.size;
@@ -248,34 +210,40 @@ Imports::Import &Imports::adopt(ImportList &fresh, const ExporterFiles &files) {
     return import;
 }
 
-void Imports::drop(Import &import, Dropped &dropped) {
-    if (import.range != nullptr) core::range_remove(import.range);
-    by_secret_.erase(import.share.secret[0]);
-    import.peer->seat.remove_word(import.word);
-    idle_bytes_ -= import.share.size;
-    idle_pages_ -= import.share.part_count();
-    dropped.imports.splice(dropped.imports.end(), idle_, import.position);
-    if (--import.peer->imports != 0) return;
-    Peer *&link = link_to(import.share.endpoint);
-    delete std::exchange(link, link->next);
-    has_peers_ = peers_ != nullptr;
+// After its last close.
+void Imports::set_idle(Import &import) {
+    if (!import.is_spent) import.mark(false);
+    import.has_streams = false;
+    idle_.splice(idle_.end(), open_, import.position);
+    idle_bytes_ += import.share.size;
+    idle_pages_ += import.share.part_count();
+    if (import.mapping.is_in_place()) --open_in_place_;
 }
 
 // One that is over a cap by itself goes first, or it would take all the others along.
-void Imports::shrink(Dropped &dropped) {
+void Imports::keep_or_drop(Import &import, Dropped &dropped) {
     const core::SharingSettings &caps = pool_.sharing;
-    while (idle_bytes_ > caps.cache_bytes || idle_pages_ > caps.cache_pages) {
-        const ShareFacts &newest = idle_.back().share;
-        const bool can_stay =
-            newest.size <= caps.cache_bytes && newest.part_count() <= caps.cache_pages;
-        drop(can_stay ? idle_.front() : idle_.back(), dropped);
-    }
+    if (!import.may_be_cached() || import.share.size > caps.cache_bytes ||
+        import.share.part_count() > caps.cache_pages)
+        drop(import, dropped);
+    while (idle_bytes_ > caps.cache_bytes || idle_pages_ > caps.cache_pages)
+        drop(idle_.front(), dropped);
 }
 
-Imports::Peer *&Imports::link_to(const Token &endpoint) {
-    Peer **link = &peers_;
-    while (*link != nullptr && (*link)->endpoint != endpoint) link = &(*link)->next;
-    return *link;
+void Imports::remove_range(Import &import) {
+    if (import.range == nullptr) return;
+    core::range_remove(std::exchange(import.range, nullptr));
+    pool_.imported_bytes -= import.share.size;
+}
+
+void Imports::drop(Import &import, Dropped &dropped) {
+    remove_range(import);
+    if (const auto entry = by_secret_.find(import.share.secret[0]);
+        entry != by_secret_.end() && entry->second == &import)
+        by_secret_.erase(entry);
+    idle_bytes_ -= import.share.size;
+    idle_pages_ -= import.share.part_count();
+    dropped.imports.splice(dropped.imports.end(), idle_, import.position);
 }
 
 }  // namespace cistern::sharing

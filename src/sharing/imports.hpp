@@ -5,21 +5,17 @@
 #include <unordered_map>
 
 #include "src/core/guest.hpp"
-#include "src/sharing/claims.hpp"
-#include "src/sharing/generations.hpp"
-#include "src/sharing/mapping.hpp"
+#include "src/core/registration.hpp"
 #include "src/sharing/open_blocks.hpp"
+#include "src/sharing/peers.hpp"
 
 namespace cistern::sharing {
 
-class Imports final : public core::Companion {
+class Imports final : public core::Importer {
 public:
     // These two throw Error. The handle is valid, and the pool usable.
     static void *open(cistern_pool &pool, const Handle &handle);
     static void close(const void *ptr);
-
-    // Drops what any pool has cached and its exporter has withdrawn.
-    static void sweep();
 
     ~Imports() override;
     Imports(const Imports &) = delete;
@@ -27,28 +23,15 @@ public:
 
     bool trim() override;
     cistern_status check_idle() override;
-    void forked() override;
+    cistern_status record_stream(const void *block, void *stream) override;
+    cistern_status release_stream(void *stream) override;
 
 private:
     struct Import;
     using ImportList = std::list<Import>;
+    using Lock = std::unique_lock<kit::Lock>;
 
-    // An exporting process, for as long as a pool has one of its shares.
-    struct Peer {
-        Peer(const Token &name, const platform::Descriptor &file) : endpoint{name}, table{file} {}
-
-        const Token endpoint;
-        const TableView table;
-        Seat seat;
-        size_t imports = 0;
-        // As at the last sweep.
-        uint64_t withdrawals = 0;
-        bool is_gone = false;
-        Peer *next = nullptr;
-    };
-
-    // Counts an import until its mapping has gone, which may be on a thread that another pool's
-    // call has set sweeping.
+    // Keeps the pool from closing while another thread uses its imports with no lock.
     struct Tally {
         explicit Tally(std::atomic<size_t> &total) : count{total} { ++count; }
         ~Tally() { --count; }
@@ -60,14 +43,23 @@ private:
 
     struct Import final : core::Guest {
         Import(Imports &holder, const ShareFacts &facts)
-            : tally{holder.import_count_},
-              owner{holder},
-              share{facts},
-              mapping{*holder.pool_.provider} {}
+            : tally{holder.users_}, owner{holder}, share{facts}, mapping{*holder.pool_.provider} {}
 
         bool describe(uintptr_t address, cistern_block_info &info) const override;
-        [[nodiscard]] bool is_wanted() const {
-            return peer->table->shows(share.stamp) && peer->table->lifeline.is_held();
+        [[nodiscard]] bool is_usable() const { return !is_spent && peer->seat.is_taken(); }
+        [[nodiscard]] bool may_be_cached() const {
+            return is_usable() && Peers::is_watching() && peer->table->shows(share.stamp) &&
+                   peer->table->lifeline.is_held();
+        }
+        [[nodiscard]] bool may_have_uses() const {
+            return has_streams || (share.kind == CISTERN_MEMORY_HOST && core::has_registrations());
+        }
+        void add_up(uintptr_t pointer, OpenBlocks::Opens &sum) const {
+            if (pointer - mapping.base() < share.size) blocks.add_up(pointer, sum);
+        }
+        void mark(bool is_open) const {
+            peer->seat.mark(place, Mark::of(share.stamp, is_open),
+                            is_open ? std::memory_order_seq_cst : std::memory_order_release);
         }
 
         const Tally tally;
@@ -76,8 +68,11 @@ private:
         Mapping mapping;
         ImportList::iterator position;
         Peer *peer = nullptr;
-        const cistern_range *range = nullptr;  // null if the mapping is in place
-        uint32_t word = 0;                     // in the peer's seat
+        const cistern_range *range = nullptr;  // null if the mapping is in place, or lost
+        uint32_t place = 0;                    // in the peer's seat
+        bool is_spent = false;                 // it serves no further open
+        bool has_streams = false;              // some were recorded since it was last idle
+        bool is_lent = false;                  // during a fork
         size_t opens = 0;
         OpenBlocks blocks;
     };
@@ -86,35 +81,57 @@ private:
     // must not be called under.
     struct Dropped {
         ~Dropped() {
-            if (!imports.empty()) core::wait_for_queries();
+            if (!imports.empty()) [[unlikely]]
+                unmap();
         }
+        void unmap();
         ImportList imports;
     };
 
     explicit Imports(cistern_pool &pool);
 
-    // These need locks::imports.
+    // Null while the exporter has claimed the block's pages.
+    static void *try_open(cistern_pool &pool, const Handle &handle);
+    static void hear_news();
+
+    // The rest need locks::imports.
     static Imports &of(cistern_pool &pool);
     static void sweep(Dropped &dropped);
-    static Peer *&link_to(const Token &endpoint);
-    static Import *close_block(const void *ptr);
     Import *find(const ShareFacts &share);
     Import &adopt(ImportList &fresh, const ExporterFiles &files);
-    void claim(const Import &import, const Handle &handle) const;
-    void *open_block(Import &import, const Handle &handle);
+    void *open_block(Import &import, const Handle &handle, Dropped &dropped);
+    void set_idle(Import &import);
+    void keep_or_drop(Import &import, Dropped &dropped);
+    void remove_range(Import &import);
     void drop(Import &import, Dropped &dropped);
-    void shrink(Dropped &dropped);
 
-    static inline constinit Peer *peers_ = nullptr;
-    static inline constinit std::atomic<bool> has_peers_{false};  // needs no lock
+    // imports_close.cpp
+    static Import *sole_import_at(const void *ptr);
+    static OpenBlocks::Opens opens_around(uintptr_t pointer);
+    static void end_uses(uintptr_t pointer, const OpenBlocks::Opens &opens, Lock &lock);
+    static void match_closes(uintptr_t pointer, size_t count, Dropped *dropped);
+    size_t close_own(uintptr_t pointer, size_t most, Dropped *dropped);
+    [[nodiscard]] size_t own_opens(uintptr_t pointer) const;
+    Import *open_around(uintptr_t address);
+
+    // imports_fork.cpp
+    static void before_fork();
+    static void after_fork_in_parent();
+    static void after_fork_in_child();
+    template <typename Visit>
+    static void visit_open(Visit visit);
+
     static inline constinit Imports *first_ = nullptr;
+    static inline constinit size_t open_in_place_ = 0;
 
     cistern_pool &pool_;
     Imports *next_;
     std::unordered_map<uint64_t, Import *> by_secret_;
     ImportList open_;
     ImportList idle_;  // oldest first
-    std::atomic<size_t> import_count_{0};
+    core::RecordedStreams recorded_;
+    std::atomic<bool> was_recorded_{false};
+    std::atomic<size_t> users_{0};
     size_t idle_bytes_ = 0;
     size_t idle_pages_ = 0;
 };

@@ -40,7 +40,6 @@ cistern_status cistern_ipc_export(const void *ptr, cistern_ipc_handle *handle) {
     return guarded([&] {
         const cistern_block_info block = exportable_block_around(ptr, function);
         check(guarded_as(function, [&] { Exports::get_handle(block, ptr, *handle); }));
-        Imports::sweep();
     });
 }
 

@@ -3,8 +3,11 @@
 #include <cerrno>
 
 #include "src/core/log.hpp"
+#include "src/core/registration.hpp"
 #include "src/core/usable_addresses.hpp"
 #include "src/platform/identity.hpp"
+#include "src/platform/memory.hpp"
+#include "src/platform/shared_memory.hpp"
 
 namespace cistern::sharing {
 namespace {
@@ -27,14 +30,20 @@ void refuse_if_stale(const Handle &handle, uint64_t timeout_ms) {
 
 }  // namespace
 
-Mapping::~Mapping() {
+void Mapping::close() {
     const cistern_provider &provider = *provider_;
-    if (provider.inherited) return;
+    const Form form = std::exchange(form_, Form::none);
+    if (form == Form::none || form == Form::in_place) return;
+    if (core::has_registrations()) core::end_registrations(base_, size_);
+    if (provider.inherited) {
+        if (is_of_files_) platform::unmap_pages(base_, size_);
+        return;
+    }
     const auto insist = [](auto step) { core::insist("an import stays mapped", step); };
-    if (form_ == Form::segment)
+    if (form == Form::segment)
         insist(
             [&] { return provider.sharing.close_segment(provider.sharing.state, base_, size_); });
-    if (form_ != Form::pages) return;
+    if (form != Form::pages) return;
     const auto &ops = provider.page_sharing;
     char *address = base_;
     for (const size_t size : page_sizes_) {
@@ -47,6 +56,7 @@ Mapping::~Mapping() {
 ExporterFiles Mapping::open(const Handle &handle, uint64_t timeout_ms) {
     const ShareFacts &share = handle.share;
     check_reach(share);
+    is_of_files_ = share.family == decltype(share.family){"os"};
     for (;;) {
         Delivery delivery = fetch(handle, page_sizes_.size(), timeout_ms);
         if (share.page_count == 0) {
@@ -63,6 +73,16 @@ ExporterFiles Mapping::open(const Handle &handle, uint64_t timeout_ms) {
         }
         return {std::move(delivery.descriptors[0]), std::move(delivery.descriptors[1])};
     }
+}
+
+bool Mapping::set_lent(bool is_lent) {
+    return !is_of_files_ || platform::set_inheritable(base_, size_, is_lent) == 0;
+}
+
+void Mapping::lose(bool is_open) {
+    if (!std::exchange(is_of_files_, false)) return;
+    if (is_open) platform::reserve_unmapped(base_, size_);
+    form_ = Form::none;
 }
 
 void Mapping::check_reach(const ShareFacts &share) {
@@ -97,6 +117,7 @@ void Mapping::open_segment(const ShareFacts &share, const cistern_ticket &ticket
         share.process == platform::process_identity()) {
         base_ = reinterpret_cast<char *>(share.address);
         form_ = Form::in_place;
+        is_of_files_ = false;
         return;
     }
     require_sense(share.size <= ticket.size && ticket.offset <= ticket.size - share.size);
@@ -115,6 +136,7 @@ void Mapping::open_segment(const ShareFacts &share, const cistern_ticket &ticket
     size_ = ticket.size;
     offset_ = ticket.offset;
     form_ = Form::segment;
+    set_lent(false);
 }
 
 void Mapping::map_page(const ShareFacts &share, const cistern_ticket &ticket) {
@@ -135,6 +157,7 @@ void Mapping::map_page(const ShareFacts &share, const cistern_ticket &ticket) {
     check(ops.map(ops.state, base_ + mapped_bytes_, &ticket));
     page_sizes_.push_back(ticket.size);
     mapped_bytes_ += ticket.size;
+    set_lent(false);
 }
 
 }  // namespace cistern::sharing

@@ -5,6 +5,7 @@
 // goes. A crowded index is copied into a larger one, and stays for the look-ups that are in it.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <bit>
 #include <cstdint>
@@ -57,6 +58,25 @@ public:
         return true;
     }
 
+    // What is open around a pointer.
+    struct Opens {
+        size_t of_pointer = 0;  // those that gave it
+        size_t of_blocks = 0;   // those of every block that it is in
+        uintptr_t base = 0;     // from the first to the last byte of these blocks
+        uintptr_t end = 0;
+    };
+
+    void add_up(uintptr_t pointer, Opens &opens) const {
+        visit_near(pointer, [&](const Entry &entry) {
+            const uintptr_t base = entry.base;
+            if (entry.generation == 0 || pointer - base >= entry.size) return;
+            opens.base = opens.of_blocks == 0 ? base : std::min(opens.base, base);
+            opens.end = std::max(opens.end, base + entry.size);
+            opens.of_pointer += entry.pointers.count(pointer);
+            opens.of_blocks += entry.pointers.size();
+        });
+    }
+
     // The newest open block around the address.
     bool find(uintptr_t address, uintptr_t &base, size_t &size) const {
         uint64_t newest = 0;
@@ -81,6 +101,17 @@ private:
         [[nodiscard]] bool empty() const { return first_count_ == 0 && others_.empty(); }
         [[nodiscard]] bool has(uintptr_t pointer) const {
             return is_first(pointer) || others_.contains(pointer);
+        }
+
+        [[nodiscard]] size_t count(uintptr_t pointer) const {
+            const auto other = others_.find(pointer);
+            return (is_first(pointer) ? first_count_ : 0) +
+                   (other == others_.end() ? 0 : other->second);
+        }
+        [[nodiscard]] size_t size() const {
+            size_t sum = first_count_;
+            for (const auto &other : others_) sum += other.second;
+            return sum;
         }
 
         void add(uintptr_t pointer) {
@@ -112,6 +143,11 @@ private:
         std::atomic<size_t> size{0};
         Entry *const next;
         Pointers pointers{};
+
+        // Others share its bucket.
+        [[nodiscard]] bool is_at(unsigned level, uintptr_t place) const {
+            return base >> level == place && level_of(size) == level;
+        }
     };
 
     struct Index {
@@ -161,8 +197,9 @@ private:
             const auto level = static_cast<unsigned>(std::countr_zero(levels));
             for (const uintptr_t place : {address >> level, (address >> level) - 1}) {
                 for (Entry *entry = index.bucket(level, place); entry != nullptr;
-                     entry = entry->next)
-                    visit(*entry);
+                     entry = entry->next) {
+                    if (entry->is_at(level, place)) visit(*entry);
+                }
             }
         }
     }

@@ -5,6 +5,7 @@
 #include <cistern/plugin/kit.hpp>
 #include <system_error>
 
+#include "src/core/locks.hpp"
 #include "src/platform/process.hpp"
 #include "src/platform/socket.hpp"
 
@@ -13,8 +14,8 @@ namespace cistern::sharing {
 using namespace std::chrono_literals;
 using platform::Descriptor;
 
-Server::Server(Generations &generations, Answer answer)
-    : generations_{generations}, answer_{std::move(answer)} {
+Server::Server(Generations &generations, Importers &importers, Answer answer)
+    : generations_{generations}, importers_{importers}, answer_{std::move(answer)} {
     check_system(platform::listen_at(socket_name(endpoint_), listener_), "listen for importers");
     check_system(platform::create_bell(stop_bell_), "listen for importers");
     try {
@@ -45,15 +46,17 @@ void Server::close_descriptors() {
 void Server::serve() {
     constexpr size_t caller_count = std::tuple_size_v<decltype(callers_)>;
     for (;;) {
-        std::array<int, caller_count + 2> watched{};
+        std::array<int, caller_count + 3> watched{};
         std::ranges::transform(callers_, watched.begin(), &Descriptor::get);
         watched[caller_count] = listener_.get();
         watched[caller_count + 1] = stop_bell_.get();
+        watched[caller_count + 2] = importers_.news().get();
         const bool has_callers = std::ranges::any_of(callers_, &Descriptor::operator bool);
         const uint32_t ready = platform::wait_for_input(watched, has_callers ? 1000ms : -1ms);
         const auto is_ready = [ready](size_t index) { return (ready >> index & 1) != 0; };
 
         if (is_ready(caller_count + 1)) return;
+        if (is_ready(caller_count + 2)) attend();
         for (size_t index = 0; index < caller_count; ++index) {
             if (ready == 0 || (is_ready(index) && reply_to(callers_[index])))
                 callers_[index].reset();
@@ -75,6 +78,13 @@ void Server::admit() {
         callers_[next_caller_++ % callers_.size()] = std::move(caller);
 }
 
+void Server::attend() {
+    std::unique_lock lock{core::locks::exports};
+    const int error = importers_.attend();
+    lock.unlock();
+    if (error != 0) std::this_thread::sleep_for(10ms);
+}
+
 bool Server::reply_to(const Descriptor &caller) {
     Request request{};
     const int error = platform::receive_message(caller, &request, sizeof request);
@@ -86,7 +96,7 @@ bool Server::reply_to(const Descriptor &caller) {
     const cistern_status status = core::guarded([&] {
         validate(request.handle);
         answer_(request, parcel);
-        std::vector<int> numbers{generations_.file().get(), generations_.claims_file().get()};
+        std::vector<int> numbers{generations_.file().get(), importers_.door().get()};
         for (const Descriptor &descriptor : parcel.descriptors) numbers.push_back(descriptor.get());
         check_system(platform::send_message(caller, &reply, sizeof reply, numbers),
                      "send descriptors");

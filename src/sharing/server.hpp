@@ -4,7 +4,7 @@
 #include <functional>
 #include <thread>
 
-#include "src/sharing/generations.hpp"
+#include "src/sharing/importers.hpp"
 #include "src/sharing/wire.hpp"
 
 namespace cistern::sharing {
@@ -15,7 +15,7 @@ public:
     using Answer = std::function<void(const Request &, Parcel &)>;
 
     // It holds the table's lifeline from when this returns. Throws Error.
-    Server(Generations &generations, Answer answer);
+    Server(Generations &generations, Importers &importers, Answer answer);
     ~Server();
     Server(const Server &) = delete;
     Server &operator=(const Server &) = delete;
@@ -28,10 +28,12 @@ public:
 private:
     void serve();
     void admit();
+    void attend();
     // False if the request has not come yet.
     bool reply_to(const platform::Descriptor &caller);
 
     Generations &generations_;
+    Importers &importers_;
     const Answer answer_;
     const Token endpoint_ = random_token();
     platform::Descriptor listener_;

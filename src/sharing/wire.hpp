@@ -1,5 +1,4 @@
-// What importer and exporter say to each other. A connection carries one request and one reply, so
-// neither side keeps anything for the other, and neither is harmed by the other's death.
+// How an importer asks an exporter for memory. A connection carries one request and one reply.
 #pragma once
 
 #include <string>
@@ -24,7 +23,8 @@ struct WireTicket {
     std::array<unsigned char, 128> bytes;
 };
 
-// The descriptors of the table and of the claims come with it, and then those of its tickets.
+// The descriptors of the table and of the door (see seat.hpp) come with it, and then those of its
+// tickets.
 struct Reply {
     uint32_t status;
     uint32_t ticket_count;

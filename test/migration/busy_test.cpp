@@ -68,6 +68,46 @@ TEST_P(Busy, NotForAnImporterThatHasDiedOrForAnotherPool) {
     expect_free_to_go();
 }
 
+TEST_P(Busy, AnOperationBarsOnlyItsPoolsBlocksAndAFailedOneLeavesThemShared) {
+    const OpenPool other{spec()};
+    const OpenPool small{"os,limit=4MiB"};
+    const Peer cached{spec("ipc_timeout_ms=300"), GetParam().backend};
+    const Peer fresh{spec("ipc_timeout_ms=300"), GetParam().backend};
+    const cistern_ipc_handle handle = handle_of(pool->alloc_painted(8 * mib, 3));
+    const cistern_ipc_handle others = handle_of(other.alloc(kib));
+    for (const auto *each : {&handle, &others}) cached.close(cached.open(*each));
+
+    char *theirs = cached.open(handle);
+    EXPECT_FAILS(cistern_pool_suspend(pool->get(), nullptr), CISTERN_BUSY);
+    cached.close(theirs);
+    EXPECT_FAILS(cistern_pool_migrate(pool->get(), small.get(), nullptr, nullptr),
+                 CISTERN_OUT_OF_MEMORY);
+    const Folder folder;
+    EXPECT_NE(
+        cistern_pool_suspend(pool->get(), ("contents=file,folder=" + (folder / "none")).c_str()),
+        CISTERN_OK);
+    theirs = cached.open(handle);
+    EXPECT_TRUE(cached.holds(theirs, 8 * mib, 3));
+    cached.close(theirs);
+
+    size_t reports = 0;
+    std::function<void()> meanwhile = [&] {
+        if (reports++ != 0) return;
+        for (const Peer *peer : {&cached, &fresh})
+            EXPECT_TRUE(peer->refuses(handle, CISTERN_BUSY, ""));
+        cached.close(cached.open(others));
+    };
+    require(cistern_pool_set_progress_callback(
+        pool->get(),
+        [](cistern_pool *, size_t, size_t, void *data) {
+            (*static_cast<std::function<void()> *>(data))();
+        },
+        &meanwhile));
+    expect_free_to_go();
+    EXPECT_NE(reports, 0U);
+    EXPECT_TRUE(cached.refuses(handle, CISTERN_STALE, ""));
+}
+
 TEST_P(Busy, SubscribersHearBeforePagesGoAndAfterTheyAreBack) {
     char *block = pool->alloc_painted(5 * mib, 1);
     ptrdiff_t mapped_bytes = 0;
@@ -141,6 +181,57 @@ TEST(BusyInAChild, WhatAForkedChildOpensFromItsCacheCounts) {
         EXPECT_EQ(exporter.ask({Order::suspend}).status, CISTERN_BUSY);
     }));
     EXPECT_EQ(exporter.ask({Order::suspend}).status, CISTERN_OK);
+}
+
+TEST(BusyInAChild, AnOpenThatItInheritedCountsUntilItClosesOrEnds) {
+    for (const bool closes : {true, false}) {
+        const Peer exporter{"os,shareable"};
+        const OpenPool pool{"os"};
+        char *ptr = opened(pool, exporter.handle_of(exporter.alloc(kib)));
+        int ends[2];
+        ASSERT_EQ(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+        char byte = 0;
+        const pid_t child = fork();
+        if (child == 0) {
+            alarm(child_seconds);
+            close(ends[0]);
+            while (read(ends[1], &byte, 1) == 1) {
+                byte = static_cast<char>(cistern_ipc_close(ptr));
+                if (write(ends[1], &byte, 1) != 1) break;
+            }
+            _exit(0);
+        }
+        const auto end_child = [&] {
+            close(ends[0]);
+            waitpid(child, nullptr, 0);
+        };
+        close(ends[1]);
+        EXPECT_OK(cistern_ipc_close(ptr));
+        EXPECT_OK(cistern_pool_trim(pool.get(), 0));
+        EXPECT_EQ(exporter.ask({Order::suspend}).status, CISTERN_BUSY);
+        EXPECT_EQ(exporter.ask({Order::migrate}).status, CISTERN_BUSY);
+        if (closes) {
+            EXPECT_TRUE(write(ends[0], &byte, 1) == 1 && read(ends[0], &byte, 1) == 1 && byte == 0);
+        } else {
+            end_child();
+        }
+        EXPECT_EQ(exporter.ask({Order::suspend}).status, CISTERN_OK);
+        if (closes) end_child();
+    }
+}
+
+TEST(BusyWithNoFiles, AnImporterThatHasNoProcCounts) {
+    const Folder folder;
+    const OpenPool pool{"os,shareable"};
+    Peer importer{"os"};
+    Message leaving{Order::leave_files};
+    std::string{folder / ""}.copy(leaving.text, sizeof leaving.text - 1);
+    if (importer.ask(leaving).status != CISTERN_OK) GTEST_SKIP() << "it takes root to leave them";
+    char *theirs = importer.open(handle_of(pool.alloc(kib)));
+    EXPECT_FAILS(cistern_pool_suspend(pool.get(), nullptr), CISTERN_BUSY, {"is open"});
+    importer.close(theirs);
+    EXPECT_OK(cistern_pool_suspend(pool.get(), nullptr));
+    importer.kill();  // a sanitizer needs /proc to exit
 }
 
 class DuringAnOperation : public testing::Test {

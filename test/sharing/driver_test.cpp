@@ -178,8 +178,8 @@ TEST_P(EveryVendor, ImportersThatExitWithoutClosingLeaveNothingBehind) {
         ASSERT_OK(cistern_free(block));
         EXPECT_EQ(pool.held_after_trim(), 0U);
         EXPECT_EQ(gpu->free_bytes(), 256 * mib);
-        EXPECT_EQ(own_usage(), first.value_or(own_usage()));
-        first = own_usage();
+        if (!first) first = own_usage();
+        EXPECT_TRUE(comes_to(*first));
     }
 }
 
@@ -246,6 +246,29 @@ TEST_P(EveryVendor, AStackedProviderSharesAndSoDoesAPoolOnAProviderThatWasNotAsk
     const OpenPool plain{gpu->spec()};
     expect_shared(OpenPool{cistern_pool_provider(plain.get()), "shareable"});
     EXPECT_FAILS(cistern_ipc_can_export(plain.alloc(kib)), CISTERN_UNSUPPORTED, {"add shareable"});
+}
+
+TEST_P(EveryVendor, ARegistrationEndsWithTheLastCloseOfItsBlock) {
+    const Peer peer{"os,shareable"};
+    const OpenPool pool{"os"};
+    const OpenPool registrar{gpu->spec()};
+    if (cistern_provider_supports(cistern_pool_provider(registrar.get()),
+                                  CISTERN_FEATURE_REGISTRATION) != CISTERN_OK)
+        GTEST_SKIP() << cistern_last_error();
+    const cistern_ipc_handle handle = peer.handle_of(peer.alloc(128 * kib));
+    char *neighbour = opened(pool, peer.handle_of(peer.alloc(128 * kib)));
+    ASSERT_OK(cistern_host_register(registrar.get(), neighbour, 64 * kib));
+    for (int round = 0; round < 2; ++round) {
+        char *ptr = opened(pool, handle);
+        ASSERT_EQ(opened(pool, handle), ptr);
+        ASSERT_OK(cistern_host_register(registrar.get(), ptr + 64 * kib, 64 * kib));
+        ASSERT_OK(cistern_ipc_close(ptr));
+        EXPECT_FAILS(cistern_host_register(registrar.get(), ptr + 64 * kib, kib), CISTERN_BUSY);
+        ASSERT_OK(cistern_ipc_close(ptr));
+        EXPECT_FAILS(cistern_host_unregister(ptr + 64 * kib), CISTERN_UNKNOWN_POINTER);
+    }
+    EXPECT_OK(cistern_host_unregister(neighbour));
+    EXPECT_OK(cistern_ipc_close(neighbour));
 }
 
 TEST_P(Cuda, WithoutDescriptorsForPagesItSharesPlainAllocations) {

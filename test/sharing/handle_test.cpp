@@ -48,10 +48,10 @@ TEST_F(Handles, OneThatIsCutShortOrHasABitFlippedIsRefusedEvenFromTheCache) {
     for (size_t bit = 0; bit < 8 * sizeof handle; ++bit) {
         cistern_ipc_handle flipped = handle;
         flipped.bytes[bit / 8] ^= static_cast<unsigned char>(1U << bit % 8);
-        const bool is_newer =
-            std::bit_cast<sharing::Handle>(flipped).version > sharing::protocol_version;
+        const bool is_another =
+            std::bit_cast<sharing::Handle>(flipped).version != sharing::protocol_version;
         EXPECT_EQ(try_import(pool, flipped),
-                  is_newer ? CISTERN_VERSION_MISMATCH : CISTERN_INVALID_ARGUMENT)
+                  is_another ? CISTERN_VERSION_MISMATCH : CISTERN_INVALID_ARGUMENT)
             << bit;
     }
 }

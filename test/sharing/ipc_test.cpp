@@ -1,46 +1,11 @@
 // Sharing blocks with a second process, on every provider and kind of backing.
 #include <random>
 
-#include "test/conformance/fixture.hpp"
-#include "test/sharing/peer.hpp"
+#include "test/sharing/fixture.hpp"
 #include "test/support/threads.hpp"
 
 namespace cistern::test {
 namespace {
-
-// Both processes have a shareable pool with the pair's keys.
-class Sharing : public EveryPool {
-protected:
-    void SetUp() override {
-        EveryPool::SetUp();
-        if (!IsSkipped()) pool.emplace(spec("shareable"));
-    }
-
-    void TearDown() override {
-        if (peer && !is_peer_dead) {
-            EXPECT_EQ(peer->usage().violations, 0U);
-        }
-        peer.reset();
-        EveryPool::TearDown();
-    }
-
-    void start_peer(const std::string &keys = "shareable") {
-        peer.emplace(spec(keys), GetParam().backend);
-        is_peer_dead = false;
-    }
-
-    void kill_peer() {
-        peer->kill();
-        is_peer_dead = true;
-    }
-
-    [[nodiscard]] bool is_hardware() const {
-        return gpu != nullptr && gpu->simulation() == nullptr;
-    }
-
-    std::optional<Peer> peer;
-    bool is_peer_dead = false;
-};
 
 // These count a process's mappings, which a real driver hides, or start many processes.
 class SharingWithoutHardware : public Sharing {};
@@ -104,7 +69,6 @@ TEST_P(Sharing, AnImportCanBeQueriedAndCopiedButNotFreed) {
     void *start = base;
     EXPECT_FAILS(cistern_free(base), CISTERN_UNKNOWN_POINTER, {"imported", "cistern_ipc_close"});
     EXPECT_FAILS(cistern_free_async(base, nullptr), CISTERN_UNKNOWN_POINTER, {"imported"});
-    EXPECT_FAILS(cistern_record_stream(base, nullptr), CISTERN_UNKNOWN_POINTER, {"imported"});
     EXPECT_FAILS(cistern_realloc(pool->get(), 8, 0, &start), CISTERN_UNKNOWN_POINTER, {"imported"});
     EXPECT_FAILS(cistern_ipc_can_export(ptr), CISTERN_UNSUPPORTED, {"imported"});
     EXPECT_FAILS(cistern_ipc_close(base), CISTERN_UNKNOWN_POINTER, {"not open"});
@@ -258,12 +222,16 @@ TEST_P(Sharing, ABlockMadeOfMovedPagesIsSharedAndExportedOnesStayPut) {
 
 TEST_P(Sharing, TenThousandRoundsLeaveDescriptorsAndMemoryFlat) {
     start_peer();
+    const cistern_ipc_handle anchor = handle_of(pool->alloc(300));
+    peer->open(anchor);
     const auto play = [&](int rounds) {
         for (int round = 0; round < rounds; ++round) {
             char *block = pool->alloc(round % 2 == 0 ? 300 : 3 * mib);
             peer->close(peer->open(handle_of(block)));
             require(cistern_free(block));
         }
+        // Whether the last mappings are still cached is a matter of time.
+        peer->trim();
         return std::tuple{own_usage(), peer->usage(), pool->stats().held_bytes};
     };
     const auto early = play(10);
@@ -296,36 +264,6 @@ TEST_P(SharingWithoutHardware, NothingIsUnmappedWhileOpenAndTheCacheThenShrinksT
     }
 }
 
-TEST_P(SharingWithoutHardware, ACachedImportOfFreedMemoryDropsAtTheNextSharingCall) {
-    start_peer();
-    char *own = peer->alloc(kib);
-    const cistern_ipc_handle own_handle = peer->handle_of(own);
-    char *still_open = peer->open(own_handle);
-    const std::function<void()> calls[]{
-        [&] { peer->handle_of(own); },
-        [&] { peer->open(own_handle); },
-        [&] { peer->close(still_open); },
-    };
-    const Usage before = peer->usage();
-    for (const auto &call : calls) {
-        char *block = pool->alloc(3 * mib);
-        peer->close(peer->open(handle_of(block)));
-        EXPECT_GT(peer->usage().shared_mappings, before.shared_mappings);
-        ASSERT_OK(cistern_free(block));
-        // Where pages stay put, they are the memory, and the next block in them is served too.
-        if (pool->setting("backing") != "moving" &&
-            GetParam().keys.find("direct") == std::string::npos) {
-            call();
-            EXPECT_GT(peer->usage().shared_mappings, before.shared_mappings);
-            ASSERT_OK(cistern_pool_trim(pool->get(), 0));
-            still_open = peer->open(own_handle);
-            EXPECT_EQ(peer->usage(), before);
-        }
-        call();
-        EXPECT_EQ(peer->usage(), before);
-    }
-}
-
 TEST_P(SharingWithoutHardware, KillingTheImporterAtAnyStepLeavesTheExporterWhole) {
     char *block = pool->alloc_painted(3 * mib, 8);
     const cistern_ipc_handle handle = handle_of(block);
@@ -342,7 +280,7 @@ TEST_P(SharingWithoutHardware, KillingTheImporterAtAnyStepLeavesTheExporterWhole
     start_peer();
     EXPECT_TRUE(peer->holds(peer->open(handle), 3 * mib, 8));
     peer.reset();
-    EXPECT_EQ(own_usage(), before);
+    EXPECT_TRUE(comes_to(before));
     ASSERT_OK(cistern_free(block));
     EXPECT_EQ(pool->held_after_trim(), 0U);
 }
@@ -372,9 +310,12 @@ TEST_P(SharingWithoutHardware, KillingTheExporterAtAnyStepLeavesTheImporterWhole
         peer.reset();
         EXPECT_FAILS(try_import(*pool, handle), CISTERN_STALE);
         EXPECT_OK(cistern_ipc_close(ptr));
-        const Usage after = own_usage();
-        EXPECT_EQ(after.descriptors, before.descriptors) << "at step " << step;
-        EXPECT_EQ(after.shared_mappings, before.shared_mappings) << "at step " << step;
+        EXPECT_TRUE(soon([&] {
+            const Usage after = own_usage();
+            return after.descriptors == before.descriptors &&
+                   after.shared_mappings == before.shared_mappings;
+        })) << "at step "
+            << step;
     }
     EXPECT_TRUE(holds(pool->alloc_painted(mib, 9), mib, 9));
 }

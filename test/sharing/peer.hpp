@@ -26,6 +26,7 @@ enum class Order {
     free,
     trim,
     suspend,
+    migrate,
     export_block,
     open,
     close,
@@ -35,6 +36,7 @@ enum class Order {
     usage,
     deny_pidfd,
     become_nobody,
+    leave_files,
     open_for_ever
 };
 
@@ -78,6 +80,20 @@ inline Usage own_usage() {
             ++usage.shared_mappings;
     }
     return usage;
+}
+
+// For what another thread or process brings about.
+template <typename Condition>
+bool soon(Condition condition) {
+    for (int tries = 0; tries < 2000 && !condition(); ++tries)
+        std::this_thread::sleep_for(std::chrono::milliseconds{5});
+    return condition();
+}
+
+// A joined thread leaves the kernel's list a little later.
+inline testing::AssertionResult comes_to(const Usage &usage) {
+    return testing::AssertionResult{soon([&] { return own_usage() == usage; })}
+           << testing::PrintToString(own_usage()) << ", not " << testing::PrintToString(usage);
 }
 
 // An order and its answer. Pointers are the peer's.

@@ -49,6 +49,11 @@ cistern_status obey(Message &message) {
             return cistern_pool_trim(pool, 0);
         case Order::suspend:
             return cistern_pool_suspend(pool, nullptr);
+        case Order::migrate: {
+            cistern_pool *host = nullptr;
+            require(cistern_pool_open("os", &host));
+            return cistern_pool_migrate(pool, host, nullptr, nullptr);
+        }
         case Order::export_block:
             return cistern_ipc_export(*ptr, &message.handle);
         case Order::open:
@@ -73,6 +78,8 @@ cistern_status obey(Message &message) {
             return CISTERN_OK;
         case Order::deny_pidfd:
             return deny_pidfd(message.value);
+        case Order::leave_files:
+            return chroot(message.text) == 0 && chdir("/") == 0 ? CISTERN_OK : CISTERN_UNAVAILABLE;
         case Order::become_nobody:
             return seteuid(65534) == 0 ? CISTERN_OK : CISTERN_UNAVAILABLE;
     }

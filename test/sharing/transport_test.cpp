@@ -4,9 +4,11 @@
 #include <bit>
 #include <latch>
 
+#include "src/core/locks.hpp"
 #include "src/core/threads.hpp"
 #include "src/platform/socket.hpp"
 #include "src/sharing/client.hpp"
+#include "src/sharing/seat.hpp"
 #include "test/sharing/peer.hpp"
 #include "test/support/child.hpp"
 
@@ -17,14 +19,6 @@ using platform::Descriptor;
 
 std::string socket_of(const cistern_ipc_handle &handle) {
     return sharing::socket_name(std::bit_cast<sharing::Handle>(handle).share.endpoint);
-}
-
-// A joined thread leaves the kernel's list a little later.
-testing::AssertionResult comes_to(const Usage &usage) {
-    for (int tries = 0; tries < 2000 && own_usage() != usage; ++tries)
-        std::this_thread::sleep_for(std::chrono::milliseconds{5});
-    return testing::AssertionResult{own_usage() == usage}
-           << testing::PrintToString(own_usage()) << ", not " << testing::PrintToString(usage);
 }
 
 class LimitScope {
@@ -141,7 +135,7 @@ TEST(Transport, RunningOutOfDescriptorsIsAClearErrorThatPasses) {
         require(cistern_pool_trim(pool.get(), SIZE_MAX));
     }
     EXPECT_TRUE(has_failed);
-    EXPECT_EQ(own_usage(), before);
+    EXPECT_TRUE(comes_to(before));
     {
         const LimitScope none{RLIMIT_NOFILE, 0};
         cistern_ipc_handle handle{};
@@ -152,6 +146,44 @@ TEST(Transport, RunningOutOfDescriptorsIsAClearErrorThatPasses) {
     }
     EXPECT_OK(try_import(pool, theirs));
     EXPECT_OK(try_import(pool, handle_of(block)));
+}
+
+// A seat that the exporter cannot take in yet may have anything open.
+TEST(Transport, ASeatWaitsWhileTheExporterIsOutOfDescriptors) {
+    const OpenPool pool{"os,shareable"};
+    const auto handle = std::bit_cast<sharing::Handle>(handle_of(pool.alloc(kib)));
+    const sharing::Delivery delivery = sharing::fetch(handle, 0, 60000);
+    sharing::Seat seat;
+    std::unique_lock unattended{core::locks::exports};
+    ASSERT_EQ(seat.take(delivery.descriptors.at(1),
+                        [&](sharing::Seat &own) {
+                            own.set_used_count(1);
+                            own.mark(0, sharing::Mark::of(handle.share.stamp, true),
+                                     std::memory_order_release);
+                        }),
+              0);
+    {
+        const LimitScope none{RLIMIT_NOFILE, 0};
+        unattended.unlock();
+        EXPECT_FAILS(cistern_pool_suspend(pool.get(), nullptr), CISTERN_OUT_OF_MEMORY,
+                     {"ulimit -n"});
+    }
+    EXPECT_FAILS(cistern_pool_suspend(pool.get(), nullptr), CISTERN_BUSY, {"is open"});
+    seat.leave();
+    EXPECT_OK(cistern_pool_suspend(pool.get(), nullptr));
+}
+
+TEST(Transport, AnImporterThatHangsStopsNoFreeAndLetsGoLater) {
+    const OpenPool pool{"os,shareable,pool=direct,ipc_timeout_ms=100"};
+    const Peer importer{"os"};
+    const std::vector<char *> blocks = pool.alloc_many(20, mib);
+    for (char *block : blocks) importer.close(importer.open(handle_of(block)));
+    EXPECT_EQ(importer.usage().shared_mappings, blocks.size());
+    importer.stop();
+    free_all(blocks);
+    EXPECT_EQ(pool.held_after_trim(), 0U);
+    importer.resume();
+    EXPECT_TRUE(soon([&] { return importer.usage().shared_mappings == 0; }));
 }
 
 TEST(Transport, ALimitOnFileSizesIsAnErrorAndNoSignal) {
@@ -197,6 +229,25 @@ TEST(HelperThread, StartsAtTheFirstExportAndEndsWithTheLastPool) {
     EXPECT_EQ(own_usage(), before);
 }
 
+TEST(HelperThread, OfAnImporterLastsAsLongAsItHasMappings) {
+    on_another_thread([] {});
+    const Peer exporter{"os,shareable,pool=direct"};
+    const OpenPool pool{"os"};
+    const Usage before = own_usage();
+    const auto is_as_before = [&] {
+        const Usage now = own_usage();
+        return now.threads <= before.threads && now.descriptors == before.descriptors;
+    };
+    char *block = exporter.alloc(kib);
+    ASSERT_OK(try_import(pool, exporter.handle_of(block)));
+    EXPECT_FALSE(is_as_before());
+    ASSERT_OK(cistern_pool_trim(pool.get(), 0));
+    EXPECT_TRUE(soon(is_as_before));
+    ASSERT_OK(try_import(pool, exporter.handle_of(block)));
+    exporter.free(block);
+    EXPECT_TRUE(soon(is_as_before));
+}
+
 TEST(HelperThread, TakesNoneOfTheProgramsSignals) {
     expect_in_fresh_process([] {
         const OpenPool pool{"os,shareable"};
@@ -236,7 +287,61 @@ TEST(Fork, AChildLeavesItsParentsExportsAloneAndCanImportThem) {
     EXPECT_OK(cistern_ipc_close(inherited));
 }
 
+TEST(Fork, AChildKeepsNothingThatIsOnlyCachedOrThatItHasClosed) {
+    for (const char *backing : {"os,shareable", "os,shareable,pool=direct"}) {
+        const Peer exporter{backing};
+        const Peer other{backing};
+        // The second is of no use in a child, but what it has open is.
+        for (const char *spec : {"os", "os,shareable"}) {
+            const OpenPool pool{spec};
+            char *ptr = opened(pool, other.handle_of(other.alloc(kib)));
+            paint(ptr, kib, 5);
+            const size_t open_mappings = own_usage().shared_mappings;
+            const size_t open_bytes = pool.stats().imported_bytes;
+            ASSERT_OK(try_import(pool, exporter.handle_of(exporter.alloc(mib))));
+            EXPECT_GT(own_usage().shared_mappings, open_mappings);
+            EXPECT_TRUE(passes_in_fork([&] {
+                EXPECT_EQ(own_usage().shared_mappings, open_mappings);
+                EXPECT_EQ(pool.stats().imported_bytes, open_bytes);
+                EXPECT_EQ(ptr[kib - 1], 5);
+                EXPECT_OK(cistern_ipc_close(ptr));
+                EXPECT_EQ(own_usage().shared_mappings, 0U);
+            }));
+            EXPECT_OK(cistern_ipc_close(ptr));
+        }
+    }
+}
+
+TEST(Fork, AChildThatCanGetNoSeatGetsNoMapping) {
+    const Peer exporter{"os,shareable"};
+    const OpenPool pool{"os"};
+    char *ptr = opened(pool, exporter.handle_of(exporter.alloc(kib)));
+    std::optional<LimitScope> none{std::in_place, RLIMIT_NOFILE, 0};
+    EXPECT_TRUE(passes_in_fork([&] {
+        none.reset();
+        EXPECT_EQ(own_usage().shared_mappings, 0U);
+        EXPECT_FALSE(is_live(ptr));
+        EXPECT_OK(cistern_ipc_close(ptr));
+    }));
+    EXPECT_OK(cistern_ipc_close(ptr));
+}
+
 #ifndef __SANITIZE_THREAD__  // which forbids a thread in the child of a process with several
+TEST(Fork, AChildLetsGoOfWhatItHasCachedItself) {
+    const Peer exporter{"os,shareable,pool=direct,ipc_timeout_ms=60000"};
+    const OpenPool pool{"os"};
+    char *block = exporter.alloc(mib);
+    const cistern_ipc_handle handle = exporter.handle_of(block);
+    ASSERT_OK(try_import(pool, handle));
+    EXPECT_TRUE(passes_in_fork([&] {
+        EXPECT_OK(try_import(pool, handle));
+        EXPECT_EQ(pool.stats().imported_bytes, mib);
+        exporter.free(block);
+        EXPECT_EQ(own_usage().shared_mappings, 0U);
+    }));
+    EXPECT_EQ(own_usage().shared_mappings, 0U);
+}
+
 TEST(Fork, AChildCanExportBlocksOfItsOwn) {
     const OpenPool pool{"os,shareable"};
     const cistern_ipc_handle handle = handle_of(pool.alloc(kib));

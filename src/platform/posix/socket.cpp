@@ -1,8 +1,10 @@
 #include "src/platform/socket.hpp"
 
 #include <poll.h>
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
+#include <sys/timerfd.h>
 #include <sys/un.h>
 
 #include <algorithm>
@@ -50,6 +52,26 @@ struct Envelope {
     msghdr header{};
 };
 
+// Calls take with each descriptor that came.
+template <typename Take>
+int receive(const Descriptor &socket, Envelope &envelope, int mode, Take take) {
+    const ssize_t received = recvmsg(socket.get(), &envelope.header, MSG_CMSG_CLOEXEC | mode);
+    if (received < 0) return errno;
+    const cmsghdr *rights = CMSG_FIRSTHDR(&envelope.header);
+    if (rights != nullptr && rights->cmsg_type == SCM_RIGHTS) {
+        for (size_t at = 0; CMSG_LEN(at + sizeof(int)) <= rights->cmsg_len; at += sizeof(int)) {
+            int number = -1;
+            std::memcpy(&number, CMSG_DATA(rights) + at, sizeof number);
+            take(Descriptor{number});
+        }
+    }
+    const int flags = envelope.header.msg_flags;
+    if (received == 0) return ECONNRESET;
+    if (static_cast<size_t>(received) != envelope.body.iov_len || (flags & MSG_TRUNC) != 0)
+        return EBADMSG;
+    return envelope.header.msg_control != nullptr && (flags & MSG_CTRUNC) != 0 ? EMFILE : 0;
+}
+
 }  // namespace
 
 int listen_at(std::string_view name, Descriptor &socket) {
@@ -63,6 +85,15 @@ int connect_to(std::string_view name, Descriptor &socket) {
 
 int accept_from(const Descriptor &listener, Descriptor &socket) {
     return adopt(accept4(listener.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC), socket);
+}
+
+int create_pair(Descriptor &one, Descriptor &other) {
+    std::array<int, 2> ends{};
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends.data()) != 0)
+        return errno;
+    one = Descriptor{ends[0]};
+    other = Descriptor{ends[1]};
+    return 0;
 }
 
 namespace {
@@ -102,20 +133,28 @@ int receive_message(const Descriptor &socket, void *bytes, size_t size,
                     std::vector<Descriptor> *descriptors) {
     if (descriptors != nullptr) descriptors->reserve(most_carried_descriptors);
     Envelope envelope{bytes, size, descriptors == nullptr ? 0 : most_carried_descriptors};
-    const ssize_t received = recvmsg(socket.get(), &envelope.header, MSG_CMSG_CLOEXEC);
-    if (received < 0) return errno;
-    const cmsghdr *rights = CMSG_FIRSTHDR(&envelope.header);
-    if (descriptors != nullptr && rights != nullptr && rights->cmsg_type == SCM_RIGHTS) {
-        for (size_t at = 0; CMSG_LEN(at + sizeof(int)) <= rights->cmsg_len; at += sizeof(int)) {
-            int number = -1;
-            std::memcpy(&number, CMSG_DATA(rights) + at, sizeof number);
-            descriptors->emplace_back(number);
-        }
-    }
-    const int flags = envelope.header.msg_flags;
-    if (received == 0) return ECONNRESET;
-    if (static_cast<size_t>(received) != size || (flags & MSG_TRUNC) != 0) return EBADMSG;
-    return descriptors != nullptr && (flags & MSG_CTRUNC) != 0 ? EMFILE : 0;
+    return receive(socket, envelope, 0, [&](Descriptor descriptor) {
+        if (descriptors != nullptr) descriptors->push_back(std::move(descriptor));
+    });
+}
+
+int peek_at_two(const Descriptor &socket, Descriptor &first, Descriptor &second) {
+    char byte = 0;
+    const auto peek = [&] {
+        Envelope envelope{&byte, 1, most_carried_descriptors};
+        return receive(socket, envelope, MSG_PEEK, [&](Descriptor descriptor) {
+            (first ? second : first) = std::move(descriptor);
+        });
+    };
+    int error = peek();
+    // If the other side has left something unread, that is reported once, ahead of its messages.
+    if (error == ECONNRESET) error = peek();
+    return error == 0 && !second ? EBADMSG : error;
+}
+
+void skip_message(const Descriptor &socket) {
+    char byte = 0;
+    if (recv(socket.get(), &byte, 1, 0) < 0 && errno == ECONNRESET) recv(socket.get(), &byte, 1, 0);
 }
 
 int create_bell(Descriptor &bell) {
@@ -124,6 +163,39 @@ int create_bell(Descriptor &bell) {
 
 void ring(const Descriptor &bell) {
     eventfd_write(bell.get(), 1);
+}
+
+void hush(const Descriptor &bell) {
+    eventfd_t rings = 0;
+    eventfd_read(bell.get(), &rings);
+}
+
+int create_alarm(Descriptor &alarm) {
+    return adopt(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), alarm);
+}
+
+void set_alarm(const Descriptor &alarm, std::chrono::milliseconds delay) {
+    itimerspec setting{};
+    setting.it_value = {delay.count() / 1000, delay.count() % 1000 * 1'000'000};
+    timerfd_settime(alarm.get(), 0, &setting, nullptr);
+}
+
+int create_group(Descriptor &group) {
+    return adopt(epoll_create1(EPOLL_CLOEXEC), group);
+}
+
+int add_member(const Descriptor &group, const Descriptor &member, void *name) {
+    epoll_event event{EPOLLIN, {name}};
+    return epoll_ctl(group.get(), EPOLL_CTL_ADD, member.get(), &event) == 0 ? 0 : errno;
+}
+
+void remove_member(const Descriptor &group, const Descriptor &member) {
+    epoll_ctl(group.get(), EPOLL_CTL_DEL, member.get(), nullptr);
+}
+
+void *ready_member(const Descriptor &group) {
+    epoll_event event{};
+    return epoll_wait(group.get(), &event, 1, 0) == 1 ? event.data.ptr : nullptr;
 }
 
 uint32_t wait_for_input(std::span<const int> descriptors, std::chrono::milliseconds timeout) {
