@@ -1,12 +1,27 @@
 """Pools and buffers."""
 
 import copy
+import ctypes
 import gc
 
 import numpy as np
 import pytest
 
 import cistern
+from cistern._library import LIBRARY
+
+
+def create_stream(pool):
+    stream = ctypes.c_void_p()
+    assert LIBRARY.cistern_stream_create(ctypes.c_void_p(pool.handle), ctypes.byref(stream)) == 0
+    return stream.value
+
+
+def queue_fill(buffer, byte, stream):
+    """The simulated GPU runs it only once something waits for it."""
+    sizes = map(ctypes.c_size_t, (1, buffer.nbytes))
+    address = ctypes.c_void_p(buffer.address)
+    assert LIBRARY.cistern_fill_async(address, byte, *sizes, ctypes.c_void_p(stream)) == 0
 
 
 def test_counts_limits_and_trims(spec):
@@ -139,6 +154,46 @@ def test_shares_with_another_process(spec, python):
     """
     assert python(source, arguments=[spec, buffer.export().hex()]) == "b'ping'\n"
     assert buffer.read() == b"pong"
+
+
+@pytest.mark.parametrize(
+    "name", [lambda one, stream: one.__dlpack__(stream=stream), cistern.Buffer.record_stream]
+)
+def test_a_shared_buffer_stays_mapped_for_the_streams_that_use_it(driver, name):
+    buffer = cistern.Pool(f"cuda:0,shareable,{driver}").buffer(4)
+    buffer.write(b"ping")
+    importer = cistern.Pool(f"cuda:0,ipc_cache_pages=0,{driver}")
+    theirs = importer.open_shared(buffer.export()).view(4)
+    assert (
+        importer.describe()["statistics"]["imported_bytes"] == importer.stats().imported_bytes > 0
+    )
+    stream = create_stream(importer)
+    name(theirs, stream)
+    queue_fill(theirs, b"x", stream)
+    del theirs
+    assert (buffer.read(), importer.stats().imported_bytes) == (b"xxxx", 0)
+
+
+def test_a_buffer_that_is_shared_in_place_keeps_the_pool_that_opened_it(driver):
+    buffer = cistern.Pool(f"cuda:0,shareable,backing=native,{driver}").buffer(4)
+    with cistern.Pool(f"cuda:0,name=opener,{driver}") as importer:
+        theirs = importer.open_shared(buffer.export())
+    assert theirs.address == buffer.address
+    del theirs
+    assert cistern.Pool("os,name=opener").provider == "os"
+
+
+@pytest.mark.parametrize("has_stream", [False, True])
+def test_a_temporary_in_a_loop_does_not_grow_the_pool(driver, has_stream):
+    size = 16 << 20
+    pool = cistern.Pool(f"cuda:0,{driver}")
+    stream = create_stream(pool) if has_stream else None
+    for _ in range(40):
+        temporary = pool.buffer(size)
+        if has_stream:
+            temporary.record_stream(stream)
+        queue_fill(temporary, b"x", stream)
+    assert pool.stats().peak_held_bytes <= 8 * size
 
 
 def test_numpy_names_a_dtype_and_cannot_borrow_device_memory(driver):

@@ -48,19 +48,18 @@ def measure(shape: Shape, dtype: str) -> tuple[tuple[int, ...], int]:
 
 
 class Block:
-    """Owns a live or an imported block, and a reference to its pool."""
+    """Owns a block, and a reference to the pool that it came through."""
 
-    def __init__(self, address: int, *, is_imported: bool = False) -> None:
+    def __init__(self, pool: int, address: int) -> None:
         info = c.filled(c.query, address, c.BlockInfo)
-        provider = c.LIBRARY.cistern_pool_provider(info.pool)
+        provider = c.LIBRARY.cistern_pool_provider(pool)
         name: bytes = c.filled(c.provider_describe, provider, c.ProviderInfo).name
         self.provider = name.decode().partition(":")[0]
         self.memory = c.KINDS[info.kind]
         self.device: int = max(info.device, 0)
         self.size: int = info.base + info.size - address
-        self.is_imported = is_imported
-        c.pool_retain(info.pool)
-        self.pool: int = info.pool
+        c.pool_retain(pool)
+        self.pool = pool
         self.address = address
 
     def wait(self) -> None:
@@ -68,24 +67,49 @@ class Block:
         if self.provider != "level_zero":
             c.stream_synchronize(self.pool, None)
 
+    def release(self) -> None:
+        """Behind the work on the default stream, and on those that were recorded."""
+        raise NotImplementedError
+
     def __del__(self) -> None:
         if not hasattr(self, "address") or sys is None or sys.is_finalizing():
             return
-        if self.is_imported:
-            self.wait()
-            c.ipc_close(self.address)
-        elif self.provider == "level_zero":
+        self.release()
+        c.pool_close(self.pool)
+
+
+class ArrayBlock(Block):
+    """An array waits for the work on earlier ones, where a plain block would grow the pool."""
+
+    def __init__(self, pool: int, size: int) -> None:
+        shape = c.ArrayShape(ctypes.sizeof(c.ArrayShape), element_bytes=c.size(max(size, 1)))
+        self.array = c.made(c.array_create, pool, ctypes.byref(shape))
+        super().__init__(pool, c.filled(c.array_describe, self.array, c.ArrayInfo).device)
+
+    def release(self) -> None:
+        c.array_release(self.array)
+
+
+class LoadedBlock(Block):
+    def release(self) -> None:
+        if self.provider == "level_zero":
             c.free(self.address)
         else:
             c.free_async(self.address, None)
-        c.pool_close(self.pool)
+
+
+class ImportedBlock(Block):
+    def release(self) -> None:
+        self.wait()
+        c.ipc_close(self.address)
 
 
 class Buffer(_exports.Lender):
     """A dense, row-major array in a pool, from `Pool.buffer`.
 
     It has the buffer protocol, DLPack and `__cuda_array_interface__`, as far as its memory allows.
-    The memory is freed once it and all its borrowers are gone, behind the default stream's work.
+    The memory is freed once it and all its borrowers are gone, behind the work on the default
+    stream and on those that DLPack named or `record_stream` was given.
     """
 
     def __init__(self, block: Block, shape: Shape, dtype: str) -> None:
@@ -148,8 +172,6 @@ class Buffer(_exports.Lender):
 
     def record_stream(self, stream: int) -> None:
         """Has the memory outlast the work on another stream than the default one."""
-        if self._block.is_imported:
-            raise ValueError("a buffer from open_shared must be kept until that stream is done")
         c.record_stream(self.address, stream)
 
     def export(self) -> bytes:
@@ -193,8 +215,7 @@ class Buffer(_exports.Lender):
         # Up to 1, it means the default stream or none.
         if stream is not None and stream > 1:
             self._block.wait()
-            if not self._block.is_imported:
-                self.record_stream(stream)
+            self.record_stream(stream)
         is_versioned = max_version is not None and max_version[0] >= 1
         return _exports.dlpack(
             self, self._layout(), ELEMENTS[self.dtype].code, device, is_versioned

@@ -82,6 +82,9 @@ query = _bind("query", "pp")
 copy = _bind("copy", "pps")
 block_get_label = _bind("block_get_label", "pp")
 block_set_label = _bind("block_set_label", "pt")
+array_create = _bind("array_create", "ppp")
+array_describe = _bind("array_describe", "pp")
+array_release = _bind("array_release", "p")
 ipc_export = _bind("ipc_export", "pp")
 ipc_open = _bind("ipc_open", "ptp")
 ipc_close = _bind("ipc_close", "p")
@@ -97,7 +100,7 @@ class StatsStruct(ctypes.Structure):
     _fields_ = _fields(
         c_size_t,
         "struct_size live_blocks live_bytes held_bytes peak_held_bytes limit_bytes moved_pages"
-        " suspended_bytes",
+        " suspended_bytes imported_bytes",
     )
 
 
@@ -114,6 +117,22 @@ class BlockInfo(ctypes.Structure):
     _fields_ = (
         *_fields(c_size_t, "struct_size base size pool"),
         *_fields(c_int, "kind device"),
+    )
+
+
+class ArrayShape(ctypes.Structure):
+    _fields_ = (
+        *_fields(c_size_t, "struct_size element_bytes alignment"),
+        *_fields(c_int32, "element is_column_major"),
+        ("rank", ctypes.c_int64),
+        *_fields(ctypes.c_int64 * 8, "extents lower_bounds"),
+    )
+
+
+class ArrayInfo(ctypes.Structure):
+    _fields_ = (
+        *_fields(c_size_t, "struct_size shape bytes device host pool"),
+        *_fields(c_int32, "is_mirrored modified"),
     )
 
 

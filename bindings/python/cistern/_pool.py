@@ -9,7 +9,7 @@ from dataclasses import dataclass, fields
 from typing import Any, Self
 
 from cistern import _library as c
-from cistern._buffer import Block, Buffer, Shape, measure
+from cistern._buffer import ArrayBlock, Buffer, ImportedBlock, LoadedBlock, Shape, measure
 
 close_listeners: list[Callable[[int], None]] = []
 
@@ -23,6 +23,7 @@ class Stats:
     limit_bytes: int | None
     moved_pages: int
     suspended_bytes: int
+    imported_bytes: int = 0
 
 
 class Pool:
@@ -76,13 +77,13 @@ class Pool:
     def buffer(self, shape: Shape, dtype: str = "uint8") -> Buffer:
         """A new array whose elements are not set. Any stream may use it."""
         extents, size = measure(shape, dtype)
-        return Buffer(Block(c.made(c.alloc, self.handle, c.size(max(size, 1)), 0)), extents, dtype)
+        return Buffer(ArrayBlock(self.handle, size), extents, dtype)
 
     def open_shared(self, handle: bytes) -> Buffer:
         """The bytes of the whole block that another process has exported, and must keep."""
         if len(handle) != 256:
             raise ValueError(f"a handle has 256 bytes, not {len(handle)}")
-        block = Block(c.made(c.ipc_open, self.handle, bytes(handle)), is_imported=True)
+        block = ImportedBlock(self.handle, c.made(c.ipc_open, self.handle, bytes(handle)))
         return Buffer(block, block.size, "uint8")
 
     def trim(self, keep_bytes: int = 0) -> None:
@@ -111,7 +112,8 @@ class Pool:
         moves = c.made(c.pool_load, self.handle, c.text(path), None)
         try:
             return [
-                Buffer(Block(c.made(c.relocate, moves, old)), size, "uint8") for old, size in saved
+                Buffer(LoadedBlock(self.handle, c.made(c.relocate, moves, old)), size, "uint8")
+                for old, size in saved
             ]
         finally:
             c.LIBRARY.cistern_relocation_destroy(moves)
