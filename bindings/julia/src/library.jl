@@ -15,9 +15,9 @@ Base.showerror(io::IO, error::CisternError) =
     print(io, "CisternError(:", error.status, "): ", error.message)
 
 const NAMES = (
-    :last_error, :pool_open, :pool_retain, :array_retain, :pool_close, :pool_stats, :pool_trim, :pool_provider, :provider_describe,
-    :stream_synchronize, :record_stream, :prefetch, :advise, :array_create,
-    :array_release, :array_describe,
+    :last_error, :pool_open, :pool_retain, :pool_close, :pool_stats, :pool_trim, :pool_provider,
+    :provider_describe, :stream_synchronize, :prefetch, :advise, :array_create_async, :array_retain,
+    :array_release, :array_describe, :array_record_stream, :array_modify, :array_sync,
 )
 
 # All are looked up at the start, since a finalizer must not take the loader's lock.

@@ -93,7 +93,16 @@ end
         foreach(_ -> UnifiedArray{UInt8}(undef, pool, 16 << 20), 1:100)
         @test stats(pool).peak_held_bytes < 800 << 20
     end
+    # Each of the small ones has lived through a collection that the other pool brought about.
+    small, large = Pool("os"), Pool("os")
+    for _ in 1:60
+        kept = UnifiedArray{UInt8}(undef, small, 16 << 20)
+        GC.@preserve kept foreach(_ -> UnifiedArray{UInt8}(undef, large, 256 << 20), 1:2)
+    end
+    @test stats(small).peak_held_bytes < 512 << 20
 end
+
+include("streams.jl")
 
 @testset "errors" begin
     @test_throws "did you mean" Pool("os,limt=1G")
