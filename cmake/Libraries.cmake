@@ -104,7 +104,9 @@ function(cistern_add_plugin name)
   set_property(TARGET cistern_${name} PROPERTY SOVERSION)
 endfunction()
 
+# Flang 19 warns of each C address of a type that C lacks, which Fortran 2018 allows.
 function(cistern_warn_in_fortran target)
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANG_AND_ID:Fortran,GNU>:-std=f2018;-Wall>"
+    $<$<COMPILE_LANG_AND_ID:Fortran,LLVMFlang>:-w>
     $<$<AND:$<COMPILE_LANG_AND_ID:Fortran,GNU>,$<BOOL:${CISTERN_WARNINGS_AS_ERRORS}>>:-Werror>)
 endfunction()

@@ -1,4 +1,4 @@
-! All that is the same for every type of element.
+! What is done with a type(cistern_array), whatever its type and rank.
 module cistern_arrays
     use, intrinsic :: iso_c_binding, only: c_sizeof
     use, intrinsic :: iso_fortran_env, only: int32, int64
@@ -12,7 +12,8 @@ module cistern_arrays
                           cistern_preferred_location = 3, cistern_unset_preferred_location = 4, &
                           cistern_accessed_by = 5, cistern_unset_accessed_by = 6
 
-    ! Like a pointer, it is deallocated by hand, and an assignment makes an alias.
+    ! Like a pointer, it is deallocated by hand, an assignment makes an alias, and it may be undefined or
+    ! in use when it is allocated.
     type :: cistern_array
         type(c_ptr) :: handle = c_null_ptr
     end type cistern_array
@@ -49,13 +50,11 @@ contains
             bounds = given
         type is (integer(int64))
             bounds = given
-        class default
-            read_bounds = .false.
         end select
     end function read_bounds
 
     ! form has the element and the rank.
-    subroutine create(array, form, pool, upper, lower, mirrored, host_pool, stat, errmsg)
+    subroutine create(array, form, pool, upper, lower, mirrored, host_pool, stream, stat, errmsg)
         type(cistern_array), intent(inout) :: array
         type(c_shape), value :: form
         type(cistern_pool), intent(in) :: pool
@@ -63,12 +62,13 @@ contains
         class(*), intent(in), optional :: lower(:)
         logical, intent(in), optional :: mirrored
         type(cistern_pool), intent(in), optional :: host_pool
+        type(cistern_stream), intent(in), optional :: stream
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
         integer(int64) :: first(form%rank), last(form%rank)
-        type(c_ptr) :: second
+        type(c_ptr) :: second, handle
         logical :: is_valid, mirrors
-        integer :: at
+        integer :: at, status
 
         first = 1
         is_valid = read_bounds(upper, last) .and. form%rank >= 1 .and. form%rank <= 7
@@ -78,7 +78,6 @@ contains
                         "the bounds must be one integer for each dimension, of 1 to 7")
             return
         end if
-        if (is_taken(array%handle, "array", stat, errmsg)) return
         do at = 1, size(last)
             form%extents(at) = 0
             if (last(at) < first(at)) cycle
@@ -94,15 +93,20 @@ contains
         if (present(mirrored)) mirrors = mirrored
         second = c_null_ptr
         if (present(host_pool)) second = host_pool%handle
-        if (mirrors) then
-            call report(c_array_create_mirrored(pool%handle, second, form, array%handle), stat, errmsg)
+        if (mirrors .and. present(stream)) then
+            status = c_array_create_mirrored_async(pool%handle, second, form, stream%handle, handle)
+        else if (mirrors) then
+            status = c_array_create_mirrored(pool%handle, second, form, handle)
+        else if (present(stream)) then
+            status = c_array_create_async(pool%handle, form, stream%handle, handle)
         else
-            call report(c_array_create(pool%handle, form, array%handle), stat, errmsg)
+            status = c_array_create(pool%handle, form, handle)
         end if
+        if (.not. failed(status, stat, errmsg)) array%handle = handle
     end subroutine create
 
-    ! False after a failure. If wanted is given, the array must have its element; its rank, unless
-    ! that is 0; and its extents, unless the first is negative.
+    ! False after a failure. If wanted is given, the array must have its element, and its rank unless
+    ! that is 0.
     logical function described(array, info, form, wanted, stat, errmsg)
         type(cistern_array), intent(in) :: array
         type(c_array_info), intent(out) :: info
@@ -122,9 +126,6 @@ contains
             difference = "rank"
         else if (wanted%rank > 1 .and. form%is_column_major == 0) then
             difference = "order of elements"
-        else if (wanted%extents(1) >= 0 .and. &
-                 any(form%extents(:wanted%rank) /= wanted%extents(:wanted%rank))) then
-            difference = "shape"
         else
             return
         end if
@@ -132,17 +133,37 @@ contains
         call report(cistern_invalid_argument, stat, errmsg, "the array has another "//difference)
     end function described
 
+    logical function has_host_side(array, wanted, host, elements, lower, upper, stat, errmsg)
+        type(cistern_array), intent(in) :: array
+        type(c_shape), intent(in) :: wanted
+        type(c_ptr), intent(out) :: host
+        integer(int64), intent(out) :: elements, lower(wanted%rank), upper(wanted%rank)
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+        type(c_array_info) :: info
+        type(c_shape), pointer :: form
+
+        has_host_side = described(array, info, form, wanted, stat, errmsg)
+        if (.not. has_host_side) return
+        host = info%host
+        elements = info%bytes/form%element_bytes
+        lower = form%lower_bounds(:form%rank)
+        upper = lower + (form%extents(:form%rank) - 1)
+        has_host_side = c_associated(host)
+        if (has_host_side) return
+        call report(cistern_unsupported, stat, errmsg, "the array is on the device alone")
+    end function has_host_side
+
     subroutine deallocate_array(array, stat, errmsg)
         type(cistern_array), intent(inout) :: array
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
 
-        if (c_associated(array%handle)) then
-            call report(c_array_release(array%handle), stat, errmsg)
-        else
+        if (.not. c_associated(array%handle)) then
             call report(cistern_invalid_argument, stat, errmsg, "the array is not allocated")
+        else if (.not. failed(c_array_release(array%handle), stat, errmsg)) then
+            array%handle = c_null_ptr
         end if
-        array%handle = c_null_ptr
     end subroutine deallocate_array
 
     ! One more reference, which is deallocated by itself.
@@ -152,7 +173,6 @@ contains
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
 
-        if (is_taken(array%handle, "array", stat, errmsg)) return
         if (.not. failed(c_array_retain(source%handle), stat, errmsg)) array = source
     end subroutine share_array
 
@@ -167,12 +187,26 @@ contains
 
     subroutine cistern_copy(dst, src, stream, stat, errmsg)
         type(cistern_array), intent(in) :: dst, src
-        type(cistern_stream), intent(in) :: stream
+        type(cistern_stream), intent(in), optional :: stream
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
 
-        call report(c_array_copy_async(dst%handle, src%handle, stream%handle), stat, errmsg)
+        call report(c_array_copy_async(dst%handle, src%handle, handle_of(stream)), stat, errmsg)
     end subroutine cistern_copy
+
+    subroutine fill(array, wanted, element, stream, stat, errmsg)
+        type(cistern_array), intent(in) :: array
+        type(c_shape), intent(in) :: wanted
+        type(c_ptr), value :: element
+        type(cistern_stream), intent(in), optional :: stream
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+        type(c_array_info) :: info
+        type(c_shape), pointer :: form
+
+        if (.not. described(array, info, form, wanted, stat, errmsg)) return
+        call report(c_array_fill(array%handle, element, handle_of(stream)), stat, errmsg)
+    end subroutine fill
 
     subroutine cistern_modify(array, side, overwrite, stat, errmsg)
         type(cistern_array), intent(in) :: array
@@ -202,15 +236,23 @@ contains
         type(cistern_stream), intent(in) :: stream
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
-        type(c_array_info) :: info
-        type(c_shape), pointer :: form
 
-        if (.not. described(array, info, form, stat=stat, errmsg=errmsg)) return
-        call report(c_record_stream(info%device, stream%handle), stat, errmsg)
+        call report(c_array_record_stream(array%handle, stream%handle), stat, errmsg)
     end subroutine record_on
 
-    ! With no advice it is a prefetch. One that does not apply never ends the program.
-    subroutine hint(start, bytes, side, advice, stream, stat, errmsg)
+    ! The one that is given, or else the array's own.
+    type(c_ptr) function stream_for(info, stream)
+        type(c_array_info), intent(in) :: info
+        type(cistern_stream), intent(in), optional :: stream
+
+        stream_for = handle_of(stream)
+        if (.not. c_associated(stream_for)) stream_for = info%stream
+    end function stream_for
+
+    ! With no advice it is a prefetch. One that does not apply never ends the program. The bytes are
+    ! owner's, if that is allocated.
+    subroutine hint(owner, start, bytes, side, advice, stream, stat, errmsg)
+        type(cistern_array), intent(in) :: owner
         type(c_ptr), intent(in) :: start
         integer(c_size_t), intent(in) :: bytes
         integer, intent(in), optional :: side, advice
@@ -218,6 +260,8 @@ contains
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
         type(c_provider_info) :: place
+        type(c_array_info) :: info
+        type(c_shape), pointer :: form
         integer :: status
 
         if (.not. c_associated(c_pool_of(start))) then
@@ -236,7 +280,15 @@ contains
         if (present(advice)) then
             status = c_advise(start, bytes, advice, place%device)
         else
-            status = c_prefetch(start, bytes, place%device, handle_of(stream))
+            status = cistern_ok
+            if (cistern_allocated(owner)) then
+                if (.not. described(owner, info, form, stat=stat, errmsg=errmsg)) return
+                status = c_array_record_stream(owner%handle, handle_of(stream))
+            else if (present(stream) .and. bytes /= 0) then
+                status = c_record_stream(start, stream%handle)
+            end if
+            if (failed(status, stat, errmsg)) return
+            status = c_prefetch(start, bytes, place%device, stream_for(info, stream))
         end if
         if (status /= cistern_unsupported .or. present(stat)) call report(status, stat, errmsg)
     end subroutine hint
@@ -251,7 +303,7 @@ contains
         type(c_shape), pointer :: form
 
         if (.not. described(array, info, form, stat=stat, errmsg=errmsg)) return
-        call hint(info%device, info%bytes, side, stream=stream, stat=stat, errmsg=errmsg)
+        call hint(array, info%device, info%bytes, side, stream=stream, stat=stat, errmsg=errmsg)
     end subroutine prefetch_array
 
     subroutine advise_array(array, advice, side, stat, errmsg)
@@ -264,21 +316,8 @@ contains
         type(c_shape), pointer :: form
 
         if (.not. described(array, info, form, stat=stat, errmsg=errmsg)) return
-        call hint(info%device, info%bytes, side, advice, stat=stat, errmsg=errmsg)
+        call hint(array, info%device, info%bytes, side, advice, stat=stat, errmsg=errmsg)
     end subroutine advise_array
-
-    ! A driver with no default stream has nothing to wait for there.
-    logical function waited(pool, stream, stat, errmsg)
-        type(c_ptr), intent(in) :: pool
-        type(cistern_stream), intent(in), optional :: stream
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
-        integer :: status
-
-        status = c_stream_synchronize(pool, handle_of(stream))
-        if (status == cistern_invalid_argument .and. .not. present(stream)) status = cistern_ok
-        waited = .not. failed(status, stat, errmsg)
-    end function waited
 
     logical function cistern_allocated(array)
         type(cistern_array), intent(in) :: array

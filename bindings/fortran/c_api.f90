@@ -33,6 +33,8 @@ module cistern_c_api
         type(c_ptr) :: form = c_null_ptr
         integer(c_size_t) :: bytes = 0
         type(c_ptr) :: device = c_null_ptr, host = c_null_ptr, pool = c_null_ptr
+        integer(c_int32_t) :: is_mirrored = 0, modified = 0
+        type(c_ptr) :: stream = c_null_ptr
     end type c_array_info
 
     interface
@@ -45,6 +47,12 @@ module cistern_c_api
             implicit none
             type(c_ptr), value :: text
         end function c_length
+        type(c_ptr) function c_move(dst, src, bytes) bind(C, name="memcpy")
+            import
+            implicit none
+            type(c_ptr), value :: dst, src
+            integer(c_size_t), value :: bytes
+        end function c_move
         type(c_ptr) function c_pool_of(address) bind(C, name="cistern_pool_of")
             import
             implicit none
@@ -147,6 +155,28 @@ module cistern_c_api
             type(c_shape), intent(in) :: form
             type(c_ptr), intent(out) :: array
         end function c_array_create_mirrored
+        integer(c_int) function c_array_create_async(pool, form, stream, array) &
+            bind(C, name="cistern_array_create_async")
+            import
+            implicit none
+            type(c_ptr), value :: pool, stream
+            type(c_shape), intent(in) :: form
+            type(c_ptr), intent(out) :: array
+        end function c_array_create_async
+        integer(c_int) function c_array_create_mirrored_async(pool, host_pool, form, stream, array) &
+            bind(C, name="cistern_array_create_mirrored_async")
+            import
+            implicit none
+            type(c_ptr), value :: pool, host_pool, stream
+            type(c_shape), intent(in) :: form
+            type(c_ptr), intent(out) :: array
+        end function c_array_create_mirrored_async
+        integer(c_int) function c_array_record_stream(array, stream) &
+            bind(C, name="cistern_array_record_stream")
+            import
+            implicit none
+            type(c_ptr), value :: array, stream
+        end function c_array_record_stream
         integer(c_int) function c_array_retain(array) bind(C, name="cistern_array_retain")
             import
             implicit none
@@ -262,16 +292,5 @@ contains
         call report(status, stat, errmsg)
         failed = status /= cistern_ok
     end function failed
-
-    ! Reports a handle that would be lost if it were set again.
-    logical function is_taken(handle, what, stat, errmsg)
-        type(c_ptr), intent(in) :: handle
-        character(*), intent(in) :: what
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
-
-        is_taken = c_associated(handle)
-        if (is_taken) call report(cistern_busy, stat, errmsg, "the "//what//" is in use already")
-    end function is_taken
 
 end module cistern_c_api

@@ -1,4 +1,5 @@
-! Pools and streams.
+! Pools and streams. A variable that is to be set is never read, since gfortran leaves OpenMP's private
+! copies undefined. After a failure it is as it was.
 module cistern_pools
     use, intrinsic :: iso_c_binding, only: c_null_char, c_sizeof
     use cistern_c_api
@@ -28,9 +29,9 @@ contains
         character(*), intent(in) :: spec
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
+        type(c_ptr) :: handle
 
-        if (is_taken(pool%handle, "pool", stat, errmsg)) return
-        call report(c_pool_open(trim(spec)//c_null_char, pool%handle), stat, errmsg)
+        if (.not. failed(c_pool_open(trim(spec)//c_null_char, handle), stat, errmsg)) pool%handle = handle
     end subroutine cistern_open
 
     ! Its arrays keep it open until they are deallocated.
@@ -79,11 +80,11 @@ contains
         type(cistern_pool), intent(in) :: pool
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
+        type(c_ptr) :: handle
 
-        if (is_taken(stream%pool, "stream", stat, errmsg)) return
-        if (failed(c_stream_create(pool%handle, stream%handle), stat, errmsg)) return
+        if (failed(c_stream_create(pool%handle, handle), stat, errmsg)) return
         call report(c_pool_retain(pool%handle))
-        stream%pool = pool%handle
+        stream = cistern_stream(handle, pool%handle)
     end subroutine cistern_create_stream
 
     subroutine cistern_synchronize(stream, pool, stat, errmsg)

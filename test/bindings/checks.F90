@@ -1,7 +1,7 @@
 ! The Fortran side of fortran_test.cpp. pool has device memory, if there is a GPU.
 #define EXPECT(condition) call expect_at(logical(condition, c_bool), __LINE__)
 module checks
-    use, intrinsic :: iso_c_binding, only: c_bool, c_int, c_ptr
+    use, intrinsic :: iso_c_binding, only: c_bool, c_int, c_loc, c_ptr
     use, intrinsic :: iso_fortran_env, only: int8, int32, int64, real32, real64
     use cistern
     implicit none(type, external)
@@ -19,9 +19,17 @@ module checks
             implicit none
             type(c_ptr), value :: handle
         end subroutine keep_cube
+        ! It stands for a kernel that sets each of that many integers to 0x01010101.
+        subroutine queue_ones(start, elements, stream) bind(C)
+            import
+            implicit none
+            type(c_ptr), value :: start, stream
+            integer(c_int), value :: elements
+        end subroutine queue_ones
     end interface
 
     type(cistern_pool) :: pool, shared
+    integer, parameter :: ones = int(z'01010101')
     integer :: stat
     character(200) :: message
 
@@ -131,8 +139,8 @@ contains
         EXPECT(refused(cistern_unknown_pointer, "already"))
 
         call cistern_allocate(array, shared, 0, [4])
-        call cistern_allocate(array, shared, 0, [4], stat=stat, errmsg=message)
-        EXPECT(refused(cistern_busy, "already"))
+        call cistern_allocate(array, shared, 0, [2, 2], [1], stat=stat, errmsg=message)
+        EXPECT(refused(cistern_invalid_argument, "each dimension") .and. all(cistern_shape(array) == [4]))
         call cistern_fill(array, 1.0, stat=stat, errmsg=message)
         EXPECT(refused(cistern_invalid_argument, "type"))
         call cistern_deep_copy(three, array, stat=stat, errmsg=message)
@@ -188,8 +196,6 @@ contains
         call cistern_deep_copy(line, whole(1, :3))
         call cistern_deep_copy(pairs%y, line)
         EXPECT(all(pairs%y == whole(1, :3)) .and. all(pairs%x == [2, 4, 6]))
-        call cistern_share(line, array, stat, message)
-        EXPECT(refused(cistern_busy, "already"))
         call cistern_deallocate(line)
         call cistern_deep_copy(mirror, host)
         call cistern_sync(mirror, cistern_host)
@@ -230,6 +236,130 @@ contains
         call cistern_deallocate(host)
         call cistern_destroy_stream(stream)
     end subroutine check_mirrors
+
+    ! Each way of naming a stream keeps the next array clear of the work that is left there.
+    subroutine check_dropped(pool_handle, shared_handle) bind(C)
+        type(c_ptr), value :: pool_handle, shared_handle
+        integer, parameter :: n = 2**18
+        type(cistern_array) :: array, source
+        type(cistern_stream) :: stream, default_stream
+        integer, pointer :: p(:), next(:)
+        integer :: way
+
+        call take(pool_handle, shared_handle)
+        call cistern_create_stream(stream, shared)
+        call cistern_allocate(source, pool, 0, [n])
+        call cistern_fill(source, 0)
+        do way = 1, 9
+            select case (way)
+            case (1); call cistern_allocate(array, shared, 0, [n], stream=stream)
+            case (2); call cistern_allocate(array, pool, 0, [n], host_pool=shared, stream=stream)
+            case (3); call cistern_allocate(array, pool, 0, [n], host_pool=shared)
+            case (4); call cistern_allocate(p, shared, [n], stream=stream)
+            case default; call cistern_allocate(p, shared, [n])
+            end select
+            if (way <= 3) call cistern_host_pointer(p, array)
+            if (way > 3) call cistern_share(array, p)
+            select case (way)
+            case (3); call cistern_record(array, stream)
+            case (5); call cistern_prefetch(array, stream=stream)
+            case (6); call cistern_prefetch(p, stream=stream)
+            case (7); call cistern_prefetch(p(n:2:-3), stream=stream)
+            case (8); call cistern_deep_copy(p, array, stream)
+            case (9); call cistern_deep_copy(p, source, stream)
+            case default; continue
+            end select
+            call queue_ones(c_loc(p), n, stream%handle)
+            if (way > 3) call cistern_deallocate(p)
+            call cistern_deallocate(array)
+
+            ! The pool may have room for one more before it reuses any.
+            call cistern_synchronize(default_stream, shared, stat)
+            call cistern_allocate(p, shared, [n])
+            call cistern_allocate(next, shared, [n])
+            p = 2
+            next = 2
+            call cistern_synchronize(stream)
+            EXPECT(all(p == 2) .and. all(next == 2))
+            call cistern_deallocate(p)
+            call cistern_deallocate(next)
+            call cistern_trim(shared)
+        end do
+        call cistern_deallocate(source)
+        call cistern_destroy_stream(stream)
+    end subroutine check_dropped
+
+    subroutine check_own_stream(pool_handle, shared_handle) bind(C)
+        type(c_ptr), value :: pool_handle, shared_handle
+        integer, parameter :: n = 1000
+        type(cistern_array) :: ordered, plain
+        type(cistern_stream) :: stream
+        integer, pointer :: p(:), wide(:)
+        integer :: back(n)
+
+        call take(pool_handle, shared_handle)
+        call cistern_create_stream(stream, pool)
+        call cistern_allocate(ordered, pool, 0, [n], stream=stream)
+        call cistern_allocate(plain, pool, 0, [n])
+        call cistern_allocate(p, shared, [n], stream=stream)
+        call cistern_allocate(wide, shared, [2*n])
+
+        call cistern_fill(ordered, 0)
+        call queue_ones(cistern_device_address(ordered), n, stream%handle)
+        call cistern_deep_copy(back, ordered)
+        EXPECT(all(back == ones))
+
+        p = 0
+        call queue_ones(c_loc(p), n, stream%handle)
+        call cistern_deep_copy(plain, p)
+        call cistern_deep_copy(back, plain)
+        EXPECT(all(back == ones))
+
+        wide = 0
+        call queue_ones(c_loc(wide), 2*n, stream%handle)
+        call cistern_deep_copy(ordered, wide(::2))
+        call cistern_fill(plain, 0)
+        call cistern_copy(plain, ordered)
+        call cistern_deep_copy(back, plain, stream)
+        EXPECT(all(back == ones))
+
+        call cistern_destroy_stream(stream)
+        call cistern_deallocate(ordered)
+        call cistern_deallocate(plain)
+        call cistern_deallocate(p)
+        call cistern_deallocate(wide)
+    end subroutine check_own_stream
+
+    subroutine check_temporaries(pool_handle, shared_handle) bind(C)
+        type(c_ptr), value :: pool_handle, shared_handle
+        integer, parameter :: n = 2**24
+        type(cistern_array) :: array
+        type(cistern_stream) :: stream
+        type(cistern_stats) :: stats(2)
+        integer, pointer :: p(:)
+        integer :: step
+
+        call take(pool_handle, shared_handle)
+        call cistern_create_stream(stream, pool)
+        do step = 1, 30
+            if (step <= 15) then
+                call cistern_allocate(array, pool, 0, [n], stream=stream)
+                call cistern_allocate(p, shared, [n], stream=stream)
+            else
+                call cistern_allocate(array, pool, 0, [n])
+                call cistern_allocate(p, shared, [n])
+                call cistern_record(array, stream)
+                call cistern_record(p, stream)
+            end if
+            call queue_ones(cistern_device_address(array), 64, stream%handle)
+            call queue_ones(c_loc(p), 64, stream%handle)
+            call cistern_deallocate(array)
+            call cistern_deallocate(p)
+        end do
+        stats = [cistern_stats_of(pool), cistern_stats_of(shared)]
+        EXPECT(all(stats%peak_held_bytes <= 3*4*n))
+        call cistern_destroy_stream(stream)
+    end subroutine check_temporaries
 
     subroutine check_passing(pool_handle, shared_handle) bind(C)
         type(c_ptr), value :: pool_handle, shared_handle

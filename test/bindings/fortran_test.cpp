@@ -4,7 +4,8 @@
 #include "test/bindings/places.hpp"
 
 using Check = void(cistern_pool *pool, cistern_pool *shared);
-extern "C" Check check_round_trips, check_sizes, check_misuse, check_mirrors, check_passing;
+extern "C" Check check_round_trips, check_sizes, check_misuse, check_mirrors, check_passing,
+    check_dropped, check_own_stream, check_temporaries;
 
 namespace cistern::test {
 namespace {
@@ -45,6 +46,19 @@ TEST_P(Fortran, MirrorsCopiesSectionsAndUsesStreams) {
     run(check_mirrors);
 }
 
+TEST_P(Fortran, KeepsADroppedArraysWorkFromTheNext) {
+    run(check_dropped);
+    run(check_dropped, "pinned");
+}
+
+TEST_P(Fortran, FollowsTheStreamThatAnArrayWasMadeWith) {
+    run(check_own_stream);
+}
+
+TEST_P(Fortran, ReusesATemporaryInATimeLoop) {
+    run(check_temporaries);
+}
+
 TEST_P(Fortran, PassesAnArrayThatCxxMayKeep) {
     run(check_passing);
     EXPECT_EQ(kept.lower_bound(0), -2);
@@ -58,6 +72,12 @@ TEST_P(Fortran, PassesAnArrayThatCxxMayKeep) {
 extern "C" void expect_at(bool holds, int line) {
     ++checks;
     if (!holds) ADD_FAILURE_AT("checks.F90 or round_trip.inc", line) << cistern_last_error();
+}
+
+extern "C" void queue_ones(void *start, int elements, void *stream) {
+    const char one = 1;
+    require(
+        cistern_fill_async(start, &one, 1, static_cast<size_t>(elements) * sizeof(int), stream));
 }
 
 extern "C" void keep_cube(cistern_array *handle) {
