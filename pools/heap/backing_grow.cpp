@@ -19,11 +19,7 @@ cistern_status Backing::plan(const Request &request, const Taker &taker, Plan &p
         CISTERN_TRY(add_reservation(base, size, Range::Kind::reservation, vacant_));
         plan = cheapest_plan(request, taker);
     }
-    if (status != CISTERN_OUT_OF_MEMORY && status != CISTERN_UNSUPPORTED) return status;
-    environment_.services.log(
-        CISTERN_LOG_WARNING, "%s: cannot reserve address space, so the pool uses plain allocations",
-        environment_.info.name);
-    return CISTERN_OK;
+    return status == CISTERN_OUT_OF_MEMORY || status == CISTERN_UNSUPPORTED ? CISTERN_OK : status;
 }
 
 cistern_status Backing::grow(const Request &request, Lane &lane, bool exact, size_t spare_bytes,
@@ -211,6 +207,12 @@ cistern_status Backing::add_segment(const Request &request, Lane &lane, bool exa
     if (const cistern_status status = add_range(base, size, kind, span); status != CISTERN_OK) {
         environment_.services.segment_free(environment_.owner, base, size);
         return status;
+    }
+    if (!spills && environment_.virtual_memory != nullptr) {
+        environment_.services.log(
+            CISTERN_LOG_WARNING,
+            "%s: cannot reserve address space, so the pool uses plain allocations",
+            environment_.info.name);
     }
     spans_.release(span, SpanState::free, lane, 0);
     place = {span, request.start_from(span->base)};

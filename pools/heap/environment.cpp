@@ -77,7 +77,7 @@ size_t Environment::reservation_for(size_t request_bytes) const {
     const size_t held = held_bytes();
     const size_t roomy_bytes = reservation_bytes != 0
                                    ? std::max(reservation_bytes, held / 2)
-                                   : std::min(std::max(16 * mebibyte, 2 * (held + request_bytes)),
+                                   : std::min(std::max(16 * mebibyte, 16 * (held + request_bytes)),
                                               services.address_limit_bytes() / 64);
     return std::max(request_bytes,
                     kit::align_up(std::min({roomy_bytes, 4 * largest_block_bytes, 256 * gibibyte}),

@@ -54,7 +54,7 @@ cistern_add_objects(cistern_inner
   ${core} ${layers} ${sharing} ${migration} ${platform} ${providers} ${os} ${pools} ${heap})
 cistern_add_library(cistern ALIAS cistern VERSION_SCRIPT libcistern.map
   SOURCES ${exporting} $<TARGET_OBJECTS:cistern_inner>)
-target_compile_definitions(cistern_static INTERFACE CISTERN_STATIC)
+target_compile_definitions(cistern_static INTERFACE $<$<COMPILE_LANGUAGE:CXX>:CISTERN_STATIC>)
 cistern_compile_alone(cistern_inner binding.cpp pages.cpp size.cpp ../sharing/handle.cpp
   ../../providers/os/plugin.cpp ../../providers/os/posix/sharing.cpp)
 cistern_compile_alone(cistern ../migration/checkpoint.cpp)

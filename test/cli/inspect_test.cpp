@@ -19,7 +19,7 @@ TEST_F(Inspect, ListsTheBlocksAndKeepsLabelsFromSteeringTheTerminal) {
     EXPECT_EQ(outcome.exit_code, 0) << outcome.errors;
     EXPECT_TRUE(contains(outcome.output, R"(weights\x0a\x1b[0m)"));
     EXPECT_TRUE(contains(outcome.output, "5242880"));
-    EXPECT_TRUE(contains(outcome.output, "in 2 blocks; format version 1"));
+    EXPECT_TRUE(contains(outcome.output, "in 2 blocks; format version 2"));
     EXPECT_TRUE(contains(run({"cistern", "inspect", "saved", "--json"}).output,
                          R"("data_bytes": 5243904)"));
 }

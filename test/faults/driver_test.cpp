@@ -27,7 +27,8 @@ TEST_F(Driver, HearsNothingOfAHandleThatIsCutShortOrFromALaterVersion) {
     const size_t calls = simulation().calls();
     void *ptr = nullptr;
     EXPECT_INVALID(cistern_ipc_open(pool.get(), &cut, &ptr), {"cut short"});
-    EXPECT_FAILS(cistern_ipc_open(pool.get(), &later, &ptr), CISTERN_VERSION_MISMATCH, {"upgrade"});
+    EXPECT_FAILS(cistern_ipc_open(pool.get(), &later, &ptr), CISTERN_VERSION_MISMATCH,
+                 {"same release"});
     EXPECT_EQ(simulation().calls(), calls);
 }
 
@@ -109,7 +110,7 @@ TEST_F(Driver, ThatRefusesLargeReservationsIsWorkedAroundAndReported) {
     const OpenPool pool{gpu->spec()};
     void *ptr = nullptr;
     cistern_log_set_callback(note, &warnings);
-    EXPECT_OK(cistern_alloc(pool.get(), 16 * mib, 0, &ptr));
+    EXPECT_OK(cistern_alloc(pool.get(), 100 * mib, 0, &ptr));
     EXPECT_TRUE(warnings.ends_with("uses smaller ranges")) << warnings;
     EXPECT_OK(cistern_alloc(pool.get(), 2 * gib, 0, &ptr));
     EXPECT_TRUE(warnings.ends_with("uses plain allocations")) << warnings;

@@ -20,7 +20,7 @@ constexpr size_t data_bytes_at = 32;
 constexpr size_t index_checksum_at = 40;
 constexpr size_t checksum_at = 48;
 constexpr size_t header_bytes = 56;
-constexpr size_t entry_bytes = 56;
+constexpr size_t version_at = 8;
 constexpr size_t size_in_entry_at = 8;
 constexpr size_t label_bytes_in_entry_at = 48;
 
@@ -50,6 +50,7 @@ void mend_checksums(std::string &file) {
 
 // Makes the header and the length agree with the entries.
 void mend_totals(std::string &file) {
+    const size_t entry_bytes = file[version_at] == 1 ? 56 : 64;
     const uint64_t count =
         std::min(get(file, block_count_at), (file.size() - header_bytes) / entry_bytes);
     const size_t entries_end = header_bytes + count * entry_bytes;

@@ -128,7 +128,7 @@ protected:
         std::string bytes = file_bytes(path);
         auto *words = reinterpret_cast<uint64_t *>(bytes.data());
         for (const auto &[word, value] : changes) words[word] = value;
-        words[5] = migration::checksum_of(&words[7], 64);
+        words[5] = migration::checksum_of(&words[7], 72);
         words[6] = migration::checksum_of(words, 48);
         write_file(path, bytes);
         return cistern_pool_load(pool.get(), path.c_str(), nullptr, nullptr);

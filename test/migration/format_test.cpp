@@ -34,6 +34,18 @@ TEST(StoredFiles, Version1LoadsWhole) {
     EXPECT_EQ(relocated(map, *reinterpret_cast<char **>(resolved(0xa01bde00de342b44))), page + 100);
 }
 
+// Each file has two blocks with one label, of which the lower got it last. Version 1 did not store
+// that, and took the higher.
+TEST(StoredFiles, ARepeatedLabelMeansWhatItsVersionSays) {
+    for (const auto &[name, meant] :
+         {std::pair{"/twins_version_1.cistern", "higher"}, {"/twins_version_2.cistern", "lower"}}) {
+        const OpenPool pool{"os"};
+        loaded(pool, STORED_FOLDER + std::string{name});
+        EXPECT_EQ(pool.stats().live_blocks, 2U);
+        EXPECT_STREQ(labelled("state"), meant);
+    }
+}
+
 class Damage : public testing::Test {
 protected:
     [[nodiscard]] cistern_status load(const std::string &bytes,

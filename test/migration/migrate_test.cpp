@@ -45,7 +45,7 @@ TEST_P(Migration, AnEndPointerIsRightOrRefused) {
     }
     const auto is_heap = [](const Pair &pair) { return pair.keys.starts_with("pool=heap"); };
     const bool must_work = is_heap(std::get<0>(GetParam())) && is_heap(std::get<1>(GetParam())) &&
-                           (to->provider_info().flags & CISTERN_PROVIDER_MIGRATES_WHOLE) == 0;
+                           to->provider_info().block_alignment_bytes <= 256;
     const auto expect_ranges = [&](const Relocation &map) {
         for (auto [begin, size] : ranges) {
             char *end = begin + size;

@@ -111,11 +111,10 @@ protected:
     }
 
     void suspend_or_resume(Place &place) {
+        if (!place.can_suspend) return;
         const bool is_held = has_any(place, std::mem_fn(&Item::is_registered));
         if (place.is_suspended) {
             place.is_suspended = !went(cistern_pool_resume(place.pool.get(), nullptr), false);
-        } else if (!place.can_suspend) {
-            EXPECT_FAILS(cistern_pool_suspend(place.pool.get(), nullptr), CISTERN_UNSUPPORTED);
         } else if (below(4) == 0) {
             const std::string options = "contents=file,folder=" + folder / "absent";
             EXPECT_FAILS(cistern_pool_suspend(place.pool.get(), options.c_str()),

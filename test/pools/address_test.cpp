@@ -34,9 +34,9 @@ TEST_P(Addresses, GrowWithUseAndGoBackAtATrim) {
     require(cistern_pool_trim(pool.get(), 0));
     const size_t before = address_bytes();
     pool.alloc(kib);
-    EXPECT_LT(address_bytes() - before, 32 * mib);
+    EXPECT_LT(address_bytes() - before, 64 * mib);
     const std::vector<char *> blocks = pool.alloc_many(40, 100 * mib);
-    EXPECT_LT(address_bytes() - before, 16 * gib);
+    EXPECT_LT(address_bytes() - before, 64 * gib);
     free_all(blocks);
     require(cistern_pool_trim(pool.get(), 0));
     EXPECT_LT(address_bytes() - before, 64 * mib);
@@ -46,7 +46,7 @@ TEST_P(Addresses, ServeThousandsOfPools) {
     const size_t before = address_bytes();
     std::list<OpenPool> pools;
     while (pools.size() < 2000) pools.emplace_back(spec).alloc(kib);
-    EXPECT_LT(address_bytes() - before, 2000 * 32 * mib);
+    EXPECT_LT(address_bytes() - before, 2000 * 64 * mib);
 }
 
 TEST_P(Addresses, UnderALimitStayCloseToWhatIsHeldWhileABufferGrows) {

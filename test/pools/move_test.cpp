@@ -109,10 +109,11 @@ TEST_P(FragmentedHeap, MoreSlackTradesFootprintForMoves) {
     EXPECT_EQ(roomy.moved_pages, 0U);
 }
 
-// As in a cache of keys and values, each block is replaced by a slightly larger one.
+// As in a cache of keys and values, each block is replaced by a slightly larger one. Holes merge
+// only within a range.
 TEST_P(FragmentedHeap, BlocksThatGrowInTurnMoveNoPages) {
     constexpr size_t step_bytes = 256 * kib;
-    pool.emplace(spec("slack=2%"));
+    pool.emplace(spec("slack=2%,reserve=4GiB"));
     size_t size = 64 * mib;
     std::vector<char *> blocks = pool->alloc_many(32, size);
     for (int step = 0; step < 8; ++step) {

@@ -13,7 +13,7 @@ cistern_array_info describe(cistern_array *array) {
 }
 
 // Null if there is no room.
-cistern_array *create(const World &world, size_t count) {
+cistern_array *create(const World &world, size_t count, std::optional<void *> stream = {}) {
     auto shape = sized<cistern_shape>();
     shape.element_bytes = sizeof(uint32_t);
     shape.rank = 1;
@@ -23,10 +23,17 @@ cistern_array *create(const World &world, size_t count) {
         return each.kind != CISTERN_MEMORY_DEVICE && !each.has(",limit=");
     });
     cistern_array *array = nullptr;
-    (one_in(2) ? CALL(cistern_array_create, pool.handle, &shape, &array)
-               : CALL(cistern_array_create_mirrored, pool.handle, one_in(4) ? nullptr : host.handle,
-                      &shape, &array))
-        .allow({world.out_of_room(pool)});
+    cistern_pool *hosts = one_in(4) ? nullptr : host.handle;
+    if (stream) {
+        (one_in(2) ? CALL(cistern_array_create_async, pool.handle, &shape, *stream, &array)
+                   : CALL(cistern_array_create_mirrored_async, pool.handle, hosts, &shape, *stream,
+                          &array))
+            .allow({world.out_of_room(pool)});
+    } else {
+        (one_in(2) ? CALL(cistern_array_create, pool.handle, &shape, &array)
+                   : CALL(cistern_array_create_mirrored, pool.handle, hosts, &shape, &array))
+            .allow({world.out_of_room(pool)});
+    }
     return array;
 }
 
@@ -65,13 +72,14 @@ void use_arrays(Worker &worker) {
     one_in(2) ? INSIST(cistern_array_fill, first, words.data(), stream)
               : INSIST(cistern_array_write, first, words.data(), bytes, stream);
     change_on_host(first, words, stream);
-    if (cistern_array *second = create(worker.world, words.size())) {
+    if (cistern_array *second = create(worker.world, words.size(), stream)) {
         one_in(2) ? INSIST(cistern_array_copy, second, first, stream)
                   : INSIST(cistern_array_copy_async, second, first, stream);
         worker.world.gpu.synchronize(stream);
         check(second, words, stream);
         INSIST(cistern_array_release, second);
     }
+    INSIST(cistern_array_record_stream, first, stream);
     detach_and_find(first);
     INSIST(cistern_array_retain, first);
     cistern_array *anothers = worker.world.arrays.exchange(first);

@@ -40,6 +40,19 @@ void describe_in_json(Worker &worker) {
     REQUIRE(is_whole);
 }
 
+void read_spec(Worker &worker) {
+    const auto look = [](const cistern_setting *setting, void *found) {
+        *static_cast<bool *>(found) |= std::strcmp(setting->key, "name") == 0;
+    };
+    const Pool &pool = any_of(worker.world.pools);
+    bool is_named = false;
+    INSIST(cistern_spec_visit, pool.spec.c_str(), look, &is_named);
+    REQUIRE(is_named == pool.has("name="));
+    size_t bytes = 0;
+    INSIST(cistern_size_parse, "3KiB", &bytes);
+    REQUIRE(bytes == 3 * kib);
+}
+
 void verify(Worker &worker) {
     const Pool &pool = any_of(worker.world.pools);
     CALL(cistern_pool_verify, pool.handle)
@@ -162,6 +175,8 @@ void classify_foreign_memory(Worker &) {
 
 std::span<const Step> pool_steps() {
     static constexpr Step steps[]{
+        {"read a spec", read_spec, 2},
+
         {"trim", trim, 10},
         {"measure", measure, 15},
         {"walk", walk, 5},
