@@ -12,13 +12,15 @@ CISTERN_BEGIN_DECLARATIONS
  *
  * Bracket the capture to say when that ends. With streams=declared you must. With streams=checked
  * the pool also notices captures by itself, and takes their memory back once the graph and all that
- * was made from it are destroyed; where the driver cannot tell it so, at a reset. */
+ * was made from it are destroyed. Where the driver cannot tell it so, as before HIP 7, a call on a
+ * captured stream with no bracket is CISTERN_UNSUPPORTED, and leaves the capture intact. */
 typedef struct cistern_capture cistern_capture;
 
 /* Call it just before the driver's own begin, or just after if no other thread is using a pool.
- * Streams that join the capture are included. Other heap pools leave this stream alone until the
- * end, but keep no memory for the graph. Pools on plain host memory do nothing; others with no
- * stream order are CISTERN_UNSUPPORTED. On failure *capture is NULL. */
+ * Streams that join the capture are included, if the provider has CISTERN_FEATURE_CAPTURES; else
+ * each needs a bracket. Other heap pools leave this stream alone until the end, but keep no memory
+ * for the graph. Pools on plain host memory do nothing; others with no stream order are
+ * CISTERN_UNSUPPORTED. On failure *capture is NULL. */
 CISTERN_API cistern_status cistern_capture_begin(cistern_pool *pool, void *stream,
                                                  cistern_capture **capture);
 

@@ -30,7 +30,7 @@ cistern_status Captures::begin(void *stream, const cistern_stream_info &info, Ca
     // Until the capture starts, the streams can still be asked what they have finished with.
     CISTERN_TRY(lanes_.poll());
     CISTERN_TRY(create(name, 0, capture));
-    capture->is_bracketed = capture->is_open = capture->origin->reuses_memory = true;
+    capture->is_bracketed = capture->is_open = true;
     ++open_brackets_;
     lanes_.hold_off(true);
     return CISTERN_OK;
@@ -45,7 +45,6 @@ void Captures::release(Capture *capture) {
     for (Lane *lane : lanes_.all()) {
         if (lane->capture != capture) continue;
         lane->capture = nullptr;
-        lane->reuses_memory = true;
         lane->may_be_capturing = false;
         lane->timeline.release_captured();
     }
@@ -70,14 +69,21 @@ cistern_status Captures::find_lane(void *stream, const cistern_stream_info &info
         return CISTERN_OK;
     }
     if (!is_capturing(info)) return CISTERN_OK;
-    if (id == 0 && environment_.captures != nullptr) {
+    if (environment_.captures == nullptr) {
+        return ask_for_bracket(environment_.services.fail(
+            CISTERN_UNSUPPORTED, "the driver does not tell which capture a stream is in"));
+    }
+    if (id == 0) {
         lane = &lanes_.host();
         return CISTERN_OK;
     }
     Capture *capture = find_by_id(id);
     if (capture == nullptr) {
         CISTERN_TRY(create(name, id, capture));
-        watch(*capture, stream);
+        if (const cistern_status status = watch(*capture, stream); status != CISTERN_OK) {
+            release(capture);
+            return ask_for_bracket(status);
+        }
     }
     if ((lane = lane_in(*capture, name)) == nullptr) CISTERN_TRY(add_lane(*capture, name, lane));
     if (!capture->is_open) {
@@ -99,8 +105,6 @@ bool Captures::may_be_running_on(const StreamName &name) const {
 void Captures::note_outside(const StreamName &name) {
     for (Lane *lane : lanes_.all()) {
         if (!lane->may_be_capturing || lane->name != name) continue;
-        lane->may_be_capturing = false;
-        if (lane->capture->id == 0) continue;
         for (Lane *joined : lanes_.all()) {
             if (joined->capture == lane->capture) joined->may_be_capturing = false;
         }
@@ -133,17 +137,15 @@ cistern_status Captures::ask_id(void *stream, uint64_t &id) const {
     return ops == nullptr ? CISTERN_OK : ops->identify(environment_.capture_provider, stream, &id);
 }
 
-// With no ids, every capture but the bracketed ones is the same, and lasts until a reset.
 Capture *Captures::find_by_id(uint64_t id) {
     for (Capture *capture : captures_) {
         // A bracket may have begun before its capture, which another stream has joined since.
-        if (id != 0 && capture->is_open && capture->id != id &&
-            capture->origin->name.thread == std::thread::id{}) {
+        if (capture->is_open && capture->id != id && capture->origin->name.serves_this_thread()) {
             uint64_t current = 0;
             if (ask_id(capture->origin->name.handle, current) == CISTERN_OK && current != 0)
                 capture->id = current;
         }
-        if (capture->id == id && (id != 0 || !capture->is_bracketed)) return capture;
+        if (capture->id == id) return capture;
     }
     return nullptr;
 }
@@ -164,32 +166,34 @@ cistern_status Captures::add_lane(Capture &capture, const StreamName &name, Lane
     lane->capture = &capture;
     lane->name = name;
     lane->is_permanent = lane->is_exclusive = lane->has_reused_id = false;
-    lane->reuses_memory = capture.id != 0;
     return CISTERN_OK;
 }
 
-// If this fails, the memory is just kept for longer.
-void Captures::watch(Capture &capture, void *stream) {
-    if (capture.id == 0) return;
+cistern_status Captures::watch(Capture &capture, void *stream) {
     auto *watch = kit::create<Capture::Watch>(environment_.services, environment_.services);
-    if (watch != nullptr &&
-        environment_.captures->watch(environment_.capture_provider, stream, Capture::Watch::let_go,
-                                     watch) == CISTERN_OK) {
+    if (watch == nullptr) return CISTERN_OUT_OF_MEMORY;
+    const cistern_status status = environment_.captures->watch(
+        environment_.capture_provider, stream, Capture::Watch::let_go, watch);
+    if (status == CISTERN_OK) {
         capture.watch = watch;
     } else {
         kit::destroy(environment_.services, watch);
     }
+    return status;
+}
+
+// The cause is this thread's message.
+cistern_status Captures::ask_for_bracket(cistern_status status) const {
+    const cistern_services &services = environment_.services;
+    return services.fail(status,
+                         "%s: the stream is being captured, and the graph would keep its memory "
+                         "for good; call cistern_capture_begin on this stream first (%s)",
+                         environment_.info.name, services.last_error());
 }
 
 void Captures::release_finished() {
     for (Capture *capture : captures_) {
         if (capture->watch != nullptr && capture->watch->holders == 1) release(capture);
-    }
-}
-
-void Captures::release_unwatched() {
-    for (Capture *capture : captures_) {
-        if (capture->watch == nullptr && !capture->is_bracketed) release(capture);
     }
 }
 

@@ -15,7 +15,7 @@ struct Capture {
         static void let_go(void *watch);
     };
 
-    uint64_t id = 0;  // the driver's; 0 if it is not known
+    uint64_t id = 0;  // the driver's; 0 while that of a bracket is not known
     bool is_bracketed = false;
     bool is_open = false;
     Lane *origin = nullptr;  // of the stream that it was first seen on
@@ -37,13 +37,11 @@ public:
     void release(Capture *capture);
 
     // The lane for a call on the stream; null if it is in no capture. For a spoiled one, whose work
-    // will never run, it is the host lane.
+    // will never run, it is the host lane. It refuses one whose memory nothing would release.
     cistern_status find_lane(void *stream, const cistern_stream_info &info, Lane *&lane);
 
     // Releases those whose graphs the driver has reported gone.
     void release_finished();
-    // And those that nobody else would ever release.
-    void release_unwatched();
     void release_all();
 
     [[nodiscard]] bool empty() const { return captures_.empty(); }
@@ -71,7 +69,8 @@ private:
     Capture *find_by_id(uint64_t id);
     cistern_status create(const StreamName &name, uint64_t id, Capture *&capture);
     cistern_status add_lane(Capture &capture, const StreamName &name, Lane *&lane);
-    void watch(Capture &capture, void *stream);
+    cistern_status watch(Capture &capture, void *stream);
+    [[nodiscard]] cistern_status ask_for_bracket(cistern_status status) const;
 
     const Environment &environment_;
     Lanes &lanes_;

@@ -19,7 +19,7 @@ namespace cistern::heap {
 cistern_status Heap::try_alloc(const Caller &caller, size_t size, size_t alignment, void **ptr) {
     const size_t cell_bytes = environment_.cell_bytes();
     if (const size_t rounded = kit::align_up(size, alignment);
-        rounded <= cell_bytes && caller.lane->reuses_memory && !environment_.has_lone_blocks) {
+        rounded <= cell_bytes && !environment_.has_lone_blocks) {
         // Where there is no room for a whole slab, there may be for one cell.
         const cistern_status status = alloc_small(caller, class_of(rounded), ptr);
         if (status != CISTERN_OUT_OF_MEMORY) return status;

@@ -20,6 +20,10 @@ struct StreamName {
         return {stream, is_per_thread ? std::this_thread::get_id() : std::thread::id{}};
     }
 
+    [[nodiscard]] bool serves_this_thread() const {
+        return thread == std::thread::id{} || thread == std::this_thread::get_id();
+    }
+
     bool operator==(const StreamName &) const = default;
 };
 
@@ -45,7 +49,6 @@ struct Lane {
 
     // For the lane of a captured stream.
     Capture *capture = nullptr;
-    bool reuses_memory = true;      // not if it may stand for several graphs
     bool may_be_capturing = false;  // with no bracket: until its stream is seen outside the capture
 
     // See adopt_slab. It stands for all frees of small blocks on the lane, unless it is 0.
@@ -73,8 +76,7 @@ inline void keep_for_graph(Span &span, Lane &lane) {
 
 // A graph reads what it was given at every launch, so only its own blocks may serve it again.
 inline bool can_rejoin(const Span &span, const Lane &lane) {
-    return lane.capture == nullptr ||
-           (lane.reuses_memory && span.lane == &lane && !lane.timeline.has_passed(span.tag));
+    return lane.capture == nullptr || (span.lane == &lane && !lane.timeline.has_passed(span.tag));
 }
 
 // A span to find: size is a multiple of unit_bytes, and alignment is at least that.

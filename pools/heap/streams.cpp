@@ -143,8 +143,9 @@ cistern_status Heap::release_stream(void *stream) {
         return lock.owns_lock();
     });
     Lane *lane = nullptr;
-    CISTERN_TRY(captures_.find_lane(stream, info, lane));
-    if (lane != nullptr) {
+    const bool is_capturing = (info.flags & CISTERN_STREAM_CAPTURING) != 0;
+    if (!is_capturing) CISTERN_TRY(captures_.find_lane(stream, info, lane));
+    if (is_capturing || lane != nullptr) {
         return environment_.services.fail(
             CISTERN_UNSUPPORTED,
             "%s: the stream is being captured into a graph; end the capture first",

@@ -125,7 +125,6 @@ cistern_status Heap::reset() {
 cistern_status Heap::free_every_block() {
     const StoppedCaches stopped{caches_, nullptr};
     caches_.drain();
-    captures_.release_unwatched();
     const Caller caller{.lane = &lanes_.host()};
 
     // Freeing merges spans, and may collect parked blocks, so only a span that holds a live block

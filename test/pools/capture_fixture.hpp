@@ -36,6 +36,17 @@ inline std::vector<CaptureCase> capture_cases() {
     return cases;
 }
 
+inline std::vector<CaptureCase> unbracketed_cases() {
+    std::vector<CaptureCase> cases = capture_cases();
+    std::erase_if(cases, [](const CaptureCase &each) { return each.told != Told::nothing; });
+    return cases;
+}
+
+struct ReleaseCapture {
+    void operator()(cistern_capture *bracket) const { cistern_capture_release(bracket); }
+};
+using Bracket = std::unique_ptr<cistern_capture, ReleaseCapture>;
+
 // From the start of its capture until its owner lets it go.
 class Graph {
 public:
@@ -91,8 +102,12 @@ protected:
     void SetUp() override {
         gpu = open_gpu(GetParam().backend);
         if (gpu == nullptr) GTEST_SKIP() << "no such GPU here";
+        if (!is_bracketed() && is_old_hip() && needs_graph_memory())
+            GTEST_SKIP() << "this driver's captures need a bracket";
         open("");
     }
+
+    [[nodiscard]] virtual bool needs_graph_memory() const { return true; }
 
     void TearDown() override {
         if (gpu == nullptr) return;
@@ -134,6 +149,14 @@ protected:
         return graphs_.emplace_back(*gpu, is_bracketed() ? pool->get() : nullptr, on, mode);
     }
 
+    // Puts side in the capture of stream. Where captures have no ids, it needs its own bracket.
+    [[nodiscard]] Bracket join(void *side) {
+        cistern_capture *bracket = nullptr;
+        if (!has_capture_ids()) require(cistern_capture_begin(pool->get(), side, &bracket));
+        gpu->follow(side, stream);
+        return Bracket{bracket};
+    }
+
     // Queues a fill of result that goes through a temporary block, which it returns, freed.
     char *fill_through_temporary(char *result, uint8_t value, size_t size, void *on) {
         char *temporary = pool->alloc_on(on, size);
@@ -163,7 +186,6 @@ protected:
 
     // No block may be live. A real driver reports a graph gone from a thread of its own.
     void expect_all_memory_back() {
-        if (!is_bracketed() && is_old_hip()) require(cistern_pool_reset(pool->get()));
         const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(5);
         while (gpu->simulation() == nullptr && pool->held_after_trim() != 0 &&
                std::chrono::steady_clock::now() < deadline)

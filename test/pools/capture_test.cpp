@@ -31,7 +31,6 @@ TEST_P(Capture, KeepsItsTemporariesFromEveryoneElseUntilItIsReleased) {
 }
 
 TEST_P(Capture, ReusesItsOwnTemporaries) {
-    if (!is_bracketed() && !has_capture_ids()) GTEST_SKIP() << "captures cannot be told apart";
     for (const size_t size : sizes) {
         char *result = pool->alloc(size);
         Graph &graph = begin(stream);
@@ -199,7 +198,7 @@ TEST_P(Capture, IncludesAStreamThatJoinsIt) {
         EXPECT_OK(cistern_free_async(pool->alloc_on(side, size), side));
         const std::array results{pool->alloc(size), pool->alloc(size)};
         Graph &graph = begin(stream);
-        gpu->follow(side, stream);
+        Bracket joined = join(side);
         // The two branches may run at once.
         const char *on_side = fill_through_temporary(results[0], 1, size, side);
         EXPECT_FALSE(overlap(fill_through_temporary(results[1], 2, size, stream), on_side, size));
@@ -211,7 +210,7 @@ TEST_P(Capture, IncludesAStreamThatJoinsIt) {
 
         free_all({results[0], results[1]});
         graph.release();
-        if (!has_capture_ids()) require(cistern_pool_reset(pool->get()));
+        joined.reset();
         expect_all_memory_back();
     }
 }
@@ -254,8 +253,21 @@ TEST_P(Capture, WorksOnThePerThreadStream) {
     EXPECT_TRUE(holds(result, mib, 7));
 }
 
+TEST_P(Capture, OnThePerThreadStreamIncludesAStreamThatJoinsBeforeItUsesThePool) {
+    void *side = new_stream();
+    stream = gpu->per_thread_stream();
+    char *result = pool->alloc(mib);
+    Graph &graph = begin(stream);
+    const Bracket joined = join(side);
+    fill_through_temporary(result, 7, mib, side);
+    gpu->follow(stream, side);
+    graph.end();
+    expect_to_run_apart(graph, mib);
+    EXPECT_TRUE(holds(result, mib, 7));
+}
+
 TEST_P(Capture, CanBeMadeAgainAndAgainWithoutThePoolGrowing) {
-    if (!is_bracketed() && (is_old_hip() || gpu->simulation() == nullptr))
+    if (!is_bracketed() && gpu->simulation() == nullptr)
         GTEST_SKIP() << "the pool does not learn at once that a graph is gone";
     char *result = pool->alloc(mib);
     size_t held_bytes = 0;
@@ -456,7 +468,7 @@ TEST_P(Capture, SurvivesAThreadThatNeverStopsUsingThePool) {
     for (uint8_t round = 0; round < 8; ++round) {
         for (void *on : {stream, side}) EXPECT_OK(cistern_free_async(pool->alloc_on(on, mib), on));
         Graph &graph = begin(stream);
-        gpu->follow(side, stream);
+        const Bracket joined = join(side);
         fill_through_temporary(result, round, kib, side);
         gpu->follow(stream, side);
         graph.end();
@@ -505,10 +517,8 @@ TEST_P(Capture, KeepsItsMemoryThroughAResetAndItsGraphMayOutliveThePool) {
     Graph &graph = begin(stream);
     gpu->queue_write(pool->alloc_on(stream, mib), 1, mib, stream);
     graph.end();
-    if (is_bracketed() || !is_old_hip()) {
-        EXPECT_OK(cistern_pool_reset(pool->get()));
-        expect_to_run_apart(graph, mib);
-    }
+    EXPECT_OK(cistern_pool_reset(pool->get()));
+    expect_to_run_apart(graph, mib);
     EXPECT_OK(cistern_pool_reset(pool->get()));
     EXPECT_EQ(pool->close(), is_bracketed() ? CISTERN_BUSY : CISTERN_OK);
     graph.release();
@@ -522,6 +532,72 @@ TEST_P(Capture, IsRefusedByThePoolWithNoStreamOrder) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, Capture, testing::ValuesIn(capture_cases()),
+                         testing::PrintToStringParamName());
+
+// A capture with no bracket, whose graph the pool cannot watch.
+class Unwatched : public Capture {
+protected:
+    [[nodiscard]] bool needs_graph_memory() const override { return false; }
+
+    // Before each call, prepare may plant a fault.
+    void expect_refusals(cistern_status status, const std::function<void()> &prepare) {
+        for (const char *keys : {"", "debug=on"}) {
+            for (const size_t size : sizes) {
+                SCOPED_TRACE(testing::Message() << keys << " " << size);
+                open(keys);
+                expect_refusals_of(size, status, prepare);
+            }
+        }
+    }
+
+private:
+    void expect_refusals_of(size_t size, cistern_status status,
+                            const std::function<void()> &prepare) {
+        char *block = pool->alloc(size);
+        require(cistern_block_set_label(block, "input"));
+        const size_t held_bytes = pool->stats().held_bytes;
+        Graph &graph = begin(stream);
+        gpu->queue_write(block, 7, size, stream);
+        void *refused = nullptr;
+        prepare();
+        EXPECT_FAILS(cistern_alloc_async(pool->get(), size, 0, stream, &refused), status,
+                     {"cistern_capture_begin"});
+        prepare();
+        EXPECT_FAILS(cistern_record_stream(block, stream), status, {"cistern_capture_begin"});
+        prepare();
+        EXPECT_FAILS(cistern_free_async(block, stream), status, {"cistern_capture_begin"});
+        EXPECT_FAILS(cistern_stream_release(pool->get(), stream), CISTERN_UNSUPPORTED,
+                     {"end the capture"});
+        graph.end();
+        EXPECT_EQ(pool->stats().live_blocks, 1U);
+        EXPECT_EQ(pool->stats().held_bytes, held_bytes);
+        char label[CISTERN_LABEL_BYTES]{};
+        EXPECT_OK(cistern_block_get_label(block, label));
+        EXPECT_STREQ(label, "input");
+        graph.run();
+        EXPECT_TRUE(holds(block, size, 7));
+        EXPECT_OK(cistern_free(block));
+        EXPECT_EQ(pool->held_after_trim(), 0U);
+    }
+};
+
+TEST_P(Unwatched, IsRefusedByADriverThatNeverTellsWhenAGraphIsGone) {
+    if (!is_old_hip()) GTEST_SKIP() << "this one tells";
+    expect_refusals(CISTERN_UNSUPPORTED, [] {});
+}
+
+TEST_P(Unwatched, IsRefusedWhenWatchingFails) {
+    if (is_old_hip() || gpu->simulation() == nullptr)
+        GTEST_SKIP() << "no watch can be made to fail";
+    const std::string prefix = GetParam().backend == Backend::simulated_hip7 ? "hip" : "cu";
+    for (const char *call : {"UserObjectCreate", "GraphRetainUserObject", "UserObjectRelease"}) {
+        expect_refusals(CISTERN_DRIVER_ERROR, [&] {
+            gpu->simulation()->fail_call(1, simulated::Failure::unknown, prefix + call);
+        });
+    }
+}
+
+INSTANTIATE_TEST_SUITE_P(, Unwatched, testing::ValuesIn(unbracketed_cases()),
                          testing::PrintToStringParamName());
 
 TEST(HostCapture, DoesNothingButKeepThePoolOpen) {

@@ -83,8 +83,11 @@ TEST_P(HipQuirk, ACaptureGetsTheMemoryOfItsStreamsWarmUp) {
         const char *warm = free_behind_a_write(pool, stream);
         gpu->synchronize(stream);
         gpu->begin_capture(stream);
+        cistern_capture *bracket = nullptr;
+        require(cistern_capture_begin(pool.get(), stream, &bracket));
         EXPECT_EQ(pool.alloc_on(stream, whole), warm);
         EXPECT_TRUE(gpu->end_capture(stream));
+        cistern_capture_release(bracket);
     }
 }
 
