@@ -210,26 +210,6 @@ Imports::Import &Imports::adopt(ImportList &fresh, const ExporterFiles &files) {
     return import;
 }
 
-// After its last close.
-void Imports::set_idle(Import &import) {
-    if (!import.is_spent) import.mark(false);
-    import.has_streams = false;
-    idle_.splice(idle_.end(), open_, import.position);
-    idle_bytes_ += import.share.size;
-    idle_pages_ += import.share.part_count();
-    if (import.mapping.is_in_place()) --open_in_place_;
-}
-
-// One that is over a cap by itself goes first, or it would take all the others along.
-void Imports::keep_or_drop(Import &import, Dropped &dropped) {
-    const core::SharingSettings &caps = pool_.sharing;
-    if (!import.may_be_cached() || import.share.size > caps.cache_bytes ||
-        import.share.part_count() > caps.cache_pages)
-        drop(import, dropped);
-    while (idle_bytes_ > caps.cache_bytes || idle_pages_ > caps.cache_pages)
-        drop(idle_.front(), dropped);
-}
-
 void Imports::remove_range(Import &import) {
     if (import.range == nullptr) return;
     core::range_remove(std::exchange(import.range, nullptr));

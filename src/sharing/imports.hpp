@@ -84,7 +84,7 @@ private:
             if (!imports.empty()) [[unlikely]]
                 unmap();
         }
-        void unmap();
+        [[gnu::noinline]] void unmap();
         ImportList imports;
     };
 
@@ -100,13 +100,14 @@ private:
     Import *find(const ShareFacts &share);
     Import &adopt(ImportList &fresh, const ExporterFiles &files);
     void *open_block(Import &import, const Handle &handle, Dropped &dropped);
-    void set_idle(Import &import);
-    void keep_or_drop(Import &import, Dropped &dropped);
     void remove_range(Import &import);
     void drop(Import &import, Dropped &dropped);
 
     // imports_close.cpp
+    [[gnu::noinline]] static void close_with_care(const void *ptr, Lock &lock, Dropped &dropped);
     static Import *sole_import_at(const void *ptr);
+    void set_idle(Import &import);
+    void keep_or_drop(Import &import, Dropped &dropped);
     static OpenBlocks::Opens opens_around(uintptr_t pointer);
     static void end_uses(uintptr_t pointer, const OpenBlocks::Opens &opens, Lock &lock);
     static void match_closes(uintptr_t pointer, size_t count, Dropped *dropped);

@@ -24,7 +24,7 @@ size_t unmatched_between(uintptr_t first, uintptr_t end) {
 
 }  // namespace
 
-void Imports::close(const void *ptr) {
+[[gnu::flatten]] void Imports::close(const void *ptr) {
     const auto pointer = reinterpret_cast<uintptr_t>(ptr);
     Dropped dropped;
     Lock lock{core::locks::imports};
@@ -34,6 +34,11 @@ void Imports::close(const void *ptr) {
         import->owner.set_idle(*import);
         return import->owner.keep_or_drop(*import, dropped);
     }
+    close_with_care(ptr, lock, dropped);
+}
+
+void Imports::close_with_care(const void *ptr, Lock &lock, Dropped &dropped) {
+    const auto pointer = reinterpret_cast<uintptr_t>(ptr);
     const auto checked_opens = [&] {
         const OpenBlocks::Opens opens = opens_around(pointer);
         if (opens.of_pointer == 0) {
@@ -53,7 +58,7 @@ void Imports::close(const void *ptr) {
 }
 
 // Null if there is none, or there may be several.
-Imports::Import *Imports::sole_import_at(const void *ptr) {
+inline Imports::Import *Imports::sole_import_at(const void *ptr) {
     if (open_in_place_ != 0) return nullptr;
     const core::QueryScope scope;
     Import *import = nullptr;
@@ -61,6 +66,26 @@ Imports::Import *Imports::sole_import_at(const void *ptr) {
         return std::exchange(import, static_cast<Import *>(&guest)) != nullptr;
     };
     return core::find_guest(core::find_range(ptr), ptr, is_second) == nullptr ? import : nullptr;
+}
+
+// After its last close.
+void Imports::set_idle(Import &import) {
+    if (!import.is_spent) import.mark(false);
+    import.has_streams = false;
+    idle_.splice(idle_.end(), open_, import.position);
+    idle_bytes_ += import.share.size;
+    idle_pages_ += import.share.part_count();
+    if (import.mapping.is_in_place()) --open_in_place_;
+}
+
+// One that is over a cap by itself goes first, or it would take all the others along.
+void Imports::keep_or_drop(Import &import, Dropped &dropped) {
+    const core::SharingSettings &caps = pool_.sharing;
+    if (!import.may_be_cached() || import.share.size > caps.cache_bytes ||
+        import.share.part_count() > caps.cache_pages)
+        drop(import, dropped);
+    while (idle_bytes_ > caps.cache_bytes || idle_pages_ > caps.cache_pages)
+        drop(idle_.front(), dropped);
 }
 
 OpenBlocks::Opens Imports::opens_around(uintptr_t pointer) {

@@ -67,7 +67,7 @@ public:
     };
 
     void add_up(uintptr_t pointer, Opens &opens) const {
-        visit_near(pointer, [&](const Entry &entry) {
+        visit_near<true>(pointer, [&](const Entry &entry) {
             const uintptr_t base = entry.base;
             if (entry.generation == 0 || pointer - base >= entry.size) return;
             opens.base = opens.of_blocks == 0 ? base : std::min(opens.base, base);
@@ -144,7 +144,7 @@ private:
         Entry *const next;
         Pointers pointers{};
 
-        // Others share its bucket.
+        // Several probes may meet it, since buckets are shared, but only one is for it.
         [[nodiscard]] bool is_at(unsigned level, uintptr_t place) const {
             return base >> level == place && level_of(size) == level;
         }
@@ -190,7 +190,7 @@ private:
         published_ = newest_.get();
     }
 
-    template <typename Visit>
+    template <bool IsOnce = false, typename Visit>
     void visit_near(uintptr_t address, Visit visit) const {
         Index &index = *published_;
         for (uint64_t levels = levels_; levels != 0; levels &= levels - 1) {
@@ -198,7 +198,7 @@ private:
             for (const uintptr_t place : {address >> level, (address >> level) - 1}) {
                 for (Entry *entry = index.bucket(level, place); entry != nullptr;
                      entry = entry->next) {
-                    if (entry->is_at(level, place)) visit(*entry);
+                    if (!IsOnce || entry->is_at(level, place)) visit(*entry);
                 }
             }
         }
