@@ -193,7 +193,7 @@ cistern_status Imports::check_idle() {
             "%s: cannot close the pool: it has %zu open import%s; call cistern_ipc_close first",
             pool_.provider->name.c_str(), opens, opens == 1 ? "" : "s");
     }
-    if (open_.empty()) return CISTERN_OK;
+    if (open_.empty() || unmatched == nullptr) return CISTERN_OK;
     for (auto next = unmatched->begin(); next != unmatched->end();) {
         const auto [pointer, count] = *next++;
         match_closes(pointer, count - close_own(pointer, count, nullptr), nullptr);

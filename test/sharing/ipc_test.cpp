@@ -204,14 +204,14 @@ TEST_P(Sharing, ABlockMadeOfMovedPagesIsSharedAndExportedOnesStayPut) {
         kept.push_back(peer->open(handle_of(block)));
     }
     free_all(holes);
-    char *large = pool->alloc(2 * hole_bytes);
+    char *large = pool->alloc(3 * hole_bytes);
     const bool has_pages = cistern_provider_supports(cistern_pool_provider(pool->get()),
                                                      CISTERN_FEATURE_PAGE_SHARING) == CISTERN_OK;
     EXPECT_EQ(pool->stats().moved_pages != 0, has_pages && GetParam().keys == "pool=heap");
-    for (size_t at = 0; at < 2 * hole_bytes; at += mib)
+    for (size_t at = 0; at < 3 * hole_bytes; at += mib)
         paint(large + at, 8, static_cast<uint8_t>(at / mib));
     char *theirs = peer->open(handle_of(large));
-    for (size_t at = 0; at < 2 * hole_bytes; at += mib)
+    for (size_t at = 0; at < 3 * hole_bytes; at += mib)
         ASSERT_TRUE(peer->holds(theirs + at, 8, static_cast<int>(at / mib)));
     peer->close(theirs);
     ASSERT_OK(cistern_free(large));
