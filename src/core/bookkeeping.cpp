@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstring>
 
+#include "pools/common/list.hpp"
 #include "src/core/error.hpp"
 #include "src/core/locks.hpp"
 #include "src/platform/memory.hpp"
@@ -21,15 +22,30 @@ namespace {
 constexpr size_t unit_bytes = 16;
 constexpr size_t line_bytes = 64;
 constexpr size_t largest_piece_bytes = size_t{32} << 10;  // larger ones are mapped on their own
-constexpr size_t chunk_bytes = size_t{1} << 20;
+constexpr size_t run_bytes = size_t{128} << 10;
+constexpr size_t chunk_bytes = 16 * run_bytes;
 
 struct FreePiece {
     FreePiece *next;
 };
 
-constinit std::array<FreePiece *, largest_piece_bytes / unit_bytes + 1> free_pieces{};
-constinit char *chunk = nullptr;
-constinit size_t chunk_used_bytes = chunk_bytes;
+// Pieces of one size follow it, so a run that has none in use can go back to the kernel whole.
+struct alignas(line_bytes) Run {
+    Run *previous = nullptr;
+    Run *next = nullptr;
+    FreePiece *free_pieces = nullptr;
+    size_t cut_bytes = sizeof(Run);  // the rest has never been touched
+    size_t used_count = 0;
+
+    [[nodiscard]] bool has_room(size_t size) const {
+        return free_pieces != nullptr || cut_bytes + size <= run_bytes;
+    }
+};
+
+constinit std::array<pools::List<Run>, largest_piece_bytes / unit_bytes + 1> runs_with_room{};
+constinit pools::List<Run> spare_runs;
+constinit uintptr_t next_run = 0;  // in the newest chunk
+constinit uintptr_t chunk_end = 0;
 
 size_t alignment_of(size_t size) {
     return size > line_bytes - unit_bytes ? line_bytes : unit_bytes;
@@ -40,22 +56,53 @@ size_t piece_size(size_t size) {
                          std::max(alignment_of(size), std::bit_floor(size) / 8));
 }
 
+Run *take_run() {
+    if (Run *spare = spare_runs.pop()) return spare;
+    if (next_run + run_bytes > chunk_end) {
+        const auto chunk = reinterpret_cast<uintptr_t>(platform::map_pages(chunk_bytes));
+        if (chunk == 0) return nullptr;
+        next_run = kit::align_up(chunk, run_bytes);
+        chunk_end = chunk + chunk_bytes;
+    }
+    return new (reinterpret_cast<void *>(std::exchange(next_run, next_run + run_bytes))) Run;
+}
+
 void *take_piece(size_t size) {
     const std::lock_guard lock{locks::bookkeeping};
-    if (FreePiece *piece = free_pieces[size / unit_bytes]) {
+    pools::List<Run> &runs = runs_with_room[size / unit_bytes];
+    Run *run = runs.first();
+    if (run == nullptr) {
+        if ((run = take_run()) == nullptr) return nullptr;
+        runs.push(run);
+    }
+    void *piece = run->free_pieces;
+    if (piece == nullptr) {
+        piece =
+            reinterpret_cast<char *>(run) + std::exchange(run->cut_bytes, run->cut_bytes + size);
+    } else {
         ASAN_UNPOISON_MEMORY_REGION(piece, size);
-        free_pieces[size / unit_bytes] = piece->next;
-        return std::memset(piece, 0, size);
+        run->free_pieces = run->free_pieces->next;
+        std::memset(piece, 0, size);
     }
-    size_t offset = kit::align_up(chunk_used_bytes, alignment_of(size));
-    if (offset + size > chunk_bytes) {
-        void *fresh = platform::map_pages(chunk_bytes);
-        if (fresh == nullptr) return nullptr;
-        chunk = static_cast<char *>(fresh);
-        offset = 0;
-    }
-    chunk_used_bytes = offset + size;
-    return chunk + offset;
+    ++run->used_count;
+    if (!run->has_room(size)) runs.remove(run);
+    return piece;
+}
+
+void give_back_piece(void *piece, size_t size) {
+    const std::lock_guard lock{locks::bookkeeping};
+    pools::List<Run> &runs = runs_with_room[size / unit_bytes];
+    auto *run =
+        reinterpret_cast<Run *>(kit::align_down(reinterpret_cast<uintptr_t>(piece), run_bytes));
+    if (!run->has_room(size)) runs.push(run);
+    run->free_pieces = new (piece) FreePiece{run->free_pieces};
+    ASAN_POISON_MEMORY_REGION(piece, size);
+    // The last run with room stays, or one piece that comes and goes would cost system calls.
+    if (--run->used_count != 0 || (run == runs.first() && run->next == nullptr)) return;
+    runs.remove(run);
+    ASAN_UNPOISON_MEMORY_REGION(run, run_bytes);
+    platform::discard_pages(run, run_bytes);
+    spare_runs.push(new (run) Run);
 }
 
 }  // namespace
@@ -72,14 +119,8 @@ void *bookkeeping_alloc(size_t size) {
 
 void bookkeeping_free(void *ptr, size_t size) {
     if (ptr == nullptr) return;
-    if (size > largest_piece_bytes) {
-        platform::unmap_pages(ptr, size);
-        return;
-    }
-    const std::lock_guard lock{locks::bookkeeping};
-    FreePiece *&head = free_pieces[piece_size(size) / unit_bytes];
-    head = new (ptr) FreePiece{head};
-    ASAN_POISON_MEMORY_REGION(ptr, piece_size(size));
+    size > largest_piece_bytes ? platform::unmap_pages(ptr, size)
+                               : give_back_piece(ptr, piece_size(size));
 }
 
 }  // namespace cistern::core

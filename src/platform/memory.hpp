@@ -8,6 +8,9 @@ namespace cistern::platform {
 void *map_pages(size_t size);
 void unmap_pages(void *ptr, size_t size);
 
+// They stay mapped, and are as if new.
+void discard_pages(void *ptr, size_t size);
+
 // A hint for pages that will all be touched.
 void prefer_huge_pages(void *ptr, size_t size);
 

@@ -66,6 +66,22 @@ TEST_P(Addresses, UnderALimitStayCloseToWhatIsHeldWhileABufferGrows) {
 
 INSTANTIATE_TEST_SUITE_P(, Addresses, testing::Bool());
 
+TEST(Bookkeeping, GoesBackToTheKernelOnceItsBlocksAreGone) {
+    const auto resident_bytes = [] {
+        size_t pages = 0;
+        std::ifstream{"/proc/self/statm"} >> pages >> pages;
+        return pages * static_cast<size_t>(getpagesize());
+    };
+    if (address_bytes() > 1024 * gib) GTEST_SKIP() << "a sanitizer keeps memory of its own";
+    const OpenPool pool{"os,debug=off"};
+    const size_t before = resident_bytes();
+    for (size_t count = 0; count < 8'000'000; ++count) pool.alloc(16);
+    EXPECT_GT(resident_bytes(), before + 20 * mib);
+    require(cistern_pool_reset(pool.get()));
+    require(cistern_pool_trim(pool.get(), 0));
+    EXPECT_LT(resident_bytes(), before + 4 * mib);
+}
+
 TEST(Mappings, StayFewThroughATrimOfManyHolesWhoseMemoryStillGoesBack) {
     const OpenPool pool{"os,debug=off,huge_pages=never"};
     const std::vector<char *> blocks = pool.alloc_many(8000, 2 * mib);

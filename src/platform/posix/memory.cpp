@@ -7,6 +7,7 @@
 
 #include <cerrno>
 #include <cstdint>
+#include <cstring>
 
 namespace cistern::platform {
 
@@ -21,6 +22,11 @@ void *map_pages(size_t size) {
 
 void unmap_pages(void *ptr, size_t size) {
     munmap(ptr, size);
+}
+
+// The kernel refuses for locked pages.
+void discard_pages(void *ptr, size_t size) {
+    if (madvise(ptr, size, MADV_DONTNEED) != 0) std::memset(ptr, 0, size);
 }
 
 void prefer_huge_pages(void *ptr, size_t size) {

@@ -14,6 +14,12 @@ void unmap_pages(void *ptr, size_t) {
     VirtualFree(ptr, 0, MEM_RELEASE);
 }
 
+// Unlocking pages that are not locked takes them out of the working set.
+void discard_pages(void *ptr, size_t size) {
+    ZeroMemory(ptr, size);
+    VirtualUnlock(ptr, size);
+}
+
 // Windows gives large pages only at allocation, and only with a privilege.
 void prefer_huge_pages(void *, size_t) {}
 
