@@ -1,6 +1,7 @@
 #include "test/stress/audit.hpp"
 
 #include <dirent.h>
+#include <malloc.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -105,10 +106,13 @@ void Auditor::drain_and_measure() {
     if (simulated::Control *simulation = world_.gpu.simulation()) held = simulation->resources();
     REQUIRE(held.pages == 0 && held.mappings == 0 && held.imports == 0);
     REQUIRE(held.allocations == 0 && held.registrations == 0);
+    // Each thread's arena keeps the most that it ever held, for the test and the driver too.
+    malloc_trim(0);
     const Mappings mapped = mappings();
     history_.push_back({bookkeeping_bytes() - history_.capacity() * sizeof(Figures), mapped.count,
                         mapped.touched_bytes, count_descriptors(),
-                        held.contexts + held.streams + held.events + held.reservations});
+                        held.contexts + held.streams + held.events + held.reservations,
+                        resident_bytes()});
 }
 
 void Auditor::print_figures() const {
@@ -117,8 +121,8 @@ void Auditor::print_figures() const {
         "bookkeeping %zu KiB, %zu mappings with %zu KiB touched, resident %zu MiB, %zu "
         "descriptors, %zu driver "
         "objects\n",
-        now.bookkeeping_bytes / kib, now.mappings, now.touched_bytes / kib, resident_bytes() / mib,
-        now.descriptors, now.driver_objects);
+        now.bookkeeping_bytes / kib, now.mappings, now.touched_bytes / kib,
+        now.resident_bytes / mib, now.descriptors, now.driver_objects);
 }
 
 // The first third of the run is its warm-up. Even the least of the last few figures must be within
@@ -141,6 +145,7 @@ void Auditor::require_flat() const {
     require_flat("bytes of bookkeeping", &Figures::bookkeeping_bytes, 6 * mib);
     require_flat("mappings", &Figures::mappings, 32);
     require_flat("bytes touched in mappings", &Figures::touched_bytes, 8 * mib);
+    require_flat("resident bytes", &Figures::resident_bytes, 8 * mib);
     require_flat("descriptors", &Figures::descriptors, 4);
     require_flat("driver objects", &Figures::driver_objects, 512);
 }

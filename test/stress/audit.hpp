@@ -26,6 +26,7 @@ private:
         size_t touched_bytes;
         size_t descriptors;
         size_t driver_objects;
+        size_t resident_bytes;
     };
 
     template <typename Visit>
