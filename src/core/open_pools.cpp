@@ -181,19 +181,23 @@ Choices choices_of(const std::string &name) {
 }
 
 bool visit_open_pools(const std::function<bool(cistern_pool &)> &visit) {
-    for (uint64_t serial = UINT64_MAX;;) {
-        std::unique_lock lock{locks::pools};
-        cistern_pool *pool = open_pools;
-        while (pool != nullptr && (pool->serial >= serial || pool->mode == PoolMode::inherited))
+    std::unique_lock lock{locks::pools};
+    for (cistern_pool *pool = open_pools; pool != nullptr;) {
+        if (pool->mode == PoolMode::inherited) {
             pool = pool->next;
-        if (pool == nullptr) return false;
-        serial = pool->serial;
+            continue;
+        }
         ++pool->visitors;
         lock.unlock();
         const bool is_done = visit(*pool);
-        --pool->visitors;
+        lock.lock();
+        // One that has closed meanwhile has left the list.
+        cistern_pool *next = pool->mode == PoolMode::closed ? open_pools : pool->next;
+        while (next != nullptr && next->serial >= pool->serial) next = next->next;
+        --std::exchange(pool, next)->visitors;
         if (is_done) return true;
     }
+    return false;
 }
 
 void detach_thread(ThreadState &thread) {

@@ -3,6 +3,8 @@
 #include "pools/heap/cached.hpp"
 #include "src/core/block.hpp"
 #include "src/core/guest.hpp"
+#include "src/core/open_pools.hpp"
+#include "src/core/registration.hpp"
 
 namespace cistern::core {
 namespace {
@@ -24,6 +26,17 @@ namespace {
     return status == CISTERN_UNAVAILABLE && notice_reset(pool) ? cistern_free(ptr) : status;
 }
 
+// Copies of registered memory are in stream order, though its pool has no streams.
+cistern_status wait_if_registered(const void *ptr, void *stream) {
+    cistern_block_info block{};
+    if (!has_registrations() || locate(ptr, block) != Place::live) return CISTERN_OK;
+    const ProviderReference registrar = find_registered(block.base, block.size).registrar;
+    if (registrar == nullptr || !is_present(registrar->streams)) return CISTERN_OK;
+    const cistern_status status =
+        registrar->streams.synchronize_stream(registrar->streams.state, stream);
+    return status == CISTERN_INVALID_ARGUMENT && stream == nullptr ? CISTERN_OK : status;
+}
+
 [[gnu::noinline]] cistern_status free_without_order(cistern_pool &pool, void *ptr, void *stream) {
     const cistern_provider &provider = *pool.provider;
     if (is_present(provider.streams) && !provider.inherited) {
@@ -36,6 +49,9 @@ namespace {
         if (status == CISTERN_OK)
             status = provider.streams.synchronize_stream(provider.streams.state, stream);
         if (status != CISTERN_OK) return after_failed_free_async(pool, ptr, status);
+    } else if (const cistern_status status = wait_if_registered(ptr, stream);
+               status != CISTERN_OK) {
+        return status;
     }
     return cistern_free(ptr);
 }
@@ -174,7 +190,12 @@ cistern_status cistern_stream_destroy(cistern_pool *pool, void *stream) {
     cistern_status status = check_usable(pool, __func__);
     if (status != CISTERN_OK || stream == nullptr || !is_present(pool->provider->streams))
         return status;
-    status = cistern_stream_release(pool, stream);
-    if (status != CISTERN_OK) return status;
+    // Arrays record it in their pools, which the caller may not know of.
+    const auto fails_to_release = [&](cistern_pool &other) {
+        if (&other != pool && !share_driver(*other.provider, *pool->provider)) return false;
+        status = cistern_stream_release(&other, stream);
+        return status != CISTERN_OK && other.mode != PoolMode::closed;
+    };
+    if (visit_open_pools(std::cref(fails_to_release))) return status;
     return pool->provider->streams.destroy_stream(pool->provider->streams.state, stream);
 }

@@ -126,11 +126,11 @@ TEST_P(ArraysInOrder, EveryCallComesAfterItsOwnStream) {
     }
 }
 
-TEST_P(ArraysInOrder, MayOutliveItsOwnStream) {
-    const Pool pool{spec()};
+TEST_P(ArraysInOrder, MayOutliveItsOwnStreamFromAnyPool) {
+    const Pool pool{spec() + ",streams=declared"};
     std::optional<Bytes> array;
     {
-        const Stream stream{pool};
+        const Stream stream{Pool{spec()}};
         array.emplace(pool, Bytes::Extents{mib}, stream);
         gpu->queue_write(array->data(), 1, mib, stream.get());
     }

@@ -77,6 +77,22 @@ TEST_P(Attached, ARegistrationEndsWithItsBlock) {
     }
 }
 
+TEST_P(Attached, ARegisteredBlockIsFreedInStreamOrder) {
+    void *stream = gpu->create_stream();
+    char *block = host.alloc(mib, 64 * kib);
+    char *target = device->alloc(mib);
+    paint(block, mib, 1);
+    require(cistern_host_register(device->get(), block, mib));
+    const auto stall = gpu->stall(stream, std::chrono::milliseconds{100});
+    require(cistern_copy_async(target, block, mib, stream));
+    require(cistern_free_async(block, stream));
+    EXPECT_TRUE(stall->released());
+    paint(host.alloc(mib, 64 * kib), mib, 2);
+    gpu->synchronize(stream);
+    EXPECT_TRUE(holds(target, mib, 1));
+    gpu->destroy_stream(stream);
+}
+
 TEST_P(Attached, ARegistrationOutlivesARefusedFreeAndFollowsARealloc) {
     const OpenPool direct{"os,pool=direct,debug=off"};
     void *block = direct.alloc(mib, 64 * kib);
