@@ -18,9 +18,9 @@ typedef struct cistern_capture cistern_capture;
 
 /* Call it just before the driver's own begin, or just after if no other thread is using a pool.
  * Streams that join the capture are included, if the provider has CISTERN_FEATURE_CAPTURES; else
- * each needs a bracket. Other heap pools leave this stream alone until the end, but keep no memory
- * for the graph. Pools on plain host memory do nothing; others with no stream order are
- * CISTERN_UNSUPPORTED. On failure *capture is NULL. */
+ * each needs a bracket. All heap pools leave this stream and the default one alone until the end,
+ * but no other keeps memory for the graph. Pools on plain host memory do nothing; others with no
+ * stream order are CISTERN_UNSUPPORTED. On failure *capture is NULL. */
 CISTERN_API cistern_status cistern_capture_begin(cistern_pool *pool, void *stream,
                                                  cistern_capture **capture);
 

@@ -53,6 +53,9 @@ public:
     [[nodiscard]] bool may_be_running() const {
         return has_brackets() || running_stream_ != nullptr;
     }
+    [[nodiscard]] bool allows_fence() const {
+        return environment_.has_gentle_fence() || !may_be_running();
+    }
     [[nodiscard]] bool may_be_running_on(const StreamName &name) const;
 
     // Whether find_lane must hear of a call on the stream that is outside any capture.

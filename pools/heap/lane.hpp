@@ -41,6 +41,7 @@ struct Lane {
     bool is_permanent = false;
     bool is_exclusive = false;
     bool has_reused_id = false;
+    bool may_skip_waits = false;
     size_t recorded_uses = 0;  // live blocks on which its stream is recorded
     std::array<size_t, class_count> slab_bytes{};
 
@@ -107,6 +108,11 @@ struct Request {
 
 // Who wants memory.
 struct Taker {
+    Taker(Lane &its_lane, void *its_stream, bool is_in_stream_order)
+        : lane{its_lane},
+          stream{its_stream},
+          can_wait{is_in_stream_order && !its_lane.may_skip_waits} {}
+
     Lane &lane;
     void *stream;
     bool can_wait;  // whether its stream may be made to wait for another
@@ -145,7 +151,7 @@ public:
             return CISTERN_OK;
         awaited_ = &lane;
         awaited_tag_ = tag;
-        return lane.timeline.order_before(tag, taker_.stream);
+        return taker_.lane.timeline.order_after(lane.timeline, tag, taker_.stream);
     }
 
     cistern_status finish(Tag &tag) {

@@ -41,6 +41,7 @@ cistern_status Lanes::open(const cistern_stream_info &info, void *stream, Lane *
     CISTERN_TRY(find_spare(false, lane));
     lane->is_permanent = (info.flags & CISTERN_STREAM_PERMANENT) != 0;
     lane->is_exclusive = (info.flags & CISTERN_STREAM_EXCLUSIVE) != 0;
+    lane->may_skip_waits = (info.flags & CISTERN_STREAM_MAY_SKIP_WAITS) != 0;
     const bool is_declared =
         !environment_.checks_streams &&
         (info.flags & (CISTERN_STREAM_PER_THREAD | CISTERN_STREAM_EXCLUSIVE)) == 0;
@@ -48,9 +49,12 @@ cistern_status Lanes::open(const cistern_stream_info &info, void *stream, Lane *
     // An idle limit must be met without waiting.
     const bool may_skip = environment_.has_gentle_fence() && lets_lanes_skip_ &&
                           !lane->has_reused_id && environment_.idle_limit_bytes == SIZE_MAX;
-    CISTERN_TRY(lane->timeline.open(
-        lane->is_permanent || is_declared ? Timeline::Kind::lazy : Timeline::Kind::eager, stream,
-        may_skip));
+    if (lane->is_permanent) {
+        lane->timeline.open_default(stream);
+    } else {
+        CISTERN_TRY(lane->timeline.open(is_declared ? Timeline::Kind::lazy : Timeline::Kind::eager,
+                                        stream, may_skip));
+    }
     const auto low_bits = static_cast<uint32_t>(info.id);
     if (const auto swept = std::ranges::find(closed_ids_, low_bits);
         swept != closed_ids_.end() && low_bits != 0) {
@@ -69,7 +73,7 @@ cistern_status Lanes::open(const cistern_stream_info &info, void *stream, Lane *
     return CISTERN_OK;
 }
 
-cistern_status Lanes::find_before_capture(const StreamName &name, Lane *&lane) {
+cistern_status Lanes::find_for_queued_work(const StreamName &name, Lane *&lane) {
     for (Lane *known : all_) {
         if (known->name != name || known->capture != nullptr || !known->has_stream() ||
             known->has_reused_id)
@@ -133,6 +137,27 @@ void Lanes::finish_sweep() {
     }
     lets_lanes_skip_ = stranded_lanes < most_stranded_lanes;
     next_sweep_count_ = by_id_.size() + std::max(least_sweep_step, by_id_.size() / 2);
+}
+
+bool Lanes::is_stranded(const Lane &lane) const {
+    const bool is_unowned =
+        lane.timeline.kind() == Timeline::Kind::eager && lane.stream_id >= unowned_id_;
+    return (is_unowned || is_unused(lane)) && lane.timeline.owes_record();
+}
+
+void Lanes::fence_stranded(kit::Lock &heap_lock) {
+    std::array<Timeline::Wait, 128> waits;
+    for (Lane *lane = all_.first(); lane != nullptr;) {
+        size_t count = 0;
+        for (; lane != nullptr && count < waits.size(); lane = lane->next) {
+            if (is_unused(*lane)) lane->timeline.tag_of_frees();
+            if (!is_stranded(*lane) || lane->timeline.plan_fence(waits[count]) != CISTERN_OK)
+                continue;
+            // The fence is no sign of use.
+            lane->recorded_at_sweep = waits[count++].tag;
+        }
+        if (Timeline::carry_out({waits.data(), count}, heap_lock) != CISTERN_OK) return;
+    }
 }
 
 cistern_status Lanes::forget_released(kit::Lock &heap_lock) {

@@ -26,9 +26,9 @@ public:
     // A lane for a stream that has none.
     cistern_status open(const cistern_stream_info &info, void *stream, Lane *&lane);
 
-    // A lane that stands for the work which a captured stream had before its capture. If the
-    // stream's own is not known for sure, it is one that only a fence over the context can pay.
-    cistern_status find_before_capture(const StreamName &name, Lane *&lane);
+    // A lane that stands for what a stream has queued outside captures. If the stream's own is not
+    // known for sure, it is an unowned one, which only a fence over the context can pay.
+    cistern_status find_for_queued_work(const StreamName &name, Lane *&lane);
 
     // Makes a lane one of those. No cache may be left on it. Its stream just gets a new one.
     cistern_status disown(Lane &lane);
@@ -47,9 +47,17 @@ public:
     // that went unused since the time before are closed. If one was alive, it just gets a new lane,
     // and puts the next sweep off: or many streams that take turns would never all have one.
     [[nodiscard]] bool is_sweep_due() const { return by_id_.size() >= next_sweep_count_; }
+    // Other threads' new streams then start none of their own while this one waits.
+    void begin_sweep() { next_sweep_count_ = SIZE_MAX / 2; }
     static bool is_unused(const Lane &lane);
     void close_unused(Lane &lane);
     void finish_sweep();
+
+    // Whether it owes a record that no call is likely to pay.
+    [[nodiscard]] bool is_stranded(const Lane &lane) const;
+    // Pays for all those by a fence over the context, with the heap's lock released. After a
+    // failure their memory just stays pending.
+    void fence_stranded(kit::Lock &heap_lock);
 
     // Waits for the closed lanes and destroys their events, which may be of a context that is about
     // to go. The heap's lock is released over each wait.

@@ -26,19 +26,19 @@ cistern_status Heap::find_lane(Caller &caller) {
     return CISTERN_OK;
 }
 
-// A captured stream gets no cache, so each of its calls comes this way.
+// A captured stream gets no cache, so each of its calls comes this way. It may release the lock.
 cistern_status Heap::look_up_lane(Caller &caller) {
     cistern_stream_info info;
     CISTERN_TRY(describe(caller.stream, info));
+    const bool is_new =
+        (info.flags & CISTERN_STREAM_CAPTURING) == 0 && lanes_.find(info.id) == nullptr;
+    if (is_new && lanes_.is_sweep_due()) sweep_lanes(caller.thread);
     CISTERN_TRY(captures_.find_lane(caller.stream, info, caller.lane));
     caller.is_captured = caller.lane != nullptr;
     if (caller.is_captured) return CISTERN_OK;
 
     caller.lane = lanes_.find(info.id);
-    if (caller.lane == nullptr) {
-        if (lanes_.is_sweep_due()) sweep_lanes(caller.thread);
-        CISTERN_TRY(lanes_.open(info, caller.stream, caller.lane));
-    }
+    if (caller.lane == nullptr) CISTERN_TRY(lanes_.open(info, caller.stream, caller.lane));
     if (caller.thread == nullptr) return CISTERN_OK;
     caller.key = environment_.checks_streams ? info.id : reinterpret_cast<uintptr_t>(caller.stream);
     caller.cache = caller.thread->find(caller.key, caller.stream);
@@ -48,48 +48,64 @@ cistern_status Heap::look_up_lane(Caller &caller) {
 }
 
 void Heap::sweep_lanes(const ThreadCache *self) {
-    const bool may_fence = !captures_.may_be_running() && is_fence_due();
+    lanes_.begin_sweep();
+    if (is_fence_due()) {
+        lanes_.fence_stranded(lock_);
+        parking_.collect();
+    }
     const StoppedCaches stopped{caches_, self};
     for (Lane *lane : lanes_.all()) {
         Timeline &timeline = lane->timeline;
         if (!Lanes::is_unused(*lane)) continue;
         timeline.tag_of_frees();
-        if (timeline.owes_record() && (!may_fence || timeline.record_everywhere() != CISTERN_OK))
-            continue;
+        if (timeline.owes_record()) continue;
         caches_.remove_lane(*lane);
         lanes_.close_unused(*lane);
     }
     lanes_.finish_sweep();
 }
 
-// Only a fence over the whole context pays what a vanished stream owes, and that spoils any capture
-// in it. So it is put off until such streams hold much of the pool, or there are very many.
+// Only a fence over the whole context pays what a vanished stream owes, and the host must wait for
+// it. So it is put off until such streams hold much of the pool, or there are very many.
 bool Heap::is_fence_due() const {
+    if (!captures_.allows_fence()) return false;
     constexpr size_t most_owing_lanes = 256;
     constexpr size_t least_bytes = size_t{256} << 20;
+    constexpr size_t most_small_blocks = 4096;
     size_t owing_lanes = 0;
     size_t bytes = parking_.bytes();
     for (const Lane *lane : lanes_.all()) {
-        if (!Lanes::is_unused(*lane) || !lane->timeline.owes_record()) continue;
+        if (!lanes_.is_stranded(*lane)) continue;
         ++owing_lanes;
         lane->bins.visit_largest_first([&](const Span *span) {
             if (!lane->timeline.can_fence(span->tag)) bytes += span->size;
             return true;
         });
     }
-    return owing_lanes > most_owing_lanes ||
+    if (owing_lanes == 0) return false;
+    return owing_lanes > most_owing_lanes || parking_.small_blocks() > most_small_blocks ||
            bytes > std::max(least_bytes, environment_.held_bytes() / 4);
 }
 
 cistern_status Heap::record_stream(const cistern_range *range, void *ptr, void *stream) {
     Caller caller{.has_stream = true, .stream = stream};
     const std::lock_guard lock{lock_};
+    CISTERN_TRY(find_lane(caller));
     const Block block = block_at(range, ptr);
     if (!block.exists()) return CISTERN_UNKNOWN_POINTER;
-    CISTERN_TRY(find_lane(caller));
     CISTERN_TRY(caller.taker().pay_owed_record());
     CISTERN_TRY(record_before_capture(caller, block));
-    return parking_.record(block, *caller.lane);
+    Lane *lane = caller.lane;
+    if (!lane->has_reused_id || lane->is_exclusive) return parking_.record(block, *lane);
+
+    // The lane's next record may be on another stream, which would not be behind this one's work.
+    CISTERN_TRY(lanes_.find_for_queued_work(caller.lane->name, lane));
+    CISTERN_TRY(parking_.record(block, *lane));
+    if (is_fence_due()) {
+        lanes_.fence_stranded(lock_);
+        parking_.collect();
+    }
+    return CISTERN_OK;
 }
 
 // A graph may be destroyed before its stream has done the work that came before the capture. Only
@@ -100,7 +116,7 @@ cistern_status Heap::record_before_capture(const Caller &caller, const Block &bl
     cistern_stream_info info;
     CISTERN_TRY(describe(caller.stream, info));
     Lane *before = nullptr;
-    CISTERN_TRY(lanes_.find_before_capture(StreamName::of(caller.stream, info), before));
+    CISTERN_TRY(lanes_.find_for_queued_work(StreamName::of(caller.stream, info), before));
     return parking_.record(block, *before);
 }
 

@@ -16,8 +16,14 @@ cistern_status Timeline::open(Kind kind, void *stream, bool may_skip) {
     }
     kind_ = kind;
     may_skip_ = may_skip;
+    is_default_ = false;
     stream_ = kind == Kind::lazy ? stream : nullptr;
     return CISTERN_OK;
+}
+
+void Timeline::open_default(void *stream) {
+    (void)open(Kind::lazy, stream);
+    is_default_ = true;
 }
 
 void Timeline::open_captured() {
@@ -90,12 +96,12 @@ cistern_status Timeline::record(void *stream) {
     });
 }
 
-// No bracketed capture begins on stream_ while use runs.
+// No bracketed capture that touching stream_ would harm begins while use runs.
 template <typename Use>
 cistern_status Timeline::borrow(Use use) const {
     return environment_.services.borrow_stream(
-        environment_.owner, stream_, [](void *data) { return (*static_cast<Use *>(data))(); },
-        &use);
+        environment_.owner, is_default_ ? nullptr : stream_,
+        [](void *data) { return (*static_cast<Use *>(data))(); }, &use);
 }
 
 // The newest pending fence, or else any that has an event. The caller holds lock_.
@@ -133,6 +139,11 @@ cistern_status Timeline::order_before(Tag tag, void *stream) {
     was_refused_ = status == CISTERN_UNSUPPORTED;
     CISTERN_TRY(status);
     return environment_.streams->wait_event(environment_.stream_provider, stream, event);
+}
+
+cistern_status Timeline::order_after(Timeline &other, Tag tag, void *stream) {
+    const auto order = [&] { return other.order_before(tag, stream); };
+    return is_default_ ? borrow(order) : order();
 }
 
 // The caller holds lock_.
@@ -174,48 +185,81 @@ cistern_status Timeline::poll(Wanted wanted) {
 }
 
 cistern_status Timeline::wait(kit::Lock &heap_lock, bool may_fence_context) {
-    // The fence over the whole context may itself wait, so it too comes after the unlock.
-    const bool needs_fence = kind_ == Kind::eager && owes_record() && may_fence_context;
-    const Tag tag = needs_fence || can_fence(latest_) ? latest_ : recorded();
-    const cistern_status outcome = tag == latest_ ? CISTERN_OK : CISTERN_UNSUPPORTED;
-    if (has_passed(tag)) return outcome;
-    const cistern_stream_ops &ops = *environment_.streams;
-    void *event = nullptr;
-    if (needs_fence) {
-        const std::lock_guard lock{lock_};
-        event = existing_fence().event;
-        fenced_ = tag;
+    // Only a capture keeps it from a lazy stream, and any other fence would spoil that.
+    return wait_for_latest(
+        heap_lock, environment_.has_gentle_fence() || (may_fence_context && kind_ == Kind::eager));
+}
+
+cistern_status Timeline::wait_for_latest(kit::Lock &heap_lock, bool may_fence_context) {
+    if (has_all_passed()) return CISTERN_OK;
+    Wait wait{this, latest_};
+    cistern_status outcome =
+        can_fence(latest_) ? event_for(latest_, wait.event) : CISTERN_UNSUPPORTED;
+    if (outcome != CISTERN_UNSUPPORTED) {
+        CISTERN_TRY(outcome);
+    } else if (may_fence_context && (kind_ == Kind::eager || kind_ == Kind::lazy)) {
+        CISTERN_TRY(plan_fence(wait));
+        outcome = CISTERN_OK;
     } else {
-        CISTERN_TRY(event_for(tag, event));
+        wait.tag = recorded();
+        if (has_passed(wait.tag)) return outcome;
+        CISTERN_TRY(event_for(wait.tag, wait.event));
     }
-    ++waiters_;
-    fencers_ += needs_fence ? 1 : 0;
-    heap_lock.unlock();
-    cistern_status status =
-        needs_fence ? ops.record_event_everywhere(environment_.stream_provider, event, 1)
-                    : CISTERN_OK;
-    if (status == CISTERN_OK) status = ops.synchronize_event(environment_.stream_provider, event);
-    heap_lock.lock();
-    --waiters_;
-    fencers_ -= needs_fence ? 1 : 0;
-    CISTERN_TRY(status);
-    const std::lock_guard lock{lock_};
-    recorded_.store(std::max(recorded(), tag), std::memory_order_relaxed);
-    mark_passed(tag);
+    CISTERN_TRY(carry_out({&wait, 1}, heap_lock));
     return outcome;
+}
+
+cistern_status Timeline::plan_fence(Wait &wait) {
+    const std::lock_guard lock{lock_};
+    if (kind_ == Kind::lazy && fence(0).event == nullptr) {
+        CISTERN_TRY(environment_.streams->create_event(environment_.stream_provider, stream_,
+                                                       &fence(0).event));
+    }
+    fenced_ = latest_;
+    wait = {this, latest_, existing_fence().event, true};
+    return CISTERN_OK;
+}
+
+cistern_status Timeline::carry_out(std::span<const Wait> waits, kit::Lock &heap_lock) {
+    if (waits.empty()) return CISTERN_OK;
+    const Environment &environment = waits.front().timeline->environment_;
+    const auto call_provider = [&ops = *environment.streams, provider = environment.stream_provider,
+                                waits] {
+        for (const Wait &wait : waits) {
+            if (wait.needs_fence) CISTERN_TRY(ops.record_event_everywhere(provider, wait.event, 1));
+        }
+        for (const Wait &wait : waits) CISTERN_TRY(ops.synchronize_event(provider, wait.event));
+        return CISTERN_OK;
+    };
+    for (const Wait &wait : waits) {
+        ++wait.timeline->waiters_;
+        wait.timeline->fencers_ += wait.needs_fence ? 1 : 0;
+    }
+    heap_lock.unlock();
+    const cistern_status status = call_provider();
+    heap_lock.lock();
+    for (const Wait &wait : waits) {
+        Timeline &timeline = *wait.timeline;
+        --timeline.waiters_;
+        timeline.fencers_ -= wait.needs_fence ? 1 : 0;
+        if (status != CISTERN_OK) continue;
+        const std::lock_guard lock{timeline.lock_};
+        timeline.recorded_.store(std::max(timeline.recorded(), wait.tag),
+                                 std::memory_order_relaxed);
+        timeline.mark_passed(wait.tag);
+    }
+    return status;
 }
 
 cistern_status Timeline::finish(kit::Lock &heap_lock) {
     tag_of_frees();
-    const cistern_status status = wait(heap_lock, true);
+    // With no memory to give back, a capture is no reason to wait for the whole context.
+    const bool may_leave = kind_ == Kind::lazy && environment_.held_bytes() == 0;
+    const cistern_status status =
+        may_leave ? wait_for_latest(heap_lock, false) : wait(heap_lock, true);
     // A reset of the device has ended all its work.
     if (status == CISTERN_UNAVAILABLE) return CISTERN_OK;
-    if (status != CISTERN_UNSUPPORTED || kind_ != Kind::lazy) return status;
-    // A capture keeps it from the stream, and only a gentle fence gets around that.
-    if (environment_.held_bytes() == 0) return CISTERN_OK;
-    if (!environment_.has_gentle_fence()) return status;
-    CISTERN_TRY(open(Kind::eager, stream_));
-    return wait(heap_lock, true);
+    return may_leave && status == CISTERN_UNSUPPORTED ? CISTERN_OK : status;
 }
 
 }  // namespace cistern::heap

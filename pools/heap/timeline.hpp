@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <span>
 #include <utility>
 
 #include "pools/heap/environment.hpp"
@@ -32,6 +33,8 @@ public:
 
     // Tags go on from where they were, so those of the stream before stay passed.
     cistern_status open(Kind kind, void *stream, bool may_skip = false);
+    // A lazy one, for the default stream. Touching that spoils the capture of any blocking stream.
+    void open_default(void *stream);
 
     void open_captured();
     void release_captured();
@@ -39,7 +42,10 @@ public:
     // While a capture is open, any stream may join it at any moment, and asking first would be a
     // race. So a lazy one is then touched only by the calls that are made on it.
     void hold_off(bool is_held) { is_held_off_ = is_held; }
-    [[nodiscard]] bool is_held_off() const { return kind_ == Kind::lazy && is_held_off_; }
+    // The default stream is not touched even by those.
+    [[nodiscard]] bool is_held_off() const {
+        return kind_ == Kind::lazy && is_held_off_ && !is_default_;
+    }
 
     // No further work on the stream will matter. Nothing may be owed.
     void close() { kind_ = Kind::closed; }
@@ -73,7 +79,7 @@ public:
     // The tag for what was freed on the stream so far.
     Tag tag_of_frees() {
         if (may_skip()) return tag_of_skipping_frees();
-        const Tag tag = recorded() + (kind_ == Kind::lazy || kind_ == Kind::captured ? 1 : 0);
+        const Tag tag = kind_ == Kind::lazy || kind_ == Kind::captured ? next_tag() : recorded();
         if (tag > latest_) latest_ = tag;
         return tag;
     }
@@ -98,6 +104,9 @@ public:
     // Makes another stream wait for the tag, which can be fenced.
     cistern_status order_before(Tag tag, void *stream);
 
+    // Makes its own stream, of which the caller has the handle, wait for another timeline's tag.
+    cistern_status order_after(Timeline &other, Tag tag, void *stream);
+
     // Holds it off if a capture has just kept order_before from its stream. False if that is no
     // news.
     bool hold_off_if_refused() {
@@ -112,11 +121,23 @@ public:
     cistern_status poll(Wanted wanted = Wanted::free_spans);
 
     // Waits on the host for every tag given out so far, with the heap's lock released. It is
-    // CISTERN_UNSUPPORTED if a capture keeps it from some: then it has waited for the others.
+    // CISTERN_UNSUPPORTED if a capture keeps it from some: then it has waited for the others. A
+    // gentle fence needs no permission.
     cistern_status wait(kit::Lock &heap_lock, bool may_fence_context);
 
     // As wait, for a pool that is closing, and would have to leave what is pending mapped for good.
     cistern_status finish(kit::Lock &heap_lock);
+
+    // The parts of wait, so that many timelines can share one fence over the context. The lock must
+    // be held from plan_fence until carry_out.
+    struct Wait {
+        Timeline *timeline = nullptr;
+        Tag tag = 0;
+        void *event = nullptr;
+        bool needs_fence = false;
+    };
+    cistern_status plan_fence(Wait &wait);
+    static cistern_status carry_out(std::span<const Wait> waits, kit::Lock &heap_lock);
 
 private:
     struct Fence {
@@ -134,6 +155,7 @@ private:
     template <typename Use>
     cistern_status borrow(Use use) const;
     cistern_status pass_or_record();
+    cistern_status wait_for_latest(kit::Lock &heap_lock, bool may_fence_context);
     cistern_status event_for(Tag tag, void *&event);
     Fence &fence(size_t position) { return fences_[(first_ + position) % fences_.size()]; }
     Fence &existing_fence();
@@ -144,6 +166,7 @@ private:
     bool is_held_off_ = false;
     bool was_refused_ = false;
     bool may_skip_ = false;
+    bool is_default_ = false;
     void *stream_ = nullptr;  // only a lazy timeline keeps it
     Tag passed_ = 0;
     Tag latest_ = 0;  // the highest tag given out

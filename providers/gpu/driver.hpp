@@ -32,7 +32,13 @@ struct DeviceFacts {
     bool equal_pages = false;    // see CISTERN_PROVIDER_EQUAL_PAGES
     bool keeps_exports = false;  // see CISTERN_PROVIDER_KEEPS_EXPORTS
     bool reset_takes_pages = false;
-    bool unpinning_waits = false;  // for all work in the context, and it spoils no capture
+    bool unpinning_waits = false;          // for all work in the context, and it spoils no capture
+    bool synchronizing_is_gentle = false;  // synchronize_context spoils none
+    bool may_skip_waits = false;           // see CISTERN_STREAM_MAY_SKIP_WAITS
+
+    [[nodiscard]] bool has_gentle_fence() const noexcept {
+        return unpinning_waits || synchronizing_is_gentle;
+    }
 
     void set_pci_address(unsigned domain, unsigned bus, unsigned device,
                          unsigned function) noexcept {
@@ -171,6 +177,8 @@ public:
     virtual Result advise(const void *ptr, size_t size, cistern_advice advice,
                           int device) noexcept = 0;
     virtual Result pin(void *ptr, size_t size) noexcept = 0;
+    // For a fence: nobody else knows the page, and it is unpinned at once.
+    virtual Result pin_own_page(void *page) noexcept { return pin(page, 1); }
     virtual Result unpin(void *ptr) noexcept = 0;
 
     virtual Result create_stream(void *&stream) noexcept = 0;
@@ -198,13 +206,15 @@ public:
     // Whether asking about an event last recorded on the stream, which may be gone, would now spoil
     // a capture.
     virtual bool hides_events(void * /*stream*/) noexcept { return false; }
-    // Outcome::unsupported if the driver has no ids. They are never reused.
+    // Outcome::unsupported if the driver has no ids. One is reused only once its stream's work has
+    // run.
     virtual Result stream_id(void *stream, uint64_t &id) noexcept = 0;
     virtual Result query_stream(void *stream) noexcept = 0;
     virtual Result synchronize_stream(void *stream) noexcept = 0;
     virtual Result synchronize_context() noexcept = 0;
     // Only with DeviceFacts::unpinning_waits.
-    virtual Result queue_host_call(void * /*stream*/, void (* /*call*/)(void *)) noexcept {
+    virtual Result queue_host_call(void * /*stream*/, void (* /*call*/)(void *),
+                                   void * /*data*/) noexcept {
         return {Outcome::unsupported};
     }
 
@@ -214,8 +224,10 @@ public:
     }
     virtual Result destroy_event(void *event) noexcept = 0;
     virtual Result record_event(void *event, void *stream) noexcept = 0;
-    // Outcome::unsupported if the driver cannot.
-    virtual Result record_context(void *event, void *context) noexcept = 0;
+    // Puts it behind all work in the context. Only a driver that has no captures may offer this.
+    virtual Result record_context(void * /*event*/, void * /*context*/) noexcept {
+        return {Outcome::unsupported};
+    }
     virtual Result query_event(void *event) noexcept = 0;
     virtual Result synchronize_event(void *event) noexcept = 0;
     virtual Result wait_event(void *stream, void *event) noexcept = 0;

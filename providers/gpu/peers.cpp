@@ -110,8 +110,12 @@ cistern_status unmap_for_all(void *provider, void *address, size_t size) noexcep
     Provider &self = Provider::from(provider);
     return self.run_on_pages({can_lapse, "unmap a page of", size}, [&] {
         // The pool has no events for what has been queued since a reset.
-        if (self.check_own_context().outcome == Outcome::reset)
-            (void)self.driver().synchronize_context();
+        if (!self.facts().reset_takes_pages && self.check_own_context().outcome == Outcome::reset) {
+            const Result waited = self.fence().wait(self);
+            const bool has_no_work =
+                waited.outcome == Outcome::reset || waited.outcome == Outcome::no_context;
+            if (!waited && !has_no_work) return waited;
+        }
         const std::lock_guard lock{self.mappings().lock};
         const Result result = self.driver().unmap(address, size);
         if (result) kit::destroy(self.services(), self.mappings().remove(address));

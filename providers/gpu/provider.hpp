@@ -1,6 +1,7 @@
 // One memory kind of one device, and the frame around every driver call made for it.
 #pragma once
 
+#include "providers/gpu/fence.hpp"
 #include "providers/gpu/library.hpp"
 #include "providers/gpu/mappings.hpp"
 #include "providers/gpu/process.hpp"
@@ -53,15 +54,14 @@ public:
     [[nodiscard]] int device() const noexcept { return device_; }
     [[nodiscard]] int device_count() const noexcept { return device_count_; }
     [[nodiscard]] Mappings &mappings() noexcept { return mappings_; }
+    [[nodiscard]] Fence &fence() noexcept { return fence_; }
+    [[nodiscard]] const DeviceFacts &facts() const noexcept { return facts_; }
 
     // Whether it is the host's capacity that bounds this kind of memory.
     [[nodiscard]] bool draws_on_host() const noexcept {
         return kind_ == CISTERN_MEMORY_PINNED ||
                (kind_ == CISTERN_MEMORY_MANAGED && facts_.integrated);
     }
-
-    [[nodiscard]] bool waits_by_unpinning() const noexcept { return facts_.unpinning_waits; }
-    std::atomic<bool> has_seen_unpinning_wait{false};
 
     // An address that tells one driver from another.
     [[nodiscard]] auto driver_identity() const noexcept { return driver_.table().front()->address; }
@@ -135,6 +135,7 @@ public:
 
     // The caller's own, or else the primary context, which the first call retains.
     Result own_context(void *&context) noexcept;
+    [[nodiscard]] bool is_own_context(void *context) const noexcept { return context == context_; }
 
     // Outcome::reset unless the context still has that id, or the one that it had when first used.
     Result check_context(void *context, uint64_t id) noexcept {
@@ -234,6 +235,7 @@ private:
     std::atomic<bool> is_watched_{false};
     DeviceFacts facts_;
     Mappings mappings_;
+    Fence fence_;
 };
 
 }  // namespace cistern::gpu

@@ -14,6 +14,12 @@ struct Event {
     void *context = nullptr;
     uint64_t context_id = 0;
     void *stream = nullptr;
+    std::atomic<uint64_t> ticket{0};  // of the fence that a wait for it must pass first, or 0
+
+    void ask_for_fence(uint64_t newer) noexcept {
+        for (uint64_t known = 0; known < newer && !ticket.compare_exchange_weak(known, newer);) {
+        }
+    }
 
     static Event &from(void *event) noexcept { return *static_cast<Event *>(event); }
 };
@@ -81,18 +87,19 @@ Result identify(Driver &driver, void *stream, cistern_stream_info &info) noexcep
 
 cistern_status describe_stream(void *provider, void *stream, cistern_stream_info *info) noexcept {
     Provider &self = Provider::from(provider);
+    const uint64_t of_all = self.facts().may_skip_waits ? CISTERN_STREAM_MAY_SKIP_WAITS : 0;
     if (self.is_legacy(stream)) {
         if (!self.vendor().has_default_streams)
             return self.run({can_lapse, "use the stream"}, [] { return no_default_stream; });
         info->id = 0;
-        info->flags = CISTERN_STREAM_PERMANENT;
+        info->flags = CISTERN_STREAM_PERMANENT | of_all;
         return CISTERN_OK;
     }
     // This answer stands if the driver has no ids, or is gone.
     const bool per_thread = self.is_per_thread(stream);
     info->id = per_thread ? thread_token() : reinterpret_cast<uintptr_t>(stream);
     info->flags = CISTERN_STREAM_ID_REUSED | (per_thread ? CISTERN_STREAM_PER_THREAD : 0) |
-                  self.vendor().stream_flags;
+                  self.vendor().stream_flags | of_all;
     const auto ask = [&] { return identify(self.driver(), stream, *info); };
     return self.run({orders_work, "identify a stream"}, [&] {
         return per_thread ? self.in_own_context(ask) : self.in_context_if_asked(ask);
@@ -152,43 +159,20 @@ cistern_status record_event(void *provider, void *event, void *stream) noexcept 
     });
 }
 
-// A driver cannot tell which work uses a pinned page, so it unpins one only once all has run. No
-// vendor promises that, so the first time a stream of its own is kept busy, as a witness.
-bool wait_by_unpinning(Provider &self) noexcept {
-    Driver &driver = self.driver();
-    void *page = system::map_page();
-    if (page == nullptr) return false;
-    if (!driver.pin(page, 1)) {
-        system::unmap_page(page);
-        return false;
-    }
-    const auto linger = [](void *) { std::this_thread::sleep_for(std::chrono::milliseconds(5)); };
-    void *witness = nullptr;
-    const bool is_proven = self.has_seen_unpinning_wait;
-    const bool is_watched =
-        !is_proven && driver.create_stream(witness) && driver.queue_host_call(witness, linger);
-    const bool is_unpinned = driver.unpin(page) || driver.unpin(page);
-    if (is_unpinned) system::unmap_page(page);
-    if (is_unpinned && is_watched && driver.query_stream(witness))
-        self.has_seen_unpinning_wait = true;
-    if (witness != nullptr) self.insist([&] { return driver.destroy_stream(witness); });
-    return is_unpinned && self.has_seen_unpinning_wait;
-}
-
+// Once the context is idle, the event's last record has passed too. A caller that will wait anyway
+// is only given a ticket, so that the events of many streams cost one fence.
 cistern_status record_event_everywhere(void *provider, void *event, int32_t may_wait) noexcept {
     Provider &self = Provider::from(provider);
-    Driver &driver = self.driver();
+    Event &state = Event::from(event);
+    if (may_wait != 0 && self.facts().has_gentle_fence()) {
+        state.ask_for_fence(self.fence().ticket());
+        return CISTERN_OK;
+    }
     return run_on_event(
         self, {can_lapse, "record an event behind all work"}, event, [&](void *handle) {
             return self.relaxed([&] {
-                // The other way spoils every capture, so one failed call is no reason to take it.
-                for (int tries = may_wait != 0 && self.waits_by_unpinning() ? 2 : 0; tries != 0;
-                     --tries) {
-                    if (wait_by_unpinning(self)) return Result{};
-                }
-                const Result recorded = driver.record_context(handle, Event::from(event).context);
-                // Once the context is idle, the event's last record has passed too.
-                return recorded.outcome == Outcome::unsupported ? driver.synchronize_context()
+                const Result recorded = self.driver().record_context(handle, state.context);
+                return recorded.outcome == Outcome::unsupported ? self.fence().wait(self)
                                                                 : recorded;
             });
         });
@@ -202,11 +186,23 @@ cistern_status query_event(void *provider, void *event) noexcept {
     });
 }
 
+Result pass_fence(Provider &self, Event &event) noexcept {
+    uint64_t ticket = event.ticket;
+    if (ticket == 0) return {};
+    const Result result = self.fence().redeem(self, ticket, event.context);
+    if (result) event.ticket.compare_exchange_strong(ticket, 0);
+    return result;
+}
+
 cistern_status synchronize_event(void *provider, void *event) noexcept {
     Provider &self = Provider::from(provider);
     return run_on_event(self, {can_lapse, "wait for an event"}, event, [&](void *handle) {
-        if (is_hidden(self, event)) return Result{Outcome::capturing};
-        return self.relaxed([&] { return self.driver().synchronize_event(handle); });
+        return self.relaxed([&] {
+            return pass_fence(self, Event::from(event)).then([&] {
+                return is_hidden(self, event) ? Result{Outcome::capturing}
+                                              : self.driver().synchronize_event(handle);
+            });
+        });
     });
 }
 

@@ -21,6 +21,12 @@ bool is_listed(const pools::List<StreamEntry> &list, const void *stream) {
     return entry != nullptr;
 }
 
+// Any bracketed stream may be one that synchronises with the default stream.
+bool is_off_limits(const void *stream) {
+    if (stream == nullptr) return !bracketed_streams.empty();
+    return stream != stream_in_hand && is_listed(bracketed_streams, stream);
+}
+
 }  // namespace
 
 void start_bracket(StreamEntry &bracket) {
@@ -30,7 +36,8 @@ void start_bracket(StreamEntry &bracket) {
     }
     kit::wait_until([&] {
         const std::lock_guard lock{locks::tables};
-        return !is_listed(borrowed_streams, bracket.stream);
+        return !is_listed(borrowed_streams, bracket.stream) &&
+               !is_listed(borrowed_streams, nullptr);
     });
 }
 
@@ -49,9 +56,10 @@ cistern_status borrow_stream(const cistern_pool *owner, void *stream,
                              cistern_status (*use)(void *data), void *data) {
     StreamEntry loan{stream};
     std::unique_lock lock{locks::tables};
-    if (stream != stream_in_hand && is_listed(bracketed_streams, stream)) {
+    if (is_off_limits(stream)) {
         lock.unlock();
-        return fail(CISTERN_UNSUPPORTED, "%s: a capture is open on the stream %p; end it first",
+        return fail(CISTERN_UNSUPPORTED,
+                    "%s: a capture keeps the pool from the stream %p; end it first",
                     owner->provider->name.c_str(), stream);
     }
     borrowed_streams.push(&loan);

@@ -13,7 +13,8 @@ struct StreamEntry {
     StreamEntry *next = nullptr;
 };
 
-// Returns once no pool is borrowing the stream, and none can until the bracket ends.
+// Returns once no pool is borrowing the stream or the default one, and none can until the bracket
+// ends.
 void start_bracket(StreamEntry &bracket);
 void finish_bracket(StreamEntry &bracket);
 

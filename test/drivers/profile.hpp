@@ -60,7 +60,7 @@ inline constexpr Profile refused_managed_memory{.refuses_managed_memory = true};
 inline constexpr Profile no_peers{.peers = false};
 inline constexpr Profile no_concurrent_managed_access{.concurrent_managed_access = false};
 inline constexpr Profile no_virtual_memory{.virtual_memory = false, .rdma_pages = false};
-inline constexpr Profile no_stream_ids{.stream_ids = false, .context_events = false};
+inline constexpr Profile no_stream_ids{.stream_ids = false};
 
 constexpr int pci_bus_of(int device) {
     return 0x10 * (device + 1);

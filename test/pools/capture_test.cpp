@@ -1,4 +1,7 @@
 // Graph capture: whose a graph's memory is and for how long, and that nothing spoils a capture.
+#include <future>
+
+#include "test/migration/cargo.hpp"
 #include "test/pools/capture_fixture.hpp"
 
 namespace cistern::test {
@@ -477,6 +480,165 @@ TEST_P(Capture, SurvivesAThreadThatNeverStopsUsingThePool) {
         graph.release();
     }
 }
+
+// A capture that no pool knows of, on a blocking stream, which most can spoil.
+class Unseen : public Capture {
+protected:
+    [[nodiscard]] bool needs_graph_memory() const override { return false; }
+
+    void during_capture(const std::function<void()> &use_pools) {
+        Graph &graph = begin(new_stream(true));
+        on_another_thread(use_pools);
+        EXPECT_TRUE(graph.try_end());
+    }
+
+    // Only a fence over the context can tell that the block is idle.
+    void strand(const OpenPool &owner, size_t size) {
+        void *brief = gpu->create_stream();
+        char *block = owner.alloc(size);
+        EXPECT_OK(cistern_free_async(owner.alloc_on(brief, 1), brief));
+        gpu->queue_write(block, 1, kib, brief);
+        EXPECT_OK(cistern_record_stream(block, brief));
+        EXPECT_OK(cistern_free(block));
+        gpu->destroy_stream(brief);
+    }
+
+    static bool is_simulated_cuda() { return GetParam().backend == Backend::simulated_cuda; }
+};
+
+TEST_P(Unseen, SurvivesTheSweepOfVanishedStreams) {
+    constexpr size_t rounds = 80;
+    during_capture([&] {
+        for (size_t round = 0; round < rounds; ++round) strand(*pool, 16 * mib);
+    });
+    EXPECT_LT(pool->stats().peak_held_bytes, rounds * 16 * mib);
+}
+
+TEST_P(Unseen, SurvivesEveryCallThatWaitsForAVanishedStream) {
+    during_capture([&] {
+        for (const char *keys : {"limit=16M", "pool=direct", "pool=arena,limit=64M"}) {
+            const OpenPool other{spec(keys)};
+            for (int round = 0; round < 2; ++round) strand(other, 9 * mib);
+            EXPECT_OK(cistern_pool_trim(other.get(), 0));
+            strand(other, 9 * mib);
+        }
+    });
+}
+
+TEST_P(Unseen, SurvivesBlocksThatAreRecordedOnStreamsWithNoIds) {
+    if (gpu->simulation() != nullptr) become(simulated::no_stream_ids, "");
+    constexpr size_t rounds = 40;
+    void *created = new_stream();
+    during_capture([&] {
+        for (size_t round = 0; round < rounds; ++round) {
+            char *block = pool->alloc(16 * mib);
+            for (void *on : {created, gpu->per_thread_stream()})
+                EXPECT_OK(cistern_record_stream(block, on));
+            EXPECT_OK(cistern_free(block));
+        }
+        EXPECT_EQ(pool->held_after_trim(), 0U);
+    });
+    EXPECT_LT(pool->stats().peak_held_bytes, rounds * 16 * mib);
+}
+
+TEST_P(Unseen, SurvivesASuspendASaveAndAMigration) {
+    const Folder folder;
+    const std::string path = folder / "saved";
+    const OpenPool target{spec("")};
+    char *block = pool->alloc_painted(3 * mib, 5);
+    const bool can_suspend =
+        cistern_provider_supports(cistern_pool_provider(pool->get()),
+                                  CISTERN_FEATURE_VIRTUAL_MEMORY) == CISTERN_OK;
+    cistern_relocation *map = nullptr;
+    during_capture([&] {
+        if (can_suspend) {
+            EXPECT_OK(cistern_pool_suspend(pool->get(), nullptr));
+            EXPECT_OK(cistern_pool_resume(pool->get(), nullptr));
+        }
+        EXPECT_OK(cistern_pool_save(pool->get(), path.c_str(), nullptr));
+        EXPECT_OK(cistern_pool_migrate(pool->get(), target.get(), nullptr, &map));
+    });
+    void *moved = nullptr;
+    EXPECT_OK(cistern_relocate(map, block, &moved));
+    cistern_relocation_destroy(map);
+    EXPECT_TRUE(holds(static_cast<char *>(moved), 3 * mib, 5));
+}
+
+TEST_P(Unseen, SurvivesTheCloseOfAPoolFromBeforeAReset) {
+    if (!is_simulated_cuda()) GTEST_SKIP() << "it takes pages that outlive a reset";
+    close();
+    OpenPool old{spec("")};
+    (void)old.alloc(mib);
+    ASSERT_TRUE(gpu->reset_device());
+    open("");
+    during_capture([&] { EXPECT_OK(old.close()); });
+}
+
+TEST_P(Unseen, SurvivesAFenceThatKeepsFailing) {
+    if (!is_simulated_cuda()) GTEST_SKIP() << "it takes faults";
+    simulated::Control &driver = *gpu->simulation();
+    for (const char *failing : {"cuMemHostRegister_v2", "cuStreamCreate", "cuLaunchHostFunc"}) {
+        open("");
+        strand(*pool, 9 * mib);
+        const simulated::Control::Interruption fail = [&](std::string_view symbol) {
+            if (symbol == failing) driver.fail_own_call(1, simulated::Failure::unknown);
+        };
+        during_capture([&] {
+            driver.interrupt_own_calls(&fail);
+            EXPECT_FAILS(cistern_pool_trim(pool->get(), 0), CISTERN_DRIVER_ERROR, {failing});
+            driver.interrupt_own_calls(nullptr);
+            EXPECT_EQ(pool->held_after_trim(), 0U);
+        });
+    }
+}
+
+// What keeps the fence gentle must cost neither safety nor other threads' time.
+
+TEST_P(Unseen, SweepTakesOneFenceForManyStreamsAndHoldsUpNoOtherThread) {
+    if (!is_simulated_cuda()) GTEST_SKIP() << "it counts a simulated driver's calls";
+    const auto fences = [&] { return gpu->simulation()->calls("cuMemHostUnregister"); };
+    const auto stall = gpu->stall(stream, std::chrono::seconds(5));
+    auto sweeper = std::async(std::launch::async, [&] {
+        for (int round = 0; round < 200 && fences() == 0; ++round) strand(*pool, 16 * mib);
+    });
+    while (fences() == 0 && !stall->released()) std::this_thread::yield();
+    EXPECT_OK(cistern_free(pool->alloc(mib)));
+    EXPECT_FALSE(stall->released());
+    stall->release();
+    sweeper.get();
+    EXPECT_EQ(fences(), 1U);
+}
+
+TEST_P(Unseen, StreamWithNoIdKeepsARecordedBlockThoughItsHandleIsReused) {
+    if (!is_simulated_cuda()) GTEST_SKIP() << "it takes an old driver";
+    become(simulated::no_stream_ids, "");
+    void *brief = gpu->create_stream();
+    char *block = pool->alloc(9 * mib);
+    const auto stall = gpu->stall(brief, std::chrono::seconds(5));
+    gpu->queue_write(block, 1, kib, brief);
+    EXPECT_OK(cistern_record_stream(block, brief));
+    gpu->destroy_stream(brief);
+    ASSERT_EQ(new_stream(), brief);
+    EXPECT_OK(cistern_free(block));
+    EXPECT_OK(cistern_free_async(pool->alloc_on(brief, 1), brief));
+    gpu->synchronize(brief);
+    EXPECT_FALSE(overlap(pool->alloc(9 * mib), block, 9 * mib));
+    EXPECT_FALSE(stall->released());
+}
+
+// An event on a blocking stream of the pool's own would spoil no capture, but would miss this work.
+TEST_P(Unseen, BlockingStreamsWorkComesBeforeAFreeOnTheDefaultStream) {
+    void *blocking = new_stream(true);
+    char *block = pool->alloc_on(nullptr, 9 * mib);
+    const auto stall = gpu->stall(blocking, std::chrono::seconds(5));
+    gpu->queue_write(block, 1, kib, blocking);
+    EXPECT_OK(cistern_free_async(block, nullptr));
+    EXPECT_FALSE(overlap(pool->alloc(9 * mib), block, 9 * mib));
+    EXPECT_FALSE(stall->released());
+}
+
+INSTANTIATE_TEST_SUITE_P(, Unseen, testing::ValuesIn(unbracketed_cases()),
+                         testing::PrintToStringParamName());
 
 // Misuse
 

@@ -54,7 +54,9 @@ protected:
         } else if (use == Use::alloc) {
             EXPECT_OK(cistern_free(other->alloc(large)));
         } else if (use == Use::alloc_async) {
-            gpu->queue_write(other->alloc_on(taker, large), 2, kib, taker);
+            char *block = other->alloc_on(taker, large);
+            if (taker != nullptr) gpu->queue_write(block, 2, kib, taker);
+            EXPECT_OK(cistern_free_async(block, taker));
         } else if (use == Use::close) {
             other.reset();
         } else {
@@ -70,8 +72,8 @@ protected:
             if (is_bracketed_first) open_bracket();
             const bool frees = use == Use::free_on_default || use == Use::free_on_stream;
             open_other(frees ? "idle_limit=0" : "");
-            char *live = other->alloc_on(stream, mib);
-            free_with_work(stream);
+            char *live = other->alloc_on(freer.value_or(stream), mib);
+            free_with_work(freer.value_or(stream));
             bool has_acted = false;
             {
                 const Interleaving interleaving{*gpu->simulation(), nth, [&] {
@@ -91,12 +93,8 @@ protected:
     // With streams=checked a pool never touches a created stream unasked.
     bool can_interleave() { return gpu->simulation() != nullptr && is_declared(); }
 
-    bool has_gentle_fence() {
-        return (describe(cistern_pool_provider(pool->get())).flags &
-                CISTERN_PROVIDER_GENTLE_FENCE) != 0;
-    }
-
     std::optional<OpenPool> other;
+    std::optional<void *> freer;  // if it is not the bracketed stream
     void *taker = nullptr;
     cistern_capture *bracket = nullptr;
 };
@@ -105,11 +103,34 @@ TEST_P(OtherPool, LeavesABracketedStreamAloneWheneverItsCaptureBegins) {
     if (!can_interleave()) GTEST_SKIP() << "it takes declared streams on a simulated driver";
     for (const Use use : {Use::trim, Use::alloc, Use::alloc_async, Use::free_on_default,
                           Use::free_on_stream, Use::close}) {
-        if (use == Use::close && !has_gentle_fence()) continue;
         at_every_point(
             use, true, [&] { gpu->begin_capture(stream); },
             [&] { EXPECT_TRUE(gpu->end_capture(stream)); });
     }
+}
+
+TEST_P(OtherPool, LeavesTheDefaultStreamAloneWheneverABlockingStreamsCaptureBegins) {
+    if (gpu->simulation() == nullptr) GTEST_SKIP() << "it takes a simulated driver";
+    stream = new_stream(true);
+    for (const bool is_taker : {false, true}) {
+        void *side = new_stream();
+        freer = is_taker ? side : nullptr;
+        taker = is_taker ? nullptr : side;
+        for (const Use use : {Use::trim, Use::alloc, Use::alloc_async, Use::free_on_default}) {
+            at_every_point(
+                use, true, [&] { gpu->begin_capture(stream, CaptureMode::relaxed); },
+                [&] { EXPECT_TRUE(gpu->end_capture(stream)); });
+        }
+    }
+}
+
+TEST_P(OtherPool, LikeTheBracketedOneCallsNoDriverToFreeOnTheDefaultStream) {
+    if (gpu->simulation() == nullptr) GTEST_SKIP() << "it counts a simulated driver's calls";
+    char *block = pool->alloc_on(nullptr, mib);
+    open_bracket();
+    const size_t calls = gpu->working_calls();
+    EXPECT_OK(cistern_free_async(block, nullptr));
+    EXPECT_EQ(gpu->working_calls(), calls);
 }
 
 // The other thread gets as far as it can, and a little time to get there.
@@ -155,22 +176,28 @@ TEST_P(OtherPool, SpoilsNoCaptureThatBeginsAsItTakesTheStreamsMemory) {
     }
 }
 
-TEST_P(OtherPool, GetsAtTheStreamsMemoryOnceTheLastBracketHasEnded) {
+TEST_P(OtherPool, WaitsForTheWholeContextOnlyUntilTheLastBracketHasEnded) {
     if (!is_declared()) GTEST_SKIP() << "it takes declared streams";
     open_other();
-    free_with_work(stream);
     const OpenPool third{spec("debug=on")};
     cistern_capture *second = nullptr;
+    free_with_work(stream);
     open_bracket();
     ASSERT_OK(cistern_capture_begin(third.get(), stream, &second));
     close_bracket();
-    EXPECT_GE(other->held_after_trim(), large);
-    EXPECT_OK(cistern_capture_end(second));
+    const auto stall = gpu->stall(taker, 50ms);
     EXPECT_EQ(other->held_after_trim(), 0U);
+    EXPECT_TRUE(stall->released());
+
+    EXPECT_OK(cistern_capture_end(second));
+    char *block = other->alloc_on(stream, large);
+    EXPECT_OK(cistern_free_async(block, stream));
+    gpu->synchronize_device();
+    EXPECT_EQ(other->alloc(large), block);
     cistern_capture_release(second);
 }
 
-TEST_P(OtherPool, UsesItsOtherStreamsAsEver) {
+TEST_P(OtherPool, StillGetsAtWhatItsOtherStreamsHaveFreed) {
     open_other("limit=16M");
     Graph &graph = begin(stream);
     for (void *on : {taker, static_cast<void *>(nullptr)}) {
@@ -210,7 +237,6 @@ TEST_P(OtherPool, StillHasAStreamWaitForAThirdOneOnTheDevice) {
 
 // A pool that cannot give its memory back warns. The fixture checks that none went from under work.
 TEST_P(OtherPool, ThatIsClosedDuringTheCaptureGivesAllBack) {
-    if (!has_gentle_fence()) GTEST_SKIP() << "no fence spares the capture";
     stream = new_stream(true);
     open_other();
     free_with_work(stream);

@@ -134,9 +134,8 @@ SAME_ADVICE(UNSET_PREFERRED_LOCATION, UNSET_PREFERRED_LOCATION);
 SAME_ADVICE(ACCESSED_BY, SET_ACCESSED_BY);
 SAME_ADVICE(UNSET_ACCESSED_BY, UNSET_ACCESSED_BY);
 
-// Some headers do not declare these two. Where one does, a mismatch with it does not compile.
+// Some headers do not declare this. Where one does, a mismatch with it does not compile.
 extern "C" CUresult cuCtxCreate_v2(CUcontext *, unsigned, CUdevice);
-extern "C" CUresult cuCtxRecordEvent(CUcontext, CUevent);
 
 namespace cistern::gpu::cuda {
 

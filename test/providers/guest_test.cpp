@@ -78,10 +78,8 @@ TEST_P(Guest, KeepsOffTheDefaultStreamWhileABlockingStreamIsCaptured) {
     EXPECT_FAILS(cistern_stream_synchronize(pool.get(), nullptr), CISTERN_UNSUPPORTED, {"captur"});
     // The freed block cannot be fenced now, and must not stop the pool from growing.
     EXPECT_OK(cistern_free(pool.alloc(100 * mib)));
-    const cistern_status trimmed = cistern_pool_trim(pool.get(), 0);
-    EXPECT_TRUE(trimmed == CISTERN_OK || trimmed == CISTERN_UNSUPPORTED) << cistern_last_error();
-    EXPECT_TRUE(gpu->end_capture(blocking));
     EXPECT_EQ(pool.held_after_trim(), 0U);
+    EXPECT_TRUE(gpu->end_capture(blocking));
     gpu->destroy_stream(blocking);
 }
 

@@ -145,7 +145,7 @@ TEST_F(Opening, LosesOnlyTheFeatureThatAMissingFunctionServes) {
         {"cuPointerGetAttributes", {CISTERN_FEATURE_CLASSIFICATION}},
         {"cuMemAllocManaged", {}},
         {"cuStreamGetId", {}},
-        {"cuCtxRecordEvent", {}},
+        {"cuLaunchHostFunc", {}},
         {"cuGetErrorString", {}},
     };
     for (const auto &[name, lost] : losses) {

@@ -47,6 +47,9 @@ typedef struct cistern_stream_info {
 /* Two threads must not use the handle at once, so a pool uses it only in calls that are given it.
  * record_event_everywhere may use it too, and so must not be called once the stream is released. */
 #define CISTERN_STREAM_EXCLUSIVE UINT64_C(16)
+/* wait_event may not hold it back while the event's stream is being destroyed. So a pool gives it
+ * another stream's memory only once that stream's work has run. */
+#define CISTERN_STREAM_MAY_SKIP_WAITS UINT64_C(32)
 
 /* CISTERN_FEATURE_STREAMS. The query ops answer CISTERN_BUSY, with no message, for "not yet". An op
  * on a permanent stream that would spoil another stream's capture is CISTERN_UNSUPPORTED. */
@@ -64,8 +67,9 @@ typedef struct cistern_stream_ops {
     cistern_status (*destroy_event)(void *provider, void *event);
     cistern_status (*record_event)(void *provider, void *event, void *stream);
     /* Puts the event behind all work queued so far in its stream's context, on destroyed streams
-     * too. It may wait for that work and spoil captures, so it is a last resort. may_wait is not 0
-     * if the caller is about to wait for the event: see CISTERN_PROVIDER_GENTLE_FENCE. */
+     * too. It may wait for that work, so it is a last resort. may_wait is not 0 if the caller's
+     * next use of the event is synchronize_event, to which the wait may then be left. With that and
+     * CISTERN_PROVIDER_GENTLE_FENCE, it spoils no capture. */
     cistern_status (*record_event_everywhere)(void *provider, void *event, int32_t may_wait);
     cistern_status (*query_event)(void *provider, void *event);
     cistern_status (*synchronize_event)(void *provider, void *event);

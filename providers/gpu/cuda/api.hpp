@@ -215,7 +215,6 @@ inline void *to_pointer(Address address) noexcept {
     X(nothing, cuGraphRetainUserObject, (Graph, UserObject, unsigned, unsigned))                   \
     X(nothing, cuCtxGetId, (Context, unsigned long long *))                                        \
     X(nothing, cuStreamGetId, (Stream, unsigned long long *))                                      \
-    X(nothing, cuCtxRecordEvent, (Context, Event))                                                 \
     X(nothing, cuGetErrorString, (Status, const char **))
 
 // What drivers before 12.3 have instead, and what a header before 13 puts in an injected table.

@@ -314,8 +314,8 @@ public:
         return cuStreamSynchronize(as_stream(stream));
     }
     Result synchronize_context() noexcept override { return cuCtxSynchronize(); }
-    Result queue_host_call(void *stream, void (*call)(void *)) noexcept override {
-        return cuLaunchHostFunc(as_stream(stream), call, nullptr);
+    Result queue_host_call(void *stream, void (*call)(void *), void *data) noexcept override {
+        return cuLaunchHostFunc(as_stream(stream), call, data);
     }
 
     Result create_event(void *&event) noexcept override {
@@ -327,9 +327,6 @@ public:
     }
     Result record_event(void *event, void *stream) noexcept override {
         return cuEventRecord(as_event(event), as_stream(stream));
-    }
-    Result record_context(void *event, void *context) noexcept override {
-        return cuCtxRecordEvent(as_context(context), as_event(event));
     }
     Result query_event(void *event) noexcept override { return cuEventQuery(as_event(event)); }
     Result synchronize_event(void *event) noexcept override {

@@ -204,6 +204,7 @@ struct PageProperties {
 // Those that 5.2 lacks. The last two came with HIP 7, or during it.
 #define CISTERN_HIP_NEWER_FUNCTIONS(X)                                                             \
     X(streams, hipStreamGetDevice, (Stream, int *))                                                \
+    X(nothing, hipLaunchHostFunc, (Stream, HostFunction, void *))                                  \
     X(nothing, hipUserObjectCreate, (UserObject *, void *, HostFunction, unsigned, unsigned))      \
     X(nothing, hipUserObjectRelease, (UserObject, unsigned))                                       \
     X(nothing, hipGraphRetainUserObject, (Graph, UserObject, unsigned, unsigned))                  \

@@ -93,6 +93,10 @@ public:
                 .then([&] { return facts.ask_pci_address<DeviceAttribute>(ask); })
                 .then([&] { return ask_virtual_memory(facts); });
         facts.dma_buf = true;
+        facts.may_skip_waits = uses_marks_ && Mark::needs_events();
+        facts.synchronizing_is_gentle = version() < release(6, 2);
+        facts.unpinning_waits = !facts.synchronizing_is_gentle && hipLaunchHostFunc.is_present() &&
+                                first_missing(entries, Need::registration) == nullptr;
         facts.reset_takes_pages = facts.virtual_memory;
         facts.keeps_exports = keeps_exports_ =
             version() >= release(7) && !has_setting("HSA_ENABLE_IPC_MODE_LEGACY", '1');
@@ -286,6 +290,9 @@ public:
         }
         return note_host_memory(call(hipHostRegister, ptr, size, host_register_portable), ptr);
     }
+    Result pin_own_page(void *page) noexcept override {
+        return call(hipHostRegister, page, 1U, host_register_portable);
+    }
     Result unpin(void *ptr) noexcept override { return call(hipHostUnregister, ptr); }
 
     Result create_stream(void *&stream) noexcept override {
@@ -348,7 +355,17 @@ public:
         return !uses_marks_ && version() >= release(5, 7) && version() < release(7) &&
                check_capture(stream).outcome == Outcome::capturing;
     }
+    // HIP gives a handle to a new stream only once the old one's work has run, so on one device the
+    // two may as well be one stream.
     Result stream_id(void *stream, uint64_t &id) noexcept override {
+        const auto handle = reinterpret_cast<uintptr_t>(stream);
+        if (!hipStreamGetId.is_present() && handle != per_thread_stream) {
+            constexpr int address_bits = 57;
+            void *context = nullptr;
+            const Result result = stream_context(stream, context);
+            id = handle + (static_cast<uint64_t>(device_of(context)) << address_bits);
+            return result;
+        }
         return fetch<unsigned long long>(
             id, [&](auto *out) { return call(hipStreamGetId, as_stream(stream), out); });
     }
@@ -359,6 +376,9 @@ public:
         return call(hipStreamSynchronize, as_stream(stream));
     }
     Result synchronize_context() noexcept override { return call(hipDeviceSynchronize); }
+    Result queue_host_call(void *stream, HostFunction function, void *data) noexcept override {
+        return call(hipLaunchHostFunc, as_stream(stream), function, data);
+    }
 
     Result create_event(void *&event) noexcept override {
         if (uses_marks_) return fetch<Mark *>(event, [&](Mark **out) { return create_mark(*out); });
@@ -373,9 +393,6 @@ public:
     Result record_event(void *event, void *stream) noexcept override {
         if (uses_marks_) return as_mark(event).record(*this, as_stream(stream));
         return call(hipEventRecord, as_event(event), as_stream(stream));
-    }
-    Result record_context(void * /*event*/, void * /*context*/) noexcept override {
-        return {Outcome::unsupported};
     }
     Result query_event(void *event) noexcept override {
         if (uses_marks_) return {as_mark(event).has_passed() ? Outcome::ok : Outcome::not_ready};

@@ -6,17 +6,14 @@
 #include "providers/gpu/system.hpp"
 
 namespace cistern::gpu::hip {
-namespace {
 
 // Where each stream has a thread that submits its work, a write stays there until an event flushes
 // it, and a wait could get ahead of it in a queue that they share. The other setting has HIP refuse
 // to wait for pinned memory. In both cases streams wait for an event that follows the write.
-bool needs_events() noexcept {
+bool Mark::needs_events() noexcept {
     return system::is_windows || has_setting("AMD_DIRECT_DISPATCH", '0') ||
            has_setting("GPU_STREAMOPS_CP_WAIT", '1');
 }
-
-}  // namespace
 
 bool Mark::is_needed_and_possible(const Functions &hip) noexcept {
     return hip.version() >= release(5, 7) && hip.hipStreamWriteValue64.is_present() &&
@@ -59,7 +56,7 @@ Result Mark::hold_back(const Functions &hip, Stream waiter) noexcept {
 
 Result Marks::create(const Functions &hip, Mark *&mark) noexcept {
     return take_spare(hip, mark).then([&] {
-        if (!needs_events()) return Result{};
+        if (!Mark::needs_events()) return Result{};
         const Result result =
             hip.call(hip.hipEventCreateWithFlags, &mark->event_, event_disable_timing);
         if (!result) add_spare(*mark);

@@ -16,6 +16,7 @@ class Marks;
 class Mark {
 public:
     static bool is_needed_and_possible(const Functions &hip) noexcept;
+    static bool needs_events() noexcept;
 
     // One owner's records are all on one stream, and one at a time.
     Result record(const Functions &hip, Stream stream) noexcept;

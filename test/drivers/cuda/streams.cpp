@@ -94,11 +94,6 @@ Status cuLaunchHostFunc(Stream stream, HostFunction function, void *data) {
     });
 }
 
-Status cuCtxRecordEvent(Context context, Event event) {
-    return Face::simulate(
-        [&](Machine &machine) { machine.streams.record_context(handle(event), handle(context)); });
-}
-
 Status cuCtxSynchronize() {
     return Face::simulate([&](Machine &machine) {
         machine.scheduler.wait(machine.streams.context_points(machine.contexts.current()));

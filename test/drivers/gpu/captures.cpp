@@ -113,6 +113,7 @@ void Captures::check_outside_captures(const CapturePoint &point) {
 }
 
 void Captures::check_legacy_use(Handle context) {
+    if (tolerates_legacy_use_) return;
     spoil(Error::capture_implicit, [&](const Queue &captured, const Capture &) {
         return captured.context == context && captured.blocking;
     });

@@ -22,6 +22,8 @@ public:
     Captures(Violations &violations, Graphs &graphs) : violations_(violations), graphs_(graphs) {}
 
     CaptureMode exchange_mode(CaptureMode mode);
+    // From now on, work on the legacy stream spoils no capture.
+    void tolerate_legacy_use() { tolerates_legacy_use_ = true; }
 
     void begin(const Queue &queue, CaptureMode mode);
     // Returns the graph. It refuses a spoiled capture, and ends it all the same.
@@ -63,6 +65,7 @@ private:
     std::map<const Queue *, CapturePoint> members_;
     std::map<uint64_t, CaptureMode> modes_;  // by thread
     uint64_t last_id_ = 0;
+    bool tolerates_legacy_use_ = false;
 };
 
 }  // namespace cistern::simulated

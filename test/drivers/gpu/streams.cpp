@@ -128,13 +128,6 @@ void Streams::record(Handle event, Handle stream) {
     state.captured = captures_.point(*own);
 }
 
-void Streams::record_context(Handle event, Handle context) {
-    if (!profile_.context_events) throw Refusal{Error::unsupported};
-    Event &state = event_in(event, context);
-    state.points = context_points(context);
-    state.captured = {};
-}
-
 void Streams::wait(Handle stream, Handle event) {
     const Event &state = find_event(event);
     if (state.captured.id == 0) {

@@ -49,7 +49,6 @@ public:
     void destroy_event(Handle event);
     bool is_captured(Handle event) { return find_event(event).captured.id != 0; }
     void record(Handle event, Handle stream);
-    void record_context(Handle event, Handle context);
     void wait(Handle stream, Handle event);
 
     // Destroys the context's streams and events, and returns how many of them were observed.

@@ -32,7 +32,7 @@ struct Runtime {
     std::map<uintptr_t, size_t> mappings;
     std::map<Page, int> pages;  // their devices
     std::map<Event, std::weak_ptr<simulated::Queue>> recorded_on;
-    std::set<Event> outlived_their_stream;
+    std::set<Event> outlived_their_stream;                   // from the start of its destruction
     std::map<uintptr_t, simulated::Points> unwritten_words;  // and the last write queued for each
     std::map<uintptr_t, uint32_t> buffer_ids;                // by the allocation's start
 };

@@ -10,6 +10,13 @@ Status hipStreamGetDevice(Stream stream, int *device) {
     return simulate([&](Machine &machine) { *device = device_of(machine, stream); });
 }
 
+Status hipLaunchHostFunc(Stream stream, HostFunction function, void *data) {
+    return simulate([&](Machine &machine) {
+        machine.streams.submit(resolve(machine, stream),
+                               {.action = [function, data] { function(data); }});
+    });
+}
+
 Status hipUserObjectCreate(UserObject *object, void *data, HostFunction destructor,
                            unsigned references, unsigned flags) {
     return simulate([&](Machine &machine) {

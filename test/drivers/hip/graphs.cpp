@@ -13,6 +13,7 @@ Status hipThreadExchangeStreamCaptureMode(CaptureMode *mode) {
 Status hipStreamBeginCapture(Stream stream, CaptureMode mode) {
     return simulate([&](Machine &machine) {
         if (stream == nullptr) throw Refusal{Error::capture_forbids};
+        machine.captures.tolerate_legacy_use();
         machine.captures.begin(*machine.streams.queue(handle(stream)),
                                static_cast<simulated::CaptureMode>(mode));
         runtime().captures[handle(stream)] = {mode, simulated::caller().thread};

@@ -240,6 +240,8 @@ FORWARD(hipStreamWaitEvent, (Stream stream, Event event, unsigned flags),
         cuStreamWaitEvent, as_stream(stream), as_event(event), flags)
 FORWARD(hipStreamWaitValue32, (Stream stream, void *word, uint32_t value, unsigned flags, uint32_t),
         cuStreamWaitValue32_v2, as_stream(stream), to_address(word), value, flags)
+FORWARD(hipLaunchHostFunc, (Stream stream, HostFunction function, void *data),
+        cuLaunchHostFunc, as_stream(stream), function, data)
 FORWARD(hipEventCreateWithFlags, (Event *event, unsigned flags),
         cuEventCreate, as<cuda::Event>(event), flags)
 FORWARD(hipEventDestroy, (Event event), cuEventDestroy_v2, as_event(event))

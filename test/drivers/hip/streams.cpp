@@ -54,10 +54,10 @@ Status hipStreamCreateWithFlags(Stream *stream, unsigned flags) {
 Status hipStreamDestroy(Stream stream) {
     return simulate([&](Machine &machine) {
         const auto queue = machine.streams.queue(handle(stream));
-        machine.scheduler.wait({tail(queue)});
         for (const auto &[event, its_queue] : runtime().recorded_on) {
             if (its_queue.lock() == queue) runtime().outlived_their_stream.insert(event);
         }
+        machine.scheduler.wait({tail(queue)});
         machine.streams.destroy(handle(stream));
         runtime().streams.erase(stream);
         runtime().captures.erase(handle(stream));
@@ -92,6 +92,8 @@ Status hipStreamSynchronize(Stream stream) {
 
 Status hipStreamWaitEvent(Stream stream, Event event, unsigned /*flags*/) {
     return simulate([&](Machine &machine) {
+        // It takes the work of a stream that it has forgotten for done.
+        if (major_version > 5 && runtime().outlived_their_stream.contains(event)) return;
         const auto queue = queue_of(event);
         if (major_version > 5 && queue != nullptr && !machine.streams.is_captured(handle(event)) &&
             machine.captures.state(*queue) != simulated::CaptureState::none)
@@ -165,9 +167,12 @@ Status hipEventSynchronize(Event event) {
     return simulate([&](Machine &machine) { machine.scheduler.wait(points_of(machine, event)); });
 }
 
+// It spoils captures from 6.2.
 Status hipDeviceSynchronize() {
     return simulate([&](Machine &machine) {
-        machine.scheduler.wait(machine.streams.context_points(machine.contexts.current()));
+        const Handle context = machine.contexts.current();
+        machine.scheduler.wait(major_version > 5 ? machine.streams.context_points(context)
+                                                 : machine.scheduler.tails(context));
     });
 }
 

@@ -138,6 +138,7 @@ SAME_VALUE(RangeHandleType::dma_buf, hipMemRangeHandleTypeDmaBufFd);
 // Older headers do not declare these. Where one does, a mismatch with it does not compile.
 extern "C" hipError_t hipStreamGetDevice(hipStream_t, hipDevice_t *);
 extern "C" hipError_t hipStreamGetId(hipStream_t, unsigned long long *);
+extern "C" hipError_t hipLaunchHostFunc(hipStream_t, hipHostFn_t, void *);
 extern "C" hipError_t hipUserObjectCreate(hipUserObject **, void *, hipHostFn_t, unsigned,
                                           unsigned);
 extern "C" hipError_t hipMemGetHandleForAddressRange(void *, hipDeviceptr_t, size_t,

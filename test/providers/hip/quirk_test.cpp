@@ -102,20 +102,37 @@ TEST_P(HipQuirk, TheHostWaitsForWorkFromBeforeAStreamsCapture) {
     EXPECT_TRUE(gpu->end_capture(stream));
 }
 
-TEST_P(HipQuirk, AStreamWaitsForAnotherWhereHipCannotWaitForAWord) {
+// So on HIP it does not matter when a capture begins, as the pool turns to the default stream.
+TEST_P(HipQuirk, UsingTheDefaultStreamSpoilsNoCaptureOfABlockingOne) {
+    const OpenPool pool{gpu->spec()};
+    char *block = pool.alloc(kib);
+    void *blocking = gpu->create_stream(true);
+    gpu->begin_capture(blocking, CaptureMode::relaxed);
+    gpu->queue_write(block, 1, kib, nullptr);
+    (void)gpu->is_idle(nullptr);
+    gpu->synchronize(nullptr);
+    EXPECT_TRUE(gpu->end_capture(blocking));
+    EXPECT_TRUE(holds(block, kib, 1));
+    gpu->destroy_stream(blocking);
+}
+
+TEST_P(HipQuirk, ATakerComesAfterAStreamThatIsBeingDestroyedWhereHipCannotWaitForAWord) {
     // A real runtime has read its settings by now, and the test's own stalls need that.
     const VariableScope setting{"AMD_DIRECT_DISPATCH", "0"};
     const OpenPool pool{gpu->spec(one_block)};
-    void *first = new_stream();
-    void *second = new_stream();
-    const auto stall = gpu->stall(first);
-    free_behind_a_write(pool, first);
-    char *block = pool.alloc_on(second, whole);
-    gpu->queue_write(block, 2, whole, second);
-    EXPECT_FALSE(gpu->is_idle(second));
-    stall->release();
-    gpu->synchronize(second);
-    EXPECT_TRUE(holds(block, whole, 2));
+    for (void *taker : {new_stream(), static_cast<void *>(nullptr)}) {
+        void *brief = gpu->create_stream();
+        const auto stall = gpu->stall(brief, 300ms);
+        free_behind_a_write(pool, brief);
+        const auto destroyed = std::async(std::launch::async, [&] { gpu->destroy_stream(brief); });
+        destroyed.wait_for(50ms);
+        char *block = pool.alloc_on(taker, whole);
+        gpu->queue_write(block, 2, whole, taker);
+        gpu->synchronize(taker);
+        destroyed.wait();
+        EXPECT_TRUE(holds(block, whole, 2));
+        EXPECT_OK(cistern_free(block));
+    }
     EXPECT_TRUE(gpu->simulation() == nullptr || simulation().calls("hipStreamWaitValue64") == 0);
 }
 
