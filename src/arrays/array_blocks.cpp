@@ -15,7 +15,7 @@ ArrayBlocks &ArrayBlocks::of(cistern_pool &pool) {
         const std::lock_guard lock{locks::names};
         announce_frees(pool);
         if (pool.companions.get(Role::arrays) == nullptr)
-            pool.companions.set(Role::arrays, new ArrayBlocks);
+            pool.companions.set(Role::arrays, new ArrayBlocks{pool.companions.filter()});
     }
     return static_cast<ArrayBlocks &>(*pool.companions.get(Role::arrays));
 }
@@ -39,7 +39,6 @@ void *ArrayBlocks::add(cistern_pool &pool, cistern_array &array,
 }
 
 cistern_status ArrayBlocks::free(const void *ptr, const Release &release) {
-    if (!filter_.may_hold(reinterpret_cast<uintptr_t>(ptr))) return release();
     std::unique_lock lock{locks::names};
     const auto found = owners_.find(ptr);
     if (found != owners_.end() && found->second->references != 0)

@@ -4,7 +4,6 @@
 #include <unordered_map>
 
 #include "src/arrays/array.hpp"
-#include "src/core/block_filter.hpp"
 #include "src/core/companions.hpp"
 
 namespace cistern::arrays {
@@ -22,10 +21,12 @@ public:
     cistern_status prepare_save() override;
 
 private:
+    explicit ArrayBlocks(core::BlockFilter &filter) : filter_{filter} {}
+
     static ArrayBlocks &of(cistern_pool &pool);
 
     std::unordered_map<const void *, cistern_array *> owners_;  // guarded by locks::names
-    core::BlockFilter filter_;
+    core::BlockFilter &filter_;
     // It counts a block from before its allocation until after its free, so either a migration sees
     // the count, or the allocation sees the pool's gate.
     std::atomic<size_t> count_{0};

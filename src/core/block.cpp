@@ -63,14 +63,20 @@ cistern_status free_after_gate(cistern_pool &pool, void *ptr) {
     return alloc_in(*pool, thread, size, alignment, ptr);
 }
 
-[[gnu::noinline]] cistern_status free_by_ops(void *ptr, const MappedRange *nearest) {
+[[gnu::noinline, gnu::flatten]] cistern_status free_by_ops(void *ptr, const MappedRange *nearest) {
     void *thread =
         nearest == nullptr || !nearest->contains(ptr) ? nullptr : usual_thread_in(*nearest->owner);
     if (thread == nullptr) [[unlikely]]
         return free_unusual(ptr);
     cistern_pool &pool = *nearest->owner;
-    if (pool.companions.hear_of_frees()) [[unlikely]]
+    if (pool.companions.may_be_attached_to(ptr)) [[unlikely]]
         return free_in(*nearest, thread, ptr);
+    // A heap whose frees must be looked at first has not had its caches tried.
+    if (pool.heap_slot.load(std::memory_order_relaxed) !=
+            pool.free_slot.load(std::memory_order_relaxed) &&
+        (heap::free_small_cached(thread, nearest->range.cookie, ptr) ||
+         heap::free_large_cached(thread, nearest->range.cookie, ptr)))
+        return CISTERN_OK;
     const cistern_status status = pool.ops.free(pool.state, thread, &nearest->range, ptr);
     return status == CISTERN_OK ? status : after_failed_free(pool, ptr, status);
 }

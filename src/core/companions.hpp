@@ -3,10 +3,12 @@
 
 #include <cistern/block.h>
 
-#include <algorithm>
 #include <array>
 #include <atomic>
 #include <functional>
+#include <memory>
+
+#include "src/core/block_filter.hpp"
 
 namespace cistern::core {
 
@@ -88,9 +90,18 @@ public:
         return CISTERN_OK;
     }
 
-    [[nodiscard]] bool hear_of_frees() const {
-        return std::any_of(all_.begin(), all_.begin() + attached_count,
-                           [](const Companion *companion) { return companion != nullptr; });
+    // Where they count the blocks that they are attached to. Throws std::bad_alloc.
+    BlockFilter &filter() {
+        if (filter_ != nullptr) return *filter_;
+        auto made = std::make_unique<BlockFilter>();
+        BlockFilter *first = nullptr;
+        return filter_.compare_exchange_strong(first, made.get()) ? *made.release() : *first;
+    }
+
+    // If not, none of them needs to hear of its free.
+    [[nodiscard]] bool may_be_attached_to(const void *block) const {
+        const BlockFilter *filter = filter_.load(std::memory_order_acquire);
+        return filter != nullptr && filter->may_hold(reinterpret_cast<uintptr_t>(block));
     }
 
     // Has those that hear of frees stand around release(). around(companion, inner) is one's call.
@@ -107,12 +118,14 @@ public:
 
     void destroy() {
         for (std::atomic<Companion *> &companion : all_) delete companion.exchange(nullptr);
+        delete filter_.exchange(nullptr);
     }
 
 private:
     static constexpr auto attached_count = static_cast<size_t>(Role::imports);
 
     std::array<std::atomic<Companion *>, static_cast<size_t>(Role::backup) + 1> all_{};
+    std::atomic<BlockFilter *> filter_{nullptr};
 };
 
 }  // namespace cistern::core

@@ -21,7 +21,8 @@ uint64_t new_handle() {
 
 }  // namespace
 
-Names::Names(cistern_pool &pool) : pool_{pool}, next_{std::exchange(first_, this)} {}
+Names::Names(cistern_pool &pool)
+    : pool_{pool}, filter_{pool.companions.filter()}, next_{std::exchange(first_, this)} {}
 
 Names::~Names() {
     const std::lock_guard lock{locks::names};
@@ -140,7 +141,7 @@ void *Names::resolve(const cistern_pool *pool, uint64_t handle, size_t offset) {
 
 cistern_status Names::free(const void *ptr, const Release &release) {
     const auto base = reinterpret_cast<uintptr_t>(ptr);
-    if (!filter_.may_hold(base)) return release();
+
     std::unique_lock lock{locks::names};
     auto found = by_base_.find(base);
     const uint64_t serial = found == by_base_.end() ? 0 : found->second.serial;

@@ -8,7 +8,6 @@
 #include <tuple>
 #include <unordered_map>
 
-#include "src/core/block_filter.hpp"
 #include "src/core/pool.hpp"
 
 namespace cistern::core {
@@ -94,11 +93,11 @@ private:
     static inline constinit uint64_t last_serial_ = 0;
 
     const cistern_pool &pool_;
+    BlockFilter &filter_;
     Names *next_;
     Entries by_base_;
     Index<uint64_t> by_handle_;
     Index<std::string_view> by_label_;
-    BlockFilter filter_;
 };
 
 }  // namespace cistern::core

@@ -173,6 +173,7 @@ inline void *thread_in_heap(const std::atomic<uint32_t> &slot) {
 // release() is the pool's free of ptr.
 template <typename Release>
 cistern_status announced_free(const cistern_pool &pool, const void *ptr, const Release &release) {
+    if (!pool.companions.may_be_attached_to(ptr)) return release();
     return pool.companions.surround(
         [ptr](Companion &companion, const Companion::Release &inner) {
             return companion.free(ptr, inner);

@@ -10,6 +10,7 @@ namespace cistern::core {
 
 void RegisteredBlocks::watch(cistern_pool &pool) {
     const std::lock_guard lock{locks::names};
+    pool.companions.filter();
     announce_frees(pool);
     if (pool.companions.get(Role::registrations) == nullptr)
         pool.companions.set(Role::registrations, new RegisteredBlocks{pool});
@@ -17,9 +18,8 @@ void RegisteredBlocks::watch(cistern_pool &pool) {
 
 cistern_status RegisteredBlocks::free(const void *ptr, const Release &release) {
     cistern_block_info block{};
-    const bool may_have_any =
-        has_registrations() && locate(ptr, block) == Place::live && block.base == ptr;
-    return may_have_any ? end_around(ptr, block.size, release) : release();
+    const bool is_block = locate(ptr, block) == Place::live && block.base == ptr;
+    return is_block ? end_around(ptr, block.size, release) : release();
 }
 
 cistern_status RegisteredBlocks::free_all(const Release &release) {

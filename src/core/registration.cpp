@@ -18,7 +18,7 @@ struct Registration {
     size_t size;
     cistern_provider *provider;  // it holds a reference
     bool is_changing;            // its driver is being called
-    const cistern_pool *pool;    // whose block it is in, or null
+    cistern_block_info block;    // that it is in; its pool is null if there is none
 };
 
 using Registrations = std::map<uintptr_t, Registration>;
@@ -38,7 +38,7 @@ Registrations::iterator find_overlap(uintptr_t base, size_t size) {
 }
 
 Registrations::iterator add(cistern_provider &provider, void *ptr, size_t size,
-                            const cistern_pool *pool) {
+                            const cistern_block_info &block) {
     const auto base = reinterpret_cast<uintptr_t>(ptr);
     const std::lock_guard lock{locks::tables};
     if (registrations == nullptr) registrations = new Registrations;
@@ -49,9 +49,11 @@ Registrations::iterator add(cistern_provider &provider, void *ptr, size_t size,
                    size, ptr, other->second.size, reinterpret_cast<void *>(other->first)));
     }
     const auto added =
-        registrations->emplace(base, Registration{size, &provider, true, pool}).first;
+        registrations->emplace(base, Registration{size, &provider, true, block}).first;
     ++provider.references;
     ++registration_count;
+    if (block.pool != nullptr)
+        block.pool->companions.filter().add(reinterpret_cast<uintptr_t>(block.base));
     return added;
 }
 
@@ -74,6 +76,8 @@ void settle(Registrations::iterator entry, bool stands) {
     entry->second.is_changing = false;
     if (stands) return;
     released.reset(entry->second.provider);
+    if (const cistern_block_info &block = entry->second.block; block.pool != nullptr)
+        block.pool->companions.filter().remove(reinterpret_cast<uintptr_t>(block.base));
     registrations->erase(entry);
     --registration_count;
 }
@@ -88,9 +92,9 @@ void register_host(cistern_provider &provider, void *ptr, size_t size) {
         check(fail(CISTERN_INVALID_ARGUMENT, "%s: %p is not host memory", function, ptr));
     check(cistern_provider_supports(&provider, CISTERN_FEATURE_REGISTRATION));
     cistern_block_info block{};
-    const bool is_in_pool = locate(ptr, block) == Place::live;
-    if (is_in_pool) RegisteredBlocks::watch(*block.pool);
-    const auto entry = add(provider, ptr, size, is_in_pool ? block.pool : nullptr);
+    if (locate(ptr, block) != Place::live) block = {};
+    if (block.pool != nullptr) RegisteredBlocks::watch(*block.pool);
+    const auto entry = add(provider, ptr, size, block);
     // Drivers differ in what they call this, and some count the second registration.
     const bool is_pinned =
         memory.kind == CISTERN_MEMORY_PINNED && share_driver(*memory.provider, provider);
@@ -140,7 +144,7 @@ std::vector<RegisteredRange> registrations_in(const cistern_pool *pool, const vo
     for (auto next = registrations->lower_bound(first);
          next != registrations->end() && next->first - first < size; ++next) {
         const auto &[start, registration] = *next;
-        if (registration.pool != pool) continue;
+        if (registration.block.pool != pool) continue;
         found.push_back({reinterpret_cast<char *>(start), registration.size, nullptr});
         ++registration.provider->references;
         found.back().registrar.reset(registration.provider);

@@ -41,7 +41,7 @@ Exports::~Exports() {
 // The handle goes stale first, since the address may be given out again before release() returns.
 cistern_status Exports::free(const void *ptr, const Release &release) {
     const auto base = reinterpret_cast<uintptr_t>(ptr);
-    if (!filter_.may_hold(base)) return release();
+
     std::unique_lock lock{locks::exports};
     const auto found = blocks_.find(base);
     Blocks::node_type leaving;

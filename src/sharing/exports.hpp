@@ -5,7 +5,6 @@
 
 #include <list>
 
-#include "src/core/block_filter.hpp"
 #include "src/sharing/exporter.hpp"
 
 namespace cistern::sharing {
@@ -36,7 +35,8 @@ private:
     };
     using Blocks = std::unordered_map<uintptr_t, Block>;
 
-    explicit Exports(cistern_pool &pool) : pool_{pool}, exporter_{Exporter::retain()} {}
+    explicit Exports(cistern_pool &pool)
+        : pool_{pool}, filter_{pool.companions.filter()}, exporter_{Exporter::retain()} {}
 
     // Ends all shares, and waits for importers to let go of them.
     void retract_all();
@@ -52,6 +52,7 @@ private:
     void remove_share(ShareList::iterator share);
 
     cistern_pool &pool_;
+    core::BlockFilter &filter_;
     Exporter &exporter_;
     Blocks blocks_;
     ShareList used_shares_;
@@ -60,7 +61,6 @@ private:
     std::map<Extent, ShareList::iterator> shares_;
     size_t longest_share_bytes_ = 0;
     bool is_claimed_ = false;
-    core::BlockFilter filter_;
 };
 
 }  // namespace cistern::sharing
