@@ -8,8 +8,8 @@ CISTERN_BEGIN_DECLARATIONS
 
 /* A stream is the vendor's own handle, such as a CUstream. NULL is the legacy default stream. The
  * per-thread handle is another stream on each thread. Both mean the streams of the pool's context,
- * whichever context is current. Plain host pools ignore the stream. On memory that a GPU sees, a
- * pool with no stream order waits for it.
+ * whichever context is current. Plain host pools ignore the stream, but for the free of a
+ * registered block. On memory that a GPU sees, a pool with no stream order waits for it.
  *
  * For a stream that is being captured into a graph, see capture.h.
  *
@@ -25,7 +25,8 @@ CISTERN_API cistern_status cistern_alloc_async(cistern_pool *pool, size_t size, 
 CISTERN_API cistern_status cistern_free_async(void *ptr, void *stream);
 
 /* The block is also used on this stream: its reuse must wait for all that is queued there up to
- * its free. ptr may be any address inside the block. NULL is fine. */
+ * its free. ptr may be any address inside the block; for an imported one, its last close waits.
+ * NULL is fine. */
 CISTERN_API cistern_status cistern_record_stream(void *ptr, void *stream);
 
 /* With streams=declared, release a stream before destroying it. It does not wait, and the stream
@@ -41,7 +42,7 @@ CISTERN_API cistern_status cistern_stream_create(cistern_pool *pool, void **stre
 /* Waits for the work queued on any stream of the pool's device. */
 CISTERN_API cistern_status cistern_stream_synchronize(cistern_pool *pool, void *stream);
 
-/* Releases the stream from this pool, then destroys it; its work still runs, and Level Zero waits
+/* Releases the stream from every pool, then destroys it; its work still runs, and Level Zero waits
  * for it. NULL is fine. */
 CISTERN_API cistern_status cistern_stream_destroy(cistern_pool *pool, void *stream);
 

@@ -95,11 +95,10 @@ cistern_status Heap::take_span(const Caller &caller, const Request &request, Spa
 [[gnu::noinline]] cistern_status Heap::free_slowly(Caller caller, const cistern_range *range,
                                                    void *ptr) {
     const std::lock_guard lock{lock_};
+    CISTERN_TRY(find_lane(caller));
     const Block block = block_at(range, ptr);
     if (!block.exists()) return CISTERN_UNKNOWN_POINTER;
-    CISTERN_TRY(find_lane(caller));
-    if (caller.is_captured || captures_.may_be_running())
-        CISTERN_TRY(prepare_free_in_capture(caller, block));
+    if (caller.is_captured) CISTERN_TRY(prepare_free_in_capture(caller, block));
     Timeline &timeline = caller.lane->timeline;
     if (timeline.kind() == Timeline::Kind::eager) CISTERN_TRY(timeline.record(caller.stream));
     CISTERN_TRY(free_block(caller, block));

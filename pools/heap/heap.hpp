@@ -65,7 +65,7 @@ private:
         void *stream = nullptr;
         uint64_t key = no_key;  // see LaneCache
 
-        // Set by find_lane, and good until the lock is released.
+        // Set by find_lane, which may release the lock, and good until that is next released.
         Lane *lane = nullptr;
         LaneCache *cache = nullptr;
         bool is_captured = false;
@@ -101,8 +101,7 @@ private:
     cistern_status look_up_lane(Caller &caller);
     cistern_status find_lane(Caller &caller);
     cistern_status record_before_capture(const Caller &caller, const Block &block);
-    cistern_status prepare_free_in_capture(Caller &caller, const Block &block);
-    cistern_status disown_reused_ids(const ThreadCache *self);
+    cistern_status prepare_free_in_capture(const Caller &caller, const Block &block);
     void sweep_lanes(const ThreadCache *self);
     [[nodiscard]] bool is_fence_due() const;
 

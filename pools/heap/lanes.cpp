@@ -90,15 +90,6 @@ cistern_status Lanes::find_for_queued_work(const StreamName &name, Lane *&lane) 
     return CISTERN_OK;
 }
 
-cistern_status Lanes::disown(Lane &lane) {
-    CISTERN_TRY(by_id_.prepare());
-    by_id_.erase(lane.stream_id);
-    by_id_.set(lane.stream_id = --unowned_id_, &lane);
-    lane.has_reused_id = false;
-    lane.name = {};
-    return CISTERN_OK;
-}
-
 void Lanes::hold_off(bool is_held) {
     is_holding_off_ = is_held;
     for (Lane *lane : all_) lane->timeline.hold_off(is_held);

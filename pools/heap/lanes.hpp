@@ -30,9 +30,6 @@ public:
     // known for sure, it is an unowned one, which only a fence over the context can pay.
     cistern_status find_for_queued_work(const StreamName &name, Lane *&lane);
 
-    // Makes a lane one of those. No cache may be left on it. Its stream just gets a new one.
-    cistern_status disown(Lane &lane);
-
     // See Timeline::hold_off. It also holds for lanes that are opened later.
     void hold_off(bool is_held);
 

@@ -31,12 +31,6 @@ cistern_status Parking::record(const Block &block, Lane &lane) {
     return CISTERN_OK;
 }
 
-bool Parking::has_recorded_reused_id(const Block &block) const {
-    const Dependency *use = recorded_.find(block.address());
-    while (use != nullptr && !use->lane->has_reused_id) use = use->next;
-    return use != nullptr;
-}
-
 // A list has each lane once.
 cistern_status Parking::depend(Dependency *&list, Lane &lane, Tag tag) {
     if (lane.timeline.has_passed(tag)) return CISTERN_OK;
@@ -57,12 +51,8 @@ cistern_status Parking::gather(const Block &block, const Taker &freer, Dependenc
     CISTERN_TRY(depend(list, freer.lane, freer.lane.timeline.tag_of_frees()));
     for (Dependency *use = recorded_.find(block.address()); use != nullptr; use = use->next) {
         Lane &lane = *use->lane;
-        if (&lane == &freer.lane && !lane.has_reused_id) continue;
-        // Its next record may be on another stream, which would not be behind this one's work.
-        if (lane.has_reused_id && lane.has_stream()) CISTERN_TRY(lane.timeline.record_everywhere());
-        CISTERN_TRY(depend(list, lane,
-                           lane.has_reused_id ? lane.timeline.tag_of_frees()
-                                              : lane.timeline.tag_of_queued_work()));
+        if (&lane != &freer.lane)
+            CISTERN_TRY(depend(list, lane, lane.timeline.tag_of_queued_work()));
     }
     return CISTERN_OK;
 }

@@ -25,9 +25,6 @@ public:
     // Notes that the live block is also used on the lane's stream.
     cistern_status record(const Block &block, Lane &lane);
 
-    // Whether one of those streams has no id of its own.
-    [[nodiscard]] bool has_recorded_reused_id(const Block &block) const;
-
     // Frees a live block on the taker's lane. After a failure it is still live.
     cistern_status free(const Block &block, const Taker &freer);
 

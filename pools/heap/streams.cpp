@@ -120,30 +120,11 @@ cistern_status Heap::record_before_capture(const Caller &caller, const Block &bl
     return parking_.record(block, *before);
 }
 
-// The free is on a captured stream, or comes while a capture may be running.
-cistern_status Heap::prepare_free_in_capture(Caller &caller, const Block &block) {
+cistern_status Heap::prepare_free_in_capture(const Caller &caller, const Block &block) {
     const Lane &home = block.span != nullptr ? *block.span->lane : *block.slot.slab->lane.load();
     const bool is_own = home.capture != nullptr && home.capture == caller.lane->capture &&
                         (block.span == nullptr || !home.timeline.has_passed(block.span->tag));
-    if (parking_.has_recorded_reused_id(block)) {
-        CISTERN_TRY(disown_reused_ids(caller.thread));
-        CISTERN_TRY(find_lane(caller));
-    }
     return is_own ? CISTERN_OK : record_before_capture(caller, block);
-}
-
-// Freeing a block that is recorded on a stream with no id of its own fences the whole context at
-// once. This puts that off, as for a stream that has vanished.
-cistern_status Heap::disown_reused_ids(const ThreadCache *self) {
-    const StoppedCaches stopped{caches_, self};
-    for (Lane *lane : lanes_.all()) {
-        if (!lane->has_reused_id || lane->is_exclusive || !lane->has_stream() ||
-            lane->recorded_uses == 0)
-            continue;
-        caches_.remove_lane(*lane);
-        CISTERN_TRY(lanes_.disown(*lane));
-    }
-    return CISTERN_OK;
 }
 
 cistern_status Heap::release_stream(void *stream) {

@@ -9,7 +9,7 @@ namespace cistern::heap {
 
 cistern_status Timeline::open(Kind kind, void *stream, bool may_skip) {
     const std::lock_guard lock{lock_};
-    // An event is made for its stream, whose handle record_everywhere does not have.
+    // An event is made for its stream, whose handle plan_fence does not have.
     if (kind == Kind::eager && fence(0).event == nullptr) {
         CISTERN_TRY(environment_.streams->create_event(environment_.stream_provider, stream,
                                                        &fence(0).event));
@@ -108,17 +108,6 @@ cistern_status Timeline::borrow(Use use) const {
 Timeline::Fence &Timeline::existing_fence() {
     while (count_ == 0 && fence(0).event == nullptr) first_ = (first_ + 1) % fences_.size();
     return fence(count_ == 0 ? 0 : count_ - 1);
-}
-
-cistern_status Timeline::record_everywhere() {
-    const std::lock_guard lock{lock_};
-    // With no handle to make an event for, only one that exists will do.
-    newest_is_awaited_ = false;
-    existing_fence();
-    return add_fence([&](const Fence &target) {
-        return environment_.streams->record_event_everywhere(environment_.stream_provider,
-                                                             target.event, 0);
-    });
 }
 
 // An event that passes no sooner than the tag, which can be fenced and has not passed. It may be

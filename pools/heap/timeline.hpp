@@ -98,9 +98,6 @@ public:
     }
     std::atomic<bool> is_in_use{false};  // it has skipped since the last sweep
 
-    // Records what an eager stream owes without its handle. See record_event_everywhere.
-    cistern_status record_everywhere();
-
     // Makes another stream wait for the tag, which can be fenced.
     cistern_status order_before(Tag tag, void *stream);
 

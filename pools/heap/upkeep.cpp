@@ -116,7 +116,6 @@ cistern_status Heap::shrink_and_wait(size_t keep_bytes) {
 
 cistern_status Heap::reset() {
     const std::lock_guard lock{lock_};
-    if (captures_.may_be_running()) CISTERN_TRY(disown_reused_ids(nullptr));
     CISTERN_TRY(free_every_block());
     check_idle_limit(nullptr);
     return CISTERN_OK;

@@ -243,10 +243,7 @@ cistern_status Guard::reset() {
         if (status == CISTERN_OK && block->is_live)
             status = retire(nullptr, std::move(block), std::nullopt, settle(std::nullopt));
     });
-    // Where there are captures, only the pool's own reset lets go of every graph's memory.
-    if (status != CISTERN_OK || !core::is_present(inner_.captures)) return status;
-    end_all_delays();
-    return ledger_.delayed_blocks() == 0 ? Layer::reset() : CISTERN_OK;
+    return status;
 }
 
 cistern_status Guard::trim(size_t keep_bytes) {

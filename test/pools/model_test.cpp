@@ -49,7 +49,7 @@ TEST_P(HeapOnTheSimulatedGpu, AgreesWithTheModel) {
         const auto &[streams, limit, old_driver] = GetParam();
         simulated::Profile profile;
         profile.virtual_memory = profile.rdma_pages = !old_driver;
-        profile.stream_ids = profile.context_events = !old_driver || seed % 3 == 0;
+        profile.stream_ids = !old_driver || seed % 3 == 0;
         profile.order = seed % 2 == 0 ? simulated::Order::random : simulated::Order::late;
         profile.seed = seed;
         const auto gpu = open_gpu(Backend::simulated_cuda, profile);
@@ -71,7 +71,7 @@ TEST_P(WindowsOnTheSimulatedGpu, AgreeWithTheModel) {
     run_seeds([&](uint64_t seed) {
         simulated::Profile profile;
         profile.granularity_bytes = 8 * kib;
-        profile.stream_ids = profile.context_events = seed % 3 != 0;
+        profile.stream_ids = seed % 3 != 0;
         profile.order = seed % 2 == 0 ? simulated::Order::random : simulated::Order::late;
         profile.seed = seed;
         const auto gpu = open_gpu(Backend::simulated_cuda, profile);

@@ -105,11 +105,11 @@ typedef struct cistern_services {
     cistern_status (*precede_fork_handlers)(const void *library);
 
     /* For a query or a record on a stream that the call in hand did not name, which another thread
-     * may be about to capture. While a bracket is open on it, on any pool, this is
-     * CISTERN_UNSUPPORTED, except to the thread that is in the capture group's begin for that
-     * stream. Otherwise it returns use(data), and a bracket that is being opened waits for that. So
-     * use must not wait for the device, open a bracket, fork or throw. The pool's lock may be held,
-     * and several threads may borrow one stream at once. */
+     * may be about to capture. While a bracket is open on it, on any pool, or for NULL on any
+     * stream, this is CISTERN_UNSUPPORTED, except to the thread that is in the capture group's
+     * begin for that stream. Otherwise it returns use(data), and a bracket that is being opened
+     * waits for that. So use must not wait for the device, open a bracket, fork or throw. The
+     * pool's lock may be held, and several threads may borrow one stream at once. */
     cistern_status (*borrow_stream)(const cistern_pool *owner, void *stream,
                                     cistern_status (*use)(void *data), void *data);
 
