@@ -81,7 +81,8 @@ CISTERN_API cistern_status cistern_array_create_mirrored_async(cistern_pool *poo
                                                                const cistern_shape *shape,
                                                                void *stream, cistern_array **array);
 
-/* For a stream that uses either side of the array, and that no other call is given. */
+/* For a stream that is to use either side of the array, and that no other call is given. Here NULL
+ * is always the default stream. */
 CISTERN_API cistern_status cistern_array_record_stream(cistern_array *array, void *stream);
 
 CISTERN_API cistern_status cistern_array_retain(cistern_array *array);
@@ -118,8 +119,8 @@ CISTERN_API cistern_status cistern_array_read(cistern_array *src, void *dst, siz
 /* value is one element, in host memory. */
 CISTERN_API cistern_status cistern_array_fill(cistern_array *dst, const void *value, void *stream);
 
-/* cistern_array_copy in stream order, as cistern_copy_async. NULL is dst's own stream, or else
- * src's. Arrays of two drivers are CISTERN_UNSUPPORTED. */
+/* cistern_array_copy in stream order, as cistern_copy_async. It is in order with each array's own
+ * stream too. Arrays of two drivers are CISTERN_UNSUPPORTED. */
 CISTERN_API cistern_status cistern_array_copy_async(cistern_array *dst, cistern_array *src,
                                                     void *stream);
 

@@ -23,9 +23,11 @@ CISTERN_API cistern_status cistern_ipc_export(const void *ptr, cistern_ipc_handl
 /* pool names the device and context that the mapping is for, and need not be shareable. The whole
  * block is mapped. cistern_query, cistern_record_stream, copies and fills accept it, and frees
  * refuse it. Using it after the exporter's free is the caller's error. While a process has
- * mappings, open or cached, it has a helper thread that unmaps what their exporters give up. On
- * failure *ptr is NULL: CISTERN_STALE             the block was freed, or its pool or process is
- * gone CISTERN_BUSY              the exporter did not answer, or was in a suspend or a migration of
+ * mappings, open or cached, it has a helper thread that unmaps what their exporters give up.
+ *
+ * On failure *ptr is NULL:
+ *     CISTERN_STALE             the block was freed, or its pool or process is gone
+ *     CISTERN_BUSY              the exporter did not answer, or was in a suspend or a migration of
  *                               the block's pool, for all of ipc_timeout_ms
  *     CISTERN_INVALID_ARGUMENT  the bytes are no handle, or are damaged
  *     CISTERN_VERSION_MISMATCH  a Cistern with another version of the protocol made it

@@ -75,6 +75,7 @@ cistern_status Backing::check_room(size_t bytes) const {
 Backing::Plan Backing::cheapest_plan(const Request &request, const Taker &taker) const {
     Plan best;
     vacant_.bins.visit_largest_first([&](Span *vacant) {
+        if (request.size < vacant->range->least_request_bytes) return true;
         Span *first = vacant;
         while (taker.can_take(first->before)) first = first->before;
         if (!request.fits(first->base, first->range->base + first->range->size)) return true;
@@ -241,6 +242,8 @@ cistern_status Backing::add_range(void *base, size_t size, Range::Kind kind, Spa
     span = spans_.create(range, start, kit::align_down(range->base + size, unit_bytes) - start);
     range->first_span = span;
     range->kind = kind;
+    range->least_request_bytes =
+        kind == Range::Kind::reservation ? environment_.least_request_in(size) : 0;
     range->size.store(size, std::memory_order_release);
     return CISTERN_OK;
 }

@@ -75,13 +75,21 @@ size_t Environment::budget_for(size_t peak_used_bytes) const {
 // grow with the pool so that they stay few; but never at the cost of the program's own addresses.
 size_t Environment::reservation_for(size_t request_bytes) const {
     const size_t held = held_bytes();
-    const size_t roomy_bytes = reservation_bytes != 0
-                                   ? std::max(reservation_bytes, held / 2)
-                                   : std::min(std::max(16 * mebibyte, 16 * (held + request_bytes)),
-                                              services.address_limit_bytes() / 64);
+    const size_t address_bytes = services.address_limit_bytes();
+    const size_t roomy_bytes = reservation_bytes != 0 ? std::max(reservation_bytes, held / 2)
+                               : address_bytes != SIZE_MAX
+                                   ? std::min(held + request_bytes, address_bytes / 64)
+                                   : std::max(16 * mebibyte, 16 * (held + request_bytes));
     return std::max(request_bytes,
                     kit::align_up(std::min({roomy_bytes, 4 * largest_block_bytes, 256 * gibibyte}),
                                   step_bytes));
+}
+
+// Where addresses are scarce, one small block must not keep a great many from going back.
+size_t Environment::least_request_in(size_t range_bytes) const {
+    return range_bytes > services.address_limit_bytes() / 32 && reservation_bytes == 0
+               ? range_bytes / 4
+               : 0;
 }
 
 // A driver takes about as long over a large page as over a small one, but each hole strands part of

@@ -27,6 +27,7 @@ struct Environment {
 
     [[nodiscard]] size_t budget_for(size_t peak_used_bytes) const;
     [[nodiscard]] size_t reservation_for(size_t request_bytes) const;
+    [[nodiscard]] size_t least_request_in(size_t range_bytes) const;
     [[nodiscard]] size_t largest_page_for(size_t request_bytes, bool is_for_slab) const;
 
     // Blocks up to a cell are small. A larger one, or a slab, is at least a cell long, so at most

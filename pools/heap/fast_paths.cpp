@@ -37,7 +37,8 @@ inline cistern_status Heap::alloc_for(Caller caller, size_t size, size_t alignme
         const LaneCache *cache = ready_cache(*thread, caller.has_stream, caller.key, caller.stream);
         Span *fit = cache == nullptr ? nullptr : cache->lane->bins.find(span_bytes);
         if (fit != nullptr && (fit->base & (alignment - 1)) == 0 && !is_part_of_hole(*fit) &&
-            spans_.prepare() == CISTERN_OK) [[likely]] {
+            span_bytes >= fit->range->least_request_bytes && spans_.prepare() == CISTERN_OK)
+            [[likely]] {
             *ptr = large_.hand_out(spans_.carve_front(fit, span_bytes), alignment);
             return CISTERN_OK;
         }

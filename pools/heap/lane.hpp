@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "pools/heap/free_bins.hpp"
+#include "pools/heap/range.hpp"
 #include "pools/heap/slab.hpp"
 #include "pools/heap/timeline.hpp"
 
@@ -95,7 +96,7 @@ struct Request {
 
     // Whether it can have the spans from first to last.
     [[nodiscard]] bool fits(const Span &first, const Span &last) const {
-        if (!fits(first.base, last.end())) return false;
+        if (!fits(first.base, last.end()) || size < first.range->least_request_bytes) return false;
         return !is_alone || (first.before == nullptr && last.after == nullptr &&
                              last.end() - first.base <= size + size / 4 + alignment);
     }

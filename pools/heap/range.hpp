@@ -22,6 +22,7 @@ struct Range {
     const cistern_range *entry = nullptr;
     Span *first_span = nullptr;
     PageTable pages;
+    size_t least_request_bytes = 0;  // smaller ones go elsewhere
     Kind kind = Kind::segment;
     Range *previous = nullptr;
     Range *next = nullptr;

@@ -70,20 +70,28 @@ cistern_status Heap::adopt_parked(const Request &request, const Taker &taker, si
     return CISTERN_OK;
 }
 
-// In place of growth past the budget. A stream may hold up one such block without being waited for,
-// so that the device has work while the host prepares the next.
+// In place of growth past the budget. The streams may hold up one such block without being waited
+// for, so that the device has work while the host prepares the next.
 cistern_status Heap::await_idle(const Request &request, const Taker &taker, Place &place) {
     const size_t peak_bytes = large_.peak_bytes() + slabs_.bytes() - parking_.small_bytes();
     if (environment_.held_bytes() + request.size <= environment_.budget_for(peak_bytes))
         return CISTERN_OK;
-    for (Lane *lane : lanes_.all()) {
-        if (lane->timeline.has_all_passed() || lane->capture != nullptr ||
-            pending_bytes(*lane) + parking_.bytes_behind(*lane) < 2 * request.size)
-            continue;
-        const cistern_status waited = lane->timeline.wait(lock_, false);
-        if (waited != CISTERN_UNSUPPORTED) CISTERN_TRY(waited);
-        CISTERN_TRY(find_idle(request, taker, true, place));
-        if (place.first != nullptr) break;
+    size_t waiting_bytes = parking_.bytes();
+    for (const Lane *lane : lanes_.all())
+        waiting_bytes += lane->capture == nullptr ? pending_bytes(*lane) : 0;
+    if (waiting_bytes < 2 * request.size) return CISTERN_OK;
+    // The fence waits for all other work too, and so comes last.
+    for (const bool may_fence :
+         {false, environment_.has_gentle_fence() || !captures_.may_be_running()}) {
+        for (Lane *lane : lanes_.all()) {
+            if (lane->timeline.has_all_passed() || lane->capture != nullptr ||
+                pending_bytes(*lane) + parking_.bytes_behind(*lane) < request.size / 4)
+                continue;
+            const cistern_status waited = lane->timeline.wait(lock_, may_fence);
+            if (waited != CISTERN_UNSUPPORTED) CISTERN_TRY(waited);
+            CISTERN_TRY(find_idle(request, taker, true, place));
+            if (place.first != nullptr) return CISTERN_OK;
+        }
     }
     return CISTERN_OK;
 }

@@ -32,15 +32,18 @@ private:
         if (differs_at(first)) added[added_count++] = begin;
         if (differs_at(last)) added[added_count++] = end;
         const size_t count = count_ - static_cast<size_t>(last - first) + added_count;
-        if (count > edges_.size()) {
+        if (count > edges_.size() || (count > count_ && all_counts_ >= most_edges)) {
             if (!is_gap) *first = begin;
             return false;
         }
         std::memmove(first + added_count, last, static_cast<size_t>(stop - last) * sizeof *last);
         std::copy_n(added.begin(), added_count, first);
-        count_ = count;
+        all_counts_ += count - std::exchange(count_, count);
         return true;
     }
+
+    static constexpr size_t most_edges = 4096;  // of all providers together
+    static inline constinit std::atomic<size_t> all_counts_{0};
 
     kit::Lock lock_;
     size_t count_ = 0;

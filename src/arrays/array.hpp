@@ -32,7 +32,8 @@ cistern_array &checked(cistern_array *array);
 // Has the memory of both sides outlast the stream's work. Throws Error.
 void record(const cistern_array &array, void *stream);
 
-// Copies to a side if the other was modified, and waits for no stream. Throws Error.
-void update(cistern_array &array, cistern_side side);
+// Copies to a side if the other was modified. That stays marked, since the program may not have
+// made all its changes yet. Throws Error.
+void copy_if_stale(const cistern_array &array, cistern_side side);
 
 }  // namespace cistern::arrays

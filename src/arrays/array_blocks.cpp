@@ -77,7 +77,8 @@ cistern_status ArrayBlocks::prepare_save() {
         lock.unlock();
         for (const auto &[block, array] : owners) {
             if (array->references != 0 && array->mirror.data != nullptr)
-                update(*array, block == array->host ? CISTERN_SIDE_HOST : CISTERN_SIDE_DEVICE);
+                copy_if_stale(*array,
+                              block == array->host ? CISTERN_SIDE_HOST : CISTERN_SIDE_DEVICE);
         }
     });
 }

@@ -9,6 +9,7 @@
 #include "src/core/error.hpp"
 #include "src/core/log.hpp"
 #include "src/core/pool.hpp"
+#include "src/core/registration.hpp"
 
 namespace cistern::arrays {
 
@@ -50,20 +51,35 @@ void wait(const cistern_array &array, void *stream) {
         check(status);
     if (array.stream != nullptr && stream != nullptr && stream != array.stream)
         check(cistern_stream_synchronize(array.device.pool, stream));
+    if (array.host != nullptr)
+        check(
+            wait_for_registrar(array.host, array.bytes, stream != nullptr ? stream : array.stream));
     record(array, stream);
 }
 
-// The same on the device.
-void follow(const cistern_array &array, void *stream) {
-    record(array, stream);
+// What is queued on the later stream from now on follows the earlier one's work so far. Where there
+// is no default stream, NULL is none.
+cistern_status order(const cistern_array &array, void *earlier, void *later) {
     const auto &ops = provider_of(array).streams;
-    if (array.stream == nullptr || array.stream == stream || !is_present(ops)) return;
+    if (earlier == later || !is_present(ops)) return CISTERN_OK;
     void *event = nullptr;
-    check(ops.create_event(ops.state, array.stream, &event));
-    cistern_status status = ops.record_event(ops.state, event, array.stream);
-    if (status == CISTERN_OK) status = ops.wait_event(ops.state, stream, event);
-    insist("an event is left over", [&] { return ops.destroy_event(ops.state, event); });
-    check(status);
+    cistern_status status = ops.create_event(ops.state, earlier, &event);
+    if (status == CISTERN_OK) status = ops.record_event(ops.state, event, earlier);
+    if (status == CISTERN_OK) status = ops.wait_event(ops.state, later, event);
+    if (event != nullptr)
+        insist("an event is left over", [&] { return ops.destroy_event(ops.state, event); });
+    return status == CISTERN_INVALID_ARGUMENT && (earlier == nullptr || later == nullptr)
+               ? CISTERN_OK
+               : status;
+}
+
+// For a stream that is about to use the array. A graph is in order with the stream that launches
+// it.
+void follow(const cistern_array &array, void *stream) {
+    const cistern_status status =
+        array.stream == nullptr ? CISTERN_OK : order(array, array.stream, stream);
+    if (status != CISTERN_UNSUPPORTED) check(status);
+    record(array, stream);
 }
 
 // A stream is one driver's, and with two it is the source's.
@@ -113,14 +129,50 @@ void check_size(cistern_array *array, size_t size) {
                                               " bytes, and the other side " + std::to_string(size)};
 }
 
+void copy_to(const cistern_array &array, cistern_side side) {
+    if (array.mirror.data == nullptr) return;
+    check(side == CISTERN_SIDE_HOST ? cistern_copy(array.host, array.device.data, array.bytes)
+                                    : cistern_copy(array.device.data, array.host, array.bytes));
+}
+
 void sync(cistern_array &array, cistern_side side, void *stream) {
     check_side(side);
     if (side == CISTERN_SIDE_HOST && array.host == nullptr)
         throw Error{CISTERN_UNSUPPORTED, "the array is on the device alone; mirror it, or copy it"};
     const bool is_stale = without_conflict(array.modified) == (both_sides ^ side);
-    side == CISTERN_SIDE_HOST || (is_stale && array.mirror.data != nullptr) ? wait(array, stream)
-                                                                            : record(array, stream);
-    update(array, side);
+    if (side == CISTERN_SIDE_HOST || (is_stale && array.mirror.data != nullptr)) {
+        wait(array, stream);
+    } else if (stream != nullptr) {
+        follow(array, stream);
+    }
+    if (!is_stale) return;
+    copy_to(array, side);
+    array.modified = 0;
+}
+
+// Each array's own stream is ordered with the copy both ways; with no stream named, the default
+// stream too, for an array that has no other.
+void copy_async(cistern_array &dst, const cistern_array &src, void *named) {
+    const void *from = newer_side(src);
+    if (&dst == &src) return;
+    if (is_present(provider_of(dst).streams) && !shares_streams(dst, src))
+        throw Error{CISTERN_UNSUPPORTED,
+                    "no stream is of both arrays' drivers; use cistern_array_copy"};
+    void *stream = named != nullptr ? named : dst.stream != nullptr ? dst.stream : src.stream;
+    const std::array<const cistern_array *, 2> both{&dst, &src};
+    const auto takes_part = [named](const cistern_array *array) {
+        return named == nullptr || array->stream != nullptr;
+    };
+    for (const cistern_array *array : both) {
+        if (takes_part(array)) check(order(*array, array->stream, stream));
+        record(*array, stream);
+    }
+    check(cistern_copy_async(dst.device.data, from, dst.bytes, stream));
+    note_written(dst);
+    for (const cistern_array *array : both) {
+        if (takes_part(array) && order(*array, stream, array->stream) != CISTERN_OK)
+            check(cistern_stream_synchronize(array->device.pool, stream));
+    }
 }
 
 }  // namespace
@@ -134,13 +186,10 @@ void record(const cistern_array &array, void *stream) {
         check(cistern_record_stream(array.mirror.data, stream));
 }
 
-void update(cistern_array &array, cistern_side side) {
+void copy_if_stale(const cistern_array &array, cistern_side side) {
     if (without_conflict(array.modified) != (both_sides ^ side)) return;
-    if (array.mirror.data != nullptr) {
-        check(side == CISTERN_SIDE_HOST ? cistern_copy(array.host, array.device.data, array.bytes)
-                                        : cistern_copy(array.device.data, array.host, array.bytes));
-    }
-    array.modified = 0;
+    wait(array, nullptr);
+    copy_to(array, side);
 }
 
 }  // namespace cistern::arrays
@@ -156,7 +205,12 @@ cistern_status cistern_array_modify(cistern_array *array, cistern_side side, int
 }
 
 cistern_status cistern_array_record_stream(cistern_array *array, void *stream) {
-    return guarded_as(__func__, [&] { record(checked(array), stream); });
+    return guarded_as(__func__, [&] {
+        follow(checked(array), stream);
+        if (stream != nullptr || array->stream == nullptr) return;
+        const cistern_status status = cistern_record_stream(array->device.data, nullptr);
+        if (status != CISTERN_INVALID_ARGUMENT) check(status);
+    });
 }
 
 cistern_status cistern_array_sync(cistern_array *array, cistern_side side, void *stream) {
@@ -178,16 +232,7 @@ cistern_status cistern_array_copy(cistern_array *dst, cistern_array *src, void *
 cistern_status cistern_array_copy_async(cistern_array *dst, cistern_array *src, void *stream) {
     return guarded_as(__func__, [&] {
         check_alike(dst, src);
-        const void *from = newer_side(*src);
-        if (dst == src) return;
-        if (is_present(provider_of(*dst).streams) && !shares_streams(*dst, *src))
-            throw Error{CISTERN_UNSUPPORTED,
-                        "no stream is of both arrays' drivers; use cistern_array_copy"};
-        if (stream == nullptr) stream = dst->stream != nullptr ? dst->stream : src->stream;
-        follow(*dst, stream);
-        follow(*src, stream);
-        check(cistern_copy_async(dst->device.data, from, dst->bytes, stream));
-        note_written(*dst);
+        copy_async(*dst, *src, stream);
     });
 }
 

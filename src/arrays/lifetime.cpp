@@ -45,6 +45,8 @@ cistern_array *blank_array() {
 // A created stream may be gone by now, so it was recorded instead. A driver with no default stream
 // refuses the first call.
 cistern_status free_copy(const cistern_array &array, const cistern_array::Copy &copy) {
+    if (cistern_pool_of(copy.data) != copy.pool)
+        return fail(CISTERN_BUSY, "another pool draws on the array; close that pool first");
     const cistern_status status =
         array.stream == nullptr ? cistern_free_async(copy.data, nullptr) : CISTERN_INVALID_ARGUMENT;
     return status == CISTERN_INVALID_ARGUMENT ? cistern_free(copy.data) : status;

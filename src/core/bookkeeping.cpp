@@ -22,29 +22,29 @@ namespace {
 constexpr size_t unit_bytes = 16;
 constexpr size_t line_bytes = 64;
 constexpr size_t largest_piece_bytes = size_t{32} << 10;  // larger ones are mapped on their own
-constexpr size_t run_bytes = size_t{128} << 10;
-constexpr size_t chunk_bytes = 16 * run_bytes;
+constexpr size_t shelf_bytes = size_t{128} << 10;
+constexpr size_t chunk_bytes = 16 * shelf_bytes;
 
 struct FreePiece {
     FreePiece *next;
 };
 
-// Pieces of one size follow it, so a run that has none in use can go back to the kernel whole.
-struct alignas(line_bytes) Run {
-    Run *previous = nullptr;
-    Run *next = nullptr;
+// Pieces of one size follow it, so a shelf that has none in use can go back to the kernel whole.
+struct alignas(line_bytes) Shelf {
+    Shelf *previous = nullptr;
+    Shelf *next = nullptr;
     FreePiece *free_pieces = nullptr;
-    size_t cut_bytes = sizeof(Run);  // the rest has never been touched
+    size_t cut_bytes = sizeof(Shelf);  // the rest has never been touched
     size_t used_count = 0;
 
     [[nodiscard]] bool has_room(size_t size) const {
-        return free_pieces != nullptr || cut_bytes + size <= run_bytes;
+        return free_pieces != nullptr || cut_bytes + size <= shelf_bytes;
     }
 };
 
-constinit std::array<pools::List<Run>, largest_piece_bytes / unit_bytes + 1> runs_with_room{};
-constinit pools::List<Run> spare_runs;
-constinit uintptr_t next_run = 0;  // in the newest chunk
+constinit std::array<pools::List<Shelf>, largest_piece_bytes / unit_bytes + 1> shelves_with_room{};
+constinit pools::List<Shelf> spare_shelves;
+constinit uintptr_t next_shelf = 0;  // in the newest chunk
 constinit uintptr_t chunk_end = 0;
 
 size_t alignment_of(size_t size) {
@@ -56,53 +56,54 @@ size_t piece_size(size_t size) {
                          std::max(alignment_of(size), std::bit_floor(size) / 8));
 }
 
-Run *take_run() {
-    if (Run *spare = spare_runs.pop()) return spare;
-    if (next_run + run_bytes > chunk_end) {
+Shelf *take_shelf() {
+    if (Shelf *spare = spare_shelves.pop()) return spare;
+    if (next_shelf + shelf_bytes > chunk_end) {
         const auto chunk = reinterpret_cast<uintptr_t>(platform::map_pages(chunk_bytes));
         if (chunk == 0) return nullptr;
-        next_run = kit::align_up(chunk, run_bytes);
+        next_shelf = kit::align_up(chunk, shelf_bytes);
         chunk_end = chunk + chunk_bytes;
     }
-    return new (reinterpret_cast<void *>(std::exchange(next_run, next_run + run_bytes))) Run;
+    return new (reinterpret_cast<void *>(std::exchange(next_shelf, next_shelf + shelf_bytes)))
+        Shelf;
 }
 
 void *take_piece(size_t size) {
     const std::lock_guard lock{locks::bookkeeping};
-    pools::List<Run> &runs = runs_with_room[size / unit_bytes];
-    Run *run = runs.first();
-    if (run == nullptr) {
-        if ((run = take_run()) == nullptr) return nullptr;
-        runs.push(run);
+    pools::List<Shelf> &shelves = shelves_with_room[size / unit_bytes];
+    Shelf *shelf = shelves.first();
+    if (shelf == nullptr) {
+        if ((shelf = take_shelf()) == nullptr) return nullptr;
+        shelves.push(shelf);
     }
-    void *piece = run->free_pieces;
+    void *piece = shelf->free_pieces;
     if (piece == nullptr) {
-        piece =
-            reinterpret_cast<char *>(run) + std::exchange(run->cut_bytes, run->cut_bytes + size);
+        piece = reinterpret_cast<char *>(shelf) +
+                std::exchange(shelf->cut_bytes, shelf->cut_bytes + size);
     } else {
         ASAN_UNPOISON_MEMORY_REGION(piece, size);
-        run->free_pieces = run->free_pieces->next;
+        shelf->free_pieces = shelf->free_pieces->next;
         std::memset(piece, 0, size);
     }
-    ++run->used_count;
-    if (!run->has_room(size)) runs.remove(run);
+    ++shelf->used_count;
+    if (!shelf->has_room(size)) shelves.remove(shelf);
     return piece;
 }
 
 void give_back_piece(void *piece, size_t size) {
     const std::lock_guard lock{locks::bookkeeping};
-    pools::List<Run> &runs = runs_with_room[size / unit_bytes];
-    auto *run =
-        reinterpret_cast<Run *>(kit::align_down(reinterpret_cast<uintptr_t>(piece), run_bytes));
-    if (!run->has_room(size)) runs.push(run);
-    run->free_pieces = new (piece) FreePiece{run->free_pieces};
+    pools::List<Shelf> &shelves = shelves_with_room[size / unit_bytes];
+    auto *shelf =
+        reinterpret_cast<Shelf *>(kit::align_down(reinterpret_cast<uintptr_t>(piece), shelf_bytes));
+    if (!shelf->has_room(size)) shelves.push(shelf);
+    shelf->free_pieces = new (piece) FreePiece{shelf->free_pieces};
     ASAN_POISON_MEMORY_REGION(piece, size);
-    // The last run with room stays, or one piece that comes and goes would cost system calls.
-    if (--run->used_count != 0 || (run == runs.first() && run->next == nullptr)) return;
-    runs.remove(run);
-    ASAN_UNPOISON_MEMORY_REGION(run, run_bytes);
-    platform::discard_pages(run, run_bytes);
-    spare_runs.push(new (run) Run);
+    // The last shelf with room stays, or one piece that comes and goes would cost system calls.
+    if (--shelf->used_count != 0 || (shelf == shelves.first() && shelf->next == nullptr)) return;
+    shelves.remove(shelf);
+    ASAN_UNPOISON_MEMORY_REGION(shelf, shelf_bytes);
+    platform::discard_pages(shelf, shelf_bytes);
+    spare_shelves.push(new (shelf) Shelf);
 }
 
 }  // namespace

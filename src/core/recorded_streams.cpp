@@ -4,6 +4,7 @@
 #include <cistern/plugin/kit.hpp>
 
 #include "src/core/locks.hpp"
+#include "src/core/log.hpp"
 
 namespace cistern::core {
 
@@ -17,6 +18,21 @@ cistern_status describe_stream(const cistern_provider &provider, void *stream,
                 "%s: the stream is being captured into a graph; allocate before the capture and "
                 "free after it",
                 provider.name.c_str());
+}
+
+void wait_for_context(const cistern_provider &provider) {
+    const auto &ops = provider.streams;
+    if (!is_present(ops)) return;
+    void *stream = nullptr;
+    void *event = nullptr;
+    check(ops.create_stream(ops.state, &stream));
+    cistern_status status = ops.create_event(ops.state, stream, &event);
+    if (status == CISTERN_OK) status = ops.record_event_everywhere(ops.state, event, 1);
+    if (status == CISTERN_OK) status = ops.synchronize_event(ops.state, event);
+    if (event != nullptr)
+        insist("an event is left over", [&] { return ops.destroy_event(ops.state, event); });
+    insist("a stream is left over", [&] { return ops.destroy_stream(ops.state, stream); });
+    check(status);
 }
 
 cistern_status RecordedStreams::add(const cistern_provider &provider, const void *block,

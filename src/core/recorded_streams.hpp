@@ -11,6 +11,9 @@ namespace cistern::core {
 cistern_status describe_stream(const cistern_provider &provider, void *stream,
                                cistern_stream_info &info);
 
+// For all work in the provider's context, whoever queued it. Throws Error.
+void wait_for_context(const cistern_provider &provider);
+
 // The streams recorded on a pool's live blocks. A stream may be destroyed before the block is
 // freed, so its handle is not kept: the free waits for the stream's whole context.
 class RecordedStreams {

@@ -32,8 +32,14 @@ cistern_status RegisteredBlocks::end_around(const void *base, size_t size,
     std::vector<RegisteredRange> ranges;
     size_t ended = 0;
     cistern_status status = guarded([&] {
-        for (ranges = registrations_in(&pool_, base, size); ended < ranges.size(); ++ended)
+        for (ranges = registrations_in(&pool_, base, size); ended < ranges.size(); ++ended) {
+            // Streams may have been recorded on the block. Unpinning waits where that is the fence.
+            const cistern_provider &registrar = *ranges[ended].registrar;
+            if ((registrar.info.flags & CISTERN_PROVIDER_GENTLE_FENCE) == 0 &&
+                !registrar.inherited && !was_reset(registrar))
+                wait_for_context(registrar);
             unregister_host(ranges[ended].start);
+        }
     });
     if (status == CISTERN_OK) status = release();
     if (status == CISTERN_OK) return status;
@@ -53,7 +59,8 @@ cistern_status RegisteredBlocks::pass_on(const cistern_block_info &old, void *fr
         for (const RegisteredRange &range :
              registrations_in(&pool_, old.base, std::min(old.size, block.size))) {
             const auto offset = static_cast<size_t>(range.start - static_cast<char *>(old.base));
-            if (block.kind == CISTERN_MEMORY_HOST)
+            if (block.kind == CISTERN_MEMORY_HOST && !range.registrar->inherited &&
+                !was_reset(*range.registrar))
                 register_host(*range.registrar, static_cast<char *>(fresh) + offset,
                               std::min(range.size, block.size - offset));
         }

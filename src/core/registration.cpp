@@ -119,6 +119,14 @@ bool has_registrations() {
     return registration_count != 0;
 }
 
+cistern_status wait_for_registrar(const void *ptr, size_t size, void *stream) {
+    const ProviderReference registrar = find_registered(ptr, size).registrar;
+    if (registrar == nullptr || !is_present(registrar->streams)) return CISTERN_OK;
+    const cistern_status status =
+        registrar->streams.synchronize_stream(registrar->streams.state, stream);
+    return status == CISTERN_INVALID_ARGUMENT && stream == nullptr ? CISTERN_OK : status;
+}
+
 Registered find_registered(const void *ptr, size_t size) {
     if (registration_count == 0) return {nullptr, size};
     const auto base = reinterpret_cast<uintptr_t>(ptr);

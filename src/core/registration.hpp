@@ -14,6 +14,10 @@ Registered find_registered(const void *ptr, size_t size);
 
 bool has_registrations();
 
+// Copies of registered memory are in stream order, though its pool has no streams. This waits for
+// the stream if any of the bytes are registered.
+cistern_status wait_for_registrar(const void *ptr, size_t size, void *stream);
+
 // These three throw Error.
 void register_host(cistern_provider &provider, void *ptr, size_t size);
 void unregister_host(void *ptr);

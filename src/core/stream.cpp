@@ -26,17 +26,6 @@ namespace {
     return status == CISTERN_UNAVAILABLE && notice_reset(pool) ? cistern_free(ptr) : status;
 }
 
-// Copies of registered memory are in stream order, though its pool has no streams.
-cistern_status wait_if_registered(const void *ptr, void *stream) {
-    cistern_block_info block{};
-    if (!has_registrations() || locate(ptr, block) != Place::live) return CISTERN_OK;
-    const ProviderReference registrar = find_registered(block.base, block.size).registrar;
-    if (registrar == nullptr || !is_present(registrar->streams)) return CISTERN_OK;
-    const cistern_status status =
-        registrar->streams.synchronize_stream(registrar->streams.state, stream);
-    return status == CISTERN_INVALID_ARGUMENT && stream == nullptr ? CISTERN_OK : status;
-}
-
 [[gnu::noinline]] cistern_status free_without_order(cistern_pool &pool, void *ptr, void *stream) {
     const cistern_provider &provider = *pool.provider;
     if (is_present(provider.streams) && !provider.inherited) {
@@ -49,9 +38,11 @@ cistern_status wait_if_registered(const void *ptr, void *stream) {
         if (status == CISTERN_OK)
             status = provider.streams.synchronize_stream(provider.streams.state, stream);
         if (status != CISTERN_OK) return after_failed_free_async(pool, ptr, status);
-    } else if (const cistern_status status = wait_if_registered(ptr, stream);
-               status != CISTERN_OK) {
-        return status;
+    } else if (cistern_block_info block{};
+               pool.companions.may_be_attached_to(ptr) && locate(ptr, block) == Place::live) {
+        if (const cistern_status status = wait_for_registrar(block.base, block.size, stream);
+            status != CISTERN_OK)
+            return status;
     }
     return cistern_free(ptr);
 }

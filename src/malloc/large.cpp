@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <sys/resource.h>
 #include <algorithm>
 #include <array>
 #include <cerrno>
@@ -68,6 +69,22 @@ void zero_pages(char *start, size_t size, size_t page_bytes) {
     }
 }
 
+// By at least that much. Under ulimit -v, idle memory also takes addresses that the program may
+// need.
+cistern_status trim(size_t bytes) {
+    rlimit limit{};
+    const size_t most_idle_bytes =
+        getrlimit(RLIMIT_AS, &limit) == 0 ? limit.rlim_cur / 32 : SIZE_MAX;
+    cistern_stats stats{};
+    stats.struct_size = sizeof stats;
+    cistern_pool_stats(settings.pool, &stats);
+    const size_t idle_bytes = stats.held_bytes - std::min(stats.held_bytes, stats.live_bytes);
+    if (idle_bytes > most_idle_bytes) bytes = std::max(bytes, idle_bytes - most_idle_bytes / 2);
+    return bytes == 0 ? CISTERN_OK
+                      : cistern_pool_trim(settings.pool,
+                                          stats.held_bytes - std::min(stats.held_bytes, bytes));
+}
+
 }  // namespace
 
 void zero(void *block, size_t size) {
@@ -87,18 +104,18 @@ void zero(void *block, size_t size) {
 void free_giving_back(void *block, size_t size) {
     constexpr size_t least_bytes = size_t{256} << 10;
     constexpr size_t most_kept_bytes = size_t{32} << 20;
-    if (settings.drops_pages && size >= least_bytes &&
-        (size > most_kept_bytes || can_afford(size))) {
+    const bool is_dropped =
+        settings.drops_pages && size >= least_bytes && (size > most_kept_bytes || can_afford(size));
+    if (is_dropped) {
         const Pages pages{block, size};
         drop(pages.start, pages.size);
     }
     inside([&] {
-        cistern_stats stats{};
-        stats.struct_size = sizeof stats;
-        const bool trims = settings.drops_pages && size > most_kept_bytes &&
-                           cistern_pool_stats(settings.pool, &stats) == CISTERN_OK;
-        const cistern_status status = cistern_free(block);
-        return trims ? cistern_pool_trim(settings.pool, stats.held_bytes - size) : status;
+        cistern_free(block);
+        // Not every free comes this way, but enough of them do.
+        if ((self.freed_bytes += size) <= most_kept_bytes) return CISTERN_OK;
+        self.freed_bytes = 0;
+        return trim(is_dropped && size > most_kept_bytes ? size : 0);
     });
 }
 

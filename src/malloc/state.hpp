@@ -33,7 +33,8 @@ inline constinit Settings settings;
 // malloc. So glibc serves those requests, and the pool's blocks that are freed meanwhile wait.
 struct Thread {
     bool is_inside;
-    void *waiting;  // each block holds the address of the next
+    void *waiting;       // each block holds the address of the next
+    size_t freed_bytes;  // since it last looked for memory to give back
 };
 
 [[gnu::tls_model("initial-exec")]] inline constinit thread_local Thread self{};

@@ -91,15 +91,4 @@ void Mover::wait() {
     is_busy_ = false;
 }
 
-void Mover::wait_for_context() {
-    const auto &ops = provider_.streams;
-    if (!is_present(ops)) return;
-    void *event = nullptr;
-    check(ops.create_event(ops.state, stream(), &event));
-    cistern_status status = ops.record_event_everywhere(ops.state, event, 1);
-    if (status == CISTERN_OK) status = ops.synchronize_event(ops.state, event);
-    core::insist("an event is left over", [&] { return ops.destroy_event(ops.state, event); });
-    check(status);
-}
-
 }  // namespace cistern::migration

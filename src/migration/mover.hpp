@@ -42,8 +42,6 @@ public:
     void copy(void *dst, const void *src, size_t size);
 
     void wait();
-    // For all work in the provider's context, whoever queued it.
-    void wait_for_context();
 
 private:
     void *stream();

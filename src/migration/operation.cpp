@@ -1,10 +1,10 @@
 #include "src/migration/operation.hpp"
 
 #include "src/core/address_map.hpp"
+#include "src/core/recorded_streams.hpp"
 #include "src/core/registration.hpp"
 #include "src/core/resets.hpp"
 #include "src/migration/blocks.hpp"
-#include "src/migration/mover.hpp"
 
 namespace cistern::migration {
 
@@ -75,7 +75,7 @@ void Operation::give_up_pages() {
 // With nothing held there is nothing to wait for, and no reason to create a context.
 void Operation::wait_for_work() const {
     if (pool_.held_bytes == 0) return;
-    Mover{*pool_.provider}.wait_for_context();
+    core::wait_for_context(*pool_.provider);
     check(pool_.recorded.wait_for_all(*pool_.provider));
 }
 

@@ -1,4 +1,5 @@
 #include "src/migration/relocation.hpp"
+#include "src/core/block.hpp"
 
 #include <cstring>
 #include <optional>
@@ -27,6 +28,14 @@ cistern_status relocate(const cistern_relocation *map, const void *anchor, const
     return CISTERN_OK;
 }
 
+// Whether it is in a live block that has no part in the move.
+bool is_in_other_block(const cistern_relocation &map, uintptr_t address) {
+    cistern_block_info block{};
+    return locate(reinterpret_cast<void *>(address), block) >= Place::live &&
+           std::ranges::count(map.moves, reinterpret_cast<uintptr_t>(block.base),
+                              &cistern_relocation::Move::to) == 0;
+}
+
 uintptr_t translate(const cistern_relocation &map, uintptr_t value, unsigned char meaning,
                     size_t index) {
     const auto through_block_around = [&](uintptr_t anchor) -> std::optional<uintptr_t> {
@@ -36,9 +45,10 @@ uintptr_t translate(const cistern_relocation &map, uintptr_t value, unsigned cha
     };
     const auto inside = through_block_around(value);
     const auto past_end = through_block_around(value - 1);
-    if (!inside || !past_end) return inside.value_or(past_end.value_or(value));
-    if (meaning == CISTERN_POINTER_PAST_END) return *past_end;
-    if (meaning == CISTERN_POINTER_INSIDE || inside == past_end) return *inside;
+    if (meaning == CISTERN_POINTER_PAST_END) return past_end.value_or(value);
+    if (meaning == CISTERN_POINTER_INSIDE || inside == past_end) return inside.value_or(value);
+    if (!past_end && !is_in_other_block(map, value - 1)) return *inside;
+    if (!inside && !is_in_other_block(map, value)) return *past_end;
     raise(fail(
         CISTERN_INVALID_ARGUMENT,
         "argument %zu, %p, was both the end of one block and the start of the next, and they have "

@@ -2,6 +2,7 @@
 #include <cistern/cistern.hpp>
 
 #include <cstring>
+#include <list>
 
 #include "test/bindings/places.hpp"
 
@@ -124,6 +125,62 @@ TEST_P(ArraysInOrder, EveryCallComesAfterItsOwnStream) {
         copy();
         EXPECT_TRUE(holds(target.data(), mib, value));
     }
+}
+
+TEST_P(ArraysInOrder, ACopyIsInOrderWithBothArraysStreams) {
+    const Pool pool{spec()};
+    const Stream first{pool};
+    const Stream second{pool};
+    for (const auto &[from, to] : {std::pair<void *, void *>{first.get(), second.get()},
+                                   {first.get(), nullptr},
+                                   {nullptr, second.get()}}) {
+        if ((from == nullptr || to == nullptr) && !gpu->traits().default_stream) continue;
+        const Bytes source{pool, {mib}, from};
+        const Bytes target{pool, {mib}, to};
+        const auto before = delay(from);
+        const auto beside = gpu->stall(to, std::chrono::milliseconds{30});
+        gpu->queue_write(source.data(), 1, mib, from);
+        deep_copy_async(target, source, {});
+        gpu->queue_write(source.data(), 2, mib, from);
+        std::vector<uint8_t> copied(mib);
+        deep_copy(View{copied.data(), mib}, target);
+        EXPECT_EQ(std::ranges::count(copied, 1), mib);
+    }
+}
+
+TEST_P(ArraysInOrder, AStreamThatIsRecordedComesAfterItsOwnAndHoldsUpItsRelease) {
+    const Pool pool{spec()};
+    const Stream own{pool};
+    const Stream other{pool};
+    for (void *stream : {other.get(), static_cast<void *>(nullptr)}) {
+        if (stream == nullptr && !gpu->traits().default_stream) continue;
+        std::optional<Bytes> array{{pool, {mib}, own}};
+        const auto stall = delay(own.get());
+        gpu->queue_write(array->data(), 1, mib, own.get());
+        array->record_stream(stream);
+        gpu->queue_write(array->data(), 2, mib, stream);
+        gpu->synchronize(stream);
+        own.synchronize();
+        EXPECT_TRUE(holds(array->data(), mib, 2));
+        const auto late = delay(stream);
+        gpu->queue_write(array->data(), 3, mib, stream);
+        array.reset();
+        const Bytes next{pool, {mib}, own};
+        next.fill(4);
+        gpu->synchronize(stream);
+        EXPECT_TRUE(holds(next.data(), mib, 4));
+    }
+}
+
+TEST_P(ArraysInOrder, TemporariesOnManyStreamsTakeRoomForTwo) {
+    const Pool pool{spec()};
+    std::list<Stream> streams;
+    for (int step = 0; step < 20; ++step) {
+        const Bytes temporary{pool, 64 * mib};
+        temporary.record_stream(streams.emplace_back(pool));
+        gpu->queue_write(temporary.data(), 1, 256, streams.back().get());
+    }
+    EXPECT_LT(pool.stats().peak_held_bytes, 192 * mib);
 }
 
 TEST_P(ArraysInOrder, MayOutliveItsOwnStreamFromAnyPool) {

@@ -187,7 +187,7 @@ TEST(Preload, LeavesAddressesToTheProgramAndASparseBlockSparse) {
     });
 }
 
-TEST(Preload, GivesALargeBlocksAddressesBackAtItsFree) {
+TEST(Preload, GivesAddressesBackAsBlocksAreFreed) {
     expect_in_fresh_process([] {
         const rlimit limit{2048 * mib, 2048 * mib};
         ASSERT_EQ(setrlimit(RLIMIT_AS, &limit), 0);
@@ -196,7 +196,10 @@ TEST(Preload, GivesALargeBlocksAddressesBackAtItsFree) {
             ASSERT_NE(block, nullptr) << size;
             free(block);
         }
-        EXPECT_NE(mmap(nullptr, 1800 * mib, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+        std::array<void *, 100> blocks{};
+        for (void *&block : blocks) ASSERT_NE(block = malloc(16 * mib), nullptr);
+        for (void *block : blocks) free(block);
+        EXPECT_NE(mmap(nullptr, 1700 * mib, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
                   MAP_FAILED);
     });
 }

@@ -27,7 +27,7 @@ protected:
 
     const std::unique_ptr<Gpu> gpu = open_gpu(GetParam());
     std::optional<OpenPool> device;
-    const OpenPool host{"os"};
+    const OpenPool host{"os,debug=off"};
     const Folder folder;
     const std::string path = folder / "checkpoint";
 };
@@ -61,6 +61,10 @@ TEST_P(Attached, ASaveHasTheNewerSideOfAMirroredArray) {
     array.modify(Side::host);
     require(cistern_pool_save(device->get(), path.c_str(), nullptr));
     EXPECT_TRUE(holds(relocated(loaded(host, path), array.data()), mib, 2));
+    // The mark was for this change too.
+    std::memset(array.host_view().data(), 3, mib);
+    array.sync(Side::device);
+    EXPECT_TRUE(holds(array.data(), mib, 3));
 }
 
 TEST_P(Attached, ARegistrationEndsWithItsBlock) {
@@ -75,6 +79,35 @@ TEST_P(Attached, ARegistrationEndsWithItsBlock) {
         EXPECT_FAILS(cistern_host_unregister(block), CISTERN_UNKNOWN_POINTER);
         EXPECT_FAILS(cistern_host_unregister(block + 2 * mib), CISTERN_UNKNOWN_POINTER);
     }
+}
+
+TEST_P(Attached, ARegisteredArrayWaitsForItsStream) {
+    const Stream stream{Pool{device->get()}};
+    const Array<uint8_t, 1> source{Pool{device->get()}, mib};
+    source.fill(1);
+    const Array<uint8_t, 1> array{Pool{host.get()}, mib};
+    require(cistern_host_register(device->get(), array.data(), mib));
+    const auto stall = gpu->stall(stream.get(), std::chrono::milliseconds{100});
+    deep_copy_async(array, source, stream);
+    array.sync(Side::host, stream);
+    EXPECT_EQ(array.view()(mib - 1), 1);
+}
+
+TEST_P(Attached, AnArrayThatBacksAPoolIsNotReleasedUnderIt) {
+    auto shape = sized<cistern_shape>();
+    shape.element_bytes = 4 * mib;
+    shape.alignment = 64 * kib;
+    cistern_array *array = nullptr;
+    require(cistern_array_create(host.get(), &shape, &array));
+    auto info = sized<cistern_array_info>();
+    require(cistern_array_describe(array, &info));
+    {
+        const OpenPool inner{"fixed,size=4MiB,address=" + std::to_string(address_of(info.host))};
+        char *block = inner.alloc(mib);
+        EXPECT_FAILS(cistern_array_release(array), CISTERN_BUSY, {"another pool"});
+        EXPECT_TRUE(is_live(block));
+    }
+    EXPECT_OK(cistern_array_release(array));
 }
 
 TEST_P(Attached, ARegisteredBlockIsFreedInStreamOrder) {

@@ -151,6 +151,22 @@ TEST_F(Translation, RefusesAnArgumentThatCouldMeanEitherOfTwoBlocksThatHaveParte
     EXPECT_EQ(next, second);
 }
 
+TEST(LoadedTranslation, LeavesTheNeighbourOfASavedBlockAlone) {
+    const Folder folder;
+    const OpenPool pool{"os,debug=off"};
+    char *saved = pool.alloc(mib);
+    require(cistern_pool_save(pool.get(), (folder / "file").c_str(), nullptr));
+    char *later = pool.alloc(mib);
+    ASSERT_EQ(later, saved + mib);
+    const Relocation map = loaded(pool, folder / "file");
+    void *arguments[]{&later};
+    for (const unsigned char is_pointer : std::array<unsigned char, 2>{1, CISTERN_POINTER_INSIDE}) {
+        EXPECT_EQ(cistern_relocate_arguments(map.get(), arguments, &is_pointer, 1),
+                  is_pointer == 1 ? CISTERN_INVALID_ARGUMENT : CISTERN_OK);
+        EXPECT_EQ(later, saved + mib);
+    }
+}
+
 TEST(MigratedAlignment, IsKeptWhereAReallocAskedForIt) {
     const OpenPool from{"os"};
     const OpenPool to{"os"};

@@ -59,8 +59,12 @@ TEST_P(Addresses, UnderALimitStayCloseToWhatIsHeldWhileABufferGrows) {
         char *first = pool.alloc(gib);
         EXPECT_LT(address_bytes() - before, gib + 128 * mib);
         require(cistern_free(first));
-        for (size_t size = gib; size < 3 * gib; size += 100 * mib)
+        for (size_t size = gib; size < 3 * gib; size += 100 * mib) {
             require(cistern_free(pool.alloc(size)));
+            pool.alloc(100 * kib);
+        }
+        require(cistern_pool_trim(pool.get(), 0));
+        EXPECT_LT(address_bytes() - before, 256 * mib);
     });
 }
 
@@ -80,6 +84,19 @@ TEST(Bookkeeping, GoesBackToTheKernelOnceItsBlocksAreGone) {
     require(cistern_pool_reset(pool.get()));
     require(cistern_pool_trim(pool.get(), 0));
     EXPECT_LT(resident_bytes(), before + 4 * mib);
+}
+
+TEST(Mappings, StayFewThroughTheTrimsOfManyPools) {
+    std::list<OpenPool> pools;
+    const ptrdiff_t before = mapping_count();
+    while (pools.size() < 40) {
+        const OpenPool &pool = pools.emplace_back("os,debug=off");
+        const std::vector<char *> blocks = pool.alloc_many(400, 2 * mib);
+        for (size_t index = 0; index < blocks.size(); index += 2)
+            require(cistern_free(blocks[index]));
+        EXPECT_LE(pool.held_after_trim(), 410 * mib);
+    }
+    EXPECT_LT(mapping_count() - before, 5000);
 }
 
 TEST(Mappings, StayFewThroughATrimOfManyHolesWhoseMemoryStillGoesBack) {

@@ -136,8 +136,8 @@ public:
 
     // These two are false where the hint does not apply, as to all but managed memory.
     bool prefetch(Side side = Side::device, StreamRef stream = {}) const {
-        record_stream(stream);
         void *chosen = stream.get() != nullptr ? stream.get() : info().stream;
+        record_stream(chosen);
         return applied(cistern_prefetch(data(), size() * sizeof(T), number_of(side), chosen));
     }
     bool advise(cistern_advice advice, Side side = Side::device) const {

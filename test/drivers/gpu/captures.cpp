@@ -6,7 +6,10 @@
 namespace cistern::simulated {
 
 CaptureMode Captures::exchange_mode(CaptureMode mode) {
-    return std::exchange(modes_[caller().thread], mode);
+    std::swap(modes_[caller().thread], mode);
+    // Nothing tells when a thread has ended, so nothing is kept for one that is as it began.
+    if (modes_[caller().thread] == CaptureMode{}) modes_.erase(caller().thread);
+    return mode;
 }
 
 void Captures::begin(const Queue &queue, CaptureMode mode) {
@@ -93,7 +96,8 @@ void Captures::spoil(Error error, Forbids forbids) {
 }
 
 void Captures::check_unsafe_call() {
-    const CaptureMode mode = modes_[caller().thread];
+    const CaptureMode mode =
+        modes_.contains(caller().thread) ? modes_[caller().thread] : CaptureMode{};
     if (mode == CaptureMode::relaxed) return;
     spoil(Error::capture_forbids, [&](const Queue &, const Capture &capture) {
         if (capture.thread == caller().thread) return capture.mode != CaptureMode::relaxed;

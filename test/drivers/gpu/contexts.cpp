@@ -66,12 +66,13 @@ Handle Contexts::pop() {
     const Handle context = top();
     violations_.require(context != 0, Error::invalid_context, "no context to pop");
     stacks_[caller().thread].pop_back();
+    if (stacks_[caller().thread].empty()) stacks_.erase(caller().thread);
     return context;
 }
 
 Handle Contexts::top() {
-    const auto &stack = stacks_[caller().thread];
-    return stack.empty() ? 0 : stack.back();
+    const auto stack = stacks_.find(caller().thread);
+    return stack == stacks_.end() ? 0 : stack->second.back();
 }
 
 Handle Contexts::current() {

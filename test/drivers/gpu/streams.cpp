@@ -34,8 +34,19 @@ void Streams::destroy(Handle stream) {
 
 Streams::Stream &Streams::default_stream(Handle context, uint64_t thread) {
     const std::pair key{context, thread};
-    if (!defaults_.contains(key)) defaults_.emplace(key, make(context, thread != 0));
-    return defaults_.at(key);
+    if (defaults_.contains(key)) return defaults_.at(key);
+    // Their threads may have ended. If not, the stream comes back with the same id.
+    constexpr size_t most_defaults = 256;
+    if (defaults_.size() >= most_defaults) {
+        std::erase_if(defaults_, [&](const auto &entry) {
+            const std::shared_ptr<Queue> &queue = entry.second.queue;
+            return entry.first.second != 0 && queue.use_count() == 1 && queue->pending.empty() &&
+                   captures_.state(*queue) == CaptureState::none;
+        });
+    }
+    Stream &made = defaults_.emplace(key, make(context, thread != 0)).first->second;
+    if (thread != 0) made.id = (context << 40) + (uint64_t{1} << 31) + thread;
+    return made;
 }
 
 Streams::Stream &Streams::find(Handle stream) {
