@@ -1,6 +1,7 @@
 // Arrays in stream order.
 #include <cistern/cistern.hpp>
 
+#include <algorithm>
 #include <cstring>
 #include <list>
 
