@@ -2,6 +2,8 @@
 // mappings into three, and a process can have only so many, about 65,000.
 #pragma once
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <cistern/plugin/kit.hpp>
@@ -19,6 +21,20 @@ public:
     void close(uintptr_t begin, uintptr_t end) { set(begin, end, false); }
 
 private:
+    // A fork does not wait for every caller of a provider, so a child takes over what its parent
+    // held. The edges may then be out of order, which only makes the count wrong.
+    class Lock {
+    public:
+        void lock() {
+            kit::wait_until([this, self = getpid()] { return holder_.exchange(self) != self; });
+        }
+
+        void unlock() { holder_ = 0; }
+
+    private:
+        std::atomic<pid_t> holder_{0};
+    };
+
     bool set(uintptr_t begin, uintptr_t end, bool is_gap) {
         const std::lock_guard lock{lock_};
         uintptr_t *const stop = edges_.data() + count_;
@@ -45,7 +61,7 @@ private:
     static constexpr size_t most_edges = 4096;  // of all providers together
     static inline constinit std::atomic<size_t> all_counts_{0};
 
-    kit::Lock lock_;
+    Lock lock_;
     size_t count_ = 0;
     std::array<uintptr_t, 512> edges_{};  // in order: a gap's beginning, its end, and so on
 };

@@ -75,6 +75,7 @@ cistern_status ArrayBlocks::prepare_save() {
         std::unique_lock lock{locks::names};
         const auto owners = owners_;
         lock.unlock();
+        // NOLINTNEXTLINE(bugprone-nondeterministic-pointer-iteration-order): any order will do
         for (const auto &[block, array] : owners) {
             if (array->references != 0 && array->mirror.data != nullptr)
                 copy_if_stale(*array,

@@ -44,8 +44,12 @@ TEST_P(Migration, AnEndPointerIsRightOrRefused) {
         ranges.emplace_back(from->alloc(size), size);
     }
     const auto is_heap = [](const Pair &pair) { return pair.keys.starts_with("pool=heap"); };
-    const bool must_work = is_heap(std::get<0>(GetParam())) && is_heap(std::get<1>(GetParam())) &&
-                           to->provider_info().block_alignment_bytes <= 256;
+    const cistern_provider_info target = to->provider_info();
+    const bool sets_blocks_apart = target.block_alignment_bytes > 256 ||
+                                   (target.kind == CISTERN_MEMORY_MANAGED &&
+                                    (target.flags & CISTERN_PROVIDER_MIGRATES_WHOLE) != 0);
+    const bool must_work =
+        is_heap(std::get<0>(GetParam())) && is_heap(std::get<1>(GetParam())) && !sets_blocks_apart;
     const auto expect_ranges = [&](const Relocation &map) {
         for (auto [begin, size] : ranges) {
             char *end = begin + size;

@@ -4,6 +4,7 @@
 #include <fstream>
 #include <list>
 
+#include "providers/os/gaps.hpp"
 #include "test/support/child.hpp"
 #include "test/support/gpu_pool.hpp"
 
@@ -97,6 +98,20 @@ TEST(Mappings, StayFewThroughTheTrimsOfManyPools) {
         EXPECT_LE(pool.held_after_trim(), 410 * mib);
     }
     EXPECT_LT(mapping_count() - before, 5000);
+}
+
+// A fork waits for the pools, but not for other callers of a provider, such as an import's close.
+TEST(Mappings, AreCountedInAChildThatWasForkedInTheMiddleOfACount) {
+    os::Gaps gaps;
+    const std::jthread other{[&](const std::stop_token &stop) {
+        while (!stop.stop_requested()) gaps.close(mib, 2 * mib);
+    }};
+    for (int round = 0; round < 50; ++round) {
+        ASSERT_TRUE(passes_in_fork([&] {
+            alarm(10);
+            EXPECT_TRUE(gaps.open(4 * mib, 6 * mib));
+        }));
+    }
 }
 
 TEST(Mappings, StayFewThroughATrimOfManyHolesWhoseMemoryStillGoesBack) {
