@@ -51,10 +51,11 @@ TEST_P(Addresses, ServeThousandsOfPools) {
 }
 
 TEST_P(Addresses, UnderALimitStayCloseToWhatIsHeldWhileABufferGrows) {
+    if (address_bytes() > gib) GTEST_SKIP() << "a sanitizer has reserved far more";
     expect_in_fresh_process([this] {
         const size_t before = address_bytes();
         const rlimit limit{before + 4 * gib, before + 4 * gib};
-        if (before > gib) GTEST_SKIP() << "a sanitizer has reserved far more";
+
         ASSERT_EQ(setrlimit(RLIMIT_AS, &limit), 0);
         const OpenPool pool{spec};
         char *first = pool.alloc(gib);
