@@ -103,6 +103,7 @@ private:
     cistern_status record_before_capture(const Caller &caller, const Block &block);
     cistern_status prepare_free_in_capture(const Caller &caller, const Block &block);
     void sweep_lanes(const ThreadCache *self);
+    void fence_if_due();
     [[nodiscard]] bool is_fence_due() const;
 
     // supply.cpp

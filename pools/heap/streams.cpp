@@ -49,10 +49,7 @@ cistern_status Heap::look_up_lane(Caller &caller) {
 
 void Heap::sweep_lanes(const ThreadCache *self) {
     lanes_.begin_sweep();
-    if (is_fence_due()) {
-        lanes_.fence_stranded(lock_);
-        parking_.collect();
-    }
+    fence_if_due();
     const StoppedCaches stopped{caches_, self};
     for (Lane *lane : lanes_.all()) {
         Timeline &timeline = lane->timeline;
@@ -63,6 +60,13 @@ void Heap::sweep_lanes(const ThreadCache *self) {
         lanes_.close_unused(*lane);
     }
     lanes_.finish_sweep();
+}
+
+// It may release the lock.
+void Heap::fence_if_due() {
+    if (!is_fence_due()) return;
+    lanes_.fence_stranded(lock_);
+    parking_.collect();
 }
 
 // Only a fence over the whole context pays what a vanished stream owes, and the host must wait for
@@ -101,10 +105,7 @@ cistern_status Heap::record_stream(const cistern_range *range, void *ptr, void *
     // The lane's next record may be on another stream, which would not be behind this one's work.
     CISTERN_TRY(lanes_.find_for_queued_work(caller.lane->name, lane));
     CISTERN_TRY(parking_.record(block, *lane));
-    if (is_fence_due()) {
-        lanes_.fence_stranded(lock_);
-        parking_.collect();
-    }
+    fence_if_due();
     return CISTERN_OK;
 }
 

@@ -129,6 +129,10 @@ void check_size(cistern_array *array, size_t size) {
                                               " bytes, and the other side " + std::to_string(size)};
 }
 
+bool is_stale(const cistern_array &array, cistern_side side) {
+    return without_conflict(array.modified) == (both_sides ^ side);
+}
+
 void copy_to(const cistern_array &array, cistern_side side) {
     if (array.mirror.data == nullptr) return;
     check(side == CISTERN_SIDE_HOST ? cistern_copy(array.host, array.device.data, array.bytes)
@@ -139,13 +143,13 @@ void sync(cistern_array &array, cistern_side side, void *stream) {
     check_side(side);
     if (side == CISTERN_SIDE_HOST && array.host == nullptr)
         throw Error{CISTERN_UNSUPPORTED, "the array is on the device alone; mirror it, or copy it"};
-    const bool is_stale = without_conflict(array.modified) == (both_sides ^ side);
-    if (side == CISTERN_SIDE_HOST || (is_stale && array.mirror.data != nullptr)) {
+    const bool needs_copy = is_stale(array, side);
+    if (side == CISTERN_SIDE_HOST || (needs_copy && array.mirror.data != nullptr)) {
         wait(array, stream);
     } else if (stream != nullptr) {
         follow(array, stream);
     }
-    if (!is_stale) return;
+    if (!needs_copy) return;
     copy_to(array, side);
     array.modified = 0;
 }
@@ -187,7 +191,7 @@ void record(const cistern_array &array, void *stream) {
 }
 
 void copy_if_stale(const cistern_array &array, cistern_side side) {
-    if (without_conflict(array.modified) != (both_sides ^ side)) return;
+    if (!is_stale(array, side)) return;
     wait(array, nullptr);
     copy_to(array, side);
 }

@@ -9,11 +9,10 @@ set(exporting
 set(core
   address_map.cpp advised_blocks.cpp backing.cpp binding.cpp bookkeeping.cpp brackets.cpp gate.cpp
   guest.cpp held.cpp holders.cpp layer.cpp live_blocks.cpp names.cpp operand.cpp options.cpp pages.cpp
-  plugin_files.cpp recorded_streams.cpp regions.cpp
-    registered_blocks.cpp resets.cpp runtime.cpp services.cpp size.cpp
-  spec.cpp text.cpp threads.cpp usable_addresses.cpp)
+  plugin_files.cpp recorded_streams.cpp regions.cpp registered_blocks.cpp resets.cpp runtime.cpp
+  services.cpp size.cpp spec.cpp text.cpp threads.cpp usable_addresses.cpp)
 set(layers
-    ../arrays/array_blocks.cpp
+  ../arrays/array_blocks.cpp
   ../debug/exit.cpp ../debug/guard.cpp ../debug/ledger.cpp ../debug/marks.cpp ../platform/checker.cpp
   ../trace/recorder.cpp ../trace/trace_file.cpp)
 set(migration

@@ -17,24 +17,17 @@ Generations::~Generations() {
 }
 
 Stamp Generations::take() {
-    if (free_slots_.empty()) {
-        if (used_count_ == Table::slot_count) {
-            core::check(core::fail(CISTERN_OUT_OF_MEMORY,
-                                   "a process can have %zu exported blocks and regions; free some",
-                                   Table::slot_count));
-        }
-        if (free_slots_.capacity() <= used_count_)
-            free_slots_.reserve(2 * size_t{used_count_} + 64);
-        free_slots_.push_back(used_count_++);
+    if (slots_.are_all_taken(Table::slot_count)) {
+        core::check(core::fail(CISTERN_OUT_OF_MEMORY,
+                               "a process can have %zu exported blocks and regions; free some",
+                               Table::slot_count));
     }
-    const Stamp stamp{free_slots_.back(), ++last_generation_};
-    free_slots_.pop_back();
-    return stamp;
+    return {slots_.take(), ++last_generation_};
 }
 
 void Generations::give_back(Stamp stamp) {
     hide(stamp);
-    free_slots_.push_back(static_cast<uint32_t>(stamp.slot));
+    slots_.give_back(static_cast<uint32_t>(stamp.slot));
 }
 
 TableView::TableView(const platform::Descriptor &file) {

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <atomic>
-#include <vector>
 
 #include "src/platform/shared_memory.hpp"
 #include "src/sharing/handle.hpp"
+#include "src/sharing/slots.hpp"
 
 namespace cistern::sharing {
 
@@ -51,8 +51,7 @@ private:
     platform::Descriptor file_;
     Table *table_ = nullptr;
     uint64_t last_generation_ = 0;
-    uint32_t used_count_ = 0;
-    std::vector<uint32_t> free_slots_;  // it has room for all that were ever used
+    Slots slots_;
 };
 
 // An importer's side.

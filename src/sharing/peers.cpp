@@ -19,25 +19,20 @@ Peer::Peer(const Token &name, const ExporterFiles &files) : endpoint{name}, tabl
 }
 
 uint32_t Peer::add_place() {
-    if (free_places_.empty()) {
-        if (place_count_ == SeatMemory::mark_count)
-            core::raise(core::fail(CISTERN_OUT_OF_MEMORY,
-                                   "a process can map %zu regions of one exporter; close some",
-                                   SeatMemory::mark_count));
-        if (free_places_.capacity() <= place_count_)
-            free_places_.reserve(2 * size_t{place_count_} + 16);
-        free_places_.push_back(place_count_++);
-        seat.set_used_count(place_count_);
-    }
-    const uint32_t place = free_places_.back();
-    free_places_.pop_back();
+    if (places_.are_all_taken(SeatMemory::mark_count))
+        core::raise(core::fail(CISTERN_OUT_OF_MEMORY,
+                               "a process can map %zu regions of one exporter; close some",
+                               SeatMemory::mark_count));
+    const uint32_t count_before = place_count();
+    const uint32_t place = places_.take();
+    if (place == count_before) seat.set_used_count(place_count());
     ++imports;
     return place;
 }
 
 void Peer::remove_place(uint32_t place) {
     seat.mark(place, 0, std::memory_order_release);
-    free_places_.push_back(place);
+    places_.give_back(place);
     --imports;
 }
 

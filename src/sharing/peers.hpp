@@ -6,6 +6,7 @@
 
 #include "src/sharing/mapping.hpp"
 #include "src/sharing/seat.hpp"
+#include "src/sharing/slots.hpp"
 
 namespace cistern::sharing {
 
@@ -17,7 +18,7 @@ public:
     // A place in the seat for one more import. It throws Error.
     uint32_t add_place();
     void remove_place(uint32_t place);
-    [[nodiscard]] uint32_t place_count() const { return place_count_; }
+    [[nodiscard]] uint32_t place_count() const { return places_.used_count(); }
 
     const Token endpoint;
     const TableView table;
@@ -27,8 +28,7 @@ public:
     Peer *next = nullptr;
 
 private:
-    uint32_t place_count_ = 0;
-    std::vector<uint32_t> free_places_;  // it has room for all
+    Slots places_;
 };
 
 class Peers {
