@@ -10,11 +10,13 @@ Run run_around(const cistern_block_info &block) {
     return block.pool->regions.run_under(reinterpret_cast<uintptr_t>(block.base), block.size);
 }
 
-// The block may be gone by now, and its pool is open for as long as the range has a pin.
-cistern_pool *owner_of(const void *ptr) {
+// The pools that have a range there, innermost first: the block may be gone by now, and another
+// pool may draw on its memory. A pool is open for as long as it has a pin.
+cistern_pool *owner_of(const void *ptr, size_t depth) {
     const QueryScope scope;
     const MappedRange *found = find_range(ptr);
-    return found == nullptr || found->owner->mode == PoolMode::guests ? nullptr : found->owner;
+    for (; found != nullptr && depth != 0; --depth) found = found->outer;
+    return found == nullptr ? nullptr : found->owner;
 }
 
 }  // namespace
@@ -63,13 +65,16 @@ cistern_status cistern_region_pin(const void *ptr, size_t size) {
 
 cistern_status cistern_region_unpin(const void *ptr, size_t size) {
     if (size == 0) return CISTERN_OK;
-    cistern_pool *pool = owner_of(ptr);
-    if (pool != nullptr &&
-        guarded([&] { pool->regions.unpin(reinterpret_cast<uintptr_t>(ptr), size); }) == CISTERN_OK)
-        return CISTERN_OK;
+    const char *cause = "they are in no pool's memory";
+    for (size_t depth = 0; cistern_pool *pool = owner_of(ptr, depth); ++depth) {
+        const cistern_status status =
+            guarded([&] { pool->regions.unpin(reinterpret_cast<uintptr_t>(ptr), size); });
+        if (status == CISTERN_OK) return status;
+        cause = cistern_last_error();
+    }
     return fail(CISTERN_INVALID_ARGUMENT,
-                "%s: the %zu bytes at %p are not all pinned; pass the range that was", __func__,
-                size, ptr);
+                "%s: the %zu bytes at %p are not all pinned: %s; pass the range that was", __func__,
+                size, ptr, cause);
 }
 
 cistern_status cistern_region_export_dma_buf(const void *ptr, int *descriptor, size_t *offset) {

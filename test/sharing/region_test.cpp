@@ -6,6 +6,7 @@
 #include <random>
 
 #include "test/conformance/fixture.hpp"
+#include "test/support/mock_provider.hpp"
 
 namespace cistern::test {
 namespace {
@@ -143,6 +144,19 @@ TEST_P(Regions, APinOutlastsItsBlockAndHoldsOffTrimsAndMoves) {
         EXPECT_EQ(pool->held_after_trim(), 0U);
         EXPECT_FALSE(network.covers(region));
     }
+}
+
+TEST(Pins, AreFoundUnderAPoolThatHasSinceDrawnOnTheBlocksMemory) {
+    const OpenPool outer{"os,debug=off"};
+    char *block = outer.alloc(8 * mib);
+    ASSERT_OK(cistern_region_pin(block, mib));
+    ASSERT_OK(cistern_free(block));
+    Mock mock;
+    mock.source = outer.get();
+    const OpenPool inner{"mock,pool=direct,debug=off"};
+    ASSERT_EQ(inner.alloc(8 * mib), block);
+    EXPECT_OK(cistern_region_unpin(block, mib));
+    EXPECT_INVALID(cistern_region_unpin(block, mib), {"has no pin"});
 }
 
 TEST_P(Regions, RefuseWhatIsInNoLiveBlock) {

@@ -95,7 +95,9 @@ void pin(Worker &worker) {
     const bool frees = one_in(2) && !block->pool->has("pool=direct");
     if (frees) free_block(*block);
     if (one_in(4)) INSIST(cistern_pool_trim, block->pool->handle, 0);
-    INSIST(cistern_region_unpin, block->ptr, block->size);
+    if (CALL(cistern_region_unpin, block->ptr, block->size).status() != CISTERN_OK)
+        fail("%s, on a %s block of %s", cistern_last_error(), frees ? "freed" : "live",
+             block->pool->spec.c_str());
     if (frees) return;
     const uint64_t id = region.id;
     INSIST(cistern_region_query, block->ptr, &region);
