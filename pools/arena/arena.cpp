@@ -3,15 +3,15 @@
 #include <mutex>
 
 #include "pools/arena/chunk.hpp"
-#include "pools/common/bind.hpp"
-#include "pools/common/list.hpp"
 #include "pools/common/sizing.hpp"
-#include "pools/common/try.hpp"
+#include "src/support/bind.hpp"
+#include "src/support/list.hpp"
+#include "src/support/try.hpp"
 
 namespace cistern::arena {
 namespace {
 
-using pools::op;
+using support::op;
 
 class Arena {
 public:
@@ -27,7 +27,7 @@ public:
 
     void destroy() {
         const cistern_services &services = services_;
-        pools::in_two_tries([this] { return trim(0); });
+        support::in_two_tries([this] { return trim(0); });
         for (const Chunk *kept : idle_) services.range_remove(kept->range);
         services.wait_for_queries();
         while (Chunk *chunk = idle_.pop()) retire(chunk);
@@ -212,9 +212,9 @@ private:
 
     kit::Lock lock_;
     Chunk *current_ = nullptr;  // it is among the used, even when empty
-    pools::List<Chunk> used_;
-    pools::List<Chunk> idle_;
-    pools::List<Chunk> spare_;
+    support::List<Chunk> used_;
+    support::List<Chunk> idle_;
+    support::List<Chunk> spare_;
     size_t live_blocks_ = 0;
     size_t live_bytes_ = 0;
 };

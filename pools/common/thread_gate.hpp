@@ -4,7 +4,7 @@
 
 #include <cistern/plugin/kit.hpp>
 
-#include "pools/common/list.hpp"
+#include "src/support/list.hpp"
 
 namespace cistern::pools {
 
@@ -31,7 +31,7 @@ public:
 
     // Returns once no thread is inside. self is the caller's own, or null.
     template <typename Thread>
-    static void stop(const cistern_services &services, const List<Thread> &threads,
+    static void stop(const cistern_services &services, const support::List<Thread> &threads,
                      const ThreadGate *self) {
         bool has_others = false;
         for (ThreadGate *thread : threads) {
@@ -46,7 +46,7 @@ public:
     }
 
     template <typename Thread>
-    static void restart(const List<Thread> &threads) {
+    static void restart(const support::List<Thread> &threads) {
         for (ThreadGate *thread : threads)
             thread->gate_.store(thread->open_gate_, std::memory_order_release);
     }

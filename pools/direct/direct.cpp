@@ -4,15 +4,15 @@
 #include <cistern/plugin/kit.hpp>
 #include <mutex>
 
-#include "pools/common/bind.hpp"
-#include "pools/common/list.hpp"
 #include "pools/common/sizing.hpp"
-#include "pools/common/try.hpp"
+#include "src/support/bind.hpp"
+#include "src/support/list.hpp"
+#include "src/support/try.hpp"
 
 namespace cistern::direct {
 namespace {
 
-using pools::op;
+using support::op;
 
 // Each block is a range of its own in the address map, and this is the range's cookie. Records are
 // reused but not freed, so a second free that races the first finds one that is not its own.
@@ -173,8 +173,8 @@ private:
     kit::Lock door_;
     std::atomic<size_t> visitors_{0};
     kit::Lock lock_;
-    pools::List<Block> live_;
-    pools::List<Block> spare_;
+    support::List<Block> live_;
+    support::List<Block> spare_;
     size_t live_blocks_ = 0;
     size_t live_bytes_ = 0;
 };

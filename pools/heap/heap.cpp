@@ -1,154 +1,285 @@
 #include "pools/heap/heap.hpp"
 
-#include "pools/common/try.hpp"
+#include "pools/heap/checkpoint_ops.hpp"
+#include "pools/heap/fast_path.hpp"
+#include "pools/heap/invariants.hpp"
+#include "pools/heap/usage.hpp"
+#include "src/support/try.hpp"
 
 namespace cistern::heap {
+namespace {
+
+// The thread's cache for the call, if it has one that needs nothing else done first.
+LaneCache *ready_cache(ThreadCache &thread, bool has_stream, uint64_t key, void *stream) {
+    if (!has_stream) return &thread.host;
+    LaneCache *cache = thread.find(key, stream);
+    return cache == nullptr || cache->has_reused_id ? nullptr : cache;
+}
+
+}  // namespace
+
+inline cistern_status Heap::identify(Caller &caller) const {
+    if (parts_.captures.has_brackets()) [[unlikely]]
+        return CISTERN_OK;
+    if (!config_.checks_streams) {
+        caller.key = reinterpret_cast<uintptr_t>(caller.stream);
+        return CISTERN_OK;
+    }
+    cistern_stream_info info;
+    const cistern_status status = config_.describe(caller.stream, info);
+    if ((info.flags & CISTERN_STREAM_CAPTURING) == 0 &&
+        !parts_.captures.looks_out_for(caller.stream)) [[likely]]
+        caller.key = info.id;
+    return status;
+}
+
+// A small block in the cache of any of the thread's streams, or a span in the stream's own bins.
+inline cistern_status Heap::alloc_for(Caller caller, size_t size, size_t alignment, void **ptr) {
+    ThreadCache *thread = caller.thread;
+    const size_t rounded = kit::align_up(size, alignment);
+    if (thread == nullptr) [[unlikely]] {
+        // It has no cache.
+    } else if (rounded <= config_.cell_bytes()) {
+        if (thread->enter()) {
+            LaneCache *cache = ready_cache(*thread, caller.has_stream, caller.key, caller.stream);
+            const bool is_done = cache != nullptr &&
+                                 thread->take(cache->bins[class_of_last_byte(rounded - 1)], *ptr);
+            thread->leave();
+            if (is_done) return CISTERN_OK;
+        }
+    } else if (alignment <= config_.spacing_bytes && size <= config_.largest_block_bytes &&
+               !config_.has_lone_blocks) [[likely]] {
+        const size_t span_bytes = kit::align_up(size, config_.spacing_bytes);
+        const Locked locked{lock_};
+        if (!caller.has_stream) parts_.caches.evict_for(*thread, span_bytes);
+        const LaneCache *cache = ready_cache(*thread, caller.has_stream, caller.key, caller.stream);
+        Span *fit = cache == nullptr ? nullptr : cache->lane->bins.find(span_bytes);
+        if (fit != nullptr && (fit->base & (alignment - 1)) == 0 && !is_part_of_hole(*fit) &&
+            span_bytes >= fit->range->least_request_bytes && parts_.spans.prepare() == CISTERN_OK)
+            [[likely]] {
+            *ptr = parts_.large.hand_out(parts_.spans.carve_front(fit, span_bytes), alignment);
+            return CISTERN_OK;
+        }
+    }
+    return alloc_slowly({thread, caller.has_stream, caller.stream, caller.key}, size, alignment,
+                        ptr);
+}
+
+// The same two: a block that no other stream has used goes back to that cache, or to those bins.
+inline cistern_status Heap::free_for(Caller caller, const cistern_range *range, void *ptr) {
+    ThreadCache *thread = caller.thread;
+    const auto record_if_eager = [&](const LaneCache &cache) {
+        return caller.has_stream && cache.is_eager ? cache.lane->timeline.record(caller.stream)
+                                                   : CISTERN_OK;
+    };
+    if (thread == nullptr || !thread->enter()) [[unlikely]] {
+        // It has no cache to use.
+    } else if (const Slot slot = plain_slot(range->cookie, ptr); slot.slab != nullptr) {
+        LaneCache *cache = ready_cache(*thread, caller.has_stream, caller.key, caller.stream);
+        const bool may_put = cache != nullptr && cache->is_for(slot);
+        const bool skips = may_put && cache->skips_record();
+        if (skips) cache->lane->timeline.skip_record();
+        const cistern_status status = may_put && !skips ? record_if_eager(*cache) : CISTERN_OK;
+        const bool is_done = status != CISTERN_OK || (may_put && thread->put(*cache, ptr, slot));
+        thread->leave();
+        if (is_done) return status;
+    } else {
+        thread->leave();
+        Locked locked{lock_};
+        Span *span = block_at(range, ptr).span;
+        const LaneCache *cache = ready_cache(*thread, caller.has_stream, caller.key, caller.stream);
+        if (span != nullptr && cache != nullptr && belongs_in(*span, *cache->lane)) [[likely]] {
+            CISTERN_TRY(record_if_eager(*cache));
+            parts_.large.take_back(span, *cache->lane);
+            reclaimer_.check_idle_limit(locked, thread);
+            return CISTERN_OK;
+        }
+    }
+    return free_slowly({thread, caller.has_stream, caller.stream, caller.key}, range, ptr);
+}
+
+[[gnu::flatten]] cistern_status Heap::alloc(void *thread, size_t size, size_t alignment,
+                                            void **ptr) {
+    // The entry point has not tried this if the core checks the pool's allocations.
+    if (thread != nullptr && try_alloc_large(thread, size, alignment, *ptr)) return CISTERN_OK;
+    return alloc_for({static_cast<ThreadCache *>(thread)}, size, alignment, ptr);
+}
+
+[[gnu::flatten]] cistern_status Heap::free(void *thread, const cistern_range *range, void *ptr) {
+    return free_for({static_cast<ThreadCache *>(thread)}, range, ptr);
+}
+
+[[gnu::flatten]] cistern_status Heap::alloc_async(void *thread, size_t size, size_t alignment,
+                                                  void *stream, void **ptr) {
+    Caller caller{static_cast<ThreadCache *>(thread), true, stream};
+    CISTERN_TRY(identify(caller));
+    return alloc_for(caller, size, alignment, ptr);
+}
+
+[[gnu::flatten]] cistern_status Heap::free_async(void *thread, const cistern_range *range,
+                                                 void *ptr, void *stream) {
+    Caller caller{static_cast<ThreadCache *>(thread), true, stream};
+    CISTERN_TRY(identify(caller));
+    return free_for(caller, range, ptr);
+}
 
 [[gnu::noinline]] cistern_status Heap::alloc_slowly(Caller caller, size_t size, size_t alignment,
                                                     void **ptr) {
-    const std::lock_guard lock{lock_};
-    if (size > environment_.largest_block_bytes || alignment > span_size_bound / 4)
-        return refuse_size(size);
-    CISTERN_TRY(find_lane(caller));
-    cistern_status status = try_alloc(caller, size, alignment, ptr);
-    if (status == CISTERN_OUT_OF_MEMORY) status = wait_and_retry(caller, size, alignment, ptr);
-    if (status == CISTERN_OUT_OF_MEMORY) status = alloc_spilled(caller, size, alignment, ptr);
-    return status == CISTERN_OK ? status : explain(status, size);
-}
-
-cistern_status Heap::try_alloc(const Caller &caller, size_t size, size_t alignment, void **ptr) {
-    const size_t cell_bytes = environment_.cell_bytes();
-    if (const size_t rounded = kit::align_up(size, alignment);
-        rounded <= cell_bytes && !environment_.has_lone_blocks) {
-        // Where there is no room for a whole slab, there may be for one cell.
-        const cistern_status status = alloc_small(caller, class_of(rounded), ptr);
-        if (status != CISTERN_OUT_OF_MEMORY) return status;
-    }
-    Span *span = nullptr;
-    CISTERN_TRY(take_span(caller, block_request(size, alignment), span));
-    *ptr = large_.hand_out(span, alignment);
-    return CISTERN_OK;
-}
-
-Request Heap::block_request(size_t size, size_t alignment) const {
-    return {.size = std::max(kit::align_up(size, environment_.spacing_bytes),
-                             environment_.cell_bytes()),
-            .alignment = std::max(alignment, unit_bytes),
-            .is_alone = environment_.has_lone_blocks};
-}
-
-cistern_status Heap::alloc_spilled(const Caller &caller, size_t size, size_t alignment,
-                                   void **ptr) {
-    Span *span = nullptr;
-    Request request = block_request(size, alignment);
-    request.is_alone = (environment_.info.flags & CISTERN_PROVIDER_MIGRATES_WHOLE) != 0;
-    cistern_status status = backing_.spill(request, span);
-    if (status == CISTERN_OUT_OF_MEMORY) {
-        CISTERN_TRY(backing_.free_segments(backing_.spill_lane(), 0, lock_));
-        status = backing_.spill(request, span);
-    }
-    if (status != CISTERN_OK) return status == CISTERN_UNSUPPORTED ? CISTERN_OUT_OF_MEMORY : status;
-    keep_for_graph(*span, *caller.lane);
-    *ptr = large_.hand_out(span, alignment);
-    return CISTERN_OK;
-}
-
-cistern_status Heap::alloc_small(const Caller &caller, SizeClass size_class, void **ptr) {
-    const auto take_slot = [&]() -> void * {
-        if (caller.cache != nullptr)
-            return caches_.refill_and_take(*caller.thread, *caller.cache, size_class);
-        Slab *slab = Slabs::claim(*caller.lane, size_class);
-        if (slab == nullptr) return nullptr;
-        const uint32_t slot = *slabs_.take(slab, 1);
-        slab->set_state(slot, SlotState::live);
-        slabs_.unclaim(slab);
-        return reinterpret_cast<void *>(slab->address_of(slot));
-    };
-    if ((*ptr = take_slot()) != nullptr) return CISTERN_OK;
-
-    Span *span = nullptr;
-    cistern_status status = take_span(
-        caller, {slabs_.span_bytes(*caller.lane, size_class), environment_.cell_bytes(), true},
-        span);
-    if (status == CISTERN_OK) status = slabs_.create(span, size_class, *caller.lane);
-    if (status == CISTERN_OUT_OF_MEMORY) CISTERN_TRY(adopt_slab(caller, size_class));
-    return (*ptr = take_slot()) != nullptr ? CISTERN_OK : status;
-}
-
-cistern_status Heap::take_span(const Caller &caller, const Request &request, Span *&span) {
-    const FreeBins &bins = caller.lane->bins;
-    Span *fit = bins.find(request.size);
-    if (fit != nullptr && !request.fits(*fit, *fit))
-        fit = bins.find(request.size + request.alignment - unit_bytes);
-    if (fit == nullptr || !request.fits(*fit, *fit)) {
-        CISTERN_TRY(supply(caller, request, span));
-    } else if (is_part_of_hole(*fit) && caller.lane->capture == nullptr) {
-        CISTERN_TRY(take(spans_, best_hole_from(fit, request), request.size, caller.taker(), span));
-    } else {
-        CISTERN_TRY(spans_.prepare());
-        span = spans_.carve({fit, request.start_from(fit->base)}, request.size);
-    }
-    keep_for_graph(*span, *caller.lane);
-    return CISTERN_OK;
+    Locked locked{lock_};
+    CISTERN_ASSERT_COSTLY(find_broken_invariant(locked, parts_) == nullptr);
+    return supplier_.alloc(locked, caller, size, alignment, ptr);
 }
 
 [[gnu::noinline]] cistern_status Heap::free_slowly(Caller caller, const cistern_range *range,
                                                    void *ptr) {
-    const std::lock_guard lock{lock_};
-    CISTERN_TRY(find_lane(caller));
+    Locked locked{lock_};
+    CISTERN_ASSERT_COSTLY(find_broken_invariant(locked, parts_) == nullptr);
+    CISTERN_TRY(parts_.router.find_lane(locked, caller));
     const Block block = block_at(range, ptr);
     if (!block.exists()) return CISTERN_UNKNOWN_POINTER;
-    if (caller.is_captured) CISTERN_TRY(prepare_free_in_capture(caller, block));
+    if (caller.is_captured) CISTERN_TRY(parts_.router.prepare_free(locked, caller, block));
     Timeline &timeline = caller.lane->timeline;
-    if (timeline.kind() == Timeline::Kind::eager) CISTERN_TRY(timeline.record(caller.stream));
-    CISTERN_TRY(free_block(caller, block));
+    if (timeline.is_eager()) CISTERN_TRY(timeline.record(caller.stream));
+    CISTERN_TRY(reclaimer_.free(locked, caller, block));
     // If this fails, the memory just stays pending until the capture ends.
     if (timeline.is_held_off() && timeline.owes_record()) timeline.record(caller.stream);
-    check_idle_limit(caller.thread);
+    reclaimer_.check_idle_limit(locked, caller.thread);
     return CISTERN_OK;
 }
 
-cistern_status Heap::free_block(const Caller &caller, const Block &block) {
-    Lane &lane = *caller.lane;
-    if (Span *span = block.span) {
-        if (belongs_in(*span, lane) && can_rejoin(*span, lane)) {
-            large_.take_back(span, lane);
-            return CISTERN_OK;
-        }
-        const size_t size = span->size;
-        CISTERN_TRY(park(caller, block));
-        large_.note_gone(size);
-        return CISTERN_OK;
-    }
-    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the block exists
-    Slab &slab = *block.slot.slab;
-    if (slab.state(block.slot.index) != SlotState::live || slab.lane != &lane)
-        return park(caller, block);
-    if (caller.cache != nullptr) {
-        caches_.make_room_and_put(*caller.thread, *caller.cache, block.slot);
-    } else {
-        slab.set_state(block.slot.index, SlotState::idle);
-        slabs_.give_back(block.slot);
-    }
+cistern_status Heap::record_stream(const cistern_range *range, void *ptr, void *stream) {
+    Locked locked{lock_};
+    return parts_.router.record(locked, range, ptr, stream);
+}
+
+cistern_status Heap::release_stream(void *stream) {
+    cistern_stream_info info;
+    CISTERN_TRY(config_.describe(stream, info));
+    Locked locked{lock_};
+    return parts_.router.release(locked, stream, info);
+}
+
+cistern_status Heap::begin_capture(void *stream, void **capture) {
+    cistern_stream_info info;
+    CISTERN_TRY(config_.describe(stream, info));
+    const Locked locked{lock_};
+    // The stream's cached blocks are of use to the capture only if they are given up before it.
+    reclaimer_.drain_caches(locked, nullptr);
+    Capture *begun = nullptr;
+    CISTERN_TRY(parts_.captures.begin(stream, info, begun));
+    *capture = begun;
     return CISTERN_OK;
 }
 
-cistern_status Heap::park(const Caller &caller, const Block &block) {
-    // A block can still be freed after a reset of the device, when no stream can be asked.
-    const cistern_status collected =
-        parking_.is_collect_due() ? collect(Timeline::Wanted::tags_only) : CISTERN_OK;
-    if (collected != CISTERN_UNAVAILABLE) CISTERN_TRY(collected);
-    return parking_.free(block, caller.taker());
+void Heap::end_capture(void *capture) {
+    const Locked locked{lock_};
+    parts_.captures.end(*static_cast<Capture *>(capture));
+}
+
+void Heap::release_capture(void *capture) {
+    Locked locked{lock_};
+    parts_.captures.release(static_cast<Capture *>(capture));
+    parts_.pending.collect();
+    reclaimer_.check_idle_limit(locked, nullptr);
+}
+
+int32_t Heap::has_graphs() {
+    const Locked locked{lock_};
+    parts_.captures.release_finished();
+    return parts_.captures.empty() ? 0 : 1;
+}
+
+void Heap::count(size_t *live_blocks, size_t *live_bytes) {
+    const Usage now = usage(Locked{lock_}, parts_);
+    *live_blocks = now.live_blocks;
+    *live_bytes = now.live_bytes;
+}
+
+cistern_status Heap::reset() {
+    Locked locked{lock_};
+    CISTERN_TRY(reclaimer_.free_all(locked));
+    reclaimer_.check_idle_limit(locked, nullptr);
+    return CISTERN_OK;
+}
+
+cistern_status Heap::trim(size_t keep_bytes) {
+    Locked locked{lock_};
+    return reclaimer_.trim(locked, keep_bytes);
 }
 
 void *Heap::attach() {
-    const std::lock_guard lock{lock_};
-    return caches_.create(lanes_.host());
+    const Locked locked{lock_};
+    return parts_.caches.create(parts_.lanes.host(), parts_.captures.open_brackets());
 }
 
 void Heap::detach(void *thread) {
-    const std::lock_guard lock{lock_};
-    caches_.destroy(static_cast<ThreadCache *>(thread));
+    const Locked locked{lock_};
+    parts_.caches.destroy(static_cast<ThreadCache *>(thread));
+}
+
+void Heap::pause() {
+    lock_.lock();
+    parts_.caches.stop(nullptr);
+}
+
+void Heap::resume() {
+    parts_.caches.restart();
+    lock_.unlock();
+}
+
+void Heap::walk(void (*visit)(const cistern_block_record *, void *), void *data) {
+    walk_blocks(Locked{lock_}, parts_, visit, data);
+}
+
+int32_t Heap::keep_alignment(const cistern_range *range, void *ptr, size_t alignment) {
+    const Locked locked{lock_};
+    const Block block = block_at(range, ptr);
+    if (block.span == nullptr) return block.exists() && block.size() % alignment == 0 ? 1 : 0;
+    block.span->alignment_shift =
+        std::max(block.span->alignment_shift, static_cast<uint8_t>(std::countr_zero(alignment)));
+    return 1;
+}
+
+cistern_status Heap::place(const cistern_block_record *const *blocks, size_t count) {
+    Locked locked{lock_};
+    return Placer{locked, parts_, reclaimer_}.place({blocks, count});
+}
+
+cistern_status Heap::place_together(const cistern_block_record *const *blocks, size_t count,
+                                    uintptr_t *shift) {
+    Locked locked{lock_};
+    return Placer{locked, parts_, reclaimer_}.place_together(supplier_, {blocks, count}, *shift);
+}
+
+// A lane's events belong to the old device, and so does what the default stream meant.
+cistern_status Heap::rebind(const cistern_pool_args *args) {
+    Locked locked{lock_};
+    CISTERN_TRY(parts_.router.release_all(locked));
+    config_.bind_streams(*args);
+    return CISTERN_OK;
+}
+
+const char *Heap::check_invariants() {
+    Locked locked{lock_};
+    return find_broken_invariant(locked, parts_);
+}
+
+void Heap::destroy() {
+    bool is_idle = true;
+    {
+        Locked locked{lock_};
+        parts_.caches.destroy_all();
+        parts_.captures.release_all();
+        for (Lane *lane : parts_.lanes.all()) {
+            if (!support::in_two_tries([&] { return lane->timeline.finish(locked); }))
+                is_idle = false;
+        }
+        parts_.pending.abandon();
+    }
+    // Unmapping does not wait for kernels, so memory that one may be using is left as it is.
+    parts_.aliases.close(is_idle);
+    parts_.backing.close(is_idle);
+    kit::destroy(config_.services, this);
 }
 
 }  // namespace cistern::heap

@@ -1,12 +1,12 @@
 #include <cistern/jemalloc.h>
 
-#include "pools/common/bind.hpp"
 #include "pools/jemalloc/pool.hpp"
+#include "src/support/bind.hpp"
 
 namespace cistern::jemalloc {
 namespace {
 
-using pools::op;
+using support::op;
 
 constexpr cistern_pool_thread_ops thread_ops{sizeof thread_ops, op<&Pool::attach>,
                                              op<&Pool::detach>};

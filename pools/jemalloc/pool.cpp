@@ -3,7 +3,7 @@
 #include <mutex>
 #include <string_view>
 
-#include "pools/common/try.hpp"
+#include "src/support/try.hpp"
 
 namespace cistern::jemalloc {
 namespace {

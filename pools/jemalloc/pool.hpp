@@ -89,7 +89,7 @@ private:
     std::atomic<size_t> largest_alignment_{0};
 
     alignas(64) kit::Lock lock_;
-    pools::List<Thread> threads_;
+    support::List<Thread> threads_;
     Thread locked_{services_,
                    0};  // stands for any thread under the lock, and for those that are gone
 };

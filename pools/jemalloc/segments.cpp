@@ -3,7 +3,7 @@
 #include <mutex>
 
 #include "pools/common/sizing.hpp"
-#include "pools/common/try.hpp"
+#include "src/support/try.hpp"
 
 namespace cistern::jemalloc {
 namespace {
@@ -42,7 +42,7 @@ Segments::Segments(const cistern_pool_args &args, size_t page_bytes)
                                 : std::min(pools::room_of(args) / 128, Marks::largest_bytes)} {}
 
 Segments::~Segments() {
-    pools::in_two_tries([this] { return shrink(0); });
+    support::in_two_tries([this] { return shrink(0); });
     for (const Segment *kept : shared_) services_.range_remove(kept->range);
     services_.wait_for_queries();
     while (Segment *segment = shared_.pop()) retire(segment);

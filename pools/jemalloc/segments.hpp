@@ -6,8 +6,8 @@
 
 #include <cistern/plugin/kit.hpp>
 
-#include "pools/common/list.hpp"
 #include "pools/jemalloc/marks.hpp"
+#include "src/support/list.hpp"
 
 namespace cistern::jemalloc {
 
@@ -67,8 +67,8 @@ public:
     // Removes those with no page lent. No thread may be in jemalloc, or reading their marks.
     cistern_status shrink(size_t keep_bytes);
 
-    [[nodiscard]] const pools::List<Segment> &shared() const { return shared_; }
-    [[nodiscard]] const pools::List<Segment> &lone() const { return lone_; }
+    [[nodiscard]] const support::List<Segment> &shared() const { return shared_; }
+    [[nodiscard]] const support::List<Segment> &lone() const { return lone_; }
 
 private:
     size_t bytes_of(unsigned arena);
@@ -87,9 +87,9 @@ private:
     const size_t largest_shared_bytes_;
 
     kit::Lock pages_lock_;  // over the list shared_ and its pages; held for no call out
-    pools::List<Segment> shared_;
-    pools::List<Segment> lone_;
-    pools::List<Segment> spare_;
+    support::List<Segment> shared_;
+    support::List<Segment> lone_;
+    support::List<Segment> spare_;
 };
 
 }  // namespace cistern::jemalloc

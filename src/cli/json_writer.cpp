@@ -4,7 +4,7 @@
 #include <cmath>
 #include <cstdio>
 
-#include "src/common/json_string.hpp"
+#include "src/support/json_string.hpp"
 
 namespace cistern::cli {
 

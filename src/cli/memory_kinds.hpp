@@ -3,7 +3,7 @@
 
 #include <cistern/provider.h>
 
-#include "src/common/kind_names.hpp"
+#include "src/support/kind_names.hpp"
 
 namespace cistern::cli {
 

@@ -5,7 +5,7 @@
 #include <cistern/plugin/kit.hpp>
 #include <cstdio>
 
-#include "src/common/json_string.hpp"
+#include "src/support/json_string.hpp"
 
 namespace cistern::cli {
 

@@ -36,11 +36,7 @@ else()
 endif()
 set(pools
   arena/arena.cpp direct/direct.cpp)
-set(heap
-  backing_grow.cpp backing_shrink.cpp block_index.cpp caches.cpp captures.cpp environment.cpp
-  fast_paths.cpp growth.cpp
-  heap.cpp holes.cpp lanes.cpp moving.cpp parking.cpp plugin.cpp search.cpp slabs.cpp streams.cpp
-  supply.cpp timeline.cpp upkeep.cpp windows_lend.cpp windows_map.cpp)
+set(heap base/config.cpp blocks/cache_registry.cpp blocks/slabs.cpp checkpoint_ops.cpp grower.cpp heap.cpp heap_ops.cpp invariants.cpp order/timeline.cpp pages/aliases_lending.cpp pages/aliases_mapping.cpp pages/backing_grow.cpp pages/backing_shrink.cpp pages/growth_policy.cpp pages/holes.cpp reclaimer.cpp space/block_index.cpp space/search.cpp streams/captures.cpp streams/lanes.cpp streams/pending_blocks.cpp streams/stream_router.cpp supplier.cpp usage.cpp)
 list(TRANSFORM sharing PREPEND ${PROJECT_SOURCE_DIR}/src/sharing/)
 list(TRANSFORM migration PREPEND ${PROJECT_SOURCE_DIR}/src/migration/)
 list(TRANSFORM platform PREPEND ${PROJECT_SOURCE_DIR}/src/platform/${cistern_system}/)

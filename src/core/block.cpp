@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "pools/heap/cached.hpp"
+#include "pools/heap/fast_path.hpp"
 #include "src/core/abi.hpp"
 
 namespace cistern::core {
@@ -74,8 +74,8 @@ cistern_status free_after_gate(cistern_pool &pool, void *ptr) {
     // A heap whose frees must be looked at first has not had its caches tried.
     if (pool.heap_slot.load(std::memory_order_relaxed) !=
             pool.free_slot.load(std::memory_order_relaxed) &&
-        (heap::free_small_cached(thread, nearest->range.cookie, ptr) ||
-         heap::free_large_cached(thread, nearest->range.cookie, ptr)))
+        (heap::try_free_small(thread, nearest->range.cookie, ptr) ||
+         heap::try_free_large(thread, nearest->range.cookie, ptr)))
         return CISTERN_OK;
     const cistern_status status = pool.ops.free(pool.state, thread, &nearest->range, ptr);
     return status == CISTERN_OK ? status : after_failed_free(pool, ptr, status);
@@ -84,15 +84,15 @@ cistern_status free_after_gate(cistern_pool &pool, void *ptr) {
 [[gnu::noinline, gnu::flatten]] cistern_status alloc_in_heap(cistern_pool *pool, size_t size,
                                                              size_t alignment, void **ptr,
                                                              void *thread) {
-    return heap::alloc_large_cached(thread, size, alignment, *ptr)
+    return heap::try_alloc_large(thread, size, alignment, *ptr)
                ? CISTERN_OK
                : alloc_by_ops(pool, size, alignment, ptr);
 }
 
 [[gnu::noinline, gnu::flatten]] cistern_status free_in_heap(void *ptr, const MappedRange &nearest,
                                                             void *thread) {
-    return heap::free_large_cached(thread, nearest.range.cookie, ptr) ? CISTERN_OK
-                                                                      : free_by_ops(ptr, &nearest);
+    return heap::try_free_large(thread, nearest.range.cookie, ptr) ? CISTERN_OK
+                                                                   : free_by_ops(ptr, &nearest);
 }
 
 [[gnu::noinline, gnu::flatten]] cistern_status query_by_ops(const void *ptr,
@@ -217,7 +217,7 @@ using namespace cistern::core;
     void *thread = thread_for_cache(pool, size, alignment, ptr, last);
     if (thread == nullptr) [[unlikely]]
         return alloc_by_ops(pool, size, alignment, ptr);
-    if (cistern::heap::alloc_small_cached(thread, last, *ptr)) [[likely]]
+    if (cistern::heap::try_alloc_small(thread, last, *ptr)) [[likely]]
         return CISTERN_OK;
     return alloc_in_heap(pool, size, alignment, ptr, thread);
 }
@@ -227,7 +227,7 @@ using namespace cistern::core;
     void *thread = nearest == nullptr ? nullptr : thread_in_heap(nearest->owner->free_slot);
     if (thread == nullptr) [[unlikely]]
         return free_by_ops(ptr, nearest);
-    if (cistern::heap::free_small_cached(thread, nearest->range.cookie, ptr)) [[likely]]
+    if (cistern::heap::try_free_small(thread, nearest->range.cookie, ptr)) [[likely]]
         return CISTERN_OK;
     return free_in_heap(ptr, *nearest, thread);
 }

@@ -26,7 +26,8 @@ inline void *thread_if_usual(const cistern_pool *pool, size_t size, size_t align
     return is_valid ? usual_thread_in(*pool) : nullptr;
 }
 
-// The thread's state for the calls of pools/heap/cached.hpp, or null. Size 0 makes last too large.
+// The thread's state for the calls of pools/heap/fast_path.hpp, or null. Size 0 makes last too
+// large.
 inline void *thread_for_cache(const cistern_pool *pool, size_t size, size_t alignment, void **ptr,
                               size_t &last) {
     if (pool == nullptr || ptr == nullptr) [[unlikely]]

@@ -4,10 +4,10 @@
 #include <bit>
 #include <cstring>
 
-#include "pools/common/list.hpp"
 #include "src/core/error.hpp"
 #include "src/core/locks.hpp"
 #include "src/platform/memory.hpp"
+#include "src/support/list.hpp"
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
@@ -42,8 +42,9 @@ struct alignas(line_bytes) Shelf {
     }
 };
 
-constinit std::array<pools::List<Shelf>, largest_piece_bytes / unit_bytes + 1> shelves_with_room{};
-constinit pools::List<Shelf> spare_shelves;
+constinit std::array<support::List<Shelf>, largest_piece_bytes / unit_bytes + 1>
+    shelves_with_room{};
+constinit support::List<Shelf> spare_shelves;
 constinit uintptr_t next_shelf = 0;  // in the newest chunk
 constinit uintptr_t chunk_end = 0;
 
@@ -70,7 +71,7 @@ Shelf *take_shelf() {
 
 void *take_piece(size_t size) {
     const std::lock_guard lock{locks::bookkeeping};
-    pools::List<Shelf> &shelves = shelves_with_room[size / unit_bytes];
+    support::List<Shelf> &shelves = shelves_with_room[size / unit_bytes];
     Shelf *shelf = shelves.first();
     if (shelf == nullptr) {
         if ((shelf = take_shelf()) == nullptr) return nullptr;
@@ -92,7 +93,7 @@ void *take_piece(size_t size) {
 
 void give_back_piece(void *piece, size_t size) {
     const std::lock_guard lock{locks::bookkeeping};
-    pools::List<Shelf> &shelves = shelves_with_room[size / unit_bytes];
+    support::List<Shelf> &shelves = shelves_with_room[size / unit_bytes];
     auto *shelf =
         reinterpret_cast<Shelf *>(kit::align_down(reinterpret_cast<uintptr_t>(piece), shelf_bytes));
     if (!shelf->has_room(size)) shelves.push(shelf);

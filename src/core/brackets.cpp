@@ -2,20 +2,20 @@
 
 #include <utility>
 
-#include "pools/common/list.hpp"
 #include "src/core/locks.hpp"
 #include "src/core/pool.hpp"
+#include "src/support/list.hpp"
 
 namespace cistern::core {
 namespace {
 
 // Both are guarded by locks::tables.
-constinit pools::List<StreamEntry> bracketed_streams;
-constinit pools::List<StreamEntry> borrowed_streams;
+constinit support::List<StreamEntry> bracketed_streams;
+constinit support::List<StreamEntry> borrowed_streams;
 
 constinit thread_local void *stream_in_hand = nullptr;  // the null stream never has a bracket
 
-bool is_listed(const pools::List<StreamEntry> &list, const void *stream) {
+bool is_listed(const support::List<StreamEntry> &list, const void *stream) {
     const StreamEntry *entry = list.first();
     while (entry != nullptr && entry->stream != stream) entry = entry->next;
     return entry != nullptr;

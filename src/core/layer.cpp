@@ -1,11 +1,11 @@
 #include "src/core/layer.hpp"
 
-#include "pools/common/bind.hpp"
+#include "src/support/bind.hpp"
 
 namespace cistern::core {
 namespace {
 
-using pools::op;
+using support::op;
 
 Layer &from(void *state) {
     return *static_cast<Layer *>(state);

@@ -163,7 +163,7 @@ inline void *usual_thread_in(const cistern_pool &pool) {
     return is_usual ? thread->slots[pool.thread_slot] : nullptr;
 }
 
-// The same, and the pool is a heap: see pools/heap/cached.hpp.
+// The same, and the pool is a heap: see pools/heap/fast_path.hpp.
 // slot is its alloc_slot or its free_slot.
 inline void *thread_in_heap(const std::atomic<uint32_t> &slot) {
     ThreadState *thread = nullptr;

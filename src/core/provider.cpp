@@ -2,7 +2,6 @@
 #include "src/core/provider.hpp"
 
 #include "providers/stacked/fallback.hpp"
-#include "src/common/kind_names.hpp"
 #include "src/core/abi.hpp"
 #include "src/core/locks.hpp"
 #include "src/core/log.hpp"
@@ -13,6 +12,7 @@
 #include "src/core/text.hpp"
 #include "src/core/threads.hpp"
 #include "src/core/upstream.hpp"
+#include "src/support/kind_names.hpp"
 
 namespace cistern::core {
 namespace {

@@ -1,6 +1,6 @@
 #include <cistern/stream.h>
 
-#include "pools/heap/cached.hpp"
+#include "pools/heap/fast_path.hpp"
 #include "src/core/block.hpp"
 #include "src/core/guest.hpp"
 #include "src/core/open_pools.hpp"
@@ -116,8 +116,7 @@ using namespace cistern::core;
                                                     size_t alignment, void *stream, void **ptr) {
     size_t last = 0;
     void *thread = thread_for_cache(pool, size, alignment, ptr, last);
-    if (thread != nullptr &&
-        cistern::heap::alloc_cached_on(pool->state, thread, last, stream, *ptr))
+    if (thread != nullptr && cistern::heap::try_alloc_on(thread, last, stream, *ptr))
         return CISTERN_OK;
     return alloc_by_ops(pool, size, alignment, stream, ptr);
 }
@@ -125,8 +124,7 @@ using namespace cistern::core;
 [[gnu::flatten]] cistern_status cistern_free_async(void *ptr, void *stream) {
     const MappedRange *nearest = nearest_range(ptr);
     void *thread = nearest == nullptr ? nullptr : thread_in_heap(nearest->owner->free_slot);
-    if (thread != nullptr && cistern::heap::free_cached_on(nearest->owner->state, thread,
-                                                           nearest->range.cookie, ptr, stream))
+    if (thread != nullptr && cistern::heap::try_free_on(thread, nearest->range.cookie, ptr, stream))
         return CISTERN_OK;
     return free_by_ops(ptr, stream, nearest);
 }

@@ -1,10 +1,10 @@
 // A pool's blocks, settings and statistics, for the program to read.
 #include <cistern/debug.h>
 
-#include "src/common/json_string.hpp"
-#include "src/common/kind_names.hpp"
 #include "src/core/live_blocks.hpp"
 #include "src/debug/guard.hpp"
+#include "src/support/json_string.hpp"
+#include "src/support/kind_names.hpp"
 
 namespace cistern::debug {
 namespace {

@@ -7,8 +7,8 @@
 #include <span>
 #include <utility>
 
-#include "src/common/trace_limits.hpp"
 #include "src/core/log.hpp"
+#include "src/support/trace_limits.hpp"
 
 namespace cistern::trace {
 namespace {

@@ -25,7 +25,7 @@ pack_a_repository() {
 }
 
 compile() {
-    "$compiler" -std=c++20 -O2 -I"$source" -I"$source/include" -S -o - "$source/pools/heap/lanes.cpp" | cksum
+    "$compiler" -std=c++20 -O2 -I"$source" -I"$source/include" -S -o - "$source/pools/heap/streams/lanes.cpp" | cksum
 }
 
 test_python() {

@@ -6,9 +6,9 @@
 #include <random>
 #include <vector>
 
-#include "pools/heap/free_bins.hpp"
-#include "pools/heap/hash_map.hpp"
-#include "pools/heap/size_class.hpp"
+#include "pools/heap/space/free_bins.hpp"
+#include "pools/heap/space/size_class.hpp"
+#include "src/support/hash_map.hpp"
 
 namespace cistern::heap {
 namespace {
@@ -80,7 +80,7 @@ TEST(HashMap, AgreesWithAnOrderedMap) {
     cistern_services services{};
     services.bookkeeping_alloc = [](size_t size) { return std::calloc(1, size); };
     services.bookkeeping_free = [](void *ptr, size_t) { std::free(ptr); };
-    HashMap<int> map{services};
+    support::HashMap<int> map{services};
     std::map<uint64_t, int *> reference;
     std::vector<int> values(16);
     std::mt19937_64 random{2};

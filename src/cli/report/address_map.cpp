@@ -3,7 +3,7 @@
 
 #include "src/cli/report/charts.hpp"
 #include "src/cli/wording.hpp"
-#include "src/common/json_string.hpp"
+#include "src/support/json_string.hpp"
 
 namespace cistern::cli {
 namespace {

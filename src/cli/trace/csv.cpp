@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
-#include "src/common/trace_limits.hpp"
+#include "src/support/trace_limits.hpp"
 
 namespace cistern::cli {
 namespace {

@@ -12,7 +12,7 @@
 #include <string_view>
 
 #include "src/cli/errors.hpp"
-#include "src/common/trace_limits.hpp"
+#include "src/support/trace_limits.hpp"
 
 namespace cistern::cli {
 namespace {

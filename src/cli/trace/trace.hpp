@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "src/cli/trace/text.hpp"
-#include "src/common/trace_limits.hpp"
+#include "src/support/trace_limits.hpp"
 
 namespace cistern::cli {
 

@@ -1,0 +1,124 @@
+#include "pools/heap/blocks/slabs.hpp"
+
+namespace cistern::heap {
+
+// The fewest cells that hold that many blocks and waste no more than an eighth.
+size_t Slabs::bytes_for(SizeClass size_class, size_t least_slots) const {
+    const size_t block_bytes = size_of(size_class);
+    size_t bytes = kit::align_up(least_slots * block_bytes, config_.cell_bytes());
+    while (bytes % block_bytes > bytes / 8) bytes += config_.cell_bytes();
+    return bytes;
+}
+
+// Short slabs strand little memory. Long ones need little bookkeeping, so a class that the lane
+// uses heavily gets those. Segments grow with the pool, and must first have room for several.
+size_t Slabs::span_bytes(const Lane &lane, SizeClass size_class) const {
+    const size_t long_bytes = bytes_for(size_class, long_slab_slots);
+    const size_t least_slabs = config_.virtual_memory != nullptr ? 8 : 64;
+    return lane.slab_bytes[size_class] >= least_slabs * long_bytes
+               ? long_bytes
+               : bytes_for(size_class, short_slab_slots);
+}
+
+support::List<Slab> &Slabs::spare_for(SizeClass size_class, size_t slot_count) {
+    return spare_[2 * size_class + (slot_count >= long_slab_slots ? 1 : 0)];
+}
+
+cistern_status Slabs::create(Span *span, SizeClass size_class, Lane &lane) {
+    const size_t block_bytes = size_of(size_class);
+    const size_t slot_count = span->size / block_bytes;
+    Slab *slab = spare_for(size_class, slot_count).pop();
+    if (slab == nullptr) {
+        void *memory = config_.services.bookkeeping_alloc(Slab::footprint_bytes(slot_count));
+        if (memory == nullptr) {
+            spans_.release(span, lane, span->tag);
+            return CISTERN_OUT_OF_MEMORY;
+        }
+        slab = new (memory) Slab;
+        slab->reciprocal = UINT64_MAX / block_bytes + 1;
+        slab->block_bytes = static_cast<uint32_t>(block_bytes);
+        slab->slot_count = static_cast<uint32_t>(slot_count);
+        slab->size_class = size_class;
+    }
+    slab->base.store(span->base, std::memory_order_release);
+    slab->lane.store(&lane, std::memory_order_relaxed);
+    slab->span = span;
+    slab->tag = span->tag;
+    // Lowest address on top.
+    for (slab->free_count = 0; slab->free_count < slab->slot_count; ++slab->free_count) {
+        slab->free_slots()[slab->free_count] =
+            static_cast<uint16_t>(slab->slot_count - 1 - slab->free_count);
+    }
+    span->state = SpanState::slab;
+    bytes_ += span->size;
+    lane.slab_bytes[size_class] += span->size;
+    span->range->index.set_slab(span, slab);
+    lane.partial_slabs[size_class].push(slab);
+    return CISTERN_OK;
+}
+
+void Slabs::transfer(Lane &from, Lane &to, SizeClass size_class) {
+    Slab *slab = from.partial_slabs[size_class].pop();
+    from.slab_bytes[size_class] -= slab->span->size;
+    to.slab_bytes[size_class] += slab->span->size;
+    slab->lane = &to;
+    slab->tag = 0;
+    to.partial_slabs[size_class].push(slab);
+}
+
+void Slabs::take_live(Slab *slab) {
+    uint16_t *slots = slab->free_slots();
+    const uint16_t *end = std::remove_if(slots, slots + slab->free_count, [slab](uint16_t slot) {
+        return slab->state(slot) != SlotState::idle;
+    });
+    take(slab, slab->free_count - static_cast<uint32_t>(end - slots));
+}
+
+Slab *Slabs::claim(Lane &lane, SizeClass size_class) {
+    Slab *slab = lane.partial_slabs[size_class].pop();
+    if (slab != nullptr) slab->is_claimed = true;
+    return slab;
+}
+
+void Slabs::unclaim(Slab *slab) {
+    slab->is_claimed = false;
+    if (slab->free_count == slab->slot_count) {
+        dissolve(slab);
+    } else if (slab->free_count != 0) {
+        slab->lane.load()->partial_slabs[slab->size_class].push(slab);
+    }
+}
+
+void Slabs::finish_giving_back(Slab *slab, uint32_t count) {
+    Lane &lane = *slab->lane.load(std::memory_order_relaxed);
+    taken_blocks_ -= count;
+    taken_bytes_ -= size_t{count} * slab->block_bytes;
+    slab->tag = std::max(slab->tag, lane.timeline.tag_of_frees());
+    const bool was_full = slab->free_count == 0;
+    slab->free_count += count;
+    CISTERN_ASSERT(slab->free_count <= slab->slot_count);
+    if (slab->is_claimed) return;
+    if (was_full) lane.partial_slabs[slab->size_class].push(slab);
+    if (slab->free_count == slab->slot_count) {
+        lane.partial_slabs[slab->size_class].remove(slab);
+        dissolve(slab);
+    }
+}
+
+void Slabs::dissolve(Slab *slab) {
+    bytes_ -= slab->span->size;
+    slab->lane.load()->slab_bytes[slab->size_class] -= slab->span->size;
+    slab->span->range->index.set_slab(slab->span, nullptr);
+    spans_.release(slab->span, *slab->lane.load(), slab->tag);
+    spare_for(slab->size_class, slab->slot_count).push(slab);
+}
+
+void Slabs::free_spare() {
+    for (support::List<Slab> &spare : spare_) {
+        while (Slab *slab = spare.pop()) {
+            config_.services.bookkeeping_free(slab, Slab::footprint_bytes(slab->slot_count));
+        }
+    }
+}
+
+}  // namespace cistern::heap

@@ -1,0 +1,95 @@
+#include "pools/heap/grower.hpp"
+
+#include "src/support/try.hpp"
+
+namespace cistern::heap {
+
+bool Grower::may_alias(const Request &request) const {
+    return config_.has_aliases && !request.is_for_slab &&
+           request.alignment <= config_.granule_bytes;
+}
+
+cistern_status Grower::reuse_alias(const Locked & /*locked*/, const Request &request,
+                                   const Requester &requester, Span *&span) {
+    span = nullptr;
+    if (parts_.aliases.empty() || !may_alias(request)) return CISTERN_OK;
+    CISTERN_TRY(parts_.holes.survey(parts_.lanes.all(), requester));
+    return parts_.aliases.reuse(parts_.holes, request, requester, span);
+}
+
+// What was freed but is still some graph's, and so in use as far as the lane is concerned.
+size_t Grower::graph_bytes(const Lane &lane) const {
+    if (parts_.captures.empty()) return 0;
+    size_t bytes = parts_.pending.large_graph_bytes();
+    for (const Lane *other : parts_.lanes.all()) {
+        if (other->capture != nullptr && other != &lane) bytes += pending_bytes(*other);
+    }
+    return bytes;
+}
+
+growth::Demand Grower::demand_of(const Request &request, const Backing::Plan &plan) const {
+    return {.request_bytes = request.size,
+            .missing_bytes = plan.missing_bytes,
+            .held_bytes = config_.held_bytes(),
+            .is_paged = plan.fit.first != nullptr,
+            .is_for_slab = request.is_for_slab,
+            .may_alias = may_alias(request)};
+}
+
+cistern_status Grower::grow(const Locked &locked, const Request &request,
+                            const Requester &requester, bool is_pressed, Span *&span) {
+    Backing::Plan plan;
+    CISTERN_TRY(parts_.backing.plan(request, requester, plan));
+    growth::Demand demand = demand_of(request, plan);
+    const size_t used_bytes = parts_.large.bytes() + request.size + graph_bytes(requester.lane);
+    demand.peak_bytes = std::max(parts_.large.peak_bytes(), used_bytes) + parts_.slabs.bytes();
+    demand.is_pressed = is_pressed;
+    if (growth::depends_on_holes(config_, demand)) {
+        CISTERN_TRY(parts_.holes.survey(parts_.lanes.all(), requester));
+        demand.largest_hole_bytes = parts_.holes.largest_bytes();
+    }
+
+    const auto [action, spare_bytes, keep_bytes] = growth::decide(config_, demand);
+    if (action == growth::Action::alias) {
+        const cistern_status status = stitch(locked, request, requester, spare_bytes, span);
+        // With no addresses for an alias, there may still be room for plain growth.
+        if (status == CISTERN_OK ? span != nullptr : status != CISTERN_OUT_OF_MEMORY) return status;
+    } else if (action == growth::Action::shed) {
+        CISTERN_TRY(reclaimer_.collect(locked));
+        parts_.lanes.settle(parts_.spans);
+        CISTERN_TRY(parts_.backing.shed(keep_bytes, plan.fit.start, plan.fit.start + request.size));
+    }
+    if (action != growth::Action::grow) CISTERN_TRY(parts_.backing.plan(request, requester, plan));
+    CISTERN_TRY(parts_.backing.grow(request, requester.lane, is_pressed, spare_bytes, plan));
+    return take(parts_.spans, plan.fit, request.size, requester, span);
+}
+
+// span stays null if the holes would save too little. The whole budget is spent first: the larger
+// the holes, the fewer of them an alias needs, and the more often it serves again.
+cistern_status Grower::stitch(const Locked &locked, const Request &request,
+                              const Requester &requester, size_t spare_bytes, Span *&span) {
+    CISTERN_TRY(reuse_alias(locked, request, requester, span));
+    if (span != nullptr) return CISTERN_OK;
+    if (parts_.aliases.is_crowded())
+        CISTERN_TRY(reclaimer_.collect(locked, Timeline::Wanted::tags_only));
+    // New pages may swallow the part of a page that was counted on, hence the loop.
+    for (size_t extra_bytes = kit::align_down(spare_bytes, config_.granule_bytes);;
+         extra_bytes = 0) {
+        CISTERN_TRY(parts_.holes.survey(parts_.lanes.all(), requester));
+        const size_t idle_bytes =
+            std::min(request.size, parts_.holes.stitchable_bytes(request.alignment));
+        const size_t lacking_bytes =
+            kit::align_up(request.size - idle_bytes, config_.granule_bytes);
+        if (lacking_bytes == 0 && extra_bytes == 0)
+            return parts_.aliases.create(parts_.holes, request, requester, span);
+
+        Backing::Plan plan;
+        CISTERN_TRY(parts_.backing.plan(request, requester, plan));
+        if (!growth::is_alias_worthwhile(demand_of(request, plan), lacking_bytes))
+            return CISTERN_OK;
+        CISTERN_TRY(parts_.backing.grow_by(std::max(lacking_bytes, extra_bytes), request,
+                                           requester.lane, plan));
+    }
+}
+
+}  // namespace cistern::heap

@@ -1,0 +1,34 @@
+// Carries out the growth policy, for a request that fits in no hole.
+#pragma once
+
+#include "pools/heap/pages/growth_policy.hpp"
+#include "pools/heap/reclaimer.hpp"
+
+namespace cistern::heap {
+
+class Grower {
+public:
+    Grower(Parts &parts, Reclaimer &reclaimer)
+        : config_{parts.config}, parts_{parts}, reclaimer_{reclaimer} {}
+
+    // span is null if no alias that exists can serve.
+    cistern_status reuse_alias(const Locked &locked, const Request &request,
+                               const Requester &requester, Span *&span);
+
+    // is_pressed: see growth::Demand.
+    cistern_status grow(const Locked &locked, const Request &request, const Requester &requester,
+                        bool is_pressed, Span *&span);
+
+private:
+    [[nodiscard]] bool may_alias(const Request &request) const;
+    [[nodiscard]] size_t graph_bytes(const Lane &lane) const;
+    [[nodiscard]] growth::Demand demand_of(const Request &request, const Backing::Plan &plan) const;
+    cistern_status stitch(const Locked &locked, const Request &request, const Requester &requester,
+                          size_t spare_bytes, Span *&span);
+
+    const Config &config_;
+    Parts &parts_;
+    Reclaimer &reclaimer_;
+};
+
+}  // namespace cistern::heap

@@ -1,0 +1,109 @@
+// Getting memory from the provider and giving it back: pages in reservations, or else segments.
+#pragma once
+
+#include "pools/heap/space/range.hpp"
+#include "pools/heap/space/spans.hpp"
+
+namespace cistern::heap {
+
+class Backing {
+public:
+    Backing(const Config &config, Spans &spans, Lane &host_lane)
+        : config_{config}, spans_{spans}, host_lane_{host_lane} {}
+    Backing(const Backing &) = delete;
+    Backing &operator=(const Backing &) = delete;
+
+    // Ends every range. Its memory goes back to the provider only if is_idle.
+    void close(bool is_idle);
+
+    [[nodiscard]] const support::List<Range> &ranges() const { return ranges_; }
+
+    // Where a request would go, and how much of that has no memory yet. With no fit, it would
+    // take a segment of that size.
+    struct Plan {
+        Fit fit;
+        size_t missing_bytes = SIZE_MAX;
+    };
+
+    // The fit, among spans that are vacant or that the requester can take, that lacks the least.
+    cistern_status plan(const Request &request, const Requester &requester, Plan &plan);
+
+    // Adds what is missing. Unless exact, it may add more, to save calls later: a step, or what
+    // fills a page within spare_bytes in all. After a failure some new memory may be left idle.
+    cistern_status grow(const Request &request, Lane &lane, bool exact, size_t spare_bytes,
+                        Plan &plan);
+
+    // Adds only this much of what is missing, in pages.
+    cistern_status grow_by(size_t bytes, const Request &request, Lane &lane, Plan plan);
+
+    // A block's span in the fallback's memory; CISTERN_UNSUPPORTED if the provider has none.
+    cistern_status spill(const Request &request, Span *&span);
+    // The fallback's idle memory, which is kept from the lanes so that it serves only as a last
+    // resort.
+    FreeBins &spilled() { return spilled_; }
+
+    // Adds a range of at least this size to the bins.
+    cistern_status reserve(size_t least_bytes, Range::Kind kind, FreeBins &vacant);
+
+    // The same at exactly these addresses, for blocks.
+    cistern_status reserve_at(uintptr_t base, size_t size);
+
+    // Gives back the reservations that have nothing in them, and retires their tables.
+    cistern_status unreserve_empty();
+
+    // Gives back what it can of the host lane's pages, until held bytes are down to keep_bytes.
+    cistern_status shrink(size_t keep_bytes);
+
+    // The same from the smallest holes up, sparing those that touch [from, to). It counts as moves.
+    cistern_status shed(size_t keep_bytes, uintptr_t from, uintptr_t to);
+
+    // The same for the whole segments in the host lane's bins or the fallback's. A driver's free
+    // may wait for the device, so the lock is released over it. It returns only once the segments
+    // that other threads are freeing have gone.
+    cistern_status free_segments(Locked &locked, FreeBins &bins, size_t keep_bytes);
+    void wait_for_leaving_segments(Locked &locked) const {
+        locked.wait_until([this] { return leaving_segments_ == 0; });
+    }
+
+    // Of a page that is held, and mapped nowhere.
+    [[nodiscard]] size_t orphan_bytes() const { return orphan_.size; }
+
+    // Frees the tables of the ranges that were given back. No thread may be reading them.
+    void free_retired();
+    [[nodiscard]] bool has_retired() const { return !retired_.empty(); }
+
+private:
+    [[nodiscard]] Plan cheapest_plan(const Request &request, const Requester &requester) const;
+    [[nodiscard]] cistern_status check_room(size_t bytes) const;
+    cistern_status back(Fit &fit, const Request &request, size_t most_bytes, size_t rounding_bytes,
+                        size_t extra_bytes, Lane &lane);
+    cistern_status map_page(Span *&span, uintptr_t address, size_t size, Lane &lane);
+    cistern_status add_segment(const Request &request, Lane &lane, FreeBins &bins, bool exact,
+                               Fit &fit);
+    cistern_status take_addresses(size_t &size, void *&base);
+    cistern_status add_reservation(void *base, size_t size, Range::Kind kind, FreeBins &vacant);
+    cistern_status add_range(void *base, size_t size, Range::Kind kind, Span *&span);
+
+    // The last page wholly in [from, to) that is neither in an alias nor pinned, or null.
+    [[nodiscard]] Page *last_loose_page(const Range &range, uintptr_t from, uintptr_t to) const;
+    cistern_status unmap_pages(Span *span, size_t keep_bytes, bool is_move);
+    cistern_status release_page(const Page &page);
+    cistern_status remove_segment(Locked &locked, Range *range);
+    // Ends the removal of a range that is one span. If the provider has refused, it comes back.
+    cistern_status finish_removal(Range *range, cistern_status status);
+    cistern_status release_orphan();
+    void give_back_whole(Range &range);
+
+    const Config &config_;
+    Spans &spans_;
+    Lane &host_lane_;
+    FreeBins vacant_;
+    FreeBins spilled_;
+    support::List<Range> ranges_;
+    support::List<Range> retired_;
+    support::List<Range> spare_;
+    size_t leaving_segments_ = 0;
+    Page orphan_{};  // unmapped, but the provider refused to release it
+};
+
+}  // namespace cistern::heap

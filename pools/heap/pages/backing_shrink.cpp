@@ -1,0 +1,184 @@
+#include "pools/heap/pages/backing.hpp"
+#include "src/support/try.hpp"
+
+namespace cistern::heap {
+
+using support::in_two_tries;
+
+void Backing::close(bool is_idle) {
+    in_two_tries([&] { return release_orphan(); });
+    while (Range *range = ranges_.pop()) {
+        config_.services.range_remove(range->entry);
+        if (is_idle) give_back_whole(*range);
+        for (Span *span = range->first_span; span != nullptr; span = span->after)
+            spans_.recycle(span);
+        retired_.push(range);
+    }
+    free_retired();
+    while (Range *range = spare_.pop()) kit::destroy(config_.services, range);
+}
+
+void Backing::give_back_whole(Range &range) {
+    const cistern_services &services = config_.services;
+    const cistern_virtual_memory_ops *ops = config_.virtual_memory;
+    void *provider = config_.page_provider;
+    while (Page *page = range.pages.last_within(0, UINTPTR_MAX)) {
+        void *address = reinterpret_cast<void *>(page->address);
+        if (in_two_tries([&] { return ops->unmap(provider, address, page->handle, page->size); }) &&
+            page->home_range == nullptr) {
+            in_two_tries(
+                [&] { return services.page_release(config_.owner, page->handle, page->size); });
+        }
+        range.pages.remove(page);
+    }
+    void *base = reinterpret_cast<void *>(range.base);
+    in_two_tries([&] {
+        return !range.is_segment() ? ops->unreserve(provider, base, range.size)
+                                   : services.segment_free(config_.owner, base, range.size);
+    });
+}
+
+cistern_status Backing::shrink(size_t keep_bytes) {
+    cistern_status status = release_orphan();
+    host_lane_.bins.visit_largest_first([&](Span *span) {
+        if (status != CISTERN_OK || config_.held_bytes() <= keep_bytes ||
+            span->size < config_.granule_bytes / 2)
+            return false;
+        if (!span->range->is_segment()) status = unmap_pages(span, keep_bytes, false);
+        return true;
+    });
+    return status;
+}
+
+cistern_status Backing::shed(size_t keep_bytes, uintptr_t from, uintptr_t to) {
+    CISTERN_TRY(release_orphan());
+    while (config_.held_bytes() > keep_bytes) {
+        Span *smallest = nullptr;
+        host_lane_.bins.visit_largest_first([&](Span *span) {
+            const bool is_spared = span->base < to && from < span->end();
+            if (!is_spared && last_loose_page(*span->range, span->base, span->end()) != nullptr)
+                smallest = span;
+            return span->size >= config_.step_bytes;
+        });
+        if (smallest == nullptr) break;
+        CISTERN_TRY(unmap_pages(smallest, keep_bytes, true));
+    }
+    return CISTERN_OK;
+}
+
+Page *Backing::last_loose_page(const Range &range, uintptr_t from, uintptr_t to) const {
+    Page *page = range.pages.last_within(from, to);
+    while (page != nullptr && (page->aliases != 0 || config_.is_pinned(page->address, page->size)))
+        page = range.pages.last_within(from, page->address);
+    return page;
+}
+
+// From the top down, so that what is left of the span is still `span`.
+cistern_status Backing::unmap_pages(Span *span, size_t keep_bytes, bool is_move) {
+    PageTable &pages = span->range->pages;
+    const uintptr_t base = span->base;
+    for (uintptr_t end = span->end(); config_.held_bytes() > keep_bytes;) {
+        Page *entry = last_loose_page(*span->range, base, end);
+        if (entry == nullptr) break;
+        const Page page = *entry;
+        end = page.address;
+        CISTERN_TRY(spans_.prepare());
+        CISTERN_TRY(config_.virtual_memory->unmap(
+            config_.page_provider, reinterpret_cast<void *>(page.address), page.handle, page.size));
+        pages.remove(entry);
+        spans_.vacate(spans_.carve({span, page.address}, page.size), vacant_);
+        if (is_move) config_.services.count_moved_page(config_.owner);
+        CISTERN_TRY(release_page(page));
+    }
+    return CISTERN_OK;
+}
+
+cistern_status Backing::release_page(const Page &page) {
+    const cistern_status status =
+        config_.services.page_release(config_.owner, page.handle, page.size);
+    orphan_ = status == CISTERN_OK ? Page{} : page;
+    return status;
+}
+
+cistern_status Backing::release_orphan() {
+    return orphan_.size == 0 ? CISTERN_OK : release_page(orphan_);
+}
+
+cistern_status Backing::free_segments(Locked &locked, FreeBins &bins, size_t keep_bytes) {
+    // The fallback's blocks may each have a segment of their own.
+    const size_t least_bytes = &bins == &spilled_ ? 0 : config_.granule_bytes / 2;
+    const auto free_idle = [&] {
+        while (config_.held_bytes() > keep_bytes) {
+            Range *idle = nullptr;
+            bins.visit_largest_first([&](const Span *span) {
+                if (span->range->is_segment() && span->before == nullptr &&
+                    span->after == nullptr && !config_.is_pinned(span->base, span->size))
+                    idle = span->range;
+                return idle == nullptr && span->size >= least_bytes;
+            });
+            if (idle == nullptr) break;
+            CISTERN_TRY(remove_segment(locked, idle));
+        }
+        return CISTERN_OK;
+    };
+    CISTERN_TRY(free_idle());
+    if (leaving_segments_ == 0) return CISTERN_OK;
+    wait_for_leaving_segments(locked);
+    // The provider may have refused one, which is then back.
+    return free_idle();
+}
+
+cistern_status Backing::remove_segment(Locked &locked, Range *range) {
+    const cistern_services &services = config_.services;
+    void *base = reinterpret_cast<void *>(range->base);
+    const size_t size = range->size;
+    Span *span = range->first_span;
+    span->bins->remove(span);
+    // The provider may hand the addresses to another pool at once, so the map must let go first.
+    services.range_remove(range->entry);
+
+    // Memory with no streams waits for no device, and a fork must not find it half gone.
+    const auto free = [&] { return services.segment_free(config_.owner, base, size); };
+    ++leaving_segments_;
+    const cistern_status status = config_.streams == nullptr ? free() : locked.while_released(free);
+    --leaving_segments_;
+    return finish_removal(range, status);
+}
+
+cistern_status Backing::unreserve_empty() {
+    for (Range *range : ranges_) {
+        Span *span = range->first_span;
+        if (span->state != SpanState::vacant || span->after != nullptr) continue;
+        span->bins->remove(span);
+        config_.services.range_remove(range->entry);
+        CISTERN_TRY(finish_removal(
+            range, config_.virtual_memory->unreserve(
+                       config_.page_provider, reinterpret_cast<void *>(range->base), range->size)));
+    }
+    return CISTERN_OK;
+}
+
+cistern_status Backing::finish_removal(Range *range, cistern_status status) {
+    Span *span = range->first_span;
+    if (status != CISTERN_OK &&
+        config_.services.range_insert(config_.owner, reinterpret_cast<void *>(range->base),
+                                      range->size, range, &range->entry) == CISTERN_OK) {
+        span->bins->insert(span);
+        return status;
+    }
+    range->size = 0;
+    spans_.recycle(span);
+    ranges_.remove(range);
+    retired_.push(range);
+    return status;
+}
+
+void Backing::free_retired() {
+    while (Range *range = retired_.pop()) {
+        range->index.close(config_);
+        range->pages.close(config_.services);
+        spare_.push(range);
+    }
+}
+
+}  // namespace cistern::heap

@@ -1,0 +1,64 @@
+// How much the heap asks its provider for, and when it moves idle pages instead. These are pure
+// functions of the numbers that they are given, and every ratio that tunes growth is in their file.
+#pragma once
+
+#include "pools/heap/base/config.hpp"
+
+namespace cistern::heap::growth {
+
+// A request that no idle memory could serve.
+struct Demand {
+    size_t request_bytes = 0;
+    size_t missing_bytes = 0;  // that the best place for it lacks
+    size_t held_bytes = 0;
+    size_t peak_bytes = 0;          // the most in use so far, this request included
+    size_t largest_hole_bytes = 0;  // read only if depends_on_holes
+    bool is_paged = false;          // that place is in a reservation
+    bool is_for_slab = false;
+    bool may_alias = false;
+    bool is_pressed =
+        false;  // the provider has refused more, so the pool takes as little as it can
+};
+
+enum class Action : uint8_t {
+    grow,
+    alias,  // map the pages of several holes side by side
+    shed,   // give idle pages back, and then grow
+};
+
+struct Decision {
+    Action action;
+    size_t spare_bytes;  // how much more the pool may hold within its budget
+    size_t keep_bytes;   // what to shed down to
+};
+
+bool depends_on_holes(const Config &config, const Demand &demand);
+Decision decide(const Config &config, const Demand &demand);
+
+size_t budget_bytes(const Config &config, size_t peak_bytes);
+
+// Whether an alias that lacks lacking_bytes is worth making in place of plain growth.
+bool is_alias_worthwhile(const Demand &demand, size_t lacking_bytes);
+
+// Whether the aliases are so many that the least recently used should go.
+bool are_aliases_crowded(size_t count, size_t mapped_bytes, size_t held_bytes);
+
+// Whether the threads' caches are worth draining, after requests for so much have missed.
+bool is_drain_due(size_t missed_bytes, size_t held_bytes);
+
+// How far the last new page may reach past its block, where the budget has spare_bytes.
+size_t overshoot_bytes(size_t missing_bytes, size_t spare_bytes, size_t held_bytes);
+
+size_t largest_page_bytes(const Config &config, size_t request_bytes, bool is_for_slab,
+                          size_t held_bytes);
+
+// keeps_segments: the driver will not take back some that the pool has.
+size_t segment_bytes(const Config &config, size_t least_bytes, size_t held_bytes,
+                     bool keeps_segments);
+
+// address_bytes is the process's limit, or SIZE_MAX.
+size_t reservation_bytes(const Config &config, size_t request_bytes, size_t held_bytes,
+                         size_t address_bytes);
+size_t least_request_bytes(const Config &config, size_t range_bytes, size_t address_bytes);
+
+}  // namespace cistern::heap::growth

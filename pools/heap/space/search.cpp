@@ -1,0 +1,86 @@
+#include "pools/heap/space/search.hpp"
+
+#include "src/support/try.hpp"
+
+namespace cistern::heap {
+
+Fit best_hole_from(Span *roomy, const Request &request) {
+    constexpr int spans_tried = 16;
+    Fit best;
+    size_t best_bytes = SIZE_MAX;
+    Span *first = nullptr;
+    const Span *last = nullptr;
+    for (int tried = 0; roomy != nullptr && roomy->size < best_bytes && tried < spans_tried;
+         ++tried) {
+        if (first == nullptr || roomy->base < first->base || roomy->base > last->base) {
+            last = first = roomy;
+            while (is_one_hole(*first, first->before)) first = first->before;
+            while (is_one_hole(*last, last->after)) last = last->after;
+        }
+        if (request.fits(*first, *last) && last->end() - first->base < best_bytes) {
+            best = fit_at(first, request.start_from(first->base));
+            best_bytes = last->end() - first->base;
+        }
+        roomy = roomy->bins->find(roomy->size + unit_bytes);
+    }
+    return best;
+}
+
+size_t pending_bytes(const Lane &lane) {
+    size_t bytes = 0;
+    lane.bins.visit_largest_first([&](const Span *span) {
+        if (!lane.timeline.has_passed(span->tag)) bytes += span->size;
+        return true;
+    });
+    return bytes;
+}
+
+Fit Search::best_run(const support::List<Lane> &lanes, const Request &request,
+                     const Requester &requester, bool thorough) {
+    constexpr size_t spans_tried_per_lane = 16;
+    const uint64_t search = ++count_;
+    Fit best;
+    size_t best_bytes = SIZE_MAX;
+
+    const auto try_run_around = [&](Span *first) {
+        if (!requester.can_take(first) || first->search == search) return;
+        while (requester.can_take(first->before)) first = first->before;
+        const Span *last = first;
+        for (Span *span = first; requester.can_take(span); span = span->after) {
+            span->search = search;
+            last = span;
+        }
+        if (!request.fits(*first, *last) || last->end() - first->base >= best_bytes) return;
+        best = fit_at(first, request.start_from(first->base));
+        best_bytes = last->end() - first->base;
+    };
+
+    for (const Lane *lane : lanes) {
+        if (lane->bins.empty()) continue;
+        try_run_around(lane->bins.find(request.size));
+        size_t tried = 0;
+        lane->bins.visit_largest_first([&](Span *span) {
+            try_run_around(span);
+            return thorough || request.is_alone || ++tried < spans_tried_per_lane;
+        });
+    }
+    return best;
+}
+
+cistern_status take(Spans &spans, Fit fit, size_t size, const Requester &requester, Span *&span) {
+    CISTERN_TRY(spans.prepare());
+    FenceJoin join = requester.join();
+    for (const Span *part = fit.first;; part = part->after) {
+        CISTERN_ASSERT(requester.can_take(part));
+        CISTERN_TRY(join.follow(part->lane->timeline, part->tag));
+        if (part->end() >= fit.start + size) break;
+    }
+    Tag tag = 0;
+    CISTERN_TRY(join.finish(tag));
+    span = spans.carve(fit, size);
+    span->lane = &requester.lane;
+    span->tag = tag;
+    return CISTERN_OK;
+}
+
+}  // namespace cistern::heap

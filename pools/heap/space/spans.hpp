@@ -1,0 +1,163 @@
+// Splitting and merging spans. It works on addresses alone, and knows nothing of the memory.
+#pragma once
+
+#include <algorithm>
+
+#include "pools/heap/space/lane.hpp"
+
+namespace cistern::heap {
+
+// Where a block can go: start lies in the span `first`, and the block may go on into the next ones.
+struct Fit {
+    Span *first = nullptr;
+    uintptr_t start = 0;
+};
+
+// The fit at start, which is in span's range.
+inline Fit fit_at(Span *span, uintptr_t start) {
+    while (start < span->base) span = span->before;
+    while (start >= span->end()) span = span->after;
+    return {span, start};
+}
+
+class Spans {
+public:
+    explicit Spans(const cistern_services &services) : services_{services} {}
+    ~Spans() { free_spare(); }
+    Spans(const Spans &) = delete;
+    Spans &operator=(const Spans &) = delete;
+
+    // Makes the next carve, or create, succeed.
+    cistern_status prepare() { return spare_count_ >= spans_per_carve ? CISTERN_OK : add_spare(); }
+
+    Span *create(Range *range, uintptr_t base, size_t size) {
+        Span *span = take_spare();
+        *span = {.base = base, .size = size, .range = range};
+        return span;
+    }
+
+    void recycle(Span *span) {
+        span->next = std::exchange(spare_, span);
+        ++spare_count_;
+    }
+
+    void free_spare() {
+        while (spare_ != nullptr) kit::destroy(services_, take_spare());
+    }
+
+    // Makes one span, in no bin, of size bytes of spans that are all in bins.
+    Span *carve(Fit fit, size_t size) {
+        Span *span = fit.first;
+        span->bins->remove(span);
+        if (fit.start != span->base) {
+            Span *lower = std::exchange(span, split(span, fit.start));
+            lower->bins->insert(lower);
+        }
+        const uintptr_t end = fit.start + size;
+        trim_to(span, end);
+        while (span->end() < end) {
+            span->after->bins->remove(span->after);
+            trim_to(span->after, end);
+            absorb_next(span);
+        }
+        return span;
+    }
+
+    // The same for the start of one span.
+    Span *carve_front(Span *span, size_t size) {
+        span->bins->remove(span);
+        trim_to(span, span->base + size);
+        return span;
+    }
+
+    // Frees a span on a lane, as one with its neighbours there. Returns the merged span.
+    Span *release(Span *span, Lane &lane, Tag tag) { return release(span, lane, tag, lane.bins); }
+
+    // The same into bins that no search of the lanes looks at.
+    Span *release(Span *span, Lane &lane, Tag tag, FreeBins &bins) {
+        span = merge(span, SpanState::free, bins, [&](const Span &other) {
+            if (!lane.timeline.can_merge(tag, other.tag)) return false;
+            tag = std::max(tag, other.tag);
+            return true;
+        });
+        span->lane = &lane;
+        span->tag = tag;
+        return span;
+    }
+
+    // For addresses that have no memory, or no longer.
+    void vacate(Span *span, FreeBins &bins) {
+        merge(span, SpanState::vacant, bins, [](const Span &) { return true; });
+    }
+
+private:
+    static constexpr size_t spans_per_carve = 2;
+
+    template <typename Accepts>
+    Span *merge(Span *span, SpanState state, FreeBins &bins, Accepts accepts) {
+        const auto merges_with = [&](const Span *other) {
+            return other != nullptr && other->state == state && other->bins == &bins &&
+                   accepts(*other);
+        };
+        if (merges_with(span->after)) {
+            bins.remove(span->after);
+            absorb_next(span);
+        }
+        if (merges_with(span->before)) {
+            span = span->before;
+            bins.remove(span);
+            absorb_next(span);
+        }
+        span->state = state;
+        bins.insert(span);
+        return span;
+    }
+
+    [[gnu::noinline]] cistern_status add_spare() {
+        while (spare_count_ < spans_per_carve) {
+            Span *span = kit::create<Span>(services_);
+            if (span == nullptr) return CISTERN_OUT_OF_MEMORY;
+            recycle(span);
+        }
+        return CISTERN_OK;
+    }
+
+    Span *take_spare() {
+        CISTERN_ASSERT(spare_count_ != 0);
+        --spare_count_;
+        return std::exchange(spare_, spare_->next);
+    }
+
+    // Returns the upper part. The lower keeps the struct, so a range's first span never changes.
+    Span *split(Span *lower, uintptr_t at) {
+        CISTERN_ASSERT(at > lower->base && at < lower->end());
+        Span *upper = take_spare();
+        *upper = *lower;
+        upper->base = at;
+        upper->size = lower->end() - at;
+        upper->before = lower;
+        if (upper->after != nullptr) upper->after->before = upper;
+        lower->after = upper;
+        lower->size -= upper->size;
+        return upper;
+    }
+
+    void trim_to(Span *span, uintptr_t end) {
+        if (span->end() > end) span->bins->insert(split(span, end));
+    }
+
+    void absorb_next(Span *span) {
+        Span *next = span->after;
+        CISTERN_ASSERT(next->base == span->end());
+        span->size += next->size;
+        span->after = next->after;
+        if (span->after != nullptr) span->after->before = span;
+        recycle(next);
+    }
+
+    const cistern_services &services_;
+    Span *spare_ = nullptr;
+    size_t spare_count_ = 0;
+};
+
+}  // namespace cistern::heap

@@ -1,0 +1,51 @@
+// Finds the memory for a block, once a thread's cache has missed.
+#pragma once
+
+#include "pools/heap/grower.hpp"
+
+namespace cistern::heap {
+
+class Supplier {
+public:
+    Supplier(Parts &parts, Reclaimer &reclaimer)
+        : config_{parts.config}, parts_{parts}, reclaimer_{reclaimer}, grower_{parts, reclaimer} {}
+
+    cistern_status alloc(Locked &locked, Caller &caller, size_t size, size_t alignment, void **ptr);
+
+    // From the caller's own lane, or else by supply.
+    cistern_status take_span(Locked &locked, const Caller &caller, const Request &request,
+                             Span *&span);
+
+private:
+    // A request that its own lane could not serve.
+    struct Miss {
+        Locked &locked;
+        const Request &request;
+        Requester requester;
+        const ThreadCache *self;
+    };
+
+    cistern_status try_alloc(Locked &locked, const Caller &caller, size_t size, size_t alignment,
+                             void **ptr);
+    cistern_status alloc_small(Locked &locked, const Caller &caller, SizeClass size_class,
+                               void **ptr);
+    cistern_status adopt_slab(const Caller &caller, SizeClass size_class);
+    cistern_status wait_and_retry(Locked &locked, Caller &caller, size_t size, size_t alignment,
+                                  void **ptr);
+    cistern_status spill(Locked &locked, const Caller &caller, size_t size, size_t alignment,
+                         void **ptr);
+
+    cistern_status supply_around_captures(Miss miss, Span *&span);
+    cistern_status supply(const Miss &miss, Span *&span);
+    cistern_status find_idle(const Miss &miss, bool thorough, Fit &fit);
+    cistern_status adopt_pending(const Miss &miss, size_t least_bytes, Fit &fit);
+    cistern_status await_idle(const Miss &miss, Fit &fit);
+    cistern_status grow_under_pressure(const Miss &miss, Span *&span);
+
+    const Config &config_;
+    Parts &parts_;
+    Reclaimer &reclaimer_;
+    Grower grower_;
+};
+
+}  // namespace cistern::heap
