@@ -119,8 +119,8 @@ CISTERN_API cistern_status cistern_array_read(cistern_array *src, void *dst, siz
 /* value is one element, in host memory. */
 CISTERN_API cistern_status cistern_array_fill(cistern_array *dst, const void *value, void *stream);
 
-/* cistern_array_copy in stream order, as cistern_copy_async. It is in order with each array's own
- * stream too. Arrays of two drivers are CISTERN_UNSUPPORTED. */
+/* cistern_array_copy in stream order, as cistern_copy_async. It is in order with the stream that
+ * either array was made with too. Arrays of two drivers are CISTERN_UNSUPPORTED. */
 CISTERN_API cistern_status cistern_array_copy_async(cistern_array *dst, cistern_array *src,
                                                     void *stream);
 

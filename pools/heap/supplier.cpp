@@ -180,6 +180,12 @@ cistern_status Supplier::grow_under_pressure(const Miss &miss, Span *&span) {
     CISTERN_TRY(reclaimer_.give_back_idle(locked, self, 0));
     const size_t held_bytes = config_.held_bytes();
     status = grower_.grow(locked, request, requester, true, span);
+    if (status == CISTERN_OUT_OF_MEMORY && !request.takes_any_range &&
+        config_.services.address_limit_bytes() != SIZE_MAX) {
+        Request anywhere = request;
+        anywhere.takes_any_range = true;
+        status = grow_under_pressure({locked, anywhere, requester, self}, span);
+    }
     // A request that failed halfway must not leave the rest of the device in this pool.
     if (status != CISTERN_OK && config_.held_bytes() > held_bytes) {
         parts_.lanes.settle(parts_.spans);

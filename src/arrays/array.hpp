@@ -18,7 +18,8 @@ struct cistern_array {
     Copy device;
     Copy mirror;  // empty if there is one copy
     void *host = nullptr;
-    void *stream = nullptr;  // its own
+    void *stream = nullptr;   // its own
+    bool has_stream = false;  // then a null one is the default stream
     bool is_mirrored = false;
     std::atomic<int32_t> modified{0};
     cistern_array *next_released = nullptr;

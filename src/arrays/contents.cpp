@@ -43,25 +43,31 @@ const cistern_provider &provider_of(const cistern_array &array) {
     return *array.device.pool->provider;
 }
 
+void wait_for_one(const cistern_array &array, void *stream) {
+    const cistern_status status = cistern_stream_synchronize(array.device.pool, stream);
+    if (stream != nullptr || status != CISTERN_INVALID_ARGUMENT) check(status);
+    if (array.host != nullptr) check(wait_for_registrar(array.host, array.bytes, stream));
+}
+
 // For the array's own stream, and the one that the call was given.
 void wait(const cistern_array &array, void *stream) {
-    const cistern_status status = cistern_stream_synchronize(
-        array.device.pool, array.stream != nullptr ? array.stream : stream);
-    if (array.stream != nullptr || stream != nullptr || status != CISTERN_INVALID_ARGUMENT)
-        check(status);
-    if (array.stream != nullptr && stream != nullptr && stream != array.stream)
-        check(cistern_stream_synchronize(array.device.pool, stream));
-    if (array.host != nullptr)
-        check(
-            wait_for_registrar(array.host, array.bytes, stream != nullptr ? stream : array.stream));
+    if (array.has_stream) wait_for_one(array, array.stream);
+    if (!array.has_stream || (stream != nullptr && stream != array.stream))
+        wait_for_one(array, stream);
     record(array, stream);
 }
 
 // What is queued on the later stream from now on follows the earlier one's work so far. Where there
 // is no default stream, NULL is none.
 cistern_status order(const cistern_array &array, void *earlier, void *later) {
-    const auto &ops = provider_of(array).streams;
-    if (earlier == later || !is_present(ops)) return CISTERN_OK;
+    if (earlier == later) return CISTERN_OK;
+    // Copies of registered memory are on the registrar's streams.
+    const ProviderReference registrar =
+        is_present(provider_of(array).streams) || array.host == nullptr
+            ? nullptr
+            : find_registered(array.host, array.bytes).registrar;
+    const auto &ops = (registrar != nullptr ? *registrar : provider_of(array)).streams;
+    if (!is_present(ops)) return CISTERN_OK;
     void *event = nullptr;
     cistern_status status = ops.create_event(ops.state, earlier, &event);
     if (status == CISTERN_OK) status = ops.record_event(ops.state, event, earlier);
@@ -73,11 +79,22 @@ cistern_status order(const cistern_array &array, void *earlier, void *later) {
                : status;
 }
 
+// Where there is no default stream, NULL is none.
+void record_on_both(const cistern_array &array, void *stream) {
+    for (const cistern_array::Copy &copy : {array.device, array.mirror}) {
+        if (copy.data == nullptr || (copy.pool != array.device.pool &&
+                                     !share_driver(*copy.pool->provider, provider_of(array))))
+            continue;
+        const cistern_status status = cistern_record_stream(copy.data, stream);
+        if (stream != nullptr || status != CISTERN_INVALID_ARGUMENT) check(status);
+    }
+}
+
 // For a stream that is about to use the array. A graph is in order with the stream that launches
 // it.
 void follow(const cistern_array &array, void *stream) {
     const cistern_status status =
-        array.stream == nullptr ? CISTERN_OK : order(array, array.stream, stream);
+        array.has_stream ? order(array, array.stream, stream) : CISTERN_OK;
     if (status != CISTERN_UNSUPPORTED) check(status);
     record(array, stream);
 }
@@ -165,7 +182,7 @@ void copy_async(cistern_array &dst, const cistern_array &src, void *named) {
     void *stream = named != nullptr ? named : dst.stream != nullptr ? dst.stream : src.stream;
     const std::array<const cistern_array *, 2> both{&dst, &src};
     const auto takes_part = [named](const cistern_array *array) {
-        return named == nullptr || array->stream != nullptr;
+        return named == nullptr || array->has_stream;
     };
     for (const cistern_array *array : both) {
         if (takes_part(array)) check(order(*array, array->stream, stream));
@@ -175,7 +192,7 @@ void copy_async(cistern_array &dst, const cistern_array &src, void *named) {
     note_written(dst);
     for (const cistern_array *array : both) {
         if (takes_part(array) && order(*array, stream, array->stream) != CISTERN_OK)
-            check(cistern_stream_synchronize(array->device.pool, stream));
+            wait_for_one(*array, stream);
     }
 }
 
@@ -183,11 +200,7 @@ void copy_async(cistern_array &dst, const cistern_array &src, void *named) {
 
 // The release itself follows the default stream, unless the array has another.
 void record(const cistern_array &array, void *stream) {
-    if (stream == nullptr) return;
-    check(cistern_record_stream(array.device.data, stream));
-    if (array.mirror.data != nullptr &&
-        share_driver(*array.mirror.pool->provider, provider_of(array)))
-        check(cistern_record_stream(array.mirror.data, stream));
+    if (stream != nullptr) record_on_both(array, stream);
 }
 
 void copy_if_stale(const cistern_array &array, cistern_side side) {
@@ -211,9 +224,7 @@ cistern_status cistern_array_modify(cistern_array *array, cistern_side side, int
 cistern_status cistern_array_record_stream(cistern_array *array, void *stream) {
     return guarded_as(__func__, [&] {
         follow(checked(array), stream);
-        if (stream != nullptr || array->stream == nullptr) return;
-        const cistern_status status = cistern_record_stream(array->device.data, nullptr);
-        if (status != CISTERN_INVALID_ARGUMENT) check(status);
+        if (stream == nullptr && array->stream != nullptr) record_on_both(*array, nullptr);
     });
 }
 

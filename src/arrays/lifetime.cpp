@@ -7,6 +7,7 @@
 #include "src/arrays/array.hpp"
 #include "src/arrays/array_blocks.hpp"
 #include "src/core/abi.hpp"
+#include "src/core/address_map.hpp"
 #include "src/core/locks.hpp"
 #include "src/core/log.hpp"
 #include "src/core/pool.hpp"
@@ -45,7 +46,7 @@ cistern_array *blank_array() {
 // A created stream may be gone by now, so it was recorded instead. A driver with no default stream
 // refuses the first call.
 cistern_status free_copy(const cistern_array &array, const cistern_array::Copy &copy) {
-    if (cistern_pool_of(copy.data) != copy.pool)
+    if (holds_other_range(*copy.pool, copy.data, std::max<size_t>(array.bytes, 1)))
         return fail(CISTERN_BUSY, "another pool draws on the array; close that pool first");
     const cistern_status status =
         array.stream == nullptr ? cistern_free_async(copy.data, nullptr) : CISTERN_INVALID_ARGUMENT;
@@ -178,6 +179,7 @@ cistern_status create(const char *function, cistern_pool *pool, bool is_mirrored
         array.is_mirrored = is_mirrored;
         array.modified = 0;
         array.stream = order.value_or(nullptr);
+        array.has_stream = order.has_value();
         try {
             back(array, *pool, host_pool, order);
             if (array.stream != nullptr) record(array, array.stream);

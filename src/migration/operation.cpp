@@ -76,6 +76,14 @@ void Operation::give_up_pages() {
 void Operation::wait_for_work() const {
     if (pool_.held_bytes == 0) return;
     core::wait_for_context(*pool_.provider);
+    // Copies of registered blocks are on the registrar's streams.
+    const cistern_provider *awaited = nullptr;
+    for (const core::RegisteredRange &range : core::registrations_in(&pool_, nullptr, SIZE_MAX)) {
+        const cistern_provider &registrar = *range.registrar;
+        if (std::exchange(awaited, &registrar) != &registrar && !registrar.inherited &&
+            !core::was_reset(registrar))
+            core::wait_for_context(registrar);
+    }
     check(pool_.recorded.wait_for_all(*pool_.provider));
 }
 

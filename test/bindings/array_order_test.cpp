@@ -173,6 +173,63 @@ TEST_P(ArraysInOrder, AStreamThatIsRecordedComesAfterItsOwnAndHoldsUpItsRelease)
     }
 }
 
+TEST_P(ArraysInOrder, OneThatIsMadeOnTheDefaultStreamPutsOtherStreamsBehindThat) {
+    if (!gpu->traits().default_stream) GTEST_SKIP() << "the driver has no default stream";
+    const Pool pool{spec()};
+    const Stream other{pool};
+    for (const bool is_recorded : {false, true}) {
+        std::optional<Bytes> dropped{{pool, {mib}, StreamRef{}}};
+        const auto stall = delay(nullptr);
+        gpu->queue_write(dropped->data(), 1, mib, nullptr);
+        dropped.reset();
+        const Bytes next{pool, {mib}, StreamRef{}};
+        if (is_recorded) {
+            next.record_stream(other);
+            gpu->queue_write(next.data(), 2, mib, other.get());
+        } else {
+            next.fill(2, other);
+        }
+        other.synchronize();
+        gpu->synchronize(nullptr);
+        EXPECT_TRUE(holds(next.data(), mib, 2));
+    }
+}
+
+TEST_P(ArraysInOrder, AMirrorOutlastsTheWorkOfTheDefaultStreamOnceThatIsRecorded) {
+    if (!gpu->traits().default_stream) GTEST_SKIP() << "the driver has no default stream";
+    const Pool pool{spec()};
+    const Pool pinned{spec("pinned")};
+    const Stream own{pool};
+    std::optional dropped{Bytes::mirrored(pool, {mib}, pinned, own)};
+    dropped->record_stream(nullptr);
+    const auto stall = delay(nullptr);
+    gpu->queue_write(dropped->host_view().data(), 1, mib, nullptr);
+    dropped.reset();
+    void *next = nullptr;
+    ASSERT_OK(cistern_alloc_async(pinned.get(), mib, 0, own.get(), &next));
+    gpu->queue_write(next, 2, mib, own.get());
+    own.synchronize();
+    gpu->synchronize(nullptr);
+    EXPECT_TRUE(holds(next, mib, 2));
+    EXPECT_OK(cistern_free(next));
+}
+
+TEST_P(ArraysInOrder, ACopyToARegisteredOneIsDoneBeforeThatIsRead) {
+    if (!gpu->traits().default_stream) GTEST_SKIP() << "the driver has no default stream";
+    const Pool pool{spec()};
+    const Stream own{pool};
+    const Bytes source{pool, {mib}, own};
+    const Bytes registered{Pool{"os,pool=direct,debug=off"}, mib};
+    registered.fill(1);
+    ASSERT_OK(cistern_host_register(pool.get(), registered.data(), mib));
+    const auto stall = delay(own.get());
+    gpu->queue_write(source.data(), 2, mib, own.get());
+    deep_copy_async(registered, source, {});
+    std::vector<uint8_t> copied(mib);
+    deep_copy(View{copied.data(), mib}, registered);
+    EXPECT_EQ(std::ranges::count(copied, 2), mib);
+}
+
 TEST_P(ArraysInOrder, TemporariesOnManyStreamsTakeRoomForTwo) {
     const Pool pool{spec()};
     std::list<Stream> streams;

@@ -92,6 +92,17 @@ TEST_P(FaultsInOnePool, InASuspend) {
     }
 }
 
+TEST_P(FaultsInOnePool, InASuspendThatDropsTheContents) {
+    const auto prepare = [&] {
+        require(cistern_pool_resume(from->get(), nullptr));
+        require(cistern_pool_reset(from->get()));
+        fill();
+    };
+    try_every_call(
+        prepare, [&] { return cistern_pool_suspend(from->get(), "contents=drop"); },
+        [&] { expect_at_home(); }, [&] { ASSERT_OK(cistern_pool_resume(from->get(), nullptr)); });
+}
+
 TEST_P(FaultsInOnePool, InAResume) {
     for (const char *options : {"", "device=1"}) {
         const auto prepare = [&] {

@@ -76,7 +76,7 @@ cistern_status Backing::check_room(size_t bytes) const {
 Backing::Plan Backing::cheapest_plan(const Request &request, const Requester &requester) const {
     Plan best;
     vacant_.visit_largest_first([&](Span *vacant) {
-        if (request.size < vacant->range->least_request_bytes) return true;
+        if (!request.suits(*vacant->range)) return true;
         Span *first = vacant;
         while (requester.can_take(first->before)) first = first->before;
         if (!request.fits(first->base, first->range->base + first->range->size)) return true;

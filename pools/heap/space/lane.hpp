@@ -95,7 +95,12 @@ struct Request {
     size_t size;
     size_t alignment;
     bool is_for_slab = false;
-    bool is_alone = false;  // nothing else may be in its segment
+    bool is_alone = false;         // nothing else may be in its segment
+    bool takes_any_range = false;  // as a last resort, even one that is kept for larger requests
+
+    [[nodiscard]] bool suits(const Range &range) const {
+        return takes_any_range || size + alignment >= range.least_request_bytes;
+    }
 
     // Whether it has room in [begin, end). Memory may lie just under 2^64, so it adds to no
     // address.
@@ -105,7 +110,7 @@ struct Request {
 
     // Whether it can have the spans from first to last.
     [[nodiscard]] bool fits(const Span &first, const Span &last) const {
-        if (!fits(first.base, last.end()) || size < first.range->least_request_bytes) return false;
+        if (!fits(first.base, last.end()) || !suits(*first.range)) return false;
         return !is_alone || (first.before == nullptr && last.after == nullptr &&
                              last.end() - first.base <= size + size / 4 + alignment);
     }
