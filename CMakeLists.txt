@@ -12,6 +12,7 @@ if(PROJECT_IS_TOP_LEVEL)
   endif()
   option(BUILD_TESTING "Build the tests and examples" ON)
   option(CISTERN_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
+  set(CISTERN_ASSERTIONS 0 CACHE STRING "1 for the cheap assertions, 2 for the costly ones too")
   option(CISTERN_FORTRAN "Build the Fortran module, if there is a compiler" ON)
   option(CISTERN_CUDA_KERNELS "Build the tests, examples and benchmarks that need nvcc" OFF)
   include(GNUInstallDirs)
@@ -29,7 +30,14 @@ endif()
 
 include(cmake/Libraries.cmake)
 
-add_subdirectory(src/core)
+# The parts of libcistern. Each may use only those before it: see docs/architecture.md.
+foreach(folder
+    providers/os providers/stacked pools/arena pools/direct pools/heap src/platform
+    src/core/base src/core/spec src/core/map src/core/provider
+    src/core/pool src/core/block src/core/open src/core/alloc src/transfer
+    src/arrays src/debug src/migration src/sharing src/trace src/library)
+  add_subdirectory(${folder})
+endforeach()
 add_subdirectory(providers/gpu)
 if(NOT WIN32)
   add_subdirectory(providers/numa)

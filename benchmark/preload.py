@@ -21,7 +21,7 @@ def programs(scratch: Path, python: str) -> dict[str, list[str]]:
     lines = scratch / "lines"
     lines.write_text("".join(f"{numbers.getrandbits(96):x}\n" for _ in range(2_000_000)))
     subprocess.run(["git", "clone", "-q", "--no-local", ROOT, scratch / "clone"], check=True)
-    source = ROOT / "src/core/provider.cpp"
+    source = ROOT / "src/core/provider/provider.cpp"
     return {
         "Python's tests": [python, "-m", "test", *PYTHON_TESTS.split()],
         "`git repack`": ["git", "-C", "clone", "repack", "-adfq", "--window=50"],

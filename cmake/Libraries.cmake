@@ -36,6 +36,9 @@ function(cistern_configure_target target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wconversion
     -Wno-missing-field-initializers
     $<$<BOOL:${CISTERN_WARNINGS_AS_ERRORS}>:-Werror>)
+  if(CISTERN_ASSERTIONS)
+    target_compile_definitions(${target} PRIVATE CISTERN_ASSERTIONS=${CISTERN_ASSERTIONS})
+  endif()
   if(CMAKE_UNITY_BUILD)
     # GCC takes each source for a header there, and Clang warns of names that only meet there.
     target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>
@@ -57,18 +60,35 @@ function(cistern_add_objects name)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/include)
 endfunction()
 
-# Reading these takes most of the time that a source compiles in. It is for libraries of C++ alone.
+# Reading these takes most of the time that a source compiles in.
+set(cistern_standard_headers
+  <algorithm> <array> <atomic> <chrono> <condition_variable> <deque> <functional> <list> <map>
+  <memory> <mutex> <optional> <random> <set> <span> <string> <thread> <unordered_map> <vector>)
+
+# It is for libraries of C++ alone.
 function(cistern_share_precompiled_headers)
   if(NOT TARGET cistern_precompiled)
     file(CONFIGURE OUTPUT empty.cpp CONTENT "")
     cistern_add_objects(cistern_precompiled ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
-    target_precompile_headers(cistern_precompiled PRIVATE
-      <algorithm> <array> <atomic> <chrono> <condition_variable> <deque> <functional> <map> <memory>
-      <mutex> <optional> <random> <set> <span> <string> <thread> <vector>)
+    target_precompile_headers(cistern_precompiled PRIVATE ${cistern_standard_headers})
   endif()
   foreach(target ${ARGN})
     target_precompile_headers(${target} REUSE_FROM cistern_precompiled)
   endforeach()
+endfunction()
+
+# One folder of libcistern. Its SOURCES are the object library cistern_part_<name>. Those that are
+# EXPORTING a function are compiled for the shared and the static library in turn.
+function(cistern_add_part name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;EXPORTING")
+  list(TRANSFORM arg_EXPORTING PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+  set_property(GLOBAL APPEND PROPERTY CISTERN_PART_SOURCES ${arg_EXPORTING})
+  if(arg_SOURCES)
+    cistern_add_objects(cistern_part_${name} ${arg_SOURCES})
+    cistern_share_precompiled_headers(cistern_part_${name})
+    set_property(GLOBAL APPEND PROPERTY CISTERN_PART_SOURCES $<TARGET_OBJECTS:cistern_part_${name}>)
+    set_property(GLOBAL APPEND PROPERTY CISTERN_PARTS cistern_part_${name})
+  endif()
 endfunction()
 
 # Builds lib<name>.so, or .dll, and lib<name>.a as cistern::<alias> and cistern::<alias>_static.

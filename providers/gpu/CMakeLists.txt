@@ -1,7 +1,8 @@
 # What all vendors share goes into each one's library, so that a plugin is a single file.
 cistern_add_objects(cistern_gpu
-  captures.cpp context.cpp fence.cpp library.cpp ops.cpp peers.cpp process.cpp provider.cpp
-  reach.cpp report.cpp sharing.cpp streams.cpp transfers.cpp unified.cpp virtual_memory.cpp
+  context.cpp fence.cpp library.cpp ops.cpp peers.cpp process.cpp provider.cpp report.cpp unified.cpp
+  groups/captures.cpp groups/reach.cpp groups/sharing.cpp groups/streams.cpp groups/transfers.cpp
+  groups/virtual_memory.cpp
   ${cistern_system}/system.cpp)
 cistern_compile_alone(cistern_gpu provider.cpp)
 

@@ -2,32 +2,18 @@
 
 #include <cistern/block.h>
 
-#include "src/core/error.hpp"
-#include "src/core/locks.hpp"
-#include "src/core/pool.hpp"
-
 namespace cistern::arrays {
 
 using namespace core;
 
-ArrayBlocks &ArrayBlocks::of(cistern_pool &pool) {
-    if (pool.companions.get(Role::arrays) == nullptr) {
-        const std::lock_guard lock{locks::names};
-        announce_frees(pool);
-        if (pool.companions.get(Role::arrays) == nullptr)
-            pool.companions.set(Role::arrays, new ArrayBlocks{pool.companions.filter()});
-    }
-    return static_cast<ArrayBlocks &>(*pool.companions.get(Role::arrays));
-}
-
 void *ArrayBlocks::add(cistern_pool &pool, cistern_array &array,
                        const std::function<cistern_status(void **)> &allocate) {
-    ArrayBlocks &self = of(pool);
+    ArrayBlocks &self = pool.extensions.ensure<ArrayBlocks>(pool);
     void *block = nullptr;
     ++self.count_;
     try {
         check(allocate(&block));
-        const std::lock_guard lock{locks::names};
+        const std::lock_guard lock{lock_};
         self.owners_.emplace(block, &array);
     } catch (...) {
         cistern_free(block);
@@ -38,8 +24,8 @@ void *ArrayBlocks::add(cistern_pool &pool, cistern_array &array,
     return block;
 }
 
-cistern_status ArrayBlocks::free(const void *ptr, const Release &release) {
-    std::unique_lock lock{locks::names};
+cistern_status ArrayBlocks::freeing(const void *ptr, const Release &release) {
+    std::unique_lock lock{lock_};
     const auto found = owners_.find(ptr);
     if (found != owners_.end() && found->second->references != 0)
         return fail(CISTERN_BUSY, "the block at %p is an array's; release the array instead", ptr);
@@ -58,7 +44,7 @@ cistern_status ArrayBlocks::free(const void *ptr, const Release &release) {
     return status;
 }
 
-cistern_status ArrayBlocks::free_all(const Release &release) {
+cistern_status ArrayBlocks::resetting(const Release &release) {
     const cistern_status status = check_movable();
     return status == CISTERN_OK ? release() : status;
 }
@@ -72,7 +58,7 @@ cistern_status ArrayBlocks::check_movable() {
 // The side of a mirrored array that is saved may be the older one.
 cistern_status ArrayBlocks::prepare_save() {
     return guarded([this] {
-        std::unique_lock lock{locks::names};
+        std::unique_lock lock{lock_};
         const auto owners = owners_;
         lock.unlock();
         // NOLINTNEXTLINE(bugprone-nondeterministic-pointer-iteration-order): any order will do

@@ -6,10 +6,10 @@
 #include <string_view>
 
 #include "src/arrays/array.hpp"
-#include "src/core/error.hpp"
-#include "src/core/log.hpp"
-#include "src/core/pool.hpp"
-#include "src/core/registration.hpp"
+#include "src/core/base/error.hpp"
+#include "src/core/base/log.hpp"
+#include "src/core/pool/pool.hpp"
+#include "src/transfer/host_registration.hpp"
 
 namespace cistern::arrays {
 

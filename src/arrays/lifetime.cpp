@@ -6,13 +6,14 @@
 
 #include "src/arrays/array.hpp"
 #include "src/arrays/array_blocks.hpp"
-#include "src/core/abi.hpp"
-#include "src/core/address_map.hpp"
-#include "src/core/locks.hpp"
-#include "src/core/log.hpp"
-#include "src/core/pool.hpp"
-#include "src/core/pressure.hpp"
-#include "src/core/runtime.hpp"
+#include "src/core/base/abi.hpp"
+#include "src/core/base/assembly.hpp"
+#include "src/core/base/locks.hpp"
+#include "src/core/base/log.hpp"
+#include "src/core/map/address_map.hpp"
+#include "src/core/pool/call_context.hpp"
+#include "src/core/pool/pool.hpp"
+#include "src/core/provider/provider_factory.hpp"
 
 namespace cistern::arrays {
 
@@ -115,12 +116,16 @@ void allocate(cistern_array::Copy &copy, cistern_pool *pool, cistern_array &arra
     check(cistern_pool_retain(pool));
     copy.pool = pool;
     const size_t size = std::max<size_t>(array.bytes, 1);
+    const auto patiently = [&](void **block) {
+        const Patience patience;
+        return cistern_alloc(pool, size, array.shape.alignment, block);
+    };
     const auto take = [&](void **block) {
         const cistern_status status =
             order ? cistern_alloc_async(pool, size, array.shape.alignment, *order, block)
-                  : alloc_patiently(pool, size, array.shape.alignment, block);
+                  : patiently(block);
         const bool lacks_stream = status == CISTERN_INVALID_ARGUMENT && order == Order{nullptr};
-        return lacks_stream ? alloc_patiently(pool, size, array.shape.alignment, block) : status;
+        return lacks_stream ? patiently(block) : status;
     };
     copy.data = ArrayBlocks::add(*pool, array, std::cref(take));
 }
@@ -272,7 +277,7 @@ cistern_status cistern_array_find(const void *host, size_t size, int32_t takes,
                                   cistern_array **array) {
     if (array == nullptr) return fail_null(__func__, "array");
     *array = nullptr;
-    start_runtime();
+    cistern::assembly::start_runtime();
     return guarded([&] {
         const std::lock_guard lock{locks::tables};
         auto &detached = records().detached;

@@ -1,7 +1,8 @@
 // A pool's blocks, settings and statistics, for the program to read.
 #include <cistern/debug.h>
 
-#include "src/core/live_blocks.hpp"
+#include "src/core/block/live_blocks.hpp"
+#include "src/core/provider/provider_factory.hpp"
 #include "src/debug/guard.hpp"
 #include "src/support/json_string.hpp"
 #include "src/support/kind_names.hpp"
@@ -43,15 +44,16 @@ std::string settings_of(const cistern_pool &pool) {
     const cistern_options provider_options = core::resolve_options(spec.settings, provider_keys, 0);
     Members members;
     for (const cistern_option &key : provider_keys) {
-        const std::string prefix = core::declares(pool.keys, key.key) ? "provider." : "";
+        const std::string prefix = core::declares(pool.settings.keys, key.key) ? "provider." : "";
         members[prefix + key.key] = value_of(key, provider_options);
     }
-    for (const cistern_option &key : pool.keys) members[key.key] = value_of(key, pool.options);
+    for (const cistern_option &key : pool.settings.keys)
+        members[key.key] = value_of(key, pool.settings.options);
     // What was left open, or could not be had.
     members["memory"] = json_string(kind_names.at(provider.info.kind));
-    members["ipc_cache_bytes"] = std::to_string(pool.sharing.cache_bytes);
-    if (!pool.is_paged) members["backing"] = json_string("native");
-    members["backing_reason"] = json_string(pool.backing_reason);
+
+    if (!pool.settings.is_paged) members["backing"] = json_string("native");
+    members["backing_reason"] = json_string(pool.settings.backing_reason);
     if (!core::is_present(pool.provider->fallback)) members["fallback"] = json_string("none");
     if (members["debug"] == "null") members["debug"] = "false";
     if (!provider.upstreams.empty())
@@ -77,7 +79,7 @@ std::string statistics_of(cistern_pool &pool) {
 
 std::string labels_of(const cistern_pool &pool) {
     std::multimap<size_t, std::string, std::greater<>> by_bytes;
-    core::Names::sum(pool, [&](std::string_view label, core::Holding holding) {
+    core::Labels::sum(pool, [&](std::string_view label, core::Holding holding) {
         by_bytes.emplace(holding.bytes, object({{"label", json_string(label)},
                                                 {"live_blocks", std::to_string(holding.blocks)},
                                                 {"live_bytes", std::to_string(holding.bytes)}}));
@@ -89,8 +91,8 @@ std::string labels_of(const cistern_pool &pool) {
 }
 
 std::string describe(cistern_pool &pool) {
-    const bool has_guard =
-        Guard::of(pool) != nullptr && pool.provider->info.kind <= CISTERN_MEMORY_PINNED;
+    const bool has_guard = pool.extensions.find<Guard>() != nullptr &&
+                           pool.provider->info.kind <= CISTERN_MEMORY_PINNED;
     const char *checker = has_guard ? platform::checker::name() : nullptr;
     return object({{"provider", json_string(pool.provider->name)},
                    {"checker", checker == nullptr ? "null" : json_string(checker)},
@@ -117,7 +119,7 @@ cistern_status cistern_pool_walk(cistern_pool *pool,
         std::vector<std::string> labels;
         labels.reserve(records.size());
         for (const cistern_block_record &record : records)
-            labels.push_back(Names::of(*pool, record.base).label);
+            labels.push_back(Labels::of(*pool, record.base).label);
         for (size_t index = 0; index < records.size(); ++index) {
             const cistern_live_block block{sizeof block, records[index].base, records[index].size,
                                            labels[index].c_str()};

@@ -2,10 +2,10 @@
 
 #include <cstdlib>
 
-#include "src/core/locks.hpp"
-#include "src/core/log.hpp"
-#include "src/core/open_pools.hpp"
-#include "src/core/runtime.hpp"
+#include "src/core/base/assembly.hpp"
+#include "src/core/base/locks.hpp"
+#include "src/core/base/log.hpp"
+#include "src/core/open/open_pools.hpp"
 #include "src/debug/guard.hpp"
 
 namespace cistern::debug {
@@ -14,19 +14,20 @@ namespace {
 // Of the process that has asked. A forked child would take its parent's blocks for leaks.
 constinit std::atomic<uint64_t> leak_generation{0};
 
-bool comes_free(kit::Lock *lock) {
+bool comes_free(kit::Lock &lock) {
     const auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds(200);
     bool is_taken = false;
     kit::wait_until(
-        [&] { return (is_taken = lock->try_lock()) || std::chrono::steady_clock::now() > end; });
-    if (is_taken) lock->unlock();
+        [&] { return (is_taken = lock.try_lock()) || std::chrono::steady_clock::now() > end; });
+    if (is_taken) lock.unlock();
     return is_taken;
 }
 
 void report(bool (*visit)(cistern_pool &)) {
     // The exit may have come from a signal handler or the log's callback, with a lock held.
-    if (!comes_free(&core::locks::pools) || !std::ranges::all_of(core::locks::inner, comes_free))
-        return;
+    bool are_free = comes_free(core::locks::pools);
+    core::visit_inner_locks([&](kit::Lock &lock) { are_free = are_free && comes_free(lock); });
+    if (!are_free) return;
     // What the callback writes to may have been destroyed.
     cistern_log_set_callback(nullptr, nullptr);
     core::visit_open_pools(visit);
@@ -48,7 +49,7 @@ bool check_guards(cistern_pool &pool) {
     const cistern_provider &provider = *pool.provider;
     const bool may_be_gone = is_borrowed(provider) || core::is_present(provider.fallback) ||
                              provider.info.kind == CISTERN_MEMORY_PINNED;
-    if (Guard *guard = Guard::of(pool); guard != nullptr && !may_be_gone)
+    if (Guard *guard = pool.extensions.find<Guard>(); guard != nullptr && !may_be_gone)
         guard->check_all(Ledger::IfClaimed::pass_over);
     return false;
 }

@@ -1,7 +1,7 @@
 // What is reported when the process ends. None of it changes a pool.
 #pragma once
 
-#include "src/core/pool.hpp"
+#include "src/core/pool/pool.hpp"
 
 namespace cistern::debug {
 

@@ -3,10 +3,12 @@
 #include <cinttypes>
 #include <span>
 
-#include "src/core/abi.hpp"
-#include "src/core/block.hpp"
-#include "src/core/locks.hpp"
-#include "src/core/log.hpp"
+#include "src/core/alloc/alloc.hpp"
+#include "src/core/base/abi.hpp"
+#include "src/core/base/locks.hpp"
+#include "src/core/base/log.hpp"
+#include "src/core/block/lookup.hpp"
+#include "src/core/provider/streams.hpp"
 #include "src/debug/exit.hpp"
 
 namespace cistern::debug {
@@ -20,8 +22,8 @@ constexpr size_t largest_lead_bytes = size_t{64} << 10;
 size_t delay_bytes_of(const cistern_pool &pool) {
     const cistern_provider_info &info = pool.provider->info;
     const size_t usual = size_t{info.kind == CISTERN_MEMORY_DEVICE ? 1024U : 256U} << 20;
-    return std::min(
-        {usual, pool.limit_bytes / 4, info.total_bytes == 0 ? usual : info.total_bytes / 4});
+    return std::min({usual, pool.accounting.limit_bytes() / 4,
+                     info.total_bytes == 0 ? usual : info.total_bytes / 4});
 }
 
 }  // namespace
@@ -31,20 +33,14 @@ Guard::Guard(cistern_pool &pool, bool writes)
       marks_{pool, writes},
       guard_bytes_{std::max<size_t>(pool.least_alignment, 64)},
       delay_bytes_{delay_bytes_of(pool)} {
-    pool.has_exact_sizes = true;
-}
-
-Guard *Guard::of(const cistern_pool &pool) {
-    Layer *lowest = pool.layer;
-    while (lowest != nullptr && lowest->below() != nullptr) lowest = lowest->below();
-    return dynamic_cast<Guard *>(lowest);
+    pool.settings.has_exact_sizes = true;
 }
 
 // Runs a step on the pool's memory, unless a reset or a suspend has taken that away.
 template <typename Step>
 cistern_status Guard::touch(Step step) {
-    return pool_.gate.pass([&] {
-        cistern_status status = pool_.gate.admit_access("checking a block");
+    return pool_.access.pass([&] {
+        cistern_status status = pool_.access.admit_access("checking a block");
         if (status == CISTERN_OK) status = core::check_memory(pool_);
         return status == CISTERN_OK ? core::guarded(step) : status;
     });
@@ -60,7 +56,7 @@ void Guard::visit_all(Visit visit, Ledger::IfClaimed if_claimed) {
 
 bool Guard::is_captured(Order order) const {
     cistern_stream_info info;
-    return (core::is_present(inner_.captures) && pool_.open_captures != 0) ||
+    return (core::is_present(inner_.captures) && pool_.brackets.open != 0) ||
            (order && core::describe_stream(*pool_.provider, *order, info) != CISTERN_OK);
 }
 
@@ -79,7 +75,7 @@ void Guard::report(const Block &block, const char *fault, const char *detail) {
         core::title_of(pool_).data(), fault, block.size, label.c_str(),
         *label.c_str() == '\0' ? "" : " ", reinterpret_cast<uintptr_t>(block.base), detail);
     core::log(CISTERN_LOG_ERROR, "%s", finding.data());
-    const std::lock_guard lock{core::locks::ledgers};
+    const std::lock_guard lock{ledger_lock};
     if (findings_++ == 0) first_finding_ = finding;
 }
 
@@ -110,7 +106,7 @@ cistern_status Guard::check_all(Ledger::IfClaimed if_claimed) {
 }
 
 cistern_status Guard::take_findings() {
-    const std::lock_guard lock{core::locks::ledgers};
+    const std::lock_guard lock{ledger_lock};
     const size_t count = std::exchange(findings_, 0);
     if (count == 0) return CISTERN_OK;
     if (count == 1) return core::fail(CISTERN_CORRUPTED, "%s", first_finding_.data());
@@ -247,7 +243,7 @@ cistern_status Guard::reset() {
 }
 
 cistern_status Guard::trim(size_t keep_bytes) {
-    if (pool_.held_bytes > keep_bytes) end_delays(nullptr, 0);
+    if (pool_.accounting.held_bytes() > keep_bytes) end_delays(nullptr, 0);
     return Layer::trim(keep_bytes);
 }
 

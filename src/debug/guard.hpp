@@ -2,17 +2,17 @@
 // between guards, and a freed one is poisoned and kept from reuse for a while.
 #pragma once
 
-#include "src/core/layer.hpp"
+#include "src/core/pool/layer.hpp"
+#include "src/debug/extension.hpp"
 #include "src/debug/marks.hpp"
 
 namespace cistern::debug {
 
 class Guard final : public core::Layer {
 public:
-    Guard(cistern_pool &pool, bool writes);
+    static constexpr core::ExtensionType &type = extension;
 
-    // Null if the pool has none.
-    static Guard *of(const cistern_pool &pool);
+    Guard(cistern_pool &pool, bool writes);
 
     [[nodiscard]] bool writes() const { return marks_.writes(); }
     // Checks every block, and logs what it finds.
@@ -65,7 +65,7 @@ private:
     const size_t delay_bytes_;
     std::atomic<size_t> enders_{0};  // the threads that are in end_delays
 
-    // Guarded by locks::ledgers.
+    // Guarded by ledger_lock.
     size_t findings_ = 0;
     std::array<char, 384> first_finding_{};
 };

@@ -1,11 +1,7 @@
 #include "src/debug/ledger.hpp"
 
-#include "src/core/locks.hpp"
-
 namespace cistern::debug {
 namespace {
-
-using core::locks::ledgers;
 
 void count_in(core::Holding &holding, size_t bytes) {
     ++holding.blocks;
@@ -20,14 +16,14 @@ void count_out(core::Holding &holding, size_t bytes) {
 }  // namespace
 
 void Ledger::Unclaim::operator()(Block *block) const {
-    const std::lock_guard lock{ledgers};
+    const std::lock_guard lock{ledger_lock};
     block->is_claimed = false;
 }
 
 Ledger::Claim Ledger::add(const Block &block) {
     Block *added = nullptr;
     core::guarded([&] {
-        const std::lock_guard lock{ledgers};
+        const std::lock_guard lock{ledger_lock};
         added = &blocks_.emplace(block.base, block).first->second;
         count_in(live_, block.size);
     });
@@ -39,7 +35,7 @@ template <typename Find>
 Ledger::Claim Ledger::claim(Find find) {
     Block *block = nullptr;
     kit::wait_until([&] {
-        const std::lock_guard lock{ledgers};
+        const std::lock_guard lock{ledger_lock};
         block = find();
         return block == nullptr || !std::exchange(block->is_claimed, true);
     });
@@ -78,7 +74,7 @@ Ledger::Claim Ledger::claim_oldest_delayed(size_t keep_bytes, bool keeps_one) {
 }
 
 void Ledger::delay(Block &block) {
-    const std::lock_guard lock{ledgers};
+    const std::lock_guard lock{ledger_lock};
     block.is_live = false;
     count_out(live_, block.size);
     enqueue(block);
@@ -92,13 +88,13 @@ void Ledger::enqueue(Block &block) {
 }
 
 Ledger::Blocks::node_type Ledger::extract(Block &block) {
-    const std::lock_guard lock{ledgers};
+    const std::lock_guard lock{ledger_lock};
     if (block.is_live) count_out(live_, block.size);
     return blocks_.extract(block.base);
 }
 
 void Ledger::restore(Blocks::node_type node) {
-    const std::lock_guard lock{ledgers};
+    const std::lock_guard lock{ledger_lock};
     Block &block = blocks_.insert(std::move(node)).position->second;
     block.is_claimed = false;
     block.is_live ? count_in(live_, block.size) : enqueue(block);
@@ -106,7 +102,7 @@ void Ledger::restore(Blocks::node_type node) {
 
 bool Ledger::find_live(const void *ptr, void *&base, size_t &size) const {
     const auto *address = static_cast<const char *>(ptr);
-    const std::lock_guard lock{ledgers};
+    const std::lock_guard lock{ledger_lock};
     const auto after = blocks_.upper_bound(address);
     if (after == blocks_.begin()) return false;
     const Block &block = std::prev(after)->second;
@@ -116,17 +112,17 @@ bool Ledger::find_live(const void *ptr, void *&base, size_t &size) const {
 }
 
 core::Holding Ledger::live() const {
-    const std::lock_guard lock{ledgers};
+    const std::lock_guard lock{ledger_lock};
     return live_;
 }
 
 size_t Ledger::delayed_blocks() const {
-    const std::lock_guard lock{ledgers};
+    const std::lock_guard lock{ledger_lock};
     return delayed_.blocks;
 }
 
 void Ledger::walk(void (*visit)(const cistern_block_record *, void *), void *data) const {
-    const std::lock_guard lock{ledgers};
+    const std::lock_guard lock{ledger_lock};
     for (const auto &[base, block] : blocks_) {
         const cistern_block_record record{
             sizeof record, block.base, block.size, block.alignment, 0, 0, 0};
@@ -135,18 +131,18 @@ void Ledger::walk(void (*visit)(const cistern_block_record *, void *), void *dat
 }
 
 void Ledger::set_label(const void *base, std::string_view label) {
-    const std::lock_guard lock{ledgers};
+    const std::lock_guard lock{ledger_lock};
     if (const auto found = blocks_.find(static_cast<const char *>(base)); found != blocks_.end())
         found->second.label = label.empty() ? core::ShortName{} : core::ShortName{label};
 }
 
 core::ShortName Ledger::label_of(const Block &block) const {
-    const std::lock_guard lock{ledgers};
+    const std::lock_guard lock{ledger_lock};
     return block.label;
 }
 
 void Ledger::raise_alignment(const void *base, size_t alignment) {
-    const std::lock_guard lock{ledgers};
+    const std::lock_guard lock{ledger_lock};
     if (const auto found = blocks_.find(static_cast<const char *>(base)); found != blocks_.end())
         found->second.alignment = std::max(found->second.alignment, alignment);
 }

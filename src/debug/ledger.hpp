@@ -1,14 +1,16 @@
-// The blocks of a debugged pool, live and delayed. It takes locks::ledgers for each step, and its
+// The blocks of a debugged pool, live and delayed. It takes ledger_lock for each step, and its
 // memory does not come from malloc.
 #pragma once
 
 #include <map>
 
-#include "src/core/bookkeeping.hpp"
-#include "src/core/holders.hpp"
-#include "src/core/names.hpp"
+#include "src/core/base/bookkeeping.hpp"
+#include "src/core/block/labels.hpp"
+#include "src/core/block/usage_report.hpp"
 
 namespace cistern::debug {
+
+inline constinit kit::Lock ledger_lock;  // of all debugged pools
 
 // The program's block, inside the one that the pool gave.
 struct Block {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <span>
 
-#include "src/core/address_map.hpp"
+#include "src/core/map/address_map.hpp"
 
 namespace cistern::debug {
 namespace {
@@ -43,8 +43,8 @@ private:
     const Block *block_;
 };
 
-void fill(const core::Engine &engine, Bytes part, char value) {
-    if (!part.empty()) engine.fill(part.data(), value, part.size());
+void fill(const core::Copier &copier, Bytes part, char value) {
+    if (!part.empty()) copier.fill(part.data(), value, part.size());
 }
 
 void compare(Bytes bytes, char value, ptrdiff_t offset, Damage &damage) {
@@ -58,7 +58,7 @@ void compare(Bytes bytes, char value, ptrdiff_t offset, Damage &damage) {
 
 }  // namespace
 
-core::Engine Marks::engine_for(const Block &block) const {
+core::Copier Marks::engine_for(const Block &block) const {
     const cistern_memory_kind kind = core::kind_at(*pool_.provider, block.base);
     return {{kind, kind == CISTERN_MEMORY_HOST ? nullptr : pool_.provider.get(), nullptr},
             std::nullopt};
@@ -70,9 +70,9 @@ bool Marks::is_watched(const Block &block) const {
 
 void Marks::mark_new(Block &block) const {
     if (writes_) {
-        const core::Engine engine = engine_for(block);
-        fill(engine, {block.base, block.size}, new_byte);
-        engine.finish();
+        const core::Copier copier = engine_for(block);
+        fill(copier, {block.base, block.size}, new_byte);
+        copier.finish();
     }
     mark_guards(block);
     if (!is_watched(block)) return;
@@ -89,9 +89,9 @@ void Marks::mark_guards(Block &block) const {
     block.is_marked = false;
     const Permit permit{block, is_watched(block)};
     if (!writes_) return;
-    const core::Engine engine = engine_for(block);
-    for (const auto &[part, value] : forbidden_parts(block)) fill(engine, part, value);
-    engine.finish();
+    const core::Copier copier = engine_for(block);
+    for (const auto &[part, value] : forbidden_parts(block)) fill(copier, part, value);
+    copier.finish();
     block.is_marked = true;
 }
 
@@ -106,15 +106,15 @@ Damage Marks::find_damage(const Block &block) const {
     if (!block.is_marked) return damage;
     const Permit permit{block, is_watched(block)};
     std::vector<char, core::BookkeepingAllocator<char>> staged;
-    const core::Engine engine = engine_for(block);
+    const core::Copier copier = engine_for(block);
     for (const auto &[part, value] : forbidden_parts(block)) {
         for (size_t done = 0; done < part.size(); done += most_staged_bytes) {
             Bytes bytes = part.subspan(done, std::min(most_staged_bytes, part.size() - done));
             const ptrdiff_t offset = bytes.data() - block.base;
-            if (!engine.is_host()) {
+            if (!copier.is_host()) {
                 staged.resize(bytes.size());
-                engine.copy(staged.data(), bytes.data(), bytes.size());
-                engine.wait();
+                copier.copy(staged.data(), bytes.data(), bytes.size());
+                copier.wait();
                 bytes = staged;
             }
             compare(bytes, value, offset, damage);

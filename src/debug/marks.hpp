@@ -2,9 +2,9 @@
 // checker is told of them. The caller has claimed the block.
 #pragma once
 
-#include "src/core/engine.hpp"
 #include "src/debug/ledger.hpp"
 #include "src/platform/checker.hpp"
+#include "src/transfer/copier.hpp"
 
 namespace cistern::debug {
 
@@ -31,7 +31,7 @@ public:
     void lift(Block &block) const;
 
 private:
-    [[nodiscard]] core::Engine engine_for(const Block &block) const;
+    [[nodiscard]] core::Copier engine_for(const Block &block) const;
     [[nodiscard]] bool is_watched(const Block &block) const;
 
     const cistern_pool &pool_;

@@ -23,31 +23,44 @@ bool may_have_contents(const cistern_provider &provider) {
            is_borrowed(provider);
 }
 
+void set_defaults(const cistern_provider &provider, core::Settings &settings) {
+    if (!settings.contains("debug") && is_on(debug_variable) && !may_have_contents(provider))
+        settings["debug"] = "on";
+}
+
+void open(cistern_pool &pool) {
+    if (is_on("CISTERN_LEAKS")) report_leaks_at_exit();
+    const bool writes = core::option_number(&pool.settings.options, "debug") != 0;
+    const bool is_undecided = core::option_text(&pool.settings.options, "debug") == nullptr &&
+                              platform::environment(debug_variable) == nullptr;
+    const bool is_watched = is_undecided && pool.provider->info.kind == CISTERN_MEMORY_HOST &&
+                            !may_have_contents(*pool.provider) &&
+                            platform::checker::name() != nullptr;
+    if (writes || is_watched) pool.extensions.ensure<Guard>(pool, writes);
+}
+
+constexpr cistern_option key{sizeof key, "debug", CISTERN_OPTION_BOOLEAN, nullptr, nullptr};
+
 }  // namespace
+
+constinit core::ExtensionType extension{
+    .keys = {&key, 1},
+    .has_first_openers_keys = true,
+    .set_defaults = set_defaults,
+    .open = open,
+    .lock = &ledger_lock,
+    .lock_rank = core::LockRank::in_query,
+};
+
 }  // namespace cistern::debug
 
 using namespace cistern::core;
 using namespace cistern::debug;
 
-bool cistern::core::is_debugged_by_default(const cistern_provider &provider) {
-    return is_on(debug_variable) && !may_have_contents(provider);
-}
-
-void cistern::core::add_debugging(cistern_pool &pool) {
-    if (is_on("CISTERN_LEAKS")) report_leaks_at_exit();
-    const bool writes = option_number(&pool.options, "debug") != 0;
-    const bool is_undecided = option_text(&pool.options, "debug") == nullptr &&
-                              platform::environment(debug_variable) == nullptr;
-    const bool is_watched = is_undecided && pool.provider->info.kind == CISTERN_MEMORY_HOST &&
-                            !may_have_contents(*pool.provider) &&
-                            platform::checker::name() != nullptr;
-    if (writes || is_watched) new Guard{pool, writes};
-}
-
 cistern_status cistern_pool_verify(cistern_pool *pool) {
     if (const cistern_status status = check_usable(pool, __func__); status != CISTERN_OK)
         return status;
-    Guard *guard = Guard::of(*pool);
+    Guard *guard = pool->extensions.find<Guard>();
     if (guard == nullptr || !guard->writes()) {
         return fail(
             CISTERN_UNSUPPORTED,

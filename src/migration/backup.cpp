@@ -2,31 +2,25 @@
 
 namespace cistern::migration {
 
-Backup &Backup::of(cistern_pool &pool) {
-    if (pool.companions.get(core::Role::backup) == nullptr)
-        pool.companions.set(core::Role::backup, new Backup);
-    return static_cast<Backup &>(*pool.companions.get(core::Role::backup));
-}
-
-void Backup::store_on_host(Blocks blocks, const Crew &crew) {
+void Backup::store_on_host(Blocks blocks, const CopyWorkers &workers) {
     auto image = take_spare();
     if (image == nullptr) image = std::make_unique<HostImage>();
-    image->write(crew, layout_of(blocks), image_bytes(blocks));
+    image->write(workers, layout_of(blocks), image_bytes(blocks));
     on_host_ = std::move(image);
     blocks_ = std::move(blocks);
 }
 
-void Backup::store_in_folder(Blocks blocks, const std::string &folder, const Crew &crew) {
+void Backup::store_in_folder(Blocks blocks, const std::string &folder, const CopyWorkers &workers) {
     auto file = std::make_unique<File>(folder, image_bytes(blocks));
     check_file(file->draft.create_in(folder, file->image.size), "create a file in", folder);
-    file->image.write(crew, layout_of(blocks));
+    file->image.write(workers, layout_of(blocks));
     // A full disk may show only now.
     check_file(platform::flush(file->draft.file()), "write", folder);
     in_file_ = std::move(file);
     blocks_ = std::move(blocks);
 }
 
-void Backup::restore(const Blocks &live, const Crew &crew,
+void Backup::restore(const Blocks &live, const CopyWorkers &workers,
                      const HostImage::Prepare &prepare) const {
     Blocks wanted;
     // What a debugged pool keeps for a graph has the guards around the block too.
@@ -39,9 +33,9 @@ void Backup::restore(const Blocks &live, const Crew &crew,
         if (around != live.end() && around->record.base <= base) wanted.push_back(block);
     }
     const Layout layout = layout_of(wanted);
-    if (on_host_ != nullptr) on_host_->read(crew, layout, prepare);
+    if (on_host_ != nullptr) on_host_->read(workers, layout, prepare);
     prepare(UINTPTR_MAX);
-    if (in_file_ != nullptr) in_file_->image.read(crew, &layout);
+    if (in_file_ != nullptr) in_file_->image.read(workers, &layout);
 }
 
 void Backup::finish(bool keeps_memory) {

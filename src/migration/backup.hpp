@@ -1,24 +1,25 @@
-// Where a suspended pool's contents are. All but the companion's calls throw Error.
+// Where a suspended pool's contents are. All but trim throw Error.
 #pragma once
 
 #include "src/migration/blocks.hpp"
-#include "src/migration/host_image.hpp"
-#include "src/migration/stored_image.hpp"
+#include "src/migration/images/host_image.hpp"
+#include "src/migration/images/stored_image.hpp"
 
 namespace cistern::migration {
 
 // Only the thread that has the pool's operation uses it, but for trim.
-class Backup final : public core::Companion {
+class Backup final : public core::Extension {
 public:
-    static Backup &of(cistern_pool &pool);
+    static inline constinit core::ExtensionType type{};
 
-    void store_on_host(Blocks blocks, const Crew &crew);
-    void store_in_folder(Blocks blocks, const std::string &folder, const Crew &crew);
+    void store_on_host(Blocks blocks, const CopyWorkers &workers);
+    void store_in_folder(Blocks blocks, const std::string &folder, const CopyWorkers &workers);
 
     [[nodiscard]] size_t stored_bytes() const { return image_bytes(blocks_); }
 
     // Puts back what it has of the blocks that are still live. It keeps all that it has.
-    void restore(const Blocks &live, const Crew &crew, const HostImage::Prepare &prepare) const;
+    void restore(const Blocks &live, const CopyWorkers &workers,
+                 const HostImage::Prepare &prepare) const;
 
     // The contents are no longer needed. Host memory may be kept to serve again.
     void finish(bool keeps_memory);

@@ -2,18 +2,19 @@
 
 #include <cistern/block.h>
 
-#include "src/core/address_map.hpp"
-#include "src/core/backing.hpp"
-#include "src/core/live_blocks.hpp"
-#include "src/core/log.hpp"
-#include "src/core/names.hpp"
-#include "src/core/resets.hpp"
+#include "src/core/alloc/alloc.hpp"
+#include "src/core/base/log.hpp"
+#include "src/core/block/labels.hpp"
+#include "src/core/block/live_blocks.hpp"
+#include "src/core/map/address_map.hpp"
+#include "src/core/open/backing.hpp"
+#include "src/core/provider/resets.hpp"
 
 namespace cistern::migration {
 
 using core::check;
 using core::Error;
-using core::Names;
+using core::Labels;
 
 namespace {
 
@@ -69,7 +70,7 @@ Blocks named_blocks(cistern_pool &pool) {
                                    "it; destroy the graph and release its capture first",
                                    block.record.base));
         }
-        block.name = Names::of(pool, block.record.base);
+        block.name = Labels::of(pool, block.record.base);
     }
     return blocks;
 }
@@ -109,7 +110,7 @@ void NewBlocks::free_all() {
 
 void NewBlocks::allocate(cistern_pool &pool, const Blocks &like, bool keeps_neighbours) {
     pool_ = &pool;
-    held_before_ = pool.held_bytes;
+    held_before_ = pool.accounting.held_bytes();
     addresses_.resize(like.size());
     const auto allocate_the_rest = [&] {
         for (size_t index = 0; index < like.size(); ++index) {
@@ -152,7 +153,7 @@ void NewBlocks::place(cistern_pool &pool, const Blocks &like) {
     const auto refuse = [](cistern_status status, const std::string &cause) {
         throw Error{status, "cannot load at the original addresses: " + cause};
     };
-    if (!pool.is_paged) refuse(CISTERN_UNSUPPORTED, core::why_not_paged(pool));
+    if (!pool.settings.is_paged) refuse(CISTERN_UNSUPPORTED, core::why_not_paged(pool));
     if (!core::is_present(pool.placement))
         refuse(CISTERN_UNSUPPORTED, "this kind of pool chooses its own; use pool=heap");
     // More than this is a provider's preference, which the blocks need not have followed.
@@ -167,7 +168,7 @@ void NewBlocks::place(cistern_pool &pool, const Blocks &like) {
         addresses.push_back(block.record.base);
     }
     pool_ = &pool;
-    held_before_ = pool.held_bytes;
+    held_before_ = pool.accounting.held_bytes();
     is_in_place_ = true;
     if (const cistern_status status =
             pool.placement.place(pool.state, records.data(), records.size());
@@ -178,10 +179,10 @@ void NewBlocks::place(cistern_pool &pool, const Blocks &like) {
 
 void NewBlocks::name(const Blocks &like, uint64_t first_rank) const {
     for (size_t index = 0; index < like.size(); ++index) {
-        Names::Name name = like[index].name;
+        Labels::Name name = like[index].name;
         name.handle_rank += first_rank;
         name.label_rank += first_rank;
-        if (name.handle != 0) Names::give(addresses_[index], std::move(name));
+        if (name.handle != 0) Labels::give(addresses_[index], std::move(name));
     }
 }
 

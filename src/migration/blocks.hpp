@@ -4,8 +4,8 @@
 #include <span>
 #include <string>
 
-#include "src/core/names.hpp"
-#include "src/core/pool.hpp"
+#include "src/core/block/labels.hpp"
+#include "src/core/pool/pool.hpp"
 #include "src/migration/layout.hpp"
 
 namespace cistern::migration {
@@ -13,7 +13,7 @@ namespace cistern::migration {
 struct Block {
     cistern_block_record record;
     size_t offset = 0;  // in the image
-    core::Names::Name name{};
+    core::Labels::Name name{};
 };
 
 using Blocks = std::vector<Block>;  // in order of address

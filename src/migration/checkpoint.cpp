@@ -1,6 +1,6 @@
 // Saving, loading and inspecting.
-#include "src/core/abi.hpp"
-#include "src/migration/checkpoint_file.hpp"
+#include "src/core/base/abi.hpp"
+#include "src/migration/images/checkpoint_file.hpp"
 #include "src/migration/operation.hpp"
 #include "src/migration/relocation.hpp"
 
@@ -11,7 +11,7 @@ void save(cistern_pool &pool, const std::string &path, const Options &options) {
     const Operation operation{pool};
     operation.require_running();
     operation.wait_for_work();
-    core::check(pool.companions.ask(&core::Companion::prepare_save));
+    core::check(pool.extensions.ask(&core::Extension::prepare_save));
     const Blocks blocks = named_blocks(pool);
     Progress progress{&pool, image_bytes(blocks)};
     write_checkpoint(path, pool.provider->info.kind, blocks,
@@ -21,7 +21,7 @@ void save(cistern_pool &pool, const std::string &path, const Options &options) {
 // The data is read twice, since the pool must not change for a file that turns out to be corrupt.
 std::unique_ptr<cistern_relocation> load(cistern_pool &pool, const std::string &path,
                                          const Options &options, bool needs_map) {
-    const core::Gate::Filling filling{pool.gate};
+    const core::ExclusiveAccess::Filling filling{pool.access};
     const Checkpoint checkpoint{path};
     const Blocks &blocks = checkpoint.blocks();
     Progress progress{&pool, 2 * image_bytes(blocks)};
@@ -36,7 +36,7 @@ std::unique_ptr<cistern_relocation> load(cistern_pool &pool, const std::string &
     const Layout layout = layout_of(blocks, &fresh.addresses());
     checkpoint.image().read({nullptr, pool.provider.get(), options.threads(), progress}, &layout);
     auto map = std::make_unique<cistern_relocation>(blocks, fresh.addresses());
-    fresh.name(blocks, core::Names::take_ranks(blocks.size()));
+    fresh.name(blocks, core::Labels::take_ranks(blocks.size()));
     fresh.keep();
     return map;
 }

@@ -1,9 +1,10 @@
 #include <cistern/transfer.h>
 
 #include <chrono>
-#include "src/core/block.hpp"
-#include "src/core/log.hpp"
-#include "src/migration/crew.hpp"
+#include "src/core/alloc/alloc.hpp"
+#include "src/core/base/log.hpp"
+#include "src/core/block/lookup.hpp"
+#include "src/migration/copy_workers.hpp"
 #include "src/migration/operation.hpp"
 #include "src/migration/relocation.hpp"
 
@@ -34,7 +35,7 @@ void copy_blocks(cistern_pool &from, cistern_pool &to, const Blocks &blocks,
     }
     const Layout old_places = layout_of(staged);
     const Layout new_places = layout_of(staged, &staged_addresses);
-    Crew{&source, &target, threads, progress}.run(
+    CopyWorkers{&source, &target, threads, progress}.run(
         image_bytes(staged), [&](Worker &worker, size_t offset, size_t size) {
             worker.gather(old_places, offset, size, worker.buffer());
             worker.scatter(new_places, offset, size, worker.buffer());
@@ -45,9 +46,9 @@ void copy_blocks(cistern_pool &from, cistern_pool &to, const Blocks &blocks,
 void vacate(cistern_pool &from, const Operation &operation, const Blocks &blocks) {
     for (const Block &block : blocks)
         core::insist("a block that was migrated stays live",
-                     [&] { return core::free_past_gate(from, block.record.base); });
-    from.gate.count_migration();
-    from.companions.trim();
+                     [&] { return core::free_admitted(from, block.record.base); });
+    from.access.count_migration();
+    from.extensions.trim();
     core::insist("a pool that was migrated still holds memory",
                  [&] { return core::guarded([&] { operation.trim(); }); });
 }
@@ -55,9 +56,9 @@ void vacate(cistern_pool &from, const Operation &operation, const Blocks &blocks
 // A graph would go on using the old addresses. A driver tells of one's end a moment after it.
 void refuse_under_graphs(const cistern_pool &pool) {
     const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds{100};
-    while (pool.capture_count != 0 ||
+    while (pool.brackets.unreleased != 0 ||
            (pool.captures.has_graphs != nullptr && pool.captures.has_graphs(pool.state) != 0)) {
-        if (pool.capture_count != 0 || std::chrono::steady_clock::now() > deadline)
+        if (pool.brackets.unreleased != 0 || std::chrono::steady_clock::now() > deadline)
             throw core::Error{CISTERN_BUSY,
                               "a captured graph has the pool's addresses; destroy it, and release "
                               "its capture, first"};
@@ -69,8 +70,8 @@ std::unique_ptr<cistern_relocation> migrate(cistern_pool &from, cistern_pool &to
                                             const Options &options, bool needs_map) {
     Operation operation{from};
     operation.require_running();
-    const core::Gate::Filling filling{to.gate};
-    core::check(from.companions.ask(&core::Companion::check_movable));
+    const core::ExclusiveAccess::Filling filling{to.access};
+    core::check(from.extensions.ask(&core::Extension::check_movable));
     operation.claim_pages();
     operation.wait_for_work();
     refuse_under_graphs(from);
@@ -117,8 +118,10 @@ cistern_status cistern_pool_set_progress_callback(cistern_pool *pool,
                                                   void *user_data) {
     if (const cistern_status status = check_open(pool, __func__); status != CISTERN_OK)
         return status;
-    const std::lock_guard lock{locks::tables};
-    pool->progress_callback = callback;
-    pool->progress_data = user_data;
-    return CISTERN_OK;
+    return guarded([&] {
+        auto &set = pool->extensions.ensure<ProgressCallback>();
+        const std::lock_guard lock{locks::tables};
+        set.callback = callback;
+        set.user_data = user_data;
+    });
 }

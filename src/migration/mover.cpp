@@ -3,8 +3,8 @@
 #include <cistern/plugin/kit.hpp>
 #include <cstring>
 
-#include "src/core/error.hpp"
-#include "src/core/log.hpp"
+#include "src/core/base/error.hpp"
+#include "src/core/base/log.hpp"
 #include "src/platform/memory.hpp"
 
 namespace cistern::migration {

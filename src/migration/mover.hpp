@@ -1,7 +1,7 @@
 // Copies between a provider's memory and the host's. All of it throws Error.
 #pragma once
 
-#include "src/core/provider.hpp"
+#include "src/core/provider/provider.hpp"
 #include "src/migration/layout.hpp"
 
 namespace cistern::migration {

@@ -1,10 +1,10 @@
 #include "src/migration/operation.hpp"
 
-#include "src/core/address_map.hpp"
-#include "src/core/recorded_streams.hpp"
-#include "src/core/registration.hpp"
-#include "src/core/resets.hpp"
+#include "src/core/alloc/recorded_streams.hpp"
+#include "src/core/map/address_map.hpp"
+#include "src/core/provider/resets.hpp"
 #include "src/migration/blocks.hpp"
+#include "src/transfer/host_registration.hpp"
 
 namespace cistern::migration {
 
@@ -27,28 +27,28 @@ size_t Options::threads() const {
 }
 
 Operation::Operation(cistern_pool &pool) : pool_{pool} {
-    if (!pool.gate.take())
+    if (!pool.access.take())
         throw Error{CISTERN_BUSY,
                     "the pool is in another suspend, resume, migration, save or load"};
     core::refresh_mode(pool);
 }
 
 Operation::~Operation() {
-    if (has_claim_) pool_.companions.tell(&core::Companion::settle_pages, false);
-    pool_.gate.give_back();
+    if (has_claim_) pool_.extensions.tell(&core::Extension::settle_pages, false);
+    pool_.access.give_back();
     core::refresh_mode(pool_);
 }
 
 void Operation::require_running() const {
     check(core::check_reset(*pool_.provider));
-    if (pool_.gate.is_suspended())
+    if (pool_.access.is_suspended())
         throw Error{CISTERN_BUSY, "the pool is suspended; resume it first"};
-    if (pool_.open_captures != 0)
+    if (pool_.brackets.open != 0)
         throw Error{CISTERN_BUSY, "a capture is open on the pool; end it first"};
 }
 
 void Operation::claim_pages() {
-    if (pool_.regions.has_pins())
+    if (pool_.mappings.regions.has_pins())
         throw Error{CISTERN_BUSY, "some of the pool's memory is pinned; unpin it first"};
     for (const Block &block : needed_blocks(pool_)) {
         void *base = block.record.base;
@@ -64,17 +64,17 @@ void Operation::claim_pages() {
                 registrar->name.c_str()));
     }
     has_claim_ = true;
-    check(pool_.companions.ask(&core::Companion::claim_pages));
+    check(pool_.extensions.ask(&core::Extension::claim_pages));
 }
 
 void Operation::give_up_pages() {
     has_claim_ = false;
-    pool_.companions.tell(&core::Companion::settle_pages, true);
+    pool_.extensions.tell(&core::Extension::settle_pages, true);
 }
 
 // With nothing held there is nothing to wait for, and no reason to create a context.
 void Operation::wait_for_work() const {
-    if (pool_.held_bytes == 0) return;
+    if (pool_.accounting.held_bytes() == 0) return;
     core::wait_for_context(*pool_.provider);
     // Copies of registered blocks are on the registrar's streams.
     const cistern_provider *awaited = nullptr;
@@ -84,7 +84,8 @@ void Operation::wait_for_work() const {
             !core::was_reset(registrar))
             core::wait_for_context(registrar);
     }
-    check(pool_.recorded.wait_for_all(*pool_.provider));
+    if (auto *recorded = pool_.extensions.find<core::RecordedBlocks>())
+        check(recorded->wait_for_all());
 }
 
 void Operation::trim() const {

@@ -1,7 +1,7 @@
 // What the calls on a whole pool have in common. All of it throws Error.
 #pragma once
 
-#include "src/core/pool.hpp"
+#include "src/core/pool/pool.hpp"
 
 namespace cistern::migration {
 

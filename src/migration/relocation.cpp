@@ -1,5 +1,5 @@
 #include "src/migration/relocation.hpp"
-#include "src/core/block.hpp"
+#include "src/core/block/lookup.hpp"
 
 #include <cstring>
 #include <optional>
@@ -31,7 +31,7 @@ cistern_status relocate(const cistern_relocation *map, const void *anchor, const
 // Whether it is in a live block that has no part in the move.
 bool is_in_other_block(const cistern_relocation &map, uintptr_t address) {
     cistern_block_info block{};
-    return locate(reinterpret_cast<void *>(address), block) >= Place::live &&
+    return locate(reinterpret_cast<void *>(address), block) >= Ownership::live &&
            std::ranges::count(map.moves, reinterpret_cast<uintptr_t>(block.base),
                               &cistern_relocation::Move::to) == 0;
 }

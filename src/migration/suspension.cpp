@@ -1,13 +1,15 @@
 // Suspending and resuming.
 #include <utility>
 
-#include "src/core/backing.hpp"
-#include "src/core/binding.hpp"
-#include "src/core/held.hpp"
-#include "src/core/layer.hpp"
-#include "src/core/log.hpp"
+#include "src/core/base/log.hpp"
+#include "src/core/open/backing.hpp"
+#include "src/core/open/device_binding.hpp"
+#include "src/core/pool/layer.hpp"
+#include "src/core/pool/pool.hpp"
+#include "src/core/provider/provider_features.hpp"
 #include "src/migration/backup.hpp"
 #include "src/migration/operation.hpp"
+#include "src/migration/page_restorer.hpp"
 
 namespace cistern::migration {
 namespace {
@@ -28,31 +30,33 @@ void keep_paged(const cistern_pool &pool, Blocks &blocks) {
 void store(cistern_pool &pool, Blocks blocks, const Options &options) {
     const std::string_view contents = options.text("contents");
     Progress progress{&pool, contents == "drop" ? 0 : image_bytes(blocks)};
-    const Crew crew{pool.provider.get(), nullptr, options.threads(), progress};
-    Backup &backup = Backup::of(pool);
-    if (contents == "host") return backup.store_on_host(std::move(blocks), crew);
-    if (contents == "file") backup.store_in_folder(std::move(blocks), options.text("folder"), crew);
+    const CopyWorkers workers{pool.provider.get(), nullptr, options.threads(), progress};
+    Backup &backup = pool.extensions.ensure<Backup>();
+    if (contents == "host") return backup.store_on_host(std::move(blocks), workers);
+    if (contents == "file")
+        backup.store_in_folder(std::move(blocks), options.text("folder"), workers);
 }
 
 // After a failure the pool has no pages again, as far as the provider lets go of them.
 void bring_back(cistern_pool &pool, const Blocks &live, size_t threads) {
-    const Backup &backup = Backup::of(pool);
-    core::PageRestorer pages{pool};
+    const Backup &backup = pool.extensions.ensure<Backup>();
+    PageRestorer pages{pool};
     Progress progress{&pool, backup.stored_bytes()};
     try {
         backup.restore(live, {nullptr, pool.provider.get(), threads, progress},
                        [&](uintptr_t end) { pages.restore_below(end); });
     } catch (...) {
-        core::insist("a suspended pool holds some memory", [&] { return core::drop_pages(pool); });
+        core::insist("a suspended pool holds some memory",
+                     [&] { return pool.mappings.drop_pages(); });
         throw;
     }
-    pool.gate.set_suspended(false);
-    tell_layers(pool, &core::Layer::resumed);
+    pool.access.set_suspended(false);
+    pool.extensions.tell(&core::Extension::resumed);
 }
 
 // Other processes may be taking memory at the same time, so this is no more than a warning.
 void check_return(cistern_pool &pool, size_t room_before, size_t dropped_bytes) {
-    const size_t room = core::room_bytes(&pool);
+    const size_t room = core::room_bytes(*pool.provider);
     if (room_before == SIZE_MAX || room >= room_before + dropped_bytes / 2) return;
     core::log(CISTERN_LOG_WARNING,
               "%s: a suspend gave back %s, but the device has only %s more free; the driver or an "
@@ -66,14 +70,14 @@ void suspend(cistern_pool &pool, const Options &options) {
         (options.text("folder") != nullptr))
         throw Error{CISTERN_INVALID_ARGUMENT, "contents=file and folder go together"};
     Operation operation{pool};
-    if (pool.gate.is_suspended()) return check(core::drop_pages(pool));
-    if (!pool.is_paged) {
+    if (pool.access.is_suspended()) return check(pool.mappings.drop_pages());
+    if (!pool.settings.is_paged) {
         throw Error{CISTERN_UNSUPPORTED,
                     "the pool cannot keep its addresses: " + core::why_not_paged(pool) +
                         "; migrate or save it instead"};
     }
     operation.require_running();
-    for (const core::Region &region : pool.regions.all()) {
+    for (const core::Region &region : pool.mappings.regions.all()) {
         if (region.page != nullptr ||
             core::kind_at(*pool.provider, reinterpret_cast<void *>(region.base)) !=
                 pool.provider->info.kind)
@@ -87,7 +91,7 @@ void suspend(cistern_pool &pool, const Options &options) {
         check(source.ops.check_suspend(source.state));
     operation.claim_pages();
     operation.wait_for_work();
-    tell_layers(pool, &core::Layer::suspending);
+    pool.extensions.tell(&core::Extension::suspending);
     operation.trim();
     Blocks blocks = needed_blocks(pool);
     // What has fallen back on other memory stays there.
@@ -95,21 +99,22 @@ void suspend(cistern_pool &pool, const Options &options) {
 
     store(pool, blocks, options);
     // Only now: a driver takes some of the device's memory for the copies' streams and buffers.
-    const size_t room_before = pool.held_bytes == 0 ? SIZE_MAX : core::room_bytes(&pool);
+    const size_t room_before =
+        pool.accounting.held_bytes() == 0 ? SIZE_MAX : core::room_bytes(*pool.provider);
     // A page that has gone cannot be had back with its contents and its handles, so from here on
     // the suspend stands, whatever the driver keeps.
     operation.give_up_pages();
-    pool.gate.set_suspended(true);
-    const bool has_dropped_all =
-        core::insist("a suspended pool holds some memory", [&] { return core::drop_pages(pool); });
-    tell_layers(pool, &core::Layer::suspended);
+    pool.access.set_suspended(true);
+    const bool has_dropped_all = core::insist("a suspended pool holds some memory",
+                                              [&] { return pool.mappings.drop_pages(); });
+    pool.extensions.tell(&core::Extension::suspended);
     if (has_dropped_all && room_before != SIZE_MAX)
-        check_return(pool, room_before, pool.pages.dropped_bytes);
+        check_return(pool, room_before, pool.mappings.dropped_bytes());
 }
 
 void resume(cistern_pool &pool, const Options &options) {
     const Operation operation{pool};
-    if (!pool.gate.is_suspended()) {
+    if (!pool.access.is_suspended()) {
         if (options.text("device") == nullptr ||
             std::cmp_equal(options.number("device"), pool.device.load()))
             return;
@@ -121,14 +126,14 @@ void resume(cistern_pool &pool, const Options &options) {
     const Blocks live = needed_blocks(pool);
     const int32_t old_device = pool.device;
     if (options.text("device") != nullptr) {
-        check(core::drop_pages(pool));
+        check(pool.mappings.drop_pages());
         core::rebind(pool, options.number("device"));
     }
     try {
         bring_back(pool, live, options.threads());
     } catch (...) {
         const auto go_back = [&] {
-            check(core::drop_pages(pool));
+            check(pool.mappings.drop_pages());
             core::rebind(pool, static_cast<uint64_t>(old_device));
         };
         if (pool.device != old_device)
@@ -136,7 +141,8 @@ void resume(cistern_pool &pool, const Options &options) {
                          [&] { return core::guarded(go_back); });
         throw;
     }
-    Backup::of(pool).finish(options.number("keep_buffer") != 0 && needs_driver(*pool.provider));
+    pool.extensions.ensure<Backup>().finish(options.number("keep_buffer") != 0 &&
+                                            needs_driver(*pool.provider));
 }
 
 }  // namespace

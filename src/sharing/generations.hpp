@@ -25,7 +25,7 @@ struct Table {
     }
 };
 
-// The exporter's side. The caller holds locks::exports.
+// The exporter's side. The caller holds exports_lock.
 class Generations {
 public:
     Generations();  // throws Error

@@ -3,7 +3,7 @@
 #include <bit>
 #include <cstring>
 
-#include "src/core/error.hpp"
+#include "src/core/base/error.hpp"
 
 namespace cistern::sharing {
 namespace {

@@ -1,8 +1,8 @@
 #include <cistern/ipc.h>
 
-#include "src/core/block.hpp"
-#include "src/sharing/exports.hpp"
-#include "src/sharing/imports.hpp"
+#include "src/core/block/lookup.hpp"
+#include "src/sharing/exporting/exports.hpp"
+#include "src/sharing/importing/imports.hpp"
 
 namespace cistern::sharing {
 namespace {
@@ -11,7 +11,7 @@ using namespace core;
 
 cistern_block_info exportable_block_around(const void *ptr, const char *function) {
     const cistern_block_info block = mapped_block_around(ptr, function);
-    if (block.pool->sharing.is_shareable) [[likely]]
+    if (block.pool->settings.is_shareable) [[likely]]
         return block;
     const bool is_of_no_use =
         block.kind == CISTERN_MEMORY_PINNED || block.kind == CISTERN_MEMORY_MANAGED;
@@ -22,6 +22,19 @@ cistern_block_info exportable_block_around(const void *ptr, const char *function
 }
 
 }  // namespace
+
+constinit ExtensionType exports_extension{.lock = &exports_lock,
+                                          .after_fork_in_child = Exporter::abandon};
+
+constinit ExtensionType imports_extension{
+    .keys = keys,
+    .open = settle_keys,
+    .lock = &imports_lock,
+    .before_fork = Imports::before_fork,
+    .after_fork_in_parent = Imports::after_fork_in_parent,
+    .after_fork_in_child = Imports::after_fork_in_child,
+};
+
 }  // namespace cistern::sharing
 
 using namespace cistern::sharing;
@@ -30,7 +43,7 @@ cistern_status cistern_ipc_can_export(const void *ptr) {
     const char *function = __func__;
     return guarded([&] {
         const cistern_block_info block = exportable_block_around(ptr, function);
-        block.pool->regions.run_under(reinterpret_cast<uintptr_t>(block.base), block.size);
+        block.pool->mappings.regions.run_under(reinterpret_cast<uintptr_t>(block.base), block.size);
     });
 }
 

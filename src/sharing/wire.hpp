@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "src/core/error.hpp"
+#include "src/core/base/error.hpp"
 #include "src/platform/descriptor.hpp"
 #include "src/sharing/handle.hpp"
 

@@ -2,10 +2,10 @@
 #include <map>
 #include <span>
 
-#include "src/core/block.hpp"
-#include "src/core/layer.hpp"
-#include "src/core/locks.hpp"
-#include "src/core/runtime.hpp"
+#include "src/core/base/assembly.hpp"
+#include "src/core/block/lookup.hpp"
+#include "src/core/pool/layer.hpp"
+#include "src/trace/extension.hpp"
 #include "src/trace/trace_file.hpp"
 
 namespace cistern::trace {
@@ -16,12 +16,14 @@ using Label = std::basic_string<char, std::char_traits<char>, core::BookkeepingA
 
 constexpr const char *variable = "CISTERN_TRACE";
 
+constinit kit::Lock trace_lock;
+
 uintptr_t number_of(const void *ptr) {
     return reinterpret_cast<uintptr_t>(ptr);
 }
 
 // A forked child makes a file of its own, once it has something to write. The caller holds
-// locks::trace.
+// trace_lock.
 TraceFile &file() {
     alignas(TraceFile) static constinit std::array<std::byte, sizeof(TraceFile)> storage{};
     static constinit uint64_t generation = 0;
@@ -32,17 +34,19 @@ TraceFile &file() {
     return *std::launder(reinterpret_cast<TraceFile *>(&storage));
 }
 
-// Its members are guarded by locks::trace.
+// Its members are guarded by trace_lock.
 class Recorder final : public core::Layer {
 public:
+    static constexpr core::ExtensionType &type = extension;
+
     Recorder(cistern_pool &pool, std::string spec) : Layer{pool}, spec_{std::move(spec)} {
-        const std::lock_guard lock{core::locks::trace};
+        const std::lock_guard lock{trace_lock};
         introduce();
     }
 
     void destroy() override {
         Layer::destroy();
-        const std::lock_guard lock{core::locks::trace};
+        const std::lock_guard lock{trace_lock};
         // A fork may have lost the threads that were freeing them.
         while (!blocks_.empty()) note_free(blocks_.begin(), std::nullopt);
         write({"close"});
@@ -59,7 +63,7 @@ public:
         const uint64_t serial = note_leaving(ptr, order);
         const cistern_status status = Layer::free(thread, range, ptr, order);
         if (status != CISTERN_OK) return status;
-        const std::lock_guard lock{core::locks::trace};
+        const std::lock_guard lock{trace_lock};
         if (const auto found = blocks_.find(ptr);
             found != blocks_.end() && found->second.serial == serial)
             note_free(found, order);
@@ -69,11 +73,11 @@ public:
     // One that fails halfway leaves some blocks live.
     cistern_status reset() override {
         const cistern_status status = Layer::reset();
-        const std::lock_guard lock{core::locks::trace};
+        const std::lock_guard lock{trace_lock};
         for (auto next = blocks_.begin(); next != blocks_.end();) {
             const auto block = next++;
             cistern_block_info info{};
-            if (core::locate(block->first, info) != core::Place::live || info.pool != &pool_ ||
+            if (core::locate(block->first, info) != core::Ownership::live || info.pool != &pool_ ||
                 info.base != block->first)
                 note_free(block, std::nullopt);
         }
@@ -100,7 +104,7 @@ public:
     }
 
     void labelled(const void *base, std::string_view label) override {
-        const std::lock_guard lock{core::locks::trace};
+        const std::lock_guard lock{trace_lock};
         const auto found = blocks_.find(base);
         if (found == blocks_.end()) return;
         write({.action = "label", .pointer = number_of(base), .label = label});
@@ -108,7 +112,7 @@ public:
     }
 
     void refused(size_t size, size_t alignment, Order order) override {
-        const std::lock_guard lock{core::locks::trace};
+        const std::lock_guard lock{trace_lock};
         write({"allocate failure", 0, size, number_of(order.value_or(nullptr)), alignment});
     }
 
@@ -126,10 +130,7 @@ private:
     using Blocks = std::map<const void *, Block, std::less<>,
                             core::BookkeepingAllocator<std::pair<const void *const, Block>>>;
 
-    [[nodiscard]] size_t held_bytes() const {
-        const size_t held = pool_.held_bytes;
-        return held - core::suspended_part(pool_, held);
-    }
+    [[nodiscard]] size_t held_bytes() const { return core::held_stats(pool_).held_bytes; }
 
     // With the blocks that came through a fork.
     void introduce() {
@@ -156,7 +157,7 @@ private:
     }
 
     void note_alloc(const void *ptr, size_t size, size_t alignment, Order order) {
-        const std::lock_guard lock{core::locks::trace};
+        const std::lock_guard lock{trace_lock};
         // Another thread has freed the address, and is yet to say so.
         if (const auto old = blocks_.find(ptr); old != blocks_.end())
             note_free(old, old->second.leaves_on);
@@ -173,7 +174,7 @@ private:
 
     // 0 if it is no block's start.
     uint64_t note_leaving(const void *ptr, Order order) {
-        const std::lock_guard lock{core::locks::trace};
+        const std::lock_guard lock{trace_lock};
         const auto found = blocks_.find(ptr);
         if (found == blocks_.end()) return 0;
         found->second.leaves_on = order;
@@ -187,7 +188,7 @@ private:
     }
 
     void note_holding() {
-        const std::lock_guard lock{core::locks::trace};
+        const std::lock_guard lock{trace_lock};
         if (held_bytes() != written_held_bytes_) write({"hold"});
     }
 
@@ -199,18 +200,23 @@ private:
     Blocks blocks_;
 };
 
-}  // namespace
-}  // namespace cistern::trace
-
-void cistern::core::add_tracing(cistern_pool &pool) {
-    const char *path = platform::environment(trace::variable);
+void open(cistern_pool &pool) {
+    const char *path = platform::environment(variable);
     if (path == nullptr) return;
     // Its siblings are booleans.
-    if (int is_on = 0; boolean_variable(trace::variable, &is_on) == CISTERN_OK) {
+    if (int is_on = 0; core::boolean_variable(variable, &is_on) == CISTERN_OK) {
         if (is_on == 0) return;
-        throw Error{CISTERN_INVALID_ARGUMENT,
-                    "CISTERN_TRACE=" + in_quotes(path) + " must name a file, such as job.csv"};
+        throw core::Error{CISTERN_INVALID_ARGUMENT, "CISTERN_TRACE=" + core::in_quotes(path) +
+                                                        " must name a file, such as job.csv"};
     }
-    const bool is_debugged = option_number(&pool.options, "debug") != 0;
-    new trace::Recorder{pool, pool.canonical_spec + (is_debugged ? ",debug=on" : "")};
+    const bool is_debugged = core::option_number(&pool.settings.options, "debug") != 0;
+    pool.extensions.ensure<Recorder>(
+        pool, pool.settings.canonical_spec + (is_debugged ? ",debug=on" : ""));
 }
+
+}  // namespace
+
+constinit core::ExtensionType extension{
+    .open = open, .lock = &trace_lock, .lock_rank = core::LockRank::logging};
+
+}  // namespace cistern::trace

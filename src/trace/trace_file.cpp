@@ -7,7 +7,7 @@
 #include <span>
 #include <utility>
 
-#include "src/core/log.hpp"
+#include "src/core/base/log.hpp"
 #include "src/support/trace_limits.hpp"
 
 namespace cistern::trace {
@@ -113,11 +113,11 @@ TraceFile::TraceFile(const char *pattern) {
 int TraceFile::open(std::string_view pattern, std::string_view suffix) {
     const size_t name = pattern.find_last_of("/\\") + 1;
     const size_t dot = pattern.rfind('.');
-    const size_t extension = dot > name ? std::min(dot, pattern.size()) : pattern.size();
+    const size_t ending = dot > name ? std::min(dot, pattern.size()) : pattern.size();
     path_ = {};
     Text path{std::span{path_}.first(path_.size() - 1)};
     for (size_t at = 0; at <= pattern.size(); ++at) {
-        if (at == extension) path.add(suffix);
+        if (at == ending) path.add(suffix);
         if (pattern.substr(at).starts_with("%p")) {
             path.add(platform::process_number());
             ++at;

@@ -1,4 +1,4 @@
-// This process's trace. docs/traces.md has the format. The caller holds locks::trace, and nothing
+// This process's trace. docs/traces.md has the format. The caller holds trace_lock, and nothing
 // here calls malloc.
 #pragma once
 
@@ -8,7 +8,7 @@
 #include <set>
 #include <string_view>
 
-#include "src/core/bookkeeping.hpp"
+#include "src/core/base/bookkeeping.hpp"
 #include "src/platform/journal.hpp"
 
 namespace cistern::trace {

@@ -16,7 +16,8 @@ function(cistern_add_fuzzer name)
   list(TRANSFORM arg_PARSERS PREPEND ${PROJECT_SOURCE_DIR}/)
   add_executable(${target} ${target}.cpp ${arg_PARSERS})
   # A copy replaces a whole object of the library.
-  cistern_compile_alone(cistern_inner ${arg_PARSERS})
+  get_property(parts GLOBAL PROPERTY CISTERN_PARTS)
+  cistern_compile_alone("${parts}" ${arg_PARSERS})
   cistern_configure_target(${target})
   target_compile_options(${target} PRIVATE -O0 -fsanitize=fuzzer)
   target_link_options(${target} PRIVATE -fsanitize=fuzzer)
@@ -38,11 +39,11 @@ function(cistern_add_fuzzer name)
 endfunction()
 
 cistern_add_fuzzer(spec RUNS 10000 LONGEST_BYTES 9000 SEEDS seeds/spec
-  PARSERS src/core/options.cpp src/core/size.cpp src/core/spec.cpp src/core/text.cpp)
+  PARSERS src/core/spec/options.cpp src/core/spec/size.cpp src/core/spec/spec.cpp src/core/spec/text.cpp)
 cistern_add_fuzzer(checkpoint RUNS 2000 LONGEST_BYTES 8192 SEEDS ../migration/stored
-  PARSERS src/migration/checkpoint_file.cpp)
+  PARSERS src/migration/images/checkpoint_file.cpp)
 cistern_add_fuzzer(sharing RUNS 5000 LONGEST_BYTES 2048 SEEDS seeds/sharing
-  PARSERS src/sharing/client.cpp src/sharing/handle.cpp)
+  PARSERS src/sharing/importing/client.cpp src/sharing/handle.cpp)
 cistern_add_fuzzer(nodes RUNS 20000 LONGEST_BYTES 4096 SEEDS seeds/nodes
   PARSERS providers/numa/lists.cpp)
 cistern_add_fuzzer(capacity RUNS 10000 LONGEST_BYTES 9000 SEEDS seeds/capacity

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <vector>
 
-#include "src/migration/checksum.hpp"
+#include "src/migration/images/checksum.hpp"
 #include "test/fuzz/fuzzer.hpp"
 
 namespace cistern::test {

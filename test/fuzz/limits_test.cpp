@@ -1,9 +1,9 @@
 // Each format takes input up to its limit, and refuses more by name.
 #include <bit>
 
-#include "src/core/registry.hpp"
-#include "src/migration/checkpoint_file.hpp"
-#include "src/migration/checksum.hpp"
+#include "src/core/provider/plugin_registry.hpp"
+#include "src/migration/images/checkpoint_file.hpp"
+#include "src/migration/images/checksum.hpp"
 #include "src/sharing/handle.hpp"
 #include "test/migration/cargo.hpp"
 #include "test/support/wrapping_provider.hpp"

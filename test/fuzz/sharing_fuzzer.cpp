@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "src/platform/socket.hpp"
-#include "src/sharing/client.hpp"
+#include "src/sharing/importing/client.hpp"
 #include "test/fuzz/fuzzer.hpp"
 
 namespace cistern::test {

@@ -3,8 +3,8 @@
 #include <bit>
 #include <cmath>
 
-#include "src/core/options.hpp"
-#include "src/core/size.hpp"
+#include "src/core/spec/options.hpp"
+#include "src/core/spec/size.hpp"
 #include "test/fuzz/fuzzer.hpp"
 
 namespace cistern::test {

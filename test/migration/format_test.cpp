@@ -1,7 +1,7 @@
 // The checkpoint's bytes. Every file in stored/ must load for good.
 #include <sys/resource.h>
 
-#include "src/migration/checksum.hpp"
+#include "src/migration/images/checksum.hpp"
 #include "test/migration/cargo.hpp"
 
 namespace cistern::test {

@@ -6,7 +6,7 @@
 #include <map>
 #include <random>
 
-#include "src/sharing/open_blocks.hpp"
+#include "src/sharing/importing/open_blocks.hpp"
 #include "test/sharing/peer.hpp"
 
 namespace cistern::test {

@@ -4,10 +4,10 @@
 #include <bit>
 #include <latch>
 
-#include "src/core/locks.hpp"
-#include "src/core/threads.hpp"
+#include "src/core/base/threads.hpp"
 #include "src/platform/socket.hpp"
-#include "src/sharing/client.hpp"
+#include "src/sharing/extension.hpp"
+#include "src/sharing/importing/client.hpp"
 #include "src/sharing/seat.hpp"
 #include "test/sharing/peer.hpp"
 #include "test/support/child.hpp"
@@ -154,7 +154,7 @@ TEST(Transport, ASeatWaitsWhileTheExporterIsOutOfDescriptors) {
     const auto handle = std::bit_cast<sharing::Handle>(handle_of(pool.alloc(kib)));
     const sharing::Delivery delivery = sharing::fetch(handle, 0, 60000);
     sharing::Seat seat;
-    std::unique_lock unattended{core::locks::exports};
+    std::unique_lock unattended{sharing::exports_lock};
     ASSERT_EQ(seat.take(delivery.descriptors.at(1),
                         [&](sharing::Seat &own) {
                             own.set_used_count(1);

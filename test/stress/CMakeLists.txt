@@ -10,7 +10,7 @@ foreach(symbol mmap mprotect munmap _Znwm _ZdlPv _ZdlPvm _ZN7cistern4core17bookk
   target_link_options(stress_host_memory INTERFACE LINKER:--wrap=${symbol})
 endforeach()
 # The linker wraps only calls from one object to another.
-cistern_compile_alone(cistern_inner ${PROJECT_SOURCE_DIR}/src/core/bookkeeping.cpp)
+cistern_compile_alone(cistern_part_base ${PROJECT_SOURCE_DIR}/src/core/base/bookkeeping.cpp)
 
 cistern_add_test(host_memory_test SOURCES host_memory_test.cpp
   LIBRARIES stress_host_memory cistern_test_gpu)

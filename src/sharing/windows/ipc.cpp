@@ -1,7 +1,14 @@
 // Sharing stands on passing descriptors over a local socket, and on robust mutexes.
 #include <cistern/ipc.h>
 
-#include "src/core/error.hpp"
+#include "src/sharing/extension.hpp"
+
+namespace cistern::sharing {
+
+constinit core::ExtensionType exports_extension{};
+constinit core::ExtensionType imports_extension{.keys = keys, .open = settle_keys};
+
+}  // namespace cistern::sharing
 
 namespace {
 

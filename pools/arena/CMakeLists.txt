@@ -1,0 +1,1 @@
+cistern_add_part(arena SOURCES arena.cpp)

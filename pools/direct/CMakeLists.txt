@@ -1,0 +1,1 @@
+cistern_add_part(direct SOURCES direct.cpp)

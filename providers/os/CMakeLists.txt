@@ -1,0 +1,7 @@
+set(for_system mapped_file.cpp memory.cpp paging.cpp)
+if(NOT WIN32)
+  list(APPEND for_system sharing.cpp)
+endif()
+list(TRANSFORM for_system PREPEND ${cistern_system}/)
+cistern_add_part(os SOURCES extents.cpp fixed.cpp mapped_file.cpp paging.cpp plugin.cpp ${for_system})
+cistern_compile_alone(cistern_part_os plugin.cpp posix/sharing.cpp)

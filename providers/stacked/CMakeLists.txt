@@ -1,0 +1,1 @@
+cistern_add_part(stacked SOURCES fallback.cpp)

@@ -1,0 +1,1 @@
+cistern_add_part(arrays SOURCES array_blocks.cpp EXPORTING contents.cpp lifetime.cpp)

@@ -1,0 +1,72 @@
+// Stream order for pools that have none: the host waits.
+#pragma once
+
+#include <map>
+
+#include "src/core/pool/pool.hpp"
+#include "src/core/provider/streams.hpp"
+
+namespace cistern::core {
+
+// The streams recorded on a pool's live blocks. A stream may be destroyed before the block is
+// freed, so its handle is not kept: the free waits for the stream's whole context.
+class RecordedStreams {
+public:
+    // It counts each block in the filter, if it has one, for as long as a stream is recorded on it.
+    explicit RecordedStreams(BlockFilter *filter = nullptr) : filter_{filter} {}
+
+    cistern_status add(const cistern_provider &provider, const void *block, void *stream);
+
+    cistern_status wait_for_all(const cistern_provider &provider);
+    // For the blocks that start at these addresses, or between them.
+    cistern_status wait_between(const cistern_provider &provider, uintptr_t first, uintptr_t last);
+    // An exclusive stream cannot be waited for after its release, so it is waited for now.
+    cistern_status release(const cistern_provider &provider, void *stream);
+
+private:
+    using Key = std::pair<uintptr_t, uint64_t>;  // a block, and a stream's id
+
+    void count_out(const Key &key) const {
+        if (filter_ != nullptr) filter_->remove(key.first);
+    }
+
+    BlockFilter *filter_;
+    // Both are guarded by locks::tables.
+    std::map<Key, void *> events_;
+    std::multimap<Key, void *> awaited_;  // those that a free is waiting for
+};
+
+// Those of a pool's own blocks.
+class RecordedBlocks final : public Extension {
+public:
+    static inline constinit ExtensionType type{};
+
+    explicit RecordedBlocks(cistern_pool &pool)
+        : provider_{pool.provider}, streams_{&pool.watch_blocks()} {}
+
+    cistern_status add(const void *block, void *stream) {
+        return streams_.add(*provider_, block, stream);
+    }
+    cistern_status wait_for_all() { return streams_.wait_for_all(*provider_); }
+
+    cistern_status freeing(const void *ptr, const Release &release) override {
+        const auto address = reinterpret_cast<uintptr_t>(ptr);
+        const cistern_status status = streams_.wait_between(*provider_, address, address);
+        return status == CISTERN_OK ? release() : status;
+    }
+
+    cistern_status resetting(const Release &release) override {
+        const cistern_status status = wait_for_all();
+        return status == CISTERN_OK ? release() : status;
+    }
+
+    cistern_status release_stream(void *stream) override {
+        return streams_.release(*provider_, stream);
+    }
+
+private:
+    const PoolProvider &provider_;
+    RecordedStreams streams_;
+};
+
+}  // namespace cistern::core

@@ -1,0 +1,1 @@
+cistern_add_part(map SOURCES address_map.cpp)

@@ -1,0 +1,57 @@
+// What can be done to an open pool as a whole.
+#include "src/core/base/abi.hpp"
+#include "src/core/pool/pool.hpp"
+
+using namespace cistern::core;
+
+cistern_provider *cistern_pool_provider(cistern_pool *pool) {
+    return check_open(pool, __func__) == CISTERN_OK ? pool->provider.get() : nullptr;
+}
+
+cistern_status cistern_pool_reset(cistern_pool *pool) {
+    cistern_status status = check_usable(pool, __func__);
+    if (status == CISTERN_OK) status = pool->access.admit_reset(__func__);
+    if (status != CISTERN_OK) return status;
+    const auto reset = [pool] { return pool->ops.reset(pool->state); };
+    status = pool->extensions.surround(std::mem_fn(&Extension::resetting), std::cref(reset));
+    return ExclusiveAccess::was_turned_back(status) ? cistern_pool_reset(pool) : status;
+}
+
+cistern_status cistern_pool_allow_peer(cistern_pool *pool, int32_t device) {
+    cistern_status status = check_usable(pool, __func__);
+    if (status != CISTERN_OK) return status;
+    cistern_provider &provider = *pool->provider;
+    if (device >= 0 && device == provider.info.device) return CISTERN_OK;
+    status = cistern_provider_supports(&provider, CISTERN_FEATURE_PEERS);
+    if (status != CISTERN_OK) return status;
+    if (device < 0 || device >= provider.info.device_count) {
+        return fail(CISTERN_INVALID_ARGUMENT,
+                    "%s: there is no device %d: %s has %d, counted from 0", __func__, device,
+                    provider.plugin_name, provider.info.device_count);
+    }
+    if (pool->settings.is_paged && (provider.info.flags & CISTERN_PROVIDER_PRIVATE_PAGES) != 0) {
+        return fail(CISTERN_UNSUPPORTED,
+                    "%s: no other device can reach the pages of %s; open the pool with "
+                    "backing=native",
+                    __func__, provider.name.c_str());
+    }
+    return provider.peers.allow(provider.peers.state, device);
+}
+
+cistern_status cistern_pool_trim(cistern_pool *pool, size_t keep_bytes) {
+    cistern_status status = check_usable(pool, __func__);
+    if (status == CISTERN_OK) status = pool->access.admit_free(__func__);
+    if (status != CISTERN_OK) return status;
+    pool->extensions.trim();
+    if (pool->ops.trim != nullptr) status = pool->ops.trim(pool->state, keep_bytes);
+    return ExclusiveAccess::was_turned_back(status) ? cistern_pool_trim(pool, keep_bytes) : status;
+}
+
+cistern_status cistern_pool_stats(cistern_pool *pool, cistern_stats *stats) {
+    if (const cistern_status status = check_open(pool, __func__); status != CISTERN_OK)
+        return status;
+    if (stats == nullptr) return fail_null(__func__, "stats");
+    cistern_stats now = held_stats(*pool);
+    pool->ops.count(pool->state, &now.live_blocks, &now.live_bytes);
+    return write_struct(stats, now, __func__);
+}

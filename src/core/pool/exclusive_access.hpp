@@ -1,0 +1,81 @@
+// Whether a pool is suspended, and which thread has it to itself for an operation on all its
+// blocks.
+#pragma once
+
+#include <cistern/pool.h>
+
+#include <atomic>
+
+#include "src/core/base/error.hpp"
+#include "src/platform/process.hpp"
+
+namespace cistern::core {
+
+class ExclusiveAccess {
+public:
+    // Keeps operations off while blocks are added and filled.
+    class Filling {
+    public:
+        explicit Filling(ExclusiveAccess &gate);  // throws Error
+        ~Filling() { --gate_.fillers_; }
+        Filling(const Filling &) = delete;
+        Filling &operator=(const Filling &) = delete;
+
+    private:
+        ExclusiveAccess &gate_;
+    };
+
+    // For this thread. False if it is taken, or blocks are being filled.
+    bool take();
+    void give_back();
+    // Only its owner may.
+    void set_suspended(bool is_suspended) { is_suspended_ = is_suspended; }
+    void count_migration() { ++migrations_; }
+
+    [[nodiscard]] bool is_taken() const { return owner_ != 0; }
+    [[nodiscard]] bool is_suspended() const { return is_suspended_; }
+
+    // These are CISTERN_OK, or else CISTERN_BUSY with the reason.
+    [[nodiscard]] cistern_status admit_alloc(const char *function) const;
+    [[nodiscard]] cistern_status admit_access(const char *function) const;
+    [[nodiscard]] cistern_status admit_close(const char *function) const;
+    // It waits for another thread's operation, unless this thread is in one of its own.
+    [[nodiscard]] cistern_status admit_free(const char *function) const;
+    [[nodiscard]] cistern_status admit_reset(const char *function) const;
+    // As admit_free, but CISTERN_UNKNOWN_POINTER once it has waited for a migration: the address
+    // may be another block's by then.
+    [[nodiscard]] cistern_status admit_free_of(const void *ptr, const char *function) const;
+
+    // For a pool's call to its provider. One that set out before an operation began is either
+    // waited for or refused, so the operation sees the pool's memory stand still.
+    template <typename Call>
+    cistern_status pass(Call call) {
+        ++calls_;
+        const cistern_status status = is_anothers() ? turn_back() : call();
+        --calls_;
+        return status;
+    }
+
+    // Whether a call failed since pass refused it. A free, a trim or a reset then waits for the
+    // operation and goes again, as if it had come a moment later.
+    static bool was_turned_back(cistern_status status);
+
+    // In a forked child.
+    void forget_other_threads() { calls_ = fillers_ = 0; }
+
+private:
+    [[nodiscard]] bool is_anothers() const {
+        const uintptr_t owner = owner_;
+        return owner != 0 && owner != platform::thread_key();
+    }
+    [[nodiscard]] cistern_status turn_back() const;
+    [[nodiscard]] cistern_status refuse(const char *function) const;
+
+    std::atomic<uintptr_t> owner_{0};
+    std::atomic<bool> is_suspended_{false};
+    std::atomic<size_t> calls_{0};
+    std::atomic<size_t> fillers_{0};
+    std::atomic<size_t> migrations_{0};
+};
+
+}  // namespace cistern::core

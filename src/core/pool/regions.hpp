@@ -1,0 +1,107 @@
+// The pages and segments that a pool has mapped. The core stands between a pool and its provider,
+// so it knows them for any pool.
+#pragma once
+
+#include <cistern/plugin/services.h>
+#include <cistern/region.h>
+
+#include <map>
+#include <vector>
+
+#include "src/core/base/bookkeeping.hpp"
+#include "src/core/base/callbacks.hpp"
+#include "src/core/pool/extension.hpp"
+#include "src/core/pool/pool_provider.hpp"
+
+namespace cistern::core {
+
+using RegionCallbacks = Callbacks<cistern_region_callback>;
+
+struct Page;
+
+// One page at one address, or one segment.
+struct Region {
+    uintptr_t base;
+    size_t size;
+    Page *page;       // null for a segment
+    uint64_t id = 0;  // a later mapping has a larger one
+    size_t pins = 0;
+    bool is_kept = false;   // the driver would not take it back
+    bool is_aside = false;  // not mapped, while its pool is suspended
+
+    [[nodiscard]] uintptr_t end() const { return base + size; }
+};
+
+// Neighbours, lowest first.
+struct Run {
+    uintptr_t base = 0;
+    size_t size = 0;
+    uint64_t newest_id = 0;
+    size_t count = 0;
+
+    [[nodiscard]] uint64_t id() const;
+};
+
+class Regions {
+    using Map = std::map<uintptr_t, Region, std::less<>,
+                         BookkeepingAllocator<std::pair<const uintptr_t, Region>>>;
+
+public:
+    Regions(cistern_pool *pool, const PoolProvider &provider, const Extensions &extensions)
+        : pool_{pool}, provider_{provider}, extensions_{extensions} {}
+
+    // Call it once the provider has mapped the region. After a failure the caller undoes that.
+    cistern_status add(Region region);
+
+    enum class Then : uint8_t { forget, set_aside };
+
+    // Tells all who listen, then has release() give the region back, unless it is aside already. It
+    // stays if that fails.
+    template <typename Release>
+    cistern_status remove(const void *base, Then then, Release release) {
+        Map::node_type node;
+        if (const cistern_status status = withdraw(base, node); status != CISTERN_OK) return status;
+        const cistern_status status = node && node.mapped().is_aside ? CISTERN_OK : release();
+        if (node && (status != CISTERN_OK || then == Then::set_aside))
+            restore(std::move(node), status == CISTERN_OK);
+        return status;
+    }
+
+    // For one that was set aside, once the provider has mapped it again.
+    void bring_back(uintptr_t base);
+
+    // Lowest first. It throws std::bad_alloc.
+    [[nodiscard]] std::vector<Region> all() const;
+
+    void clear();
+
+    // These three throw Error unless the range lies in one segment, or in pages with no gap.
+    Run run_under(uintptr_t base, size_t size, std::vector<Region> *parts = nullptr);
+    void pin(uintptr_t base, size_t size);
+    void unpin(uintptr_t base, size_t size);
+
+    // See CISTERN_PROVIDER_KEEPS_EXPORTS. Unlike a pin, it does not stop the pool from freeing it.
+    void keep(uintptr_t base);
+
+    // Or kept.
+    [[nodiscard]] bool is_pinned(uintptr_t base, size_t size) const;
+    [[nodiscard]] bool has_pins() const { return pins_ != 0; }
+
+    [[nodiscard]] cistern_region_info describe(const Run &run) const;
+
+private:
+    cistern_status withdraw(const void *base, Map::node_type &node);
+    void restore(Map::node_type node, bool is_aside);
+    void announce(cistern_region_event event, const Region &region) const;
+    // The caller holds locks::regions.
+    std::pair<Map::iterator, Map::iterator> covering(uintptr_t base, size_t size);
+
+    cistern_pool *const pool_;  // only to name it
+    const PoolProvider &provider_;
+    const Extensions &extensions_;
+    Map by_end_;  // guarded by locks::regions
+    std::atomic<size_t> pins_{0};
+    std::atomic<bool> has_kept_{false};
+};
+
+}  // namespace cistern::core

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "src/core/pool/extension.hpp"
+
+namespace cistern::debug {
+
+extern core::ExtensionType extension;
+
+}  // namespace cistern::debug

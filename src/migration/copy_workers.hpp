@@ -1,0 +1,67 @@
+// Working through an image's slices on several threads. One thread cannot fault pages in, copy them
+// or hash them as fast as a GPU's link delivers.
+#pragma once
+
+#include <cistern/migration.h>
+
+#include <functional>
+#include <optional>
+
+#include "src/core/pool/pool.hpp"
+#include "src/migration/mover.hpp"
+
+namespace cistern::migration {
+
+// What cistern_pool_set_progress_callback was given. Guarded by locks::tables.
+struct ProgressCallback final : core::Extension {
+    static inline constinit core::ExtensionType type{};
+
+    cistern_progress_callback callback = nullptr;
+    void *user_data = nullptr;
+};
+
+// Tells the pool's callback, if there is one. Only the calling thread may use it.
+class Progress {
+public:
+    Progress(cistern_pool *pool, size_t total_bytes);
+
+    [[nodiscard]] bool is_heard() const { return callback_ != nullptr; }
+    void advance(size_t bytes);
+
+private:
+    cistern_pool *pool_;
+    cistern_progress_callback callback_ = nullptr;
+    void *user_data_ = nullptr;
+    size_t total_bytes_;
+    size_t done_bytes_ = 0;
+};
+
+// What one thread has: a buffer for one slice, and a way to fill and empty it.
+class Worker {
+public:
+    Worker(cistern_provider *source, cistern_provider *target, size_t buffer_bytes);
+
+    [[nodiscard]] char *buffer() const { return buffer_.data(); }
+
+    // Done on return. Where the host can reach the memory, the buffer need not be the worker's own.
+    void gather(const Layout &layout, size_t from, size_t size, char *host);
+    void scatter(const Layout &layout, size_t from, size_t size, const char *host);
+
+private:
+    HostBuffer buffer_;
+    std::optional<Mover> source_;
+    std::optional<Mover> target_;
+};
+
+struct CopyWorkers {
+    cistern_provider *source;  // either may be null
+    cistern_provider *target;
+    size_t most_threads;
+    Progress &progress;
+
+    // Calls work(worker, offset, size) once for each slice. After a failure it starts no other, and
+    // throws that Error once all have stopped.
+    void run(size_t image_bytes, const std::function<void(Worker &, size_t, size_t)> &work) const;
+};
+
+}  // namespace cistern::migration

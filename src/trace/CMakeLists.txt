@@ -1,0 +1,1 @@
+cistern_add_part(trace SOURCES recorder.cpp trace_file.cpp)
