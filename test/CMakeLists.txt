@@ -99,8 +99,8 @@ function(cistern_add_test name)
 endfunction()
 
 option(CISTERN_TEST_RUNTIMES "Add the tests that scripts/test_runtimes runs" OFF)
-set(folders pools providers conformance jemalloc sharing migration guest cli malloc bindings package
-  debug stress fuzz abi faults)
+set(folders heap pools providers conformance jemalloc sharing migration guest cli malloc bindings
+  package debug stress fuzz abi faults)
 if(is_cross)
   set(folders cross)
 elseif(CISTERN_TEST_RUNTIMES)

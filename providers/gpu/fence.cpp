@@ -3,7 +3,6 @@
 #include <new>
 #include <thread>
 
-#include "providers/gpu/provider.hpp"
 #include "providers/gpu/system.hpp"
 
 namespace cistern::gpu {
@@ -14,34 +13,13 @@ void linger(void *has_run) {
     *static_cast<std::atomic<bool> *>(has_run) = true;
 }
 
-}  // namespace
-
-Result Fence::wait(Provider &provider) noexcept {
-    if (provider.facts().unpinning_waits) {
-        bool has_waited = false;
-        Result result = unpin_a_page(provider, has_waited);
-        if (!result) result = unpin_a_page(provider, has_waited);
-        if (result ? has_waited : result.outcome != Outcome::unsupported) return result;
-    }
-    return provider.driver().synchronize_context();
-}
-
-Result Fence::redeem(Provider &provider, uint64_t ticket, void *context) noexcept {
-    const bool is_own = provider.is_own_context(context);
-    if (is_own && ticket <= redeemed_) return {};
-    const uint64_t number = ++begun_;
-    const Result result = wait(provider);
-    if (result && is_own) redeemed_ = number;
-    return result;
-}
-
 // A driver cannot tell which work uses a pinned page, so it unpins one only once all has run. No
 // vendor promises that, so the first time a stream of its own is kept busy, as a witness.
-Result Fence::unpin_a_page(Provider &provider, bool &has_waited) noexcept {
+Result unpin_a_page(Provider &provider, bool &has_waited) noexcept {
     Driver &driver = provider.driver();
     void *page = system::map_page();
     if (page == nullptr) return no_bookkeeping;
-    auto *has_run = new (page) std::atomic<bool>{has_seen_unpinning_wait_.load()};
+    auto *has_run = new (page) std::atomic<bool>{provider.fences().has_seen_unpinning_wait.load()};
     if (const Result pinned = driver.pin_own_page(page); !pinned) {
         system::unmap_page(page);
         return pinned;
@@ -53,12 +31,33 @@ Result Fence::unpin_a_page(Provider &provider, bool &has_waited) noexcept {
     Result unpinned = driver.unpin(page);
     if (!unpinned) unpinned = driver.unpin(page);
     has_waited = unpinned && *has_run;
-    if (has_waited) has_seen_unpinning_wait_ = true;
+    if (has_waited) provider.fences().has_seen_unpinning_wait = true;
 
     if (watched && !*has_run) provider.insist([&] { return driver.synchronize_stream(witness); });
     if (witness != nullptr) provider.insist([&] { return driver.destroy_stream(witness); });
     if (unpinned && (!watched || *has_run)) system::unmap_page(page);
     return watched.then([&] { return unpinned; });
+}
+
+}  // namespace
+
+Result fence(Provider &provider) noexcept {
+    if (provider.facts().unpinning_waits) {
+        bool has_waited = false;
+        Result result = unpin_a_page(provider, has_waited);
+        if (!result) result = unpin_a_page(provider, has_waited);
+        if (result ? has_waited : result.outcome != Outcome::unsupported) return result;
+    }
+    return provider.driver().synchronize_context();
+}
+
+Result redeem_ticket(Provider &provider, uint64_t ticket, void *context) noexcept {
+    const bool is_own = provider.is_own_context(context);
+    if (is_own && ticket <= provider.fences().redeemed) return {};
+    const uint64_t number = ++provider.fences().begun;
+    const Result result = fence(provider);
+    if (result && is_own) provider.fences().redeemed = number;
+    return result;
 }
 
 }  // namespace cistern::gpu

@@ -3,6 +3,7 @@
 
 #include <mutex>
 
+#include "providers/gpu/fence.hpp"
 #include "providers/gpu/ops.hpp"
 
 namespace cistern::gpu {
@@ -111,7 +112,7 @@ cistern_status unmap_for_all(void *provider, void *address, size_t size) noexcep
     return self.run_on_pages({can_lapse, "unmap a page of", size}, [&] {
         // The pool has no events for what has been queued since a reset.
         if (!self.facts().reset_takes_pages && self.check_own_context().outcome == Outcome::reset) {
-            const Result waited = self.fence().wait(self);
+            const Result waited = fence(self);
             const bool has_no_work =
                 waited.outcome == Outcome::reset || waited.outcome == Outcome::no_context;
             if (!waited && !has_no_work) return waited;

@@ -1,12 +1,18 @@
 // One memory kind of one device, and the frame around every driver call made for it.
 #pragma once
 
-#include "providers/gpu/fence.hpp"
 #include "providers/gpu/library.hpp"
 #include "providers/gpu/mappings.hpp"
 #include "providers/gpu/process.hpp"
 
 namespace cistern::gpu {
+
+// What fence.hpp keeps for a provider.
+struct FenceHistory {
+    std::atomic<bool> has_seen_unpinning_wait{false};
+    std::atomic<uint64_t> begun{0};
+    std::atomic<uint64_t> redeemed{0};
+};
 
 // What an op is doing, which decides how its failure reads.
 struct Action {
@@ -54,7 +60,7 @@ public:
     [[nodiscard]] int device() const noexcept { return device_; }
     [[nodiscard]] int device_count() const noexcept { return device_count_; }
     [[nodiscard]] Mappings &mappings() noexcept { return mappings_; }
-    [[nodiscard]] Fence &fence() noexcept { return fence_; }
+    [[nodiscard]] FenceHistory &fences() noexcept { return fences_; }
     [[nodiscard]] const DeviceFacts &facts() const noexcept { return facts_; }
 
     // Whether it is the host's capacity that bounds this kind of memory.
@@ -235,7 +241,7 @@ private:
     std::atomic<bool> is_watched_{false};
     DeviceFacts facts_;
     Mappings mappings_;
-    Fence fence_;
+    FenceHistory fences_;
 };
 
 }  // namespace cistern::gpu

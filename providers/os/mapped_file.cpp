@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "providers/os/state.hpp"
+#include "providers/os/paging.hpp"
 
 namespace cistern::os {
 

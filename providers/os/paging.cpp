@@ -2,8 +2,6 @@
 
 #include <string_view>
 
-#include "providers/os/state.hpp"
-
 namespace cistern::os {
 
 cistern_status Paging::read(const cistern_services &services, const cistern_options *options,

@@ -3,9 +3,12 @@
 
 #include <cistern/plugin/provider.h>
 
+#include <cistern/plugin/kit.hpp>
 #include <cstdint>
 
 namespace cistern::os {
+
+size_t system_page_bytes();
 
 struct Paging {
     enum class Huge : uint8_t { system, never, transparent, reserved };
@@ -21,7 +24,7 @@ struct Paging {
     static void touch(void *address, size_t size);
 
     // For memory that has just been mapped, or handed out.
-    cistern_status apply(void *provider, void *address, size_t size) const;
+    cistern_status apply(const cistern_services &services, void *address, size_t size) const;
     // For memory that stays mapped.
     void undo(void *address, size_t size) const;
 

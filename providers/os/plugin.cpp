@@ -81,7 +81,7 @@ cistern_status alloc(void *provider, size_t size, void **ptr) {
     if (!state.file.is_chosen()) return alloc_anonymous(provider, size, ptr);
     void *base = nullptr;
     cistern_status status = state.file.take(size, &base);
-    if (status == CISTERN_OK) status = state.paging.apply(provider, base, size);
+    if (status == CISTERN_OK) status = state.paging.apply(state.services, base, size);
     if (status == CISTERN_OK) *ptr = base;
     if (status != CISTERN_OK && base != nullptr) free(provider, base, size);
     return status;

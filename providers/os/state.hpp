@@ -31,8 +31,6 @@ struct State {
 
 // Each system has its own of the rest.
 
-size_t system_page_bytes();
-
 // Memory that is not a file's, with the paging applied.
 cistern_status alloc_anonymous(void *provider, size_t size, void **ptr);
 cistern_status free_anonymous(void *provider, void *ptr, size_t size);

@@ -6,8 +6,9 @@
 namespace cistern::debug {
 
 void report_leaks_at_exit();
-// Call it once the pool has memory, and so its driver has started.
-void check_guards_at_exit(const cistern_pool &pool);
+
+// For an exit handler. It does nothing if a lock may be held for good.
+void report_on_each_pool(bool (*visit)(cistern_pool &));
 
 // Whether the memory is a buffer of the program's.
 inline bool is_borrowed(const cistern_provider &provider) {

@@ -1,6 +1,7 @@
 #include "src/debug/guard.hpp"
 
 #include <cinttypes>
+#include <cstdlib>
 #include <span>
 
 #include "src/core/alloc/alloc.hpp"
@@ -24,6 +25,26 @@ size_t delay_bytes_of(const cistern_pool &pool) {
     const size_t usual = size_t{info.kind == CISTERN_MEMORY_DEVICE ? 1024U : 256U} << 20;
     return std::min({usual, pool.accounting.limit_bytes() / 4,
                      info.total_bytes == 0 ? usual : info.total_bytes / 4});
+}
+
+// The host would fault on a buffer that has been freed, or on pinned memory after a device's reset.
+bool check_guards(cistern_pool &pool) {
+    const cistern_provider &provider = *pool.provider;
+    const bool may_be_gone = is_borrowed(provider) || core::is_present(provider.fallback) ||
+                             provider.info.kind == CISTERN_MEMORY_PINNED;
+    if (Guard *guard = pool.extensions.find<Guard>(); guard != nullptr && !may_be_gone)
+        guard->check_all(Ledger::IfClaimed::pass_over);
+    return false;
+}
+
+// The newest handler runs first, so this one comes before the driver's. Call it once the pool has
+// memory, and so its driver has started.
+void check_guards_at_exit(const cistern_pool &pool) {
+    static constinit std::array<std::atomic<bool>, 2> has_handler{};
+    std::atomic<bool> &has_one =
+        has_handler[pool.provider->info.kind == CISTERN_MEMORY_HOST ? 0 : 1];
+    if (!has_one && !has_one.exchange(true))
+        (void)std::atexit([] { report_on_each_pool(check_guards); });
 }
 
 }  // namespace

@@ -110,6 +110,36 @@ TEST_P(Attached, AnArrayThatBacksAPoolIsNotReleasedUnderIt) {
     EXPECT_OK(cistern_array_release(array));
 }
 
+TEST_P(Attached, ASaveWaitsForCopiesIntoRegisteredBlocks) {
+    void *stream = gpu->create_stream();
+    char *block = host.alloc(mib, 64 * kib);
+    const char *source = device->alloc_painted(mib, 2);
+    require(cistern_host_register(device->get(), block, mib));
+    const auto stall = gpu->stall(stream, std::chrono::milliseconds{100});
+    require(cistern_copy_async(block, source, mib, stream));
+    const Folder folder;
+    require(cistern_pool_save(host.get(), (folder / "saved").c_str(), nullptr));
+    EXPECT_TRUE(holds(block, mib, 2));
+    gpu->destroy_stream(stream);
+}
+
+TEST_P(Attached, AnArrayIsNotReleasedUnderAPoolAnywhereInIt) {
+    cistern_shape shape{sizeof shape, 1};
+    shape.rank = 1;
+    shape.extents[0] = mib;
+    cistern_array *array = nullptr;
+    require(cistern_array_create(host.get(), &shape, &array));
+    auto info = sized<cistern_array_info>();
+    require(cistern_array_describe(array, &info));
+    {
+        const OpenPool inner{"fixed,size=256KiB,address=" +
+                             std::to_string(address_of(info.host) + 512 * kib)};
+        inner.alloc(100);
+        EXPECT_FAILS(cistern_array_release(array), CISTERN_BUSY, {"another pool"});
+    }
+    EXPECT_OK(cistern_array_release(array));
+}
+
 TEST_P(Attached, ARegisteredBlockIsFreedInStreamOrder) {
     void *stream = gpu->create_stream();
     char *block = host.alloc(mib, 64 * kib);

@@ -1,4 +1,4 @@
-cistern_add_test(pools_test LIBRARIES cistern::cistern cistern_test_gpu SOURCES
+cistern_add_test(pools_test LIBRARIES cistern::cistern_static cistern_test_gpu SOURCES
   address_test.cpp cost_test.cpp model.cpp model_owner.cpp model_test.cpp neighbour_test.cpp
   untouchable_test.cpp)
 add_dependencies(pools_test cistern_cuda)
@@ -9,6 +9,3 @@ cistern_compile_alone(footprint_test pressure_test.cpp)
 
 cistern_add_test(capture_test LIBRARIES cistern::cistern cistern_test_gpu SOURCES
   busy_stream_test.cpp capture_test.cpp other_pool_test.cpp)
-
-cistern_add_test(heap_parts_test SOURCES heap_parts_test.cpp)
-target_include_directories(heap_parts_test PRIVATE ${PROJECT_SOURCE_DIR}/include)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "test/support/invariants.hpp"
 #include "test/support/threads.hpp"
 
 namespace cistern::test {
@@ -47,6 +48,7 @@ void Model::step() {
         (this->*action)();
     }
     check_stats();
+    EXPECT_STREQ(broken_invariant_of(pool_.get()), nullptr);
 }
 
 void Model::finish() {

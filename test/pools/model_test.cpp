@@ -63,10 +63,10 @@ INSTANTIATE_TEST_SUITE_P(, HeapOnTheSimulatedGpu,
                                           testing::Values("", ",limit=6MiB", ",idle_limit=1MiB"),
                                           testing::Bool()));
 
-// The streams key. Fine pages under a tight limit put many of the model's blocks in windows.
-class WindowsOnTheSimulatedGpu : public testing::TestWithParam<std::string> {};
+// The streams key. Fine pages under a tight limit put many of the model's blocks in aliases.
+class AliasesOnTheSimulatedGpu : public testing::TestWithParam<std::string> {};
 
-TEST_P(WindowsOnTheSimulatedGpu, AgreeWithTheModel) {
+TEST_P(AliasesOnTheSimulatedGpu, AgreeWithTheModel) {
     size_t moved_pages = 0;
     run_seeds([&](uint64_t seed) {
         simulated::Profile profile;
@@ -81,7 +81,7 @@ TEST_P(WindowsOnTheSimulatedGpu, AgreeWithTheModel) {
     EXPECT_GE(moved_pages, 100U);
 }
 
-INSTANTIATE_TEST_SUITE_P(, WindowsOnTheSimulatedGpu,
+INSTANTIATE_TEST_SUITE_P(, AliasesOnTheSimulatedGpu,
                          testing::Values("streams=checked", "streams=declared"));
 
 }  // namespace

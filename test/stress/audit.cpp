@@ -7,6 +7,7 @@
 #include <cstdio>
 
 #include "test/stress/host_memory.hpp"
+#include "test/support/invariants.hpp"
 
 namespace cistern::stress {
 namespace {
@@ -27,6 +28,8 @@ void check_counts(const Pool &pool, const std::vector<Block> &blocks) {
         count += block.pool == &pool ? 1 : 0;
         bytes += block.pool == &pool ? block.size : 0;
     }
+    if (const char *rule = test::broken_invariant_of(pool.handle))
+        fail("\"%s\" breaks the rule that %s", pool.spec.c_str(), rule);
     if (pool.has("debug=on")) INSIST(cistern_pool_verify, pool.handle);
     const cistern_stats stats = stats_of(pool);
     if (stats.live_blocks == count && stats.live_bytes == bytes) return;

@@ -1,5 +1,6 @@
 // The stream group.
 #include <cistern/plugin/kit.hpp>
+#include "providers/gpu/fence.hpp"
 #include "providers/gpu/ops.hpp"
 #include "providers/gpu/provider.hpp"
 
@@ -165,15 +166,14 @@ cistern_status record_event_everywhere(void *provider, void *event, int32_t may_
     Provider &self = Provider::from(provider);
     Event &state = Event::from(event);
     if (may_wait != 0 && self.facts().has_gentle_fence()) {
-        state.ask_for_fence(self.fence().ticket());
+        state.ask_for_fence(fence_ticket(self));
         return CISTERN_OK;
     }
     return run_on_event(
         self, {can_lapse, "record an event behind all work"}, event, [&](void *handle) {
             return self.relaxed([&] {
                 const Result recorded = self.driver().record_context(handle, state.context);
-                return recorded.outcome == Outcome::unsupported ? self.fence().wait(self)
-                                                                : recorded;
+                return recorded.outcome == Outcome::unsupported ? fence(self) : recorded;
             });
         });
 }
@@ -189,7 +189,7 @@ cistern_status query_event(void *provider, void *event) noexcept {
 Result pass_fence(Provider &self, Event &event) noexcept {
     uint64_t ticket = event.ticket;
     if (ticket == 0) return {};
-    const Result result = self.fence().redeem(self, ticket, event.context);
+    const Result result = redeem_ticket(self, ticket, event.context);
     if (result) event.ticket.compare_exchange_strong(ticket, 0);
     return result;
 }

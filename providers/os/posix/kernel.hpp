@@ -1,30 +1,14 @@
 // What the sources in this folder share.
 #pragma once
 
-#include <cstring>
-
+#include "providers/os/posix/errors.hpp"
 #include "providers/os/state.hpp"
 
 namespace cistern::os {
 
-class ErrorText {
-public:
-    explicit ErrorText(int error) : text_{strerror_r(error, buffer_.data(), buffer_.size())} {}
-    ErrorText(const ErrorText &) = delete;
-    ErrorText &operator=(const ErrorText &) = delete;
-
-    [[nodiscard]] const char *c_str() const { return text_; }
-
-private:
-    std::array<char, 128> buffer_{};
-    const char *text_;
-};
-
-// A file that grew to this size would raise a signal.
-bool is_over_file_limit(size_t size);
-
-// CISTERN_OK, or a failure worded from errno.
-cistern_status outcome(void *provider, bool succeeded, const char *action, size_t size);
+inline cistern_status outcome(void *provider, bool succeeded, const char *action, size_t size) {
+    return outcome(State::from(provider).services, succeeded, action, size);
+}
 
 cistern_status reserve(void *provider, size_t size, void **base);
 cistern_status reserve_at(void *provider, void *base, size_t size);

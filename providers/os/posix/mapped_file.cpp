@@ -10,7 +10,8 @@
 #include <climits>
 #include <cstring>
 
-#include "providers/os/posix/kernel.hpp"
+#include "providers/os/paging.hpp"
+#include "providers/os/posix/errors.hpp"
 
 namespace cistern::os {
 namespace {

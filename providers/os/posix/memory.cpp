@@ -38,11 +38,12 @@ bool is_over_file_limit(size_t size) {
     return getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur;
 }
 
-cistern_status outcome(void *provider, bool succeeded, const char *action, size_t size) {
+cistern_status outcome(const cistern_services &services, bool succeeded, const char *action,
+                       size_t size) {
     if (succeeded) return CISTERN_OK;
     const int error = errno;
     const bool lacks_descriptors = error == EMFILE || error == ENFILE;
-    return services_of(provider).fail(
+    return services.fail(
         error == ENOMEM || lacks_descriptors ? CISTERN_OUT_OF_MEMORY : CISTERN_DRIVER_ERROR,
         "the kernel refused to %s %s: %s%s", action, kit::SizeText{size}.c_str(),
         ErrorText{error}.c_str(), lacks_descriptors ? "; raise ulimit -n" : "");
@@ -83,7 +84,8 @@ cistern_status reserve_at(void *provider, void *base, size_t size) {
 }
 
 cistern_status settle(void *provider, void *address, size_t size) {
-    const cistern_status status = State::from(provider).paging.apply(provider, address, size);
+    const cistern_status status =
+        State::from(provider).paging.apply(State::from(provider).services, address, size);
     if (status != CISTERN_OK) discard(provider, address, size);
     return status;
 }
@@ -165,7 +167,7 @@ cistern_status alloc_anonymous(void *provider, size_t size, void **ptr) {
     // Only a reservation is sure to start on a huge page.
     if (state.paging.huge == Paging::Huge::transparent) status = reserve(provider, size, &base);
     if (status == CISTERN_OK) status = map_private(provider, base, size);
-    if (status == CISTERN_OK) status = state.paging.apply(provider, base, size);
+    if (status == CISTERN_OK) status = state.paging.apply(state.services, base, size);
     if (status == CISTERN_OK) *ptr = base;
     if (status != CISTERN_OK && base != nullptr) unreserve(provider, base, size);
     return status;

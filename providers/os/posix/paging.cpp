@@ -9,7 +9,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "providers/os/posix/kernel.hpp"
+#include "providers/os/posix/errors.hpp"
 
 namespace cistern::os {
 namespace {
@@ -77,19 +77,19 @@ cistern_status Paging::find_huge_pages(const cistern_services &services) {
                                      : find_reserved(services, page_bytes);
 }
 
-cistern_status Paging::apply(void *provider, void *address, size_t size) const {
+cistern_status Paging::apply(const cistern_services &services, void *address, size_t size) const {
     // A kernel that refuses the first has no huge pages to keep away.
     if (huge == Huge::never) madvise(address, size, MADV_NOHUGEPAGE);
     if (huge == Huge::transparent && madvise(address, size, MADV_HUGEPAGE) != 0)
-        return outcome(provider, false, "give huge pages to", size);
+        return outcome(services, false, "give huge pages to", size);
     if (locks && mlock(address, size) != 0) {
         const ErrorText cause{errno};
         munlock(address, size);
-        return State::from(provider).services.fail(
-            CISTERN_OUT_OF_MEMORY, "the kernel refused to lock %s: %s; raise ulimit -l",
-            kit::SizeText{size}.c_str(), cause.c_str());
+        return services.fail(CISTERN_OUT_OF_MEMORY,
+                             "the kernel refused to lock %s: %s; raise ulimit -l",
+                             kit::SizeText{size}.c_str(), cause.c_str());
     }
-    return outcome(provider, !prefaults || populate(address, size), "fault in", size);
+    return outcome(services, !prefaults || populate(address, size), "fault in", size);
 }
 
 void Paging::undo(void *address, size_t size) const {

@@ -99,7 +99,8 @@ cistern_status alloc_shared(void *provider, size_t size, void **ptr) {
     cistern_status status = create_page(provider, size, &file);
     if (status == CISTERN_OK) {
         status = map_file(provider, base, static_cast<int>(file), size);
-        if (status == CISTERN_OK) status = state.paging.apply(provider, base, size);
+        if (status == CISTERN_OK)
+            status = state.paging.apply(State::from(provider).services, base, size);
         if (status != CISTERN_OK && base != nullptr) munmap(base, size);
         if (status != CISTERN_OK) release_page(provider, file, size);
     }

@@ -5,7 +5,7 @@
 
 #include <mutex>
 
-#include "providers/os/state.hpp"
+#include "providers/os/paging.hpp"
 #include "providers/os/windows/error_text.hpp"
 
 namespace cistern::os {

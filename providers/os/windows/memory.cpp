@@ -51,7 +51,8 @@ cistern_status unmap(void *provider, void *address, cistern_page, size_t size) {
 cistern_status map(void *provider, void *address, cistern_page page, size_t size) {
     if (VirtualAlloc(address, size, MEM_COMMIT, PAGE_READWRITE) == nullptr)
         return outcome(provider, false, "commit", size);
-    const cistern_status status = State::from(provider).paging.apply(provider, address, size);
+    const cistern_status status =
+        State::from(provider).paging.apply(State::from(provider).services, address, size);
     if (status != CISTERN_OK) unmap(provider, address, page, size);
     return status;
 }

@@ -1,6 +1,5 @@
 #include "providers/os/paging.hpp"
 
-#include "providers/os/state.hpp"
 #include "providers/os/windows/error_text.hpp"
 
 namespace cistern::os {
@@ -11,10 +10,10 @@ cistern_status Paging::find_huge_pages(const cistern_services &services) {
                          "Cistern has no huge pages on Windows; leave out huge_pages");
 }
 
-cistern_status Paging::apply(void *provider, void *address, size_t size) const {
+cistern_status Paging::apply(const cistern_services &services, void *address, size_t size) const {
     if (locks && !VirtualLock(address, size)) {
         const ErrorText cause{GetLastError()};
-        return State::from(provider).services.fail(
+        return services.fail(
             CISTERN_OUT_OF_MEMORY,
             "Windows refused to lock %s: %s; raise the minimum with SetProcessWorkingSetSize",
             kit::SizeText{size}.c_str(), cause.c_str());

@@ -1,4 +1,4 @@
-// The heap's data structures alone, against plain references.
+// Size classes, bins, spans, the search and the index, on offsets alone.
 #include <gtest/gtest.h>
 
 #include <cstdlib>
@@ -9,8 +9,9 @@
 #include "pools/heap/space/free_bins.hpp"
 #include "pools/heap/space/size_class.hpp"
 #include "src/support/hash_map.hpp"
+#include "test/heap/on_offsets.hpp"
 
-namespace cistern::heap {
+namespace cistern::heap::test {
 namespace {
 
 TEST(SizeClasses, EachSizeGetsTheSmallestClassThatHoldsIt) {
@@ -97,5 +98,54 @@ TEST(HashMap, AgreesWithAnOrderedMap) {
     }
 }
 
+using Space = OnOffsets;
+
+TEST_F(Space, SpansMergeWithinALaneAndKeepTheLaterTag) {
+    Span *low = carve(0, 2);
+    Span *middle = carve(2, 2);
+    Span *high = carve(4, 2);
+    spans.release(low, busy, 1);
+    spans.release(high, busy, 3);
+    const Span *merged = spans.release(middle, busy, 2);
+    EXPECT_EQ(merged->size, 6 * cell);
+    EXPECT_EQ(merged->tag, 3U);
+    EXPECT_EQ(merged->after->lane, &host);
+}
+
+TEST_F(Space, ASearchJoinsLanesOnlyForAStreamThatCanWait) {
+    spans.release(carve(0, 200), busy, busy.timeline.tag_of_frees());
+    const Request request{250 * cell, unit_bytes};
+    Search search;
+    EXPECT_EQ(search.best_run(lanes, request, {host, nullptr, false}, true).first, nullptr);
+
+    FakeStream *own = device.create_stream();
+    Lane lane{config};
+    ASSERT_OK(lane.timeline.open(Timeline::State::lazy, own));
+    const Requester requester{lane, own, true};
+    const Fit fit = search.best_run(lanes, request, requester, true);
+    ASSERT_EQ(fit.start, origin);
+    Span *span = nullptr;
+    ASSERT_OK(take(spans, fit, request.size, requester, span));
+    EXPECT_TRUE(own->queued.covers(stream->queued));
+    EXPECT_FALSE(lane.timeline.has_passed(span->tag));
+    EXPECT_EQ(span->after->size, 6 * cell);
+}
+
+TEST_F(Space, TheIndexFindsABlockFromEachOfItsBytesAndNoOther) {
+    Span *span = carve(70, 130);
+    range.index.add_block(span);
+    uintptr_t base = 0;
+    size_t size = 0;
+    for (uintptr_t address = origin; address < origin + range_bytes; address += cell / 2) {
+        const bool is_inside = address >= span->base && address < span->end();
+        ASSERT_EQ(range.index.query(address, base, size), is_inside);
+        ASSERT_EQ(range.index.block_at(address).exists(), address == span->base);
+    }
+    EXPECT_EQ(base, span->base);
+    EXPECT_EQ(size, span->size);
+    range.index.remove_block(span);
+    EXPECT_FALSE(range.index.query(span->base, base, size));
+}
+
 }  // namespace
-}  // namespace cistern::heap
+}  // namespace cistern::heap::test

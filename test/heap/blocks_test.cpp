@@ -1,0 +1,88 @@
+// Slabs, large blocks and the threads' caches, on offsets alone.
+#include <set>
+
+#include "pools/heap/blocks/cache_registry.hpp"
+#include "pools/heap/fast_path.hpp"
+#include "test/heap/on_offsets.hpp"
+
+namespace cistern::heap::test {
+namespace {
+
+class Blocks : public OnOffsets {
+protected:
+    static constexpr SizeClass size_class = class_of(256);
+
+    // Makes one slab, and takes all its slots through the cache.
+    std::set<void *> take_slab(ThreadCache &thread, LaneCache &cache) {
+        EXPECT_EQ(slabs.create(carve(0, 1), size_class, *cache.lane), CISTERN_OK);
+        std::set<void *> blocks;
+        while (void *block = caches.refill_and_take(thread, cache, size_class))
+            EXPECT_TRUE(blocks.insert(block).second);
+        return blocks;
+    }
+
+    void drain() {
+        const StoppedCaches stopped{caches, nullptr};
+        caches.drain();
+    }
+
+    std::atomic<size_t> brackets{0};
+    Slabs slabs{config, spans};
+    LargeBlocks large{spans};
+    CacheRegistry caches{config, slabs, large};
+    ThreadCache *own = caches.create(host, brackets);
+};
+
+TEST_F(Blocks, ASlabGivesEachSlotOnceAndDissolvesWhenAllAreBack) {
+    const std::set<void *> blocks = take_slab(*own, own->host);
+    EXPECT_EQ(blocks.size(), cell / 256);
+    for (void *block : blocks) {
+        EXPECT_TRUE(try_free_small(own, &range, block));
+        EXPECT_FALSE(try_free_small(own, &range, block));
+    }
+    EXPECT_EQ(slabs.taken_blocks(), blocks.size());
+    drain();
+    EXPECT_EQ(slabs.bytes(), 0U);
+    EXPECT_TRUE(is_one_free_span());
+}
+
+TEST_F(Blocks, AStreamsSlotsStayOutOfOtherCachesAndDissolveBehindItsWork) {
+    LaneCache &cache = *caches.add_lane(*own, 1, stream, busy);
+    own->find(1, stream);
+    for (void *block : take_slab(*own, cache)) {
+        EXPECT_FALSE(try_free_small(own, &range, block));
+        brackets = 1;
+        EXPECT_FALSE(try_free_on(own, &range, block, stream));
+        brackets = 0;
+        EXPECT_TRUE(try_free_on(own, &range, block, stream));
+    }
+    drain();
+    EXPECT_EQ(pending_bytes(busy), cell);
+}
+
+TEST_F(Blocks, ACachedLargeBlockIsNotLiveAndServesOnlyItsOwnSize) {
+    void *block = large.hand_out(carve(0, 32));
+    ASSERT_TRUE(try_free_large(own, &range, block));
+    EXPECT_FALSE(try_free_large(own, &range, block));
+    void *again = nullptr;
+    EXPECT_FALSE(try_alloc_large(own, 29 * cell, 0, again));
+    ASSERT_TRUE(try_alloc_large(own, 32 * cell, 0, again));
+    EXPECT_EQ(again, block);
+    ASSERT_TRUE(try_free_large(own, &range, block));
+    drain();
+    EXPECT_EQ(large.bytes(), 0U);
+    EXPECT_EQ(large.peak_bytes(), 32 * cell);
+    EXPECT_TRUE(is_one_free_span());
+}
+
+TEST_F(Blocks, AStoppedCacheServesNothing) {
+    void *block = large.hand_out(carve(0, 32));
+    {
+        const StoppedCaches stopped{caches, nullptr};
+        EXPECT_FALSE(try_free_large(own, &range, block));
+    }
+    EXPECT_TRUE(try_free_large(own, &range, block));
+}
+
+}  // namespace
+}  // namespace cistern::heap::test
