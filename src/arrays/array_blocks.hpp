@@ -30,7 +30,7 @@ private:
     std::unordered_map<const void *, cistern_array *> owners_;  // guarded by lock_
     core::BlockFilter &filter_;
     // It counts a block from before its allocation until after its free, so either a migration sees
-    // the count, or the allocation sees the pool's gate.
+    // the count, or the allocation sees that the pool is taken.
     std::atomic<size_t> count_{0};
 };
 

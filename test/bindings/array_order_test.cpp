@@ -201,7 +201,7 @@ TEST_P(ArraysInOrder, AMirrorOutlastsTheWorkOfTheDefaultStreamOnceThatIsRecorded
     const Pool pinned{spec("pinned")};
     const Stream own{pool};
     std::optional dropped{Bytes::mirrored(pool, {mib}, pinned, own)};
-    dropped->record_stream(nullptr);
+    dropped->record_stream(StreamRef{});
     const auto stall = delay(nullptr);
     gpu->queue_write(dropped->host_view().data(), 1, mib, nullptr);
     dropped.reset();

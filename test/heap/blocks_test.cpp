@@ -75,6 +75,25 @@ TEST_F(Blocks, ACachedLargeBlockIsNotLiveAndServesOnlyItsOwnSize) {
     EXPECT_TRUE(is_one_free_span());
 }
 
+TEST_F(Blocks, MemoryThatGoesBackUnusedIsStillBehindTheWorkThatItCameWith) {
+    Lane lane{config};
+    ASSERT_OK(lane.timeline.open(Timeline::State::eager, stream));
+    const auto inherited = [&](size_t first_cell) {
+        Span *span = carve(first_cell, 1);
+        span->lane = &lane;
+        span->tag = lane.timeline.tag_of_queued_work();
+        return span;
+    };
+    Span *block = inherited(0);
+    large.hand_out(block);
+    large.take_back(block, lane);
+    EXPECT_EQ(pending_bytes(lane), cell);
+
+    ASSERT_OK(slabs.create(inherited(2), size_class, lane));
+    slabs.unclaim(Slabs::claim(lane, size_class));
+    EXPECT_EQ(pending_bytes(lane), 2 * cell);
+}
+
 TEST_F(Blocks, AStoppedCacheServesNothing) {
     void *block = large.hand_out(carve(0, 32));
     {

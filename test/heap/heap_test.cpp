@@ -141,6 +141,25 @@ private:
     std::vector<Live> blocks_;
 };
 
+TEST(AFullHeap, GivesAnotherLanesSlotOnlyAfterEachFreeThereHasPassed) {
+    FakeDevice device;
+    device.limit_bytes = FakeDevice::page_bytes;
+    Heap heap{device.args()};
+    FakeStream *stream = device.create_stream();
+    std::vector<void *> blocks;
+    for (void *ptr = nullptr;
+         heap.alloc_async(nullptr, unit_bytes, unit_bytes, stream, &ptr) == CISTERN_OK;)
+        blocks.push_back(ptr);
+    for (void *freed : {blocks.front(), blocks.back()}) {
+        const Clock work = FakeDevice::queue(*stream);
+        ASSERT_OK(heap.free_async(nullptr, device.range_around(freed), freed, stream));
+        void *ptr = nullptr;
+        ASSERT_OK(heap.alloc(nullptr, unit_bytes, unit_bytes, &ptr));
+        EXPECT_EQ(ptr, freed);
+        EXPECT_TRUE(device.done().covers(work));
+    }
+}
+
 // The keys streams and backing; "shedding" is moving where a page cannot be mapped twice.
 class EveryReuse : public testing::TestWithParam<std::tuple<const char *, std::string>> {};
 

@@ -85,6 +85,19 @@ TEST_F(Streams, AReleasedLaneServesAnotherOnlyOnceItsWorkHasPassed) {
     EXPECT_EQ(caller_on(device.create_stream()).lane, lane);
 }
 
+TEST_F(Streams, AClosedLaneIsNotSpareWhileFreesInCachesOrARecordedBlockNeedIt) {
+    Lane &freed_on = *caller_on(first).lane;
+    FakeDevice::queue(*first);
+    ASSERT_OK(freed_on.timeline.record(first));
+    parts.lanes.close(freed_on);
+    Lane &recorded_on = *caller_on(second).lane;
+    EXPECT_NE(&recorded_on, &freed_on);
+
+    ASSERT_OK(parts.pending.record({{}, alloc()}, recorded_on));
+    parts.lanes.close(recorded_on);
+    EXPECT_NE(caller_on(device.create_stream()).lane, &recorded_on);
+}
+
 TEST_F(Streams, ThoseThatVanishLeaveFewLanes) {
     for (int round = 0; round < 500; ++round) {
         FakeStream *stream = device.create_stream();
@@ -129,6 +142,21 @@ TEST_F(Streams, ABlockThatIsFreedInABracketIsTheGraphsUntilItsRelease) {
     EXPECT_EQ(pending_after_collect(), size);
     parts.captures.release(capture);
     EXPECT_EQ(pending_after_collect(), 0U);
+}
+
+TEST_F(Streams, OnlyAGraphsOwnBlocksServeItAgainAndTheyStayItsOwn) {
+    Capture *capture = nullptr;
+    ASSERT_OK(
+        parts.captures.begin(first, {sizeof(cistern_stream_info), first->number + 1, 0}, capture));
+    const Caller caller = caller_on(first);
+    Span *older = alloc();
+    Span *own = alloc();
+    keep_for_graph(*own, *caller.lane);
+    ASSERT_OK(parts.pending.free({{}, older}, caller.requester()));
+    EXPECT_TRUE(caller.lane->bins.empty());
+    EXPECT_FALSE(belongs_in(*own, parts.lanes.host()));
+    ASSERT_OK(parts.pending.free({{}, own}, caller.requester()));
+    EXPECT_EQ(pending_bytes(*caller.lane), size);
 }
 
 TEST_F(Streams, TheCheckOfInvariantsNamesWhatIsBroken) {

@@ -117,8 +117,8 @@ TEST_P(Attached, ASaveWaitsForCopiesIntoRegisteredBlocks) {
     require(cistern_host_register(device->get(), block, mib));
     const auto stall = gpu->stall(stream, std::chrono::milliseconds{100});
     require(cistern_copy_async(block, source, mib, stream));
-    const Folder folder;
-    require(cistern_pool_save(host.get(), (folder / "saved").c_str(), nullptr));
+    const Folder place;
+    require(cistern_pool_save(host.get(), (place / "saved").c_str(), nullptr));
     EXPECT_TRUE(holds(block, mib, 2));
     gpu->destroy_stream(stream);
 }

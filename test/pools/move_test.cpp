@@ -189,7 +189,7 @@ TEST_P(FragmentedHeap, ResetFreesAMovedBlock) {
 }
 
 // Where a page can be mapped twice, it moves at once and under pending work.
-class Window : public FragmentedHeap {
+class Alias : public FragmentedHeap {
 protected:
     // Longer than any of these tests takes, unless the pool waits for it.
     [[nodiscard]] std::unique_ptr<Stall> long_stall(void *stream) const {
@@ -216,7 +216,7 @@ protected:
     }
 };
 
-TEST_P(Window, TakesPagesWithWorkPendingAndComesAfterThatWork) {
+TEST_P(Alias, TakesPagesWithWorkPendingAndComesAfterThatWork) {
     void *first = new_stream();
     for (void *second : {first, new_stream()}) {
         const std::vector<char *> holes = lay_out(some_slack);
@@ -230,15 +230,15 @@ TEST_P(Window, TakesPagesWithWorkPendingAndComesAfterThatWork) {
     }
 }
 
-TEST_P(Window, TheNextOwnerComesAfterItsWorkAtEitherAddress) {
+TEST_P(Alias, TheNextOwnerComesAfterItsWorkAtEitherAddress) {
     void *first = new_stream();
     void *second = new_stream();
-    // Through the same window, through a new one, and at home.
+    // Through the same alias, through a new one, and at home.
     for (const size_t size : {large_bytes, large_bytes + 2 * hole_bytes, hole_bytes}) {
         SCOPED_TRACE(size);
         fragment();
         char *large = pool->alloc_on(first, large_bytes);
-        // The holes that the window left must not serve instead.
+        // The holes that the alias left must not serve instead.
         while (size == hole_bytes && pool->stats().live_bytes + hole_bytes < fragmented_bytes)
             pool->alloc(hole_bytes);
         const auto stall = long_stall(first);
@@ -248,7 +248,7 @@ TEST_P(Window, TheNextOwnerComesAfterItsWorkAtEitherAddress) {
     }
 }
 
-TEST_P(Window, KeepsItsPagesForARecordedStream) {
+TEST_P(Alias, KeepsItsPagesForARecordedStream) {
     void *user = new_stream();
     void *next = new_stream();
     fragment();
@@ -263,7 +263,7 @@ TEST_P(Window, KeepsItsPagesForARecordedStream) {
 }
 
 // A lane whose holes have stopped merging scatters its blocks, and the pool grows.
-TEST_P(Window, AParkedBlockDoesNotKeepHolesFromMerging) {
+TEST_P(Alias, APendingBlockDoesNotKeepHolesFromMerging) {
     void *user = new_stream();
     pool.emplace(spec("backing=stable"));
     // The blocks are a hole's two halves, one that fences it off, and a smaller hole.
@@ -271,20 +271,20 @@ TEST_P(Window, AParkedBlockDoesNotKeepHolesFromMerging) {
     char *upper = pool->alloc_on(nullptr, 20 * mib);
     pool->alloc_on(nullptr, kept_bytes);
     char *smaller = pool->alloc_on(nullptr, 30 * mib);
-    char *parked = pool->alloc_on(nullptr, kept_bytes);
+    char *pending = pool->alloc_on(nullptr, kept_bytes);
     const auto stall = long_stall(user);
-    require(cistern_record_stream(parked, user));
-    require(cistern_free_async(parked, nullptr));
+    require(cistern_record_stream(pending, user));
+    require(cistern_free_async(pending, nullptr));
 
     require(cistern_free_async(lower, nullptr));
-    // It fits nowhere, so the pool asks after the parked block.
+    // It fits nowhere, so the pool asks after the pending block.
     pool->alloc_on(nullptr, large_bytes + 8 * hole_bytes);
     require(cistern_free_async(upper, nullptr));
     require(cistern_free_async(smaller, nullptr));
     EXPECT_EQ(pool->alloc_on(nullptr, 18 * mib), smaller);
 }
 
-TEST_P(Window, AHoleIsFilledFromItsStartThoughAPlainAllocationAskedAfterAPart) {
+TEST_P(Alias, AHoleIsFilledFromItsStartThoughAPlainAllocationAskedAfterAPart) {
     pool.emplace(spec("backing=stable"));
     char *lower = pool->alloc_on(nullptr, 30 * mib);
     char *middle = pool->alloc_on(nullptr, 20 * mib);
@@ -299,7 +299,7 @@ TEST_P(Window, AHoleIsFilledFromItsStartThoughAPlainAllocationAskedAfterAPart) {
     EXPECT_EQ(pool->stats().held_bytes, held_bytes);
 }
 
-TEST_P(Window, APlainAllocationTakesNoPageWithWorkPending) {
+TEST_P(Alias, APlainAllocationTakesNoPageWithWorkPending) {
     void *stream = new_stream();
     void *other = new_stream();
     const std::vector<char *> holes = lay_out(some_slack);
@@ -319,7 +319,7 @@ TEST_P(Window, APlainAllocationTakesNoPageWithWorkPending) {
     EXPECT_TRUE(is_marked(large, large_bytes, new_value));
 }
 
-TEST_P(Window, StaysMappedUntilItsWorkIsDone) {
+TEST_P(Alias, StaysMappedUntilItsWorkIsDone) {
     void *stream = new_stream();
     for (const bool closes : {false, true}) {
         fragment();
@@ -341,7 +341,7 @@ TEST_P(Window, StaysMappedUntilItsWorkIsDone) {
     }
 }
 
-TEST_P(Window, ServesAgainWithNoMoreMoves) {
+TEST_P(Alias, ServesAgainWithNoMoreMoves) {
     fragment();
     void *stream = new_stream();
     const auto pass = [&] {
@@ -360,8 +360,8 @@ TEST_P(Window, ServesAgainWithNoMoreMoves) {
     EXPECT_EQ(pool->stats().peak_held_bytes, warm.peak_held_bytes);
 }
 
-TEST_P(Window, NeverGivesABlockTheSameBytesTwice) {
-    // Pages are of 2 MiB. The second block is in the middle of one, and a window for all the holes
+TEST_P(Alias, NeverGivesABlockTheSameBytesTwice) {
+    // Pages are of 2 MiB. The second block is in the middle of one, and an alias for all the holes
     // starts after it in that page and ends before it.
     limit_to(16 * mib);
     std::vector<char *> blocks;
@@ -376,7 +376,7 @@ TEST_P(Window, NeverGivesABlockTheSameBytesTwice) {
     EXPECT_OK(cistern_alloc(pool->get(), 12 * mib, 0, &ptr));
 }
 
-TEST_P(Window, OneCopyCrossesItsSeams) {
+TEST_P(Alias, OneCopyCrossesItsSeams) {
     constexpr size_t size = least_moved_bytes;
     fragment("slack=0%");
     char *large = pool->alloc(size);
@@ -388,7 +388,7 @@ TEST_P(Window, OneCopyCrossesItsSeams) {
     expect_kept_intact();
 }
 
-class SimulatedWindow : public Window {
+class SimulatedAlias : public Alias {
 protected:
     [[nodiscard]] simulated::Control &driver() const { return *gpu->simulation(); }
 
@@ -420,8 +420,8 @@ protected:
         EXPECT_EQ(gpu->violations(), std::vector<std::string>{});
     }
 
-    // Leaves one idle window, with work pending on only a part of it.
-    void use_part_of_a_window(void *stream) {
+    // Leaves one idle alias, with work pending on only a part of it.
+    void use_part_of_a_alias(void *stream) {
         fragment();
         require(cistern_free(pool->alloc(large_bytes)));
         char *part = pool->alloc_on(stream, least_moved_bytes);
@@ -432,7 +432,7 @@ protected:
     bool was_hit = false;
 };
 
-TEST_P(SimulatedWindow, ARepeatCallsNoDriver) {
+TEST_P(SimulatedAlias, ARepeatCallsNoDriver) {
     fragment();
     require(cistern_free(pool->alloc(large_bytes)));
     const size_t calls = driver().calls();
@@ -440,7 +440,7 @@ TEST_P(SimulatedWindow, ARepeatCallsNoDriver) {
     EXPECT_EQ(driver().calls(), calls);
 }
 
-TEST_P(SimulatedWindow, SurvivesTheFailureOfAnyCallThatBuildsIt) {
+TEST_P(SimulatedAlias, SurvivesTheFailureOfAnyCallThatBuildsIt) {
     constexpr size_t size = least_moved_bytes;
     void *first = new_stream();
     void *second = new_stream();
@@ -466,7 +466,7 @@ TEST_P(SimulatedWindow, SurvivesTheFailureOfAnyCallThatBuildsIt) {
     }
 }
 
-TEST_P(SimulatedWindow, SurvivesTheFailureOfAnyCallThatDropsIt) {
+TEST_P(SimulatedAlias, SurvivesTheFailureOfAnyCallThatDropsIt) {
     constexpr size_t size = least_moved_bytes;
     with_each_call_failing([&](size_t nth) {
         fragment("slack=0%");
@@ -481,7 +481,7 @@ TEST_P(SimulatedWindow, SurvivesTheFailureOfAnyCallThatDropsIt) {
     });
 }
 
-TEST_P(SimulatedWindow, WithNoRoomForItsMappingsThePoolGrows) {
+TEST_P(SimulatedAlias, WithNoRoomForItsMappingsThePoolGrows) {
     fragment();
     driver().fail_call(1, simulated::Failure::out_of_memory, "cuMemMap");
     char *large = pool->alloc(large_bytes);
@@ -490,8 +490,8 @@ TEST_P(SimulatedWindow, WithNoRoomForItsMappingsThePoolGrows) {
     expect_all_comes_back();
 }
 
-TEST_P(SimulatedWindow, OldOnesGoButNotUnderPendingWork) {
-    // The limit makes pages small, so that most sizes are too large for the windows before them.
+TEST_P(SimulatedAlias, OldOnesGoButNotUnderPendingWork) {
+    // The limit makes pages small, so that most sizes are too large for the aliases before them.
     fragment("limit=" + std::to_string(fragmented_bytes));
     void *stream = new_stream();
     for (size_t size = 2 * hole_bytes; size < 7 * hole_bytes; size += 2 * mib) {
@@ -504,10 +504,10 @@ TEST_P(SimulatedWindow, OldOnesGoButNotUnderPendingWork) {
     expect_all_comes_back();
 }
 
-TEST_P(SimulatedWindow, OutlastsPendingWorkOnAPartThatItsNextBlockDoesNotUse) {
+TEST_P(SimulatedAlias, OutlastsPendingWorkOnAPartThatItsNextBlockDoesNotUse) {
     void *first = new_stream();
     void *second = new_stream();
-    use_part_of_a_window(first);
+    use_part_of_a_alias(first);
     for (size_t taken = 0; taken < least_moved_bytes; taken += mib) pool->alloc_on(first, mib);
     const size_t moved_before = moved_pages();
     require(cistern_free_async(pool->alloc_on(second, least_moved_bytes), second));
@@ -517,15 +517,15 @@ TEST_P(SimulatedWindow, OutlastsPendingWorkOnAPartThatItsNextBlockDoesNotUse) {
     expect_all_comes_back();
 }
 
-TEST_P(SimulatedWindow, NoPageCountsAsGivenBackWhileItIsMappedInOne) {
+TEST_P(SimulatedAlias, NoPageCountsAsGivenBackWhileItIsMappedInOne) {
     const size_t free_bytes = gpu->free_bytes();
-    use_part_of_a_window(new_stream());
+    use_part_of_a_alias(new_stream());
     const size_t held_bytes = pool->held_after_trim(large_bytes);
     EXPECT_LE(held_bytes, large_bytes);
     EXPECT_EQ(gpu->free_bytes(), free_bytes - held_bytes);
 }
 
-TEST_P(SimulatedWindow, APeerReachesItWhetherAllowedBeforeOrAfter) {
+TEST_P(SimulatedAlias, APeerReachesItWhetherAllowedBeforeOrAfter) {
     fragment();
     char *before = pool->alloc(3 * hole_bytes);
     require(cistern_pool_allow_peer(pool->get(), 1));
@@ -537,7 +537,7 @@ TEST_P(SimulatedWindow, APeerReachesItWhetherAllowedBeforeOrAfter) {
     }
 }
 
-TEST_P(SimulatedWindow, AForkedChildMayFreeItsBlockAndClose) {
+TEST_P(SimulatedAlias, AForkedChildMayFreeItsBlockAndClose) {
     fragment();
     char *large = pool->alloc(large_bytes);
     mark(large, large_bytes, new_value);
@@ -565,9 +565,9 @@ INSTANTIATE_TEST_SUITE_P(RealLevelZero, FragmentedHeap, pair_on(Backend::real_le
 INSTANTIATE_TEST_SUITE_P(SimulatedLevelZero, FragmentedHeap,
                          pair_on(Backend::simulated_level_zero));
 INSTANTIATE_TEST_SUITE_P(RealCuda, FragmentedHeap, pair_on(Backend::real_cuda));
-INSTANTIATE_TEST_SUITE_P(SimulatedCuda, Window, pairs_on(Backend::simulated_cuda));
-INSTANTIATE_TEST_SUITE_P(RealCuda, Window, pairs_on(Backend::real_cuda));
-INSTANTIATE_TEST_SUITE_P(SimulatedCuda, SimulatedWindow, pair_on(Backend::simulated_cuda));
+INSTANTIATE_TEST_SUITE_P(SimulatedCuda, Alias, pairs_on(Backend::simulated_cuda));
+INSTANTIATE_TEST_SUITE_P(RealCuda, Alias, pairs_on(Backend::real_cuda));
+INSTANTIATE_TEST_SUITE_P(SimulatedCuda, SimulatedAlias, pair_on(Backend::simulated_cuda));
 
 }  // namespace
 }  // namespace cistern::test

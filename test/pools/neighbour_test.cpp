@@ -73,7 +73,7 @@ TEST_F(Neighbours, BlocksRecordedOnStreamsThatHaveVanishedComeBackInTheEnd) {
     EXPECT_LE(pool.stats().peak_held_bytes, 64 * (32 * mib));
 }
 
-TEST_F(Neighbours, AStreamDoesNotWaitForAParkedBlockThatIsTooSmallForIt) {
+TEST_F(Neighbours, AStreamDoesNotWaitForAPendingBlockThatIsTooSmallForIt) {
     const OpenPool pool(gpu->spec("streams=declared"));
     void *const streams[]{gpu->create_stream(), gpu->create_stream(), gpu->create_stream()};
     char *block = pool.alloc_on(streams[0], 2 * mib);

@@ -109,7 +109,7 @@ void Auditor::drain_and_measure() {
     if (simulated::Control *simulation = world_.gpu.simulation()) held = simulation->resources();
     REQUIRE(held.pages == 0 && held.mappings == 0 && held.imports == 0);
     REQUIRE(held.allocations == 0 && held.registrations == 0);
-    // Each thread's arena keeps the most that it ever held, for the test and the driver too.
+
     malloc_trim(0);
     const Mappings mapped = mappings();
     history_.push_back({bookkeeping_bytes() - history_.capacity() * sizeof(Figures), mapped.count,

@@ -1,5 +1,6 @@
 // Mixes every public call on many threads, with faults injected, and checks the results. It runs in
 // rounds, with an audit after each.
+#include <malloc.h>
 #include <barrier>
 #include <charconv>
 #include <condition_variable>
@@ -221,6 +222,9 @@ int run_and_check(const Options &options) {
 
 int main(int, char **arguments) {
     using namespace cistern::stress;
+    // Left to itself, glibc raises this as it goes, and each thread's arena then keeps the most
+    // that the test and the simulated driver ever had there. malloc_trim does not reach that.
+    mallopt(M_TRIM_THRESHOLD, 128 << 10);
     (void)std::setvbuf(stdout, nullptr, _IOLBF, 0);
     const std::optional<Options> options = parse(arguments + 1);
     if (options) return run_and_check(*options);

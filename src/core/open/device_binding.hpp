@@ -11,7 +11,7 @@ void bind(cistern_pool &pool, cistern_provider &provider);
 cistern_pool_args arguments_for(cistern_pool &pool, const cistern_provider &provider,
                                 const cistern_options *options);
 
-// The caller has the pool's gate, and its pages are dropped. It throws Error.
+// The caller has exclusive access, and the pool's pages are dropped. It throws Error.
 void rebind(cistern_pool &pool, uint64_t device);
 
 }  // namespace cistern::core

@@ -6,16 +6,16 @@
 namespace cistern::core {
 namespace {
 
-constinit thread_local unsigned taken_gates = 0;
+constinit thread_local unsigned taken_count = 0;
 constinit thread_local bool is_turned_back = false;
 
 }  // namespace
 
-ExclusiveAccess::Filling::Filling(ExclusiveAccess &gate) : gate_{gate} {
-    ++gate.fillers_;
-    if (!gate.is_taken() && !gate.is_suspended()) return;
-    --gate.fillers_;
-    raise(gate.refuse("no blocks can be added"));
+ExclusiveAccess::Filling::Filling(ExclusiveAccess &access) : access_{access} {
+    ++access.fillers_;
+    if (!access.is_taken() && !access.is_suspended()) return;
+    --access.fillers_;
+    raise(access.refuse("no blocks can be added"));
 }
 
 bool ExclusiveAccess::take() {
@@ -23,7 +23,7 @@ bool ExclusiveAccess::take() {
     // Even a moment's ownership would fail the filler's allocations.
     if (fillers_ != 0 || !owner_.compare_exchange_strong(none, platform::thread_key()))
         return false;
-    ++taken_gates;
+    ++taken_count;
     if (fillers_ != 0) {
         give_back();
         return false;
@@ -33,7 +33,7 @@ bool ExclusiveAccess::take() {
 }
 
 void ExclusiveAccess::give_back() {
-    --taken_gates;
+    --taken_count;
     owner_ = 0;
 }
 
@@ -51,7 +51,7 @@ cistern_status ExclusiveAccess::admit_close(const char *function) const {
 
 cistern_status ExclusiveAccess::admit_free(const char *function) const {
     // The callbacks of two operations would wait for each other.
-    if (taken_gates != 0) return is_taken() ? refuse(function) : CISTERN_OK;
+    if (taken_count != 0) return is_taken() ? refuse(function) : CISTERN_OK;
     kit::wait_until([this] { return !is_taken(); });
     return CISTERN_OK;
 }

@@ -16,13 +16,13 @@ public:
     // Keeps operations off while blocks are added and filled.
     class Filling {
     public:
-        explicit Filling(ExclusiveAccess &gate);  // throws Error
-        ~Filling() { --gate_.fillers_; }
+        explicit Filling(ExclusiveAccess &access);  // throws Error
+        ~Filling() { --access_.fillers_; }
         Filling(const Filling &) = delete;
         Filling &operator=(const Filling &) = delete;
 
     private:
-        ExclusiveAccess &gate_;
+        ExclusiveAccess &access_;
     };
 
     // For this thread. False if it is taken, or blocks are being filled.

@@ -62,8 +62,8 @@ inline Imports::Import *Imports::sole_import_at(const void *ptr) {
     if (open_in_place_ != 0) return nullptr;
     const core::QueryScope scope;
     Import *import = nullptr;
-    const auto is_second = [&](core::ImportedRange &guest) {
-        return std::exchange(import, static_cast<Import *>(&guest)) != nullptr;
+    const auto is_second = [&](core::ImportedRange &range) {
+        return std::exchange(import, static_cast<Import *>(&range)) != nullptr;
     };
     return core::find_import(core::find_range(ptr), ptr, is_second) == nullptr ? import : nullptr;
 }

@@ -98,7 +98,7 @@ private:
     // What the opens of one block gave. Most give the same, which then takes no memory.
     class Pointers {
     public:
-        [[nodiscard]] bool empty() const { return first_count_ == 0 && others_.empty(); }
+        [[nodiscard]] bool empty() const { return size_ == 0; }
         [[nodiscard]] bool has(uintptr_t pointer) const {
             return is_first(pointer) || others_.contains(pointer);
         }
@@ -108,18 +108,16 @@ private:
             return (is_first(pointer) ? first_count_ : 0) +
                    (other == others_.end() ? 0 : other->second);
         }
-        [[nodiscard]] size_t size() const {
-            size_t sum = first_count_;
-            for (const auto &other : others_) sum += other.second;
-            return sum;
-        }
+        [[nodiscard]] size_t size() const { return size_; }
 
         void add(uintptr_t pointer) {
+            ++size_;
             if (first_count_ == 0) first_ = pointer;
             ++(first_ == pointer ? first_count_ : others_[pointer]);
         }
 
         void remove(uintptr_t pointer) {
+            --size_;
             if (is_first(pointer)) {
                 --first_count_;
             } else if (--others_.at(pointer) == 0) {
@@ -132,6 +130,7 @@ private:
             return first_count_ != 0 && first_ == pointer;
         }
 
+        size_t size_ = 0;
         uintptr_t first_ = 0;
         size_t first_count_ = 0;
         std::map<uintptr_t, size_t> others_;
