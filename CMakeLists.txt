@@ -45,6 +45,7 @@ if(NOT PROJECT_IS_TOP_LEVEL)
 endif()
 
 get_property(cistern_libraries GLOBAL PROPERTY CISTERN_LIBRARIES)
+add_subdirectory(src/replay)
 add_subdirectory(src/cli)
 if(NOT WIN32)
   add_subdirectory(src/malloc)

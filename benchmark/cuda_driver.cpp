@@ -4,12 +4,12 @@
 
 #include <array>
 
-#include "src/cli/errors.hpp"
+#include "src/replay/errors.hpp"
 
 namespace cistern::benchmark {
 
 CudaDriver::CudaDriver() : library_(dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL)) {
-    if (library_ == nullptr) throw cli::Failure(dlerror());
+    if (library_ == nullptr) throw replay::Failure(dlerror());
     call("cuInit", 0U);
     call("cuDeviceGet", &device_, 0);
     void *context = nullptr;
@@ -19,7 +19,7 @@ CudaDriver::CudaDriver() : library_(dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL
 
 void *CudaDriver::symbol(const char *name) const {
     void *address = dlsym(library_, name);
-    if (address == nullptr) throw cli::Failure(std::string{"the CUDA driver has no "} + name);
+    if (address == nullptr) throw replay::Failure(std::string{"the CUDA driver has no "} + name);
     return address;
 }
 
@@ -33,7 +33,7 @@ std::string CudaDriver::describe_error(const char *name, CudaResult result) cons
 }
 
 void CudaDriver::check(const char *name, CudaResult result) const {
-    if (result != 0) throw cli::Failure(describe_error(name, result));
+    if (result != 0) throw replay::Failure(describe_error(name, result));
 }
 
 std::string CudaDriver::describe_device() const {

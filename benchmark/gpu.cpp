@@ -10,7 +10,7 @@ const CudaDriver &gpu() {
     static const CudaDriver driver = [] {
         try {
             return CudaDriver{};
-        } catch (const cli::Failure &failure) {
+        } catch (const replay::Failure &failure) {
             throw Absent(std::string{"needs an NVIDIA GPU: "} + failure.what());
         }
     }();

@@ -7,6 +7,8 @@
 #include <span>
 #include <string_view>
 
+#include "src/replay/reader.hpp"
+
 namespace cistern::benchmark {
 namespace {
 
@@ -24,7 +26,7 @@ std::chrono::milliseconds parse_duration(std::string_view text) {
     int count = 0;
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
     if (error != std::errc{} || end != text.data() + text.size() || count < 1) {
-        throw cli::BadUsage("--milliseconds needs a whole number above 0");
+        throw replay::BadInput("--milliseconds needs a whole number above 0");
     }
     return std::chrono::milliseconds{count};
 }
@@ -35,14 +37,14 @@ void parse(std::span<char *> words) {
         if (word.starts_with(duration_option)) {
             given.duration = parse_duration(word.substr(duration_option.size()));
         } else if (word.starts_with("--")) {
-            throw cli::BadUsage("unknown option " + std::string{word} + "\n" + usage);
+            throw replay::BadInput("unknown option " + std::string{word} + "\n" + usage);
         } else if (given.configuration.empty()) {
             given.configuration = word;
         } else {
             given.trace_paths.emplace_back(word);
         }
     }
-    if (given.configuration.empty()) throw cli::BadUsage(usage);
+    if (given.configuration.empty()) throw replay::BadInput(usage);
 }
 
 }  // namespace
@@ -55,7 +57,7 @@ void end_with(const std::exception &error) {
     std::fprintf(stderr, "%s\n", error.what());
     std::fflush(nullptr);
     if (dynamic_cast<const Absent *>(&error) != nullptr) std::_Exit(3);
-    std::_Exit(dynamic_cast<const cli::BadInput *>(&error) != nullptr ? 2 : 1);
+    std::_Exit(dynamic_cast<const replay::BadInput *>(&error) != nullptr ? 2 : 1);
 }
 
 void add_row(const std::string &name, std::function<void(State &)> body, int threads) {
@@ -76,12 +78,13 @@ void add_row(const std::string &name, std::function<void(State &)> body, int thr
 #endif
 }
 
-void add_trace_rows(const std::string &group, void (*body)(State &, const cli::Trace &)) {
+void add_trace_rows(const std::string &group, void (*body)(State &, const replay::Trace &)) {
     // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): it loses the moved function
     for (const std::string &path : given.trace_paths) {
         add_row(group + "/" + std::filesystem::path{path}.stem().string(), [=](State &state) {
-            const cli::Trace trace = cli::read_trace(path);
-            if (trace.peak_requested_bytes == 0) throw cli::BadInput(path + ": allocates nothing");
+            const replay::Trace trace = replay::read_trace(path);
+            if (trace.peak_requested_bytes == 0)
+                throw replay::BadInput(path + ": allocates nothing");
             body(state, trace);
         });
     }

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "src/cli/errors.hpp"
-#include "src/cli/trace/trace.hpp"
+#include "src/replay/errors.hpp"
+#include "src/replay/trace.hpp"
 
 namespace cistern::benchmark {
 
@@ -36,7 +36,7 @@ const Options &options();
 void add_row(const std::string &name, std::function<void(State &)> body, int threads = 1);
 
 // A row "group/NAME" for each trace.
-void add_trace_rows(const std::string &group, void (*body)(State &, const cli::Trace &));
+void add_trace_rows(const std::string &group, void (*body)(State &, const replay::Trace &));
 
 int run_program(int argc, char **argv, void (*add_rows)());
 

@@ -14,7 +14,7 @@
 
 #include "benchmark/cuda_driver.hpp"
 #include "benchmark/median.hpp"
-#include "src/cli/errors.hpp"
+#include "src/replay/errors.hpp"
 
 namespace cistern::benchmark {
 namespace {
@@ -24,7 +24,7 @@ constexpr size_t first_rounds = 21;
 constexpr size_t cached_rounds = 21;
 constexpr size_t cached_calls = 200;
 
-using cli::check;
+using replay::check;
 
 template <typename Work>
 double nanoseconds_of(Work work) {

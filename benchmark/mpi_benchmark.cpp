@@ -10,7 +10,7 @@
 
 #include "benchmark/cuda_driver.hpp"
 #include "benchmark/median.hpp"
-#include "src/cli/handles.hpp"
+#include "src/replay/pool.hpp"
 
 namespace cistern::benchmark {
 namespace {
@@ -23,7 +23,7 @@ constexpr int sends_per_round = 8;
 
 struct Contender {
     std::string name;
-    cli::Pool pool;                    // none for the driver
+    replay::Pool pool;                 // none for the driver
     std::vector<double> bandwidths{};  // bytes a second, of each send but a block's first
     size_t wrong_words = 0;
 };
@@ -32,7 +32,7 @@ class Block {
 public:
     Block(const CudaDriver &driver, cistern_pool *pool, size_t size)
         : driver_{driver}, pool_{pool} {
-        if (pool != nullptr) cli::check(cistern_alloc(pool, size, 0, &data_));
+        if (pool != nullptr) replay::check(cistern_alloc(pool, size, 0, &data_));
         if (pool == nullptr) driver.call("cuMemAlloc_v2", &data_, size);
     }
     Block(const Block &) = delete;
@@ -89,16 +89,16 @@ bool run(std::vector<std::string> specs) {
     int ranks = 0;
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-    if (ranks != 2) throw cli::Failure("it needs two ranks: mpirun -n 2");
+    if (ranks != 2) throw replay::Failure("it needs two ranks: mpirun -n 2");
     if (specs.empty()) specs = {"cuda", "cuda,shareable"};
     std::vector<Contender> contenders;
     contenders.push_back({"cuMemAlloc", nullptr});
-    for (const std::string &spec : specs) contenders.push_back({spec, cli::open_pool(spec)});
+    for (const std::string &spec : specs) contenders.push_back({spec, replay::open_pool(spec)});
     for (unsigned round = 0; round < rounds; ++round) {
         for (Contender &contender : contenders) {
             play_round(driver, contender, rank == 0, round);
             if (contender.pool != nullptr && round % 2 == 1)
-                cli::check(cistern_pool_trim(contender.pool.get(), 0));
+                replay::check(cistern_pool_trim(contender.pool.get(), 0));
         }
     }
     bool is_right = true;

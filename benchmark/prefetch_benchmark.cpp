@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "benchmark/cuda_driver.hpp"
-#include "src/cli/errors.hpp"
+#include "src/replay/errors.hpp"
 
 namespace cistern::benchmark {
 namespace {
@@ -41,7 +41,7 @@ constexpr const char *increment_ptx = R"(
 }
 )";
 
-using cli::check;
+using replay::check;
 
 template <typename Work>
 double milliseconds_of(Work work) {

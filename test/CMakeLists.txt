@@ -100,7 +100,7 @@ endfunction()
 
 option(CISTERN_TEST_RUNTIMES "Add the tests that scripts/test_runtimes runs" OFF)
 set(folders pools providers conformance jemalloc sharing migration guest cli malloc bindings package
-  debug stress fuzz abi faults)
+  debug stress fuzz abi faults replay)
 if(is_cross)
   set(folders cross)
 elseif(CISTERN_TEST_RUNTIMES)

@@ -1,14 +1,14 @@
 // Cistern. The configuration is a spec of the provider os or cuda.
 #include "benchmark/rows/device.hpp"
 #include "benchmark/rows/host.hpp"
-#include "src/cli/handles.hpp"
+#include "src/replay/pool.hpp"
 
 namespace cistern::benchmark {
 namespace {
 
 class AnyPool {
 public:
-    explicit AnyPool(const std::string &spec) : pool_(cli::open_pool(spec)) {}
+    explicit AnyPool(const std::string &spec) : pool_(replay::open_pool(spec)) {}
 
     static bool query(const void *pointer) {
         cistern_block_info info;
@@ -19,14 +19,14 @@ public:
     cistern_stats stats() {
         cistern_stats result{};
         result.struct_size = sizeof result;
-        cli::check(cistern_pool_stats(pool_.get(), &result));
+        replay::check(cistern_pool_stats(pool_.get(), &result));
         return result;
     }
 
     static std::string error() { return cistern_last_error(); }
 
 protected:
-    cli::Pool pool_;
+    replay::Pool pool_;
 };
 
 struct HostPool : AnyPool, OnHost {
@@ -58,7 +58,7 @@ void add_rows() {
         add_host_rows<HostPool>();
         add_trace_rows("trace", replay_on_host<HostPool>);
     } else {
-        throw cli::BadUsage("the configuration must be a spec that starts with os or cuda");
+        throw replay::BadInput("the configuration must be a spec that starts with os or cuda");
     }
 }
 

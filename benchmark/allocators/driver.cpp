@@ -72,7 +72,7 @@ void add_rows() {
         });
         add_trace_rows("pending", kernels_alone);
     } else {
-        throw cli::BadUsage("the configuration must be pool or none");
+        throw replay::BadInput("the configuration must be pool or none");
     }
 }
 

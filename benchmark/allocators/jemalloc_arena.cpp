@@ -33,7 +33,7 @@ private:
     [[nodiscard]] unsigned create(const char *control) const {
         unsigned index = 0;
         size_t size = sizeof index;
-        if (mallctl_(control, &index, &size, nullptr, 0) != 0) throw cli::Failure(control);
+        if (mallctl_(control, &index, &size, nullptr, 0) != 0) throw replay::Failure(control);
         return index;
     }
 

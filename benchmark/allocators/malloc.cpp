@@ -16,7 +16,7 @@ public:
         const auto next_part = [&] {
             std::string part;
             if (!std::getline(parts, part, ':')) {
-                throw cli::BadUsage("the configuration must be LIBRARY:ALLOCATE:FREE");
+                throw replay::BadInput("the configuration must be LIBRARY:ALLOCATE:FREE");
             }
             return part;
         };

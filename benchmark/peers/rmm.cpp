@@ -34,7 +34,7 @@ private:
 
 void add_rows() {
     if (options().configuration != "empty" && options().configuration != "half") {
-        throw cli::BadUsage("the configuration must be empty or half");
+        throw replay::BadInput("the configuration must be empty or half");
     }
     add_gpu_rows<RmmPool>();
 }

@@ -18,7 +18,7 @@ public:
         const bool expandable =
             c10::CachingAllocator::AcceleratorAllocatorConfig::use_expandable_segments();
         if (configuration != (expandable ? "expandable" : "plain")) {
-            throw cli::BadUsage("PYTORCH_CUDA_ALLOC_CONF does not match " + configuration);
+            throw replay::BadInput("PYTORCH_CUDA_ALLOC_CONF does not match " + configuration);
         }
     }
     TorchAllocator(const TorchAllocator &) = delete;

@@ -15,7 +15,7 @@ namespace cistern::benchmark {
 namespace {
 
 void check(umf_result_t result) {
-    if (result != UMF_RESULT_SUCCESS) throw cli::Failure("UMF error " + std::to_string(result));
+    if (result != UMF_RESULT_SUCCESS) throw replay::Failure("UMF error " + std::to_string(result));
 }
 
 umf_memory_provider_handle_t create_provider(bool on_gpu) {
@@ -108,7 +108,7 @@ void add_rows() {
     } else if (name == "scalable" || name == "jemalloc" || name == "disjoint") {
         add_host_rows<UmfPool<OnHost>>();
     } else {
-        throw cli::BadUsage("the configuration must be cuda, scalable, jemalloc or disjoint");
+        throw replay::BadInput("the configuration must be cuda, scalable, jemalloc or disjoint");
     }
 }
 

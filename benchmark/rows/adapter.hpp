@@ -23,7 +23,7 @@ struct OnHost {
 
 template <typename Allocator>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(Allocator &allocator) {
-    throw cli::Failure(allocator.error());
+    throw replay::Failure(allocator.error());
 }
 
 template <typename Allocator>

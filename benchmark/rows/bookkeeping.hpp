@@ -19,7 +19,7 @@ inline double resident_bytes() {
     for (std::string line; std::getline(mappings, line);) {
         if (line.starts_with(key)) total += 1024 * std::stod(line.substr(key.size()));
     }
-    if (total == 0) throw cli::Failure("/proc/self/smaps shows no resident memory");
+    if (total == 0) throw replay::Failure("/proc/self/smaps shows no resident memory");
     return total;
 }
 

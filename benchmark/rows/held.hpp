@@ -11,10 +11,11 @@ class HeldMemory {
 public:
     void sample() { least_free_bytes_ = std::min(least_free_bytes_, gpu().free_bytes()); }
 
-    [[nodiscard]] double peak_over_requested(const cli::Trace &trace) const {
+    [[nodiscard]] double peak_over_requested(const replay::Trace &trace) const {
         const size_t peak_bytes = first_free_bytes_ - least_free_bytes_;
         if (peak_bytes < trace.peak_requested_bytes) {
-            throw cli::Failure("less was held than requested: is another program using the GPU?");
+            throw replay::Failure(
+                "less was held than requested: is another program using the GPU?");
         }
         return static_cast<double>(peak_bytes) / static_cast<double>(trace.peak_requested_bytes);
     }

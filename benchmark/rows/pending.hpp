@@ -8,7 +8,7 @@ namespace cistern::benchmark {
 
 // Sets the counters that start with prefix, and adds to the counts of tags.
 template <typename Allocator>
-void play_with_kernels(State &state, const std::string &prefix, const cli::Trace &trace,
+void play_with_kernels(State &state, const std::string &prefix, const replay::Trace &trace,
                        Allocator &allocator, const std::vector<void *> &streams,
                        TagKernels &kernels, HeldMemory &held) {
     double waits = 0;
@@ -24,7 +24,7 @@ void play_with_kernels(State &state, const std::string &prefix, const cli::Trace
                         held.sample();
                     }};
     kernels.begin_pass();
-    cli::Player{trace, watched, streams}.play(kernels);
+    replay::Player{trace, watched, streams}.play(kernels);
     const Tally tally = kernels.end_pass();
     held.sample();
     auto &counters = state.counters;
@@ -38,7 +38,7 @@ void play_with_kernels(State &state, const std::string &prefix, const cli::Trace
 }
 
 template <typename Allocator>
-void pending(State &state, const cli::Trace &trace) {
+void pending(State &state, const replay::Trace &trace) {
     const std::vector<void *> streams = trace_streams<Allocator>(trace, MainStream::default_stream);
     start_up<Allocator>(streams);
     TagKernels kernels{trace, streams};
@@ -50,12 +50,12 @@ void pending(State &state, const cli::Trace &trace) {
         play_with_kernels(state, "", trace, allocator, streams, kernels, held);
         add_own_counts(state, allocator, trace, cold_moves, 1);
     }
-    if (state.counters["checked_tags"] == 0) throw cli::Failure("the kernels checked no tag");
+    if (state.counters["checked_tags"] == 0) throw replay::Failure("the kernels checked no tag");
     state.counters["held"] = held.peak_over_requested(trace);
 }
 
 // The same kernels with no allocator and no blocks, as the time to compare with.
-inline void kernels_alone(State &state, const cli::Trace &trace) {
+inline void kernels_alone(State &state, const replay::Trace &trace) {
     struct NoAllocator : OnGpu {
         static bool allocate(size_t /*size*/, void * /*stream*/, void ** /*block*/) { return true; }
         static bool free(void * /*block*/, void * /*stream*/, size_t /*size*/) { return true; }

@@ -29,7 +29,8 @@ void query(State &state) {
         time_calls(state, [&](Stopwatch &watch) {
             watch.time(step, [&] {
                 for (const void *pointer : std::span{&pointers[next], step}) {
-                    if (!allocator.query(pointer)) throw cli::Failure("a live block was not found");
+                    if (!allocator.query(pointer))
+                        throw replay::Failure("a live block was not found");
                 }
             });
             next = (next + step) % count;

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "benchmark/rows/held.hpp"
-#include "src/cli/replay/player.hpp"
+#include "src/replay/player.hpp"
 
 namespace cistern::benchmark {
 
@@ -14,7 +14,7 @@ constexpr size_t warm_passes = 10;
 enum class MainStream { default_stream, created };
 
 template <typename Allocator>
-std::vector<void *> trace_streams(const cli::Trace &trace, MainStream main) {
+std::vector<void *> trace_streams(const replay::Trace &trace, MainStream main) {
     std::vector<void *> streams = streams_for<Allocator>(trace.stream_count);
     if (main == MainStream::default_stream) streams[0] = nullptr;
     return streams;
@@ -30,8 +30,8 @@ double moved_pages(Allocator &allocator) {
 
 // What only an allocator with statistics can say, after passes warm ones.
 template <typename Allocator>
-void add_own_counts(State &state, Allocator &allocator, const cli::Trace &trace, double cold_moves,
-                    size_t passes) {
+void add_own_counts(State &state, Allocator &allocator, const replay::Trace &trace,
+                    double cold_moves, size_t passes) {
     if constexpr (requires { allocator.stats(); }) {
         state.counters["moves"] =
             (moved_pages(allocator) - cold_moves) / static_cast<double>(passes);
@@ -42,7 +42,7 @@ void add_own_counts(State &state, Allocator &allocator, const cli::Trace &trace,
 
 // Each of three fresh allocators plays a first pass, and the last goes on to the warm passes.
 template <typename Allocator>
-void time_passes(State &state, const cli::Trace &trace, const std::vector<void *> &streams,
+void time_passes(State &state, const replay::Trace &trace, const std::vector<void *> &streams,
                  const std::function<void()> &after_pass) {
     std::array<double, 3> first_passes{};
     for (double &first_seconds : first_passes) {
@@ -50,7 +50,7 @@ void time_passes(State &state, const cli::Trace &trace, const std::vector<void *
         const auto start = Clock::now();
         Allocator allocator{options().configuration};
         first_seconds = std::chrono::duration<double>{Clock::now() - start}.count();
-        cli::Player player{trace, allocator, streams};
+        replay::Player player{trace, allocator, streams};
         first_seconds += player.play();
         after_pass();
         if (&first_seconds != &first_passes.back()) continue;
@@ -69,7 +69,7 @@ void time_passes(State &state, const cli::Trace &trace, const std::vector<void *
 
 // A further fresh allocator goes through the same passes untimed, while its memory is sampled.
 template <typename Allocator, MainStream main>
-void replay_on_gpu(State &state, const cli::Trace &trace) {
+void replay_on_gpu(State &state, const replay::Trace &trace) {
     const std::vector<void *> streams = trace_streams<Allocator>(trace, main);
     start_up<Allocator>(streams);
     HeldMemory held;
@@ -77,7 +77,7 @@ void replay_on_gpu(State &state, const cli::Trace &trace) {
         time_passes<Allocator>(state, trace, streams, [&] { held.sample(); });
         Allocator allocator{options().configuration};
         Watched watched{allocator, [&](Clock::duration) { held.sample(); }};
-        cli::Player player{trace, watched, streams};
+        replay::Player player{trace, watched, streams};
         for (size_t pass = 0; pass < 1 + warm_passes; ++pass) player.play();
         held.sample();
     }
@@ -86,7 +86,7 @@ void replay_on_gpu(State &state, const cli::Trace &trace) {
 
 // The blocks are never touched, so a trace may be larger than the host's memory.
 template <typename Allocator>
-void replay_on_host(State &state, const cli::Trace &trace) {
+void replay_on_host(State &state, const replay::Trace &trace) {
     const std::vector<void *> streams(trace.stream_count);
     while (state.KeepRunning()) time_passes<Allocator>(state, trace, streams, [] {});
 }

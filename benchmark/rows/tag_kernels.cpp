@@ -83,7 +83,7 @@ wait:
 
 }  // namespace
 
-TagKernels::TagKernels(const cli::Trace &trace, std::vector<void *> streams)
+TagKernels::TagKernels(const replay::Trace &trace, std::vector<void *> streams)
     : streams_(std::move(streams)), slots_(trace.slot_count) {
     constexpr unsigned without_timing = 2;
     gpu().call("cuModuleLoadData", &module_, static_cast<const void *>(ptx));
@@ -106,7 +106,7 @@ void TagKernels::check_the_kernel() {
     gpu().call("cuMemFree_v2", block);
     const Tally tally = end_pass();
     if (tally.checked_tags != 8 || tally.damaged_tags != 4) {
-        throw cli::Failure("the kernel does not tell a wrong tag from a right one");
+        throw replay::Failure("the kernel does not tell a wrong tag from a right one");
     }
 }
 
@@ -129,13 +129,13 @@ Tally TagKernels::end_pass() {
     return tally;
 }
 
-void TagKernels::after_allocate(const cli::Event &event, void *block) {
+void TagKernels::after_allocate(const replay::Event &event, void *block) {
     last_tag_ += 0x9e3779b9;  // odd, so no tag comes twice
     slots_[event.slot] = {last_tag_, streams_[event.stream]};
     launch(streams_[event.stream], block, event.size, last_tag_, Job::write, kernel_ns);
 }
 
-void TagKernels::before_free(const cli::Event &event, void *block) {
+void TagKernels::before_free(const replay::Event &event, void *block) {
     void *stream = streams_[event.stream];
     const Tagged tagged = slots_[event.slot];
     if (block != nullptr && tagged.stream != stream) {
@@ -159,7 +159,7 @@ void TagKernels::launch(void *stream, void *block, size_t size, uint32_t tag, Jo
     std::array<void *, 6> arguments{&block, &size, &tag, &job, &ns, &tally_};
     const CudaResult result =
         launch_kernel(kernel_, 1, 1, 1, 256, 1, 1, 0, stream, arguments.data(), nullptr);
-    if (result != 0) throw cli::Failure(gpu().describe_error("cuLaunchKernel", result));
+    if (result != 0) throw replay::Failure(gpu().describe_error("cuLaunchKernel", result));
 }
 
 }  // namespace cistern::benchmark

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "benchmark/gpu.hpp"
-#include "src/cli/trace/trace.hpp"
+#include "src/replay/trace.hpp"
 
 namespace cistern::benchmark {
 
@@ -21,7 +21,7 @@ struct Tally {
 
 class TagKernels {
 public:
-    TagKernels(const cli::Trace &trace, std::vector<void *> streams);
+    TagKernels(const replay::Trace &trace, std::vector<void *> streams);
     TagKernels(const TagKernels &) = delete;
     TagKernels &operator=(const TagKernels &) = delete;
     ~TagKernels();
@@ -31,8 +31,8 @@ public:
     // The streams must have been synchronised.
     Tally end_pass();
 
-    void after_allocate(const cli::Event &event, void *block);
-    void before_free(const cli::Event &event, void *block);
+    void after_allocate(const replay::Event &event, void *block);
+    void before_free(const replay::Event &event, void *block);
 
     [[nodiscard]] bool any_pending() const;
 

@@ -3,9 +3,11 @@
 
 #include "src/cli/command.hpp"
 #include "src/cli/progress.hpp"
-#include "src/cli/trace/trace.hpp"
+#include "src/replay/reader.hpp"
 
 namespace cistern::cli {
+
+using replay::TraceFile;
 
 TraceFile read_operand(const Arguments &arguments, bool keeps_steps, Progress &progress);
 

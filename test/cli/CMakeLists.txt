@@ -19,10 +19,8 @@ foreach(module ${plugins})
 endforeach()
 
 cistern_add_test(cli_test
-  SOURCES check_test.cpp command_test.cpp inspect_test.cpp player_test.cpp replay_test.cpp
-    report_test.cpp trace_test.cpp
-  LIBRARIES cistern_replay)
-configure_file(traces/version_1.csv ${PROJECT_BINARY_DIR}/lib/cli_test/version_1.csv COPYONLY)
+  SOURCES check_test.cpp command_test.cpp inspect_test.cpp replay_test.cpp report_test.cpp
+  LIBRARIES cistern_cli_text cistern_replay)
 add_dependencies(cli_test cistern_cli ${plugins} stub_cuda cistern_level_zero simulated_cuda
   simulated_level_zero)
 
@@ -30,6 +28,6 @@ add_test(NAME cli_json COMMAND ${CMAKE_COMMAND}
   -DCOMMAND_PATH=$<TARGET_FILE:cistern_cli>
   -DDRIVER_FOLDER=$<TARGET_FILE_DIR:simulated_libcuda>
   -DTRACE=${PROJECT_SOURCE_DIR}/examples/sample_trace.csv
-  -DRECORDING=${CMAKE_CURRENT_SOURCE_DIR}/traces/version_1.csv
+  -DRECORDING=${PROJECT_SOURCE_DIR}/test/replay/traces/version_1.csv
   -DSCRATCH=${CMAKE_CURRENT_BINARY_DIR}
   -P ${CMAKE_CURRENT_SOURCE_DIR}/json_test.cmake)

@@ -1,6 +1,6 @@
 // cistern replay, on host memory and on the simulated GPU.
 #include "test/cli/program.hpp"
-#include "test/cli/stored_trace.hpp"
+#include "test/replay/stored_trace.hpp"
 
 namespace cistern::test {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "src/cli/progress.hpp"
 #include "test/cli/program.hpp"
-#include "test/cli/stored_trace.hpp"
+#include "test/replay/stored_trace.hpp"
 
 namespace cistern::test {
 namespace {

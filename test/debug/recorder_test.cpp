@@ -6,7 +6,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "src/cli/trace/trace.hpp"
+#include "src/replay/reader.hpp"
 #include "test/debug/listener.hpp"
 #include "test/support/child.hpp"
 #include "test/support/gpu_pool.hpp"
@@ -27,7 +27,7 @@ std::string contents_of(const fs::path &path) {
 
 // Some columns of each row, with spaces between them.
 Lines rows_of(const fs::path &path, std::initializer_list<Column> columns) {
-    EXPECT_NO_THROW(cli::parse_trace(contents_of(path), path));
+    EXPECT_NO_THROW(replay::parse_trace(contents_of(path), path));
     std::istringstream text{contents_of(path)};
     Lines rows;
     std::string line;

@@ -50,7 +50,6 @@ cistern_add_fuzzer(capacity RUNS 10000 LONGEST_BYTES 9000 SEEDS seeds/capacity
 target_link_options(capacity_fuzzer PRIVATE LINKER:--wrap=open)
 
 get_target_property(reader cistern_replay SOURCES)
-list(FILTER reader INCLUDE REGEX ^trace/)
-list(TRANSFORM reader PREPEND src/cli/)
-cistern_add_fuzzer(trace RUNS 5000 LONGEST_BYTES 2048 SEEDS seeds/trace ../cli/traces
+list(TRANSFORM reader PREPEND src/replay/)
+cistern_add_fuzzer(trace RUNS 5000 LONGEST_BYTES 2048 SEEDS seeds/trace ../replay/traces
   PARSERS ${reader})

@@ -3,14 +3,14 @@
 #include <cmath>
 #include <optional>
 
-#include "src/cli/errors.hpp"
-#include "src/cli/trace/trace.hpp"
+#include "src/replay/errors.hpp"
+#include "src/replay/reader.hpp"
 #include "test/fuzz/fuzzer.hpp"
 
 namespace cistern::test {
 namespace {
 
-using namespace cli;
+using namespace replay;
 
 std::optional<TraceFile> parsed(std::string_view bytes) {
     try {

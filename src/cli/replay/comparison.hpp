@@ -1,9 +1,11 @@
 // The results of one trace on several pools, and the two ways to print them.
 #pragma once
 
-#include "src/cli/replay/player.hpp"
+#include "src/replay/player.hpp"
 
 namespace cistern::cli {
+
+using replay::RecordedPool, replay::Timing, replay::Trace, replay::TraceFile;
 
 struct PoolResult {
     std::string spec;

@@ -1,10 +1,12 @@
 // What a trace needs to be played on a Cistern pool.
 #pragma once
 
-#include "src/cli/replay/player.hpp"
 #include "src/cli/replay/pool_allocator.hpp"
+#include "src/replay/player.hpp"
 
 namespace cistern::cli {
+
+using replay::Player, replay::Trace;
 
 // A handle for each of a trace's streams.
 class Streams {

@@ -68,8 +68,8 @@ std::vector<Verifier::Mark> Verifier::marks_of(const std::byte *base, const Live
 
 void Verifier::check_at(uint32_t line, cistern_status status) const {
     if (status == CISTERN_OK) return;
-    throw Failure(
-        at_line(trace_.name, line, std::string{"verification failed: "} + cistern_last_error()));
+    throw Failure(replay::at_line(trace_.name, line,
+                                  std::string{"verification failed: "} + cistern_last_error()));
 }
 
 void Verifier::refuse_overlap(const Event &event, const std::byte *base) const {
@@ -77,9 +77,10 @@ void Verifier::refuse_overlap(const Event &event, const std::byte *base) const {
     if (after == live_.begin()) return;
     const auto &[other_base, other] = *std::prev(after);
     if (other_base + other.allocation.size <= base) return;
-    throw Failure(at_line(trace_.name, event.line,
-                          "verification failed: this block overlaps the live one from line " +
-                              std::to_string(other.allocation.line)));
+    throw Failure(
+        replay::at_line(trace_.name, event.line,
+                        "verification failed: this block overlaps the live one from line " +
+                            std::to_string(other.allocation.line)));
 }
 
 void Verifier::after_allocate(const Event &event, void *block) {
@@ -120,9 +121,9 @@ void Verifier::flush() {
     for (size_t index = 0; index < staged_.size(); ++index) {
         const Mark &mark = staged_[index];
         if (std::memcmp(&found[index], &mark.value, mark.length) == 0) continue;
-        throw Failure(at_line(trace_.name, mark.line,
-                              "verification failed: this block lost the data at offset " +
-                                  std::to_string(mark.offset) + " while it was live"));
+        throw Failure(replay::at_line(trace_.name, mark.line,
+                                      "verification failed: this block lost the data at offset " +
+                                          std::to_string(mark.offset) + " while it was live"));
     }
     checked_marks_ += staged_.size();
     staged_.clear();

@@ -6,9 +6,11 @@
 #include <vector>
 
 #include "src/cli/handles.hpp"
-#include "src/cli/trace/trace.hpp"
+#include "src/replay/trace.hpp"
 
 namespace cistern::cli {
+
+using replay::Event, replay::Trace;
 
 // Marks are written on the stream of the allocation and copied out on the stream of the free, with
 // no wait for either. So a pool that reuses a block out of stream order loses a mark.

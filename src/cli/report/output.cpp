@@ -9,8 +9,8 @@
 
 #include "src/cli/errors.hpp"
 #include "src/cli/system.hpp"
-#include "src/cli/trace/header.hpp"
-#include "src/cli/trace/text.hpp"
+#include "src/replay/header.hpp"
+#include "src/replay/text.hpp"
 
 namespace cistern::cli {
 namespace {
@@ -54,7 +54,7 @@ bool holds_a_trace(const std::string &path) {
     if (start.starts_with("<!doctype html>")) return false;
     if (start.starts_with("# cistern trace ")) return true;  // of any version
     try {
-        find_header(decode_text(std::move(start), path), path);
+        replay::find_header(replay::decode_text(std::move(start), path), path);
         return true;
     } catch (const BadInput &) {
         return false;

@@ -3,9 +3,11 @@
 
 #include <span>
 
-#include "src/cli/trace/trace.hpp"
+#include "src/replay/trace.hpp"
 
 namespace cistern::cli {
+
+using replay::Event, replay::RecordedPool, replay::Step, replay::Trace, replay::TraceFile;
 
 constexpr size_t max_sections = 32;
 

@@ -5,9 +5,11 @@
 #include <array>
 #include <span>
 
-#include "src/cli/trace/trace.hpp"
+#include "src/replay/trace.hpp"
 
 namespace cistern::cli {
+
+using replay::Step, replay::Trace;
 
 struct LiveBlock {
     uint64_t address = 0;

@@ -1,12 +1,13 @@
-#include "src/cli/replay/player.hpp"
+#include "src/replay/player.hpp"
 
 #include <gtest/gtest.h>
 
 #include <thread>
 
-#include "test/cli/stored_trace.hpp"
+#include "src/replay/reader.hpp"
+#include "test/replay/stored_trace.hpp"
 
-namespace cistern::cli {
+namespace cistern::replay {
 namespace {
 
 // Writes down its calls. A block is a number, and a stream a letter.
@@ -100,4 +101,4 @@ TEST_F(PlayerTest, NamesTheLineOfAFailureAndLeavesNoBlock) {
 }
 
 }  // namespace
-}  // namespace cistern::cli
+}  // namespace cistern::replay

@@ -1,11 +1,11 @@
-#include "src/cli/trace/builder.hpp"
+#include "src/replay/builder.hpp"
 
 #include <algorithm>
 
-#include "src/cli/errors.hpp"
-#include "src/cli/trace/csv.hpp"
+#include "src/replay/csv.hpp"
+#include "src/replay/errors.hpp"
 
-namespace cistern::cli {
+namespace cistern::replay {
 
 TraceBuilder::TraceBuilder(const std::string &name, bool keeps_steps,
                            std::optional<RecordedPool> recorded)
@@ -108,4 +108,4 @@ Trace TraceBuilder::finish() && {
     return std::move(trace_);
 }
 
-}  // namespace cistern::cli
+}  // namespace cistern::replay

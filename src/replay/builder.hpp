@@ -4,9 +4,9 @@
 #include <string_view>
 #include <unordered_map>
 
-#include "src/cli/trace/trace.hpp"
+#include "src/replay/trace.hpp"
 
-namespace cistern::cli {
+namespace cistern::replay {
 
 // One row, with its cells understood.
 struct Record {
@@ -57,4 +57,4 @@ private:
     size_t live_bytes_ = 0;
 };
 
-}  // namespace cistern::cli
+}  // namespace cistern::replay

@@ -1,13 +1,13 @@
-#include "src/cli/trace/recording.hpp"
+#include "src/replay/recording.hpp"
 
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
 #include <map>
 
-#include "src/cli/errors.hpp"
+#include "src/replay/errors.hpp"
 
-namespace cistern::cli {
+namespace cistern::replay {
 namespace {
 
 class RecordingParser {
@@ -125,4 +125,4 @@ TraceFile parse_recording(Table &table, const std::string &name, bool keeps_step
     return RecordingParser{table, name, keeps_steps}.parse();
 }
 
-}  // namespace cistern::cli
+}  // namespace cistern::replay

@@ -1,10 +1,11 @@
 // Walks the rows below a trace's header, and understands their cells.
 #pragma once
 
-#include "src/cli/trace/builder.hpp"
-#include "src/cli/trace/header.hpp"
+#include "src/replay/builder.hpp"
+#include "src/replay/header.hpp"
+#include "src/replay/text.hpp"
 
-namespace cistern::cli {
+namespace cistern::replay {
 
 class Table {
 public:
@@ -44,4 +45,4 @@ private:
     char proven_group_mark_ = '\0';
 };
 
-}  // namespace cistern::cli
+}  // namespace cistern::replay

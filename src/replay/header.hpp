@@ -4,9 +4,9 @@
 #include <optional>
 #include <string>
 
-#include "src/cli/trace/csv.hpp"
+#include "src/replay/csv.hpp"
 
-namespace cistern::cli {
+namespace cistern::replay {
 
 struct RecordingColumns {
     size_t seconds;
@@ -30,4 +30,4 @@ struct Header {
 // Whatever stands above the header, such as a title or "sep=;", is passed over.
 Header find_header(std::string_view text, const std::string &name);
 
-}  // namespace cistern::cli
+}  // namespace cistern::replay

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace cistern::cli {
+namespace cistern::replay {
 
 struct Number {
     uint64_t value = 0;
@@ -19,4 +19,4 @@ struct Number {
 // or an exponent that stands for no missing digit.
 Number parse_number(std::string_view text);
 
-}  // namespace cistern::cli
+}  // namespace cistern::replay

@@ -1,16 +1,14 @@
-#include "src/cli/trace/trace.hpp"
-
 #include <gtest/gtest.h>
 
 #include <cmath>
 #include <random>
 #include <string>
 
-#include "src/cli/errors.hpp"
-#include "src/cli/trace/text.hpp"
-#include "test/cli/stored_trace.hpp"
+#include "src/replay/errors.hpp"
+#include "src/replay/reader.hpp"
+#include "test/replay/stored_trace.hpp"
 
-namespace cistern::cli {
+namespace cistern::replay {
 namespace {
 
 using namespace std::string_literals;
@@ -364,4 +362,4 @@ TEST(Trace, IsEitherRefusedOrPlayableAfterRandomDamage) {
 }
 
 }  // namespace
-}  // namespace cistern::cli
+}  // namespace cistern::replay

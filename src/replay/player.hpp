@@ -8,10 +8,10 @@
 #include <utility>
 #include <vector>
 
-#include "src/cli/errors.hpp"
-#include "src/cli/trace/trace.hpp"
+#include "src/replay/errors.hpp"
+#include "src/replay/trace.hpp"
 
-namespace cistern::cli {
+namespace cistern::replay {
 
 struct Timing {
     double cold_seconds = 0;
@@ -126,4 +126,4 @@ private:
     std::function<void(size_t)> listener_;
 };
 
-}  // namespace cistern::cli
+}  // namespace cistern::replay

@@ -1,12 +1,10 @@
-#include "src/cli/trace/trace.hpp"
+#include "src/replay/reader.hpp"
 
-#include <algorithm>
+#include "src/replay/errors.hpp"
+#include "src/replay/number.hpp"
+#include "src/replay/recording.hpp"
 
-#include "src/cli/errors.hpp"
-#include "src/cli/trace/number.hpp"
-#include "src/cli/trace/recording.hpp"
-
-namespace cistern::cli {
+namespace cistern::replay {
 namespace {
 
 // A trace that Cistern did not record. Only its four columns mean anything.
@@ -33,37 +31,7 @@ TraceFile parse_log(Table &table, const std::string &name, bool keeps_steps) {
     return file;
 }
 
-std::string list_numbers(const std::vector<Trace> &pools) {
-    const std::string first = std::to_string(pools.front().recorded->number);
-    if (pools.size() == 1) return "its only pool is " + first;
-    return "its " + std::to_string(pools.size()) + " pools are numbered from " + first + " to " +
-           std::to_string(pools.back().recorded->number);
-}
-
 }  // namespace
-
-Trace &TraceFile::choose(std::optional<uint64_t> number) {
-    if (!number) {
-        return *std::max_element(pools.begin(), pools.end(), [](auto &left, auto &right) {
-            return std::pair{left.peak_requested_bytes, left.events.size()} <
-                   std::pair{right.peak_requested_bytes, right.events.size()};
-        });
-    }
-    const std::string &name = pools[0].name;
-    if (!pools[0].recorded) throw BadInput(name + ": this is no recording, so it names no pools");
-    for (Trace &pool : pools) {
-        if (pool.recorded->number == *number) return pool;
-    }
-    throw BadInput(name + ": there is no pool " + std::to_string(*number) + "; " +
-                   list_numbers(pools));
-}
-
-Trace &TraceFile::choose_playable(std::optional<uint64_t> number) {
-    Trace &trace = choose(number);
-    if (!trace.events.empty()) return trace;
-    throw BadInput(trace.name + ": nothing was allocated" +
-                   (number ? " from pool " + std::to_string(*number) : ""));
-}
 
 TraceFile parse_trace_file(std::string bytes, const std::string &name, const ReadOptions &options) {
     const std::string text = decode_text(std::move(bytes), name);
@@ -85,4 +53,4 @@ Trace read_trace(const std::string &path) {
     return std::move(read_trace_file(path, {}).choose_playable(std::nullopt));
 }
 
-}  // namespace cistern::cli
+}  // namespace cistern::replay

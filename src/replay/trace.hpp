@@ -6,10 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "src/cli/trace/text.hpp"
 #include "src/common/trace_limits.hpp"
 
-namespace cistern::cli {
+namespace cistern::replay {
 
 enum class Action : uint8_t { allocate, free };
 
@@ -73,19 +72,4 @@ struct TraceFile {
     Trace &choose_playable(std::optional<uint64_t> number);
 };
 
-struct ReadOptions {
-    bool keeps_steps = false;
-    ReadProgress on_progress{};
-};
-
-// path may be "-". A damaged or ambiguous trace is BadInput, with its line and the cause.
-TraceFile read_trace_file(const std::string &path, const ReadOptions &options);
-
-// The same from a file's bytes; name is for messages.
-TraceFile parse_trace_file(std::string bytes, const std::string &name, const ReadOptions &options);
-
-// The pool that a replay takes by default.
-Trace read_trace(const std::string &path);
-Trace parse_trace(std::string bytes, const std::string &name);
-
-}  // namespace cistern::cli
+}  // namespace cistern::replay

@@ -1,4 +1,4 @@
-#include "src/cli/trace/text.hpp"
+#include "src/replay/text.hpp"
 
 #include <cistern/plugin/kit.hpp>
 
@@ -11,10 +11,10 @@
 #include <memory>
 #include <string_view>
 
-#include "src/cli/errors.hpp"
 #include "src/common/trace_limits.hpp"
+#include "src/replay/errors.hpp"
 
-namespace cistern::cli {
+namespace cistern::replay {
 namespace {
 
 using namespace std::string_view_literals;
@@ -187,4 +187,4 @@ std::string decode_text(std::string bytes, const std::string &name) {
     return text;
 }
 
-}  // namespace cistern::cli
+}  // namespace cistern::replay

@@ -1,10 +1,10 @@
-#include "src/cli/trace/header.hpp"
+#include "src/replay/header.hpp"
 
 #include <algorithm>
 
-#include "src/cli/errors.hpp"
+#include "src/replay/errors.hpp"
 
-namespace cistern::cli {
+namespace cistern::replay {
 namespace {
 
 constexpr std::string_view required_columns[] = {"action", "pointer", "size"};
@@ -121,4 +121,4 @@ Header find_header(std::string_view text, const std::string &name) {
     throw refuse(1, "found no header");
 }
 
-}  // namespace cistern::cli
+}  // namespace cistern::replay

@@ -1,12 +1,12 @@
-#include "src/cli/trace/table.hpp"
+#include "src/replay/table.hpp"
 
 #include <algorithm>
 #include <cctype>
 
-#include "src/cli/errors.hpp"
-#include "src/cli/trace/number.hpp"
+#include "src/replay/errors.hpp"
+#include "src/replay/number.hpp"
 
-namespace cistern::cli {
+namespace cistern::replay {
 namespace {
 
 constexpr size_t rows_between_reports = 4096;
@@ -127,4 +127,4 @@ bool Table::groups_thousands(char mark) {
     return mark == proven_group_mark_;
 }
 
-}  // namespace cistern::cli
+}  // namespace cistern::replay

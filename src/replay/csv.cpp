@@ -1,11 +1,11 @@
-#include "src/cli/trace/csv.hpp"
+#include "src/replay/csv.hpp"
 
 #include <algorithm>
 #include <cctype>
 
 #include "src/common/trace_limits.hpp"
 
-namespace cistern::cli {
+namespace cistern::replay {
 namespace {
 
 // Pasted text brings no-break and zero-width spaces, and joined files a byte-order mark each.
@@ -107,4 +107,4 @@ std::string quote(std::string_view cell) {
     return text + (cell.size() > longest ? "...\"" : "\"");
 }
 
-}  // namespace cistern::cli
+}  // namespace cistern::replay

@@ -5,7 +5,7 @@
 #include <functional>
 #include <string>
 
-namespace cistern::cli {
+namespace cistern::replay {
 
 // Hears how far a task has come; total_bytes is 0 for a pipe. It may be empty.
 using ReadProgress = std::function<void(const char *task, size_t done_bytes, size_t total_bytes)>;
@@ -22,4 +22,4 @@ std::string read_bytes(const std::string &path, size_t limit_bytes,
 // Other encodings pass through: outside its labels, a trace needs only ASCII.
 std::string decode_text(std::string bytes, const std::string &name);
 
-}  // namespace cistern::cli
+}  // namespace cistern::replay

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace cistern::cli {
+namespace cistern::replay {
 
 struct Row {
     size_t line = 0;                      // where it starts
@@ -46,4 +46,4 @@ bool is_word(std::string_view text, std::string_view word);
 // A cell for a message: in quotes, cut short if long, and safe to print on a terminal.
 std::string quote(std::string_view cell);
 
-}  // namespace cistern::cli
+}  // namespace cistern::replay

@@ -1,13 +1,13 @@
 // A recording of format version 1, which every release must read. Never change its file.
 #pragma once
 
-#include "src/cli/trace/text.hpp"
+#include "src/replay/text.hpp"
 #include "test/support/modules.hpp"
 
 namespace cistern::test {
 
 inline std::string stored_trace() {
-    return cli::read_bytes(built_library("cli_test/version_1.csv").string(), 4096);
+    return replay::read_bytes(built_library("replay_test/version_1.csv").string(), 4096);
 }
 
 inline const std::string recording_start =

@@ -1,11 +1,11 @@
 // The rows that CISTERN_TRACE writes.
 #pragma once
 
-#include "src/cli/trace/table.hpp"
+#include "src/replay/table.hpp"
 
-namespace cistern::cli {
+namespace cistern::replay {
 
 // The table's header is a recording's.
 TraceFile parse_recording(Table &table, const std::string &name, bool keeps_steps);
 
-}  // namespace cistern::cli
+}  // namespace cistern::replay

@@ -1,9 +1,9 @@
-#include "src/cli/trace/number.hpp"
+#include "src/replay/number.hpp"
 
 #include <charconv>
 #include <string>
 
-namespace cistern::cli {
+namespace cistern::replay {
 namespace {
 
 constexpr std::string_view digits = "0123456789";
@@ -102,4 +102,4 @@ Number parse_number(std::string_view text) {
     return parse_decimal(text);
 }
 
-}  // namespace cistern::cli
+}  // namespace cistern::replay
