@@ -34,7 +34,7 @@ TraceFile parse_log(Table &table, const std::string &name, bool keeps_steps) {
 }  // namespace
 
 TraceFile parse_trace_file(std::string bytes, const std::string &name, const ReadOptions &options) {
-    const std::string text = decode_text(std::move(bytes), name);
+    const std::string text = plain_text(std::move(bytes), name);
     Table table{text, name, options.on_progress};
     return (table.header().recording ? parse_recording : parse_log)(table, name,
                                                                     options.keeps_steps);

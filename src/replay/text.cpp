@@ -17,17 +17,10 @@
 namespace cistern::replay {
 namespace {
 
-using namespace std::string_view_literals;
-
 struct FileCloser {
     void operator()(std::FILE *file) const noexcept {
         if (file != stdin) std::fclose(file);
     }
-};
-
-struct Encoding {
-    size_t unit_bytes;
-    bool big_endian;
 };
 
 void refuse_binary_formats(std::string_view bytes, const std::string &name) {
@@ -38,57 +31,6 @@ void refuse_binary_formats(std::string_view bytes, const std::string &name) {
         bytes.starts_with("\xfd\x37zXZ")) {
         throw BadInput(name + ": this file is compressed; unpack it, or pipe it in as \"-\"");
     }
-}
-
-// With no byte-order mark, the zero half of the first two characters gives UTF-16 away.
-Encoding detect_encoding(std::string_view bytes) {
-    if (bytes.starts_with("\xff\xfe\0\0"sv)) return {4, false};
-    if (bytes.starts_with("\0\0\xfe\xff"sv)) return {4, true};
-    if (bytes.starts_with("\xff\xfe")) return {2, false};
-    if (bytes.starts_with("\xfe\xff")) return {2, true};
-    const auto zero = [&](size_t index) { return bytes[index] == '\0'; };
-    if (bytes.size() >= 4 && zero(0) != zero(1) && zero(0) == zero(2) && zero(1) == zero(3)) {
-        return {2, zero(0)};
-    }
-    return {1, false};
-}
-
-bool is_surrogate(uint32_t code) {
-    return code >= 0xd800 && code < 0xe000;
-}
-
-void append_utf8(std::string &text, uint32_t code) {
-    if (code > 0x10ffff || is_surrogate(code)) code = 0xfffd;
-    const auto put = [&](uint32_t byte) { text.push_back(static_cast<char>(byte)); };
-    if (code < 0x80) return put(code);
-    int followers = code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-    put(0xff80U >> followers | code >> 6 * followers);
-    while (followers-- > 0) put(0x80 | (code >> 6 * followers & 0x3f));
-}
-
-uint32_t first_unit(std::string_view bytes, Encoding encoding) {
-    uint32_t code = 0;
-    for (size_t index = 0; index < encoding.unit_bytes; ++index) {
-        const size_t place = encoding.big_endian ? index : encoding.unit_bytes - 1 - index;
-        code = code << 8 | static_cast<unsigned char>(bytes[place]);
-    }
-    return code;
-}
-
-std::string to_utf8(std::string_view bytes, Encoding encoding) {
-    std::string text;
-    while (bytes.size() >= encoding.unit_bytes) {
-        uint32_t code = first_unit(bytes, encoding);
-        bytes.remove_prefix(encoding.unit_bytes);
-        if (code >> 10 == 0xd800 >> 10 && bytes.size() >= encoding.unit_bytes) {
-            if (const uint32_t low = first_unit(bytes, encoding); low >> 10 == 0xdc00 >> 10) {
-                code = 0x10000 + ((code & 0x3ff) << 10 | (low & 0x3ff));
-                bytes.remove_prefix(encoding.unit_bytes);
-            }
-        }
-        append_utf8(text, code);
-    }
-    return text;
 }
 
 // A run of CRs before an LF is one line end: Windows doubles the CR of text that had one.
@@ -166,22 +108,16 @@ std::string read_bytes(const std::string &path, size_t limit_bytes,
     return bytes;
 }
 
-std::string decode_text(std::string bytes, const std::string &name) {
-    if (bytes.size() > max_trace_bytes) refuse_size(name, max_trace_bytes);
-    refuse_binary_formats(bytes, name);
-    check_line_lengths(bytes, 0, name);
-    const Encoding encoding = detect_encoding(bytes);
-    const bool cut_short = bytes.size() % encoding.unit_bytes != 0;
-    std::string text = encoding.unit_bytes == 1 ? std::move(bytes) : to_utf8(bytes, encoding);
+std::string plain_text(std::string text, const std::string &name) {
+    if (text.size() > max_trace_bytes) refuse_size(name, max_trace_bytes);
+    refuse_binary_formats(text, name);
+    check_line_lengths(text, 0, name);
     if (text.ends_with('\x1a')) text.pop_back();  // DOS's end-of-file mark
     unify_line_ends(text);
     if (const size_t zero = text.find('\0'); zero != std::string::npos) {
         throw BadInput(at_line(name, line_at(text, zero),
-                               "found a NUL byte: the file is damaged, or is not text"));
-    }
-    if (cut_short) {
-        throw BadInput(at_line(name, line_at(text, text.size()),
-                               "the file is cut short in the middle of a character"));
+                               "found a NUL byte: the file is UTF-16 or UTF-32, or is damaged; "
+                               "save the trace as CSV in UTF-8"));
     }
     if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
     return text;

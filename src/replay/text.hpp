@@ -18,8 +18,8 @@ std::string display_name(const std::string &path);
 std::string read_bytes(const std::string &path, size_t limit_bytes,
                        const ReadProgress &on_progress = {});
 
-// Turns UTF-16 and UTF-32 into UTF-8, drops the byte-order mark and ends every line with '\n'.
-// Other encodings pass through: outside its labels, a trace needs only ASCII.
-std::string decode_text(std::string bytes, const std::string &name);
+// Drops UTF-8's byte-order mark and ends every line with '\n'. Nothing is decoded: a recorded label
+// may hold any bytes, and the rest of a trace is ASCII. A NUL byte, as UTF-16 has, is BadInput.
+std::string plain_text(std::string text, const std::string &name);
 
 }  // namespace cistern::replay

@@ -157,6 +157,14 @@ TEST_F(Report, NeverReplacesATrace) {
     EXPECT_EQ(read("t.html"), log_trace);
 }
 
+TEST_F(Report, NeverReplacesATraceInUtf16) {
+    std::string wide = "\xff\xfe";
+    for (const char character : std::string{log_trace}) wide += {character, '\0'};
+    write("wide.csv", wide);
+    EXPECT_EQ(run({"cistern", "report", "-", "--output", "wide.csv"}, log_trace).exit_code, 2);
+    EXPECT_EQ(read("wide.csv"), wide);
+}
+
 TEST_F(Report, ReplacesAnOldPageOnlyWithAWholeOne) {
     write("t.csv", log_trace);
     write("t.html", "old");

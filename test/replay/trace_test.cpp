@@ -97,11 +97,19 @@ TEST(Trace, UsesTheDefaultStreamWithoutAStreamColumn) {
               "+5@1s0 -5@1s0 peak 5");
 }
 
-TEST(Trace, ReadsEveryUnicodeEncoding) {
-    expect_as_plain({"\xef\xbb\xbf"s + plain, "\xff\xfe" + widened(plain, 2, false),
-                     "\xfe\xff" + widened(plain, 2, true), widened(plain, 2, false),
-                     widened(plain, 2, true), "\xff\xfe\0\0"s + widened(plain, 4, false),
-                     "\0\0\xfe\xff"s + widened(plain, 4, true), "Caf\xe9 run\n"s + plain});
+TEST(Trace, ReadsUtf8AndCodePages) {
+    expect_as_plain({"\xef\xbb\xbf"s + plain, "Café run\n"s + plain, "Caf\xe9 run\n"s + plain});
+}
+
+TEST(Trace, SaysHowToSaveAFileOfWideCharacters) {
+    for (const std::string &text :
+         {"\xff\xfe" + widened(plain, 2, false), "\xfe\xff" + widened(plain, 2, true),
+          widened(plain, 2, false), widened(plain, 2, true),
+          "\xff\xfe\0\0"s + widened(plain, 4, false), "\0\0\xfe\xff"s + widened(plain, 4, true)}) {
+        EXPECT_EQ(summary(text),
+                  "t.csv:1: found a NUL byte: the file is UTF-16 or UTF-32, or is damaged; "
+                  "save the trace as CSV in UTF-8");
+    }
 }
 
 TEST(Trace, ReadsEveryLineEndAndDelimiter) {
@@ -184,7 +192,6 @@ TEST(Trace, RefusesAFileThatIsNoTrace) {
     expect_refused(replaced(plain, "Size", "Bytes"), "t.csv:1: no column is named \"size\"");
     expect_refused(replaced(plain, "Stream", "size"), "t.csv:1: two columns are named \"Size\"");
     expect_refused(plain + "\0\0\0"s, "t.csv:6: found a NUL byte");
-    expect_refused(widened(plain, 2, false) + "a", "t.csv:6: the file is cut short");
     expect_refused("PK\x03\x04", "t.csv: this is a workbook");
     expect_refused("\x1f\x8b\x08", "t.csv: this file is compressed");
 }
@@ -292,13 +299,10 @@ TEST(Recording, KeepsEveryByteOfALabel) {
     };
     for (const std::string label :
          {"\"", "\"\",\"", " ", ",", ";;;;;;;;;;;;", "# note", "# cistern trace 2",
-          "Action,Pointer,Size", "\xff\xfe", "\xef\xbb\xbf", "PK\xc2\xa0"}) {
+          "Action,Pointer,Size", "\xff\xfe", "\xef\xbb\xbf", "PK\xc2\xa0", "é€🚀"}) {
         EXPECT_TRUE(steps_of(with(replaced(label, "\"", "\"\""))).ends_with("[" + label + "] 0\n"))
             << label;
     }
-    const std::string wide =
-        replaced(widened(with("@"), 2, false), "@\0"s, "\xe9\0\xac\x20\x3d\xd8\x80\xde"s);
-    EXPECT_TRUE(steps_of(wide).ends_with("[é€🚀] 0\n"));
 }
 
 TEST(Recording, NamesTheLineAndTheCauseOfADamagedRow) {

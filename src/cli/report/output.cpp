@@ -53,8 +53,10 @@ bool holds_a_trace(const std::string &path) {
     // The labels in an earlier page may spell a header.
     if (start.starts_with("<!doctype html>")) return false;
     if (start.starts_with("# cistern trace ")) return true;  // of any version
+    // With only its ASCII left, a trace that the reader would refuse as UTF-16 is safe too.
+    std::erase_if(start, [](unsigned char byte) { return byte == 0 || byte > 0x7f; });
     try {
-        replay::find_header(replay::decode_text(std::move(start), path), path);
+        replay::find_header(replay::plain_text(std::move(start), path), path);
         return true;
     } catch (const BadInput &) {
         return false;
