@@ -1,5 +1,7 @@
 #include "src/cli/command.hpp"
 
+#include <getopt.h>
+
 #include <cstdio>
 
 #include "src/cli/errors.hpp"
@@ -27,32 +29,12 @@ void print_help(const Command &command) {
     std::printf("  %-18s %s\n", "-h, --help", "print this help");
 }
 
+// By the whole name. getopt_long takes an abbreviation too, which a later option could spoil.
 const Option &find_option(const Command &command, const std::string &name) {
     for (const Option &option : command.options) {
         if (name == std::string{"--"} + option.name) return option;
     }
     throw BadUsage("unknown option \"" + name + "\"");
-}
-
-// Reads "--flag", "--name=VALUE" or "--name VALUE" at words[index], and leaves index at its end.
-void read_option(const Command &command, std::span<char *> words, size_t &index,
-                 Arguments &arguments) {
-    const std::string word = words[index];
-    const std::string name = word.substr(0, word.find('='));
-    const Option &option = find_option(command, name);
-    std::string value;
-    if (option.value_name == nullptr) {
-        if (word != name) throw BadUsage(name + " takes no value");
-    } else if (!option.repeats && arguments.options.contains(option.name)) {
-        throw BadUsage(name + " is given twice");
-    } else if (word != name) {
-        value = word.substr(name.size() + 1);
-    } else if (++index < words.size()) {
-        value = words[index];
-    } else {
-        throw BadUsage(name + " needs a value");
-    }
-    arguments.options.emplace(option.name, value);
 }
 
 std::string only_operand(const Command &command, const std::vector<std::string> &operands) {
@@ -82,21 +64,34 @@ std::optional<std::string> Arguments::value(const std::string &option) const {
 }
 
 void run_command(const Command &command, std::span<char *> words) {
+    std::vector<option> table{{"help", no_argument, nullptr, 'h'}};
+    for (const Option &each : command.options) {
+        table.push_back({each.name, each.value_name == nullptr ? no_argument : required_argument});
+    }
+    table.push_back({});
     Arguments arguments;
     std::vector<std::string> operands;
-    bool takes_options = true;
-    for (size_t index = 1; index < words.size(); ++index) {
-        const std::string word = words[index];
-        if (!takes_options || word == "-" || !word.starts_with('-')) {
-            operands.push_back(word);
-        } else if (word == "--") {
-            takes_options = false;
-        } else if (word == "-h" || word == "--help") {
-            return print_help(command);
-        } else {
-            read_option(command, words, index, arguments);
+    const auto count = static_cast<int>(words.size());
+    // With "-" the words keep their order and an operand has the code 1; ":" silences the errors.
+    for (int code = 0, start = optind;
+         (code = getopt_long(count, words.data(), "-:h", table.data(), nullptr)) != -1;
+         start = optind) {
+        if (code == 'h') return print_help(command);
+        if (code == 1) {
+            operands.emplace_back(optarg);
+            continue;
         }
+        const std::string word = words[static_cast<size_t>(start)];
+        const std::string name = word.substr(0, word.find('='));
+        const Option &given = find_option(command, name);
+        if (code != 0) throw BadUsage(name + (code == ':' ? " needs a value" : " takes no value"));
+        const bool has_value = given.value_name != nullptr;
+        if (has_value && !given.repeats && arguments.options.contains(given.name)) {
+            throw BadUsage(name + " is given twice");
+        }
+        arguments.options.emplace(given.name, has_value ? optarg : "");
     }
+    operands.insert(operands.end(), words.begin() + optind, words.end());
     arguments.operand = only_operand(command, operands);
     command.run(arguments);
 }

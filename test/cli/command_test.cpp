@@ -39,6 +39,7 @@ TEST_F(Command, NamesWhatIsWrongWithACommandLine) {
         {{"cistern", "replay", "a", "b"}, "unexpected argument \"b\""},
         {{"cistern", "replay", "a", "--pool"}, "--pool needs a value"},
         {{"cistern", "replay", "--fast", "a"}, "unknown option \"--fast\""},
+        {{"cistern", "replay", "a", "--ver"}, "unknown option \"--ver\""},
         {{"cistern", "replay", "--", "--json"}, "--json: cannot open"},
         {{"cistern", "replay", "a", "--json=no"}, "--json takes no value"},
         {{"cistern", "replay", "a", "--recorded-pool", "os"}, "bad recorded pool \"os\""},
@@ -56,6 +57,16 @@ TEST_F(Command, NamesWhatIsWrongWithACommandLine) {
         EXPECT_EQ(outcome.output, "");
         EXPECT_TRUE(contains(outcome.errors, message));
     }
+}
+
+TEST_F(Command, TakesOptionsInEitherFormOnEitherSideOfTheOperand) {
+    set_variable("POSIXLY_CORRECT", "1");
+    const Outcome outcome =
+        run({"cistern", "replay", "--pool=os,pool=arena", "-", "--pool", "os,pool=direct"},
+            "Action,Pointer,Size\nallocate,1,8\n");
+    EXPECT_EQ(outcome.exit_code, 0) << outcome.errors;
+    EXPECT_TRUE(contains(outcome.output, "os,pool=arena"));
+    EXPECT_TRUE(contains(outcome.output, "os,pool=direct"));
 }
 
 TEST_F(Command, FailsIfItsOutputIsLost) {
