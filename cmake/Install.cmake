@@ -4,15 +4,17 @@ include(CMakePackageConfigHelpers)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/cistern)
 set(package_build_folder ${PROJECT_BINARY_DIR}/package)
 
-file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_property(TARGET cistern_cli APPEND PROPERTY INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
-# CMake pads a path that it must rewrite with empty entries, which mean the working folder. So one path
-# serves both trees, unless a packager has chosen another for the installed one.
-if(NOT CMAKE_SKIP_INSTALL_RPATH AND NOT CMAKE_INSTALL_RPATH)
-  set_property(TARGET cistern_cli APPEND PROPERTY INSTALL_RPATH "$ORIGIN/../lib")
-  set_property(TARGET cistern_cli PROPERTY BUILD_WITH_INSTALL_RPATH ON)
+if(TARGET cistern_cli)
+  file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+  set_property(TARGET cistern_cli APPEND PROPERTY INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+  # CMake pads a path that it must rewrite with empty entries, which mean the working folder. So one path
+  # serves both trees, unless a packager has chosen another for the installed one.
+  if(NOT CMAKE_SKIP_INSTALL_RPATH AND NOT CMAKE_INSTALL_RPATH)
+    set_property(TARGET cistern_cli APPEND PROPERTY INSTALL_RPATH "$ORIGIN/../lib")
+    set_property(TARGET cistern_cli PROPERTY BUILD_WITH_INSTALL_RPATH ON)
+  endif()
+  install(TARGETS cistern_cli EXPORT cistern)
 endif()
-install(TARGETS cistern_cli EXPORT cistern)
 install(DIRECTORY include/cistern TYPE INCLUDE)
 install(TARGETS cistern_headers EXPORT cistern INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 

@@ -73,8 +73,14 @@ install_build_tools() {
     install_missing "${CXX:-c++}=g++" cmake=cmake make=make
 }
 
+# The cistern command needs this, whatever it is compiled for.
+install_json() {
+    install_missing '<nlohmann/json.hpp>=nlohmann-json3-dev'
+}
+
 install_test_tools() {
     install_build_tools
+    install_json
     install_missing '<gtest/gtest.h>=libgtest-dev' '<gmock/gmock.h>=libgmock-dev' \
         git=git pkg-config=pkg-config readelf=binutils
 }

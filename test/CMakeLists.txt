@@ -1,3 +1,7 @@
+if(NOT TARGET cistern_cli)
+  return()
+endif()
+
 # Such a build has the tests of cross/, and no others.
 if(WIN32 OR CMAKE_CROSSCOMPILING)
   set(is_cross ON)

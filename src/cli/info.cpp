@@ -4,7 +4,7 @@
 #include <cstdio>
 
 #include "src/cli/command.hpp"
-#include "src/cli/json_writer.hpp"
+#include "src/cli/json.hpp"
 #include "src/cli/settings.hpp"
 #include "src/cli/survey.hpp"
 #include "src/cli/wording.hpp"
@@ -34,56 +34,54 @@ Route describe_route(cistern_driver_route route) {
     }
 }
 
-void write_details(JsonWriter & /*json*/, const Finding & /*finding*/) {}
-void write_details(JsonWriter &json, const MemorySurvey &memory);
-void write_details(JsonWriter &json, const DeviceSurvey &device);
-void write_details(JsonWriter &json, const ProviderSurvey &provider);
+void add_details(Json & /*json*/, const Finding & /*finding*/) {}
+void add_details(Json &json, const MemorySurvey &memory);
+void add_details(Json &json, const DeviceSurvey &device);
+void add_details(Json &json, const ProviderSurvey &provider);
 
 template <typename Survey>
-void write_object(JsonWriter &json, std::string_view key, const Survey &survey) {
-    json.begin_object(key);
-    json.text("name", survey.name);
-    json.boolean("available", !survey.missing);
+Json json_of(const Survey &survey) {
+    Json json{{"name", survey.name}, {"available", !survey.missing}};
     if (survey.missing) {
-        json.text("reason", *survey.missing);
+        json["reason"] = *survey.missing;
     } else {
-        write_details(json, survey);
+        add_details(json, survey);
     }
-    json.end();
+    return json;
 }
 
 template <typename Survey>
-void write_array(JsonWriter &json, std::string_view key, const std::vector<Survey> &surveys) {
-    json.begin_array(key);
-    for (const Survey &survey : surveys) write_object(json, {}, survey);
-    json.end();
+Json json_of(const std::vector<Survey> &surveys) {
+    Json json = Json::array();
+    for (const Survey &survey : surveys) json.push_back(json_of(survey));
+    return json;
 }
 
-void write_details(JsonWriter &json, const MemorySurvey &memory) {
-    json.integer("total_bytes", memory.total_bytes);
-    json.integer("granularity_bytes", memory.granularity_bytes);
-    write_array(json, "features", memory.features);
+void add_details(Json &json, const MemorySurvey &memory) {
+    json["total_bytes"] = memory.total_bytes;
+    json["granularity_bytes"] = memory.granularity_bytes;
+    json["features"] = json_of(memory.features);
 }
 
-void write_details(JsonWriter &json, const DeviceSurvey &device) {
-    json.text("description", device.description);
-    json.boolean("integrated", device.is_integrated);
-    json.boolean("managed_pages_migrate", device.managed_pages_migrate);
-    json.integer("total_bytes", device.total_bytes);
+void add_details(Json &json, const DeviceSurvey &device) {
+    json["description"] = device.description;
+    json["integrated"] = device.is_integrated;
+    json["managed_pages_migrate"] = device.managed_pages_migrate;
+    json["total_bytes"] = device.total_bytes;
     if (device.free_unknown) {
-        json.text("free_bytes_unknown", *device.free_unknown);
+        json["free_bytes_unknown"] = *device.free_unknown;
     } else {
-        json.integer("free_bytes", device.free_bytes);
+        json["free_bytes"] = device.free_bytes;
     }
-    json.text("backing", device.backing);
-    json.text("backing_reason", device.backing_reason);
-    write_array(json, "memory_kinds", device.memory_kinds);
+    json["backing"] = device.backing;
+    json["backing_reason"] = device.backing_reason;
+    json["memory_kinds"] = json_of(device.memory_kinds);
 }
 
-void write_details(JsonWriter &json, const ProviderSurvey &provider) {
-    json.text("driver_route", describe_route(provider.driver_route).name);
-    json.text("driver_path", provider.driver_path);
-    write_array(json, "devices", provider.devices);
+void add_details(Json &json, const ProviderSurvey &provider) {
+    json["driver_route"] = describe_route(provider.driver_route).name;
+    json["driver_path"] = provider.driver_path;
+    json["devices"] = json_of(provider.devices);
 }
 
 // Prints the name, then the reason if it is missing, else the summary. True if it is there.
@@ -135,10 +133,7 @@ void run(const Arguments &arguments) {
     const std::vector<ProviderSurvey> providers = survey_providers();
     const Finding chosen = survey_auto();
     if (arguments.options.contains("json")) {
-        JsonWriter json;
-        write_object(json, "auto", chosen);
-        write_array(json, "providers", providers);
-        return json.print();
+        return print_json({{"auto", json_of(chosen)}, {"providers", json_of(providers)}});
     }
     for (const ProviderSurvey &provider : providers) {
         std::string summary = describe_route(provider.driver_route).meaning;

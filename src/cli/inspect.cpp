@@ -6,7 +6,7 @@
 
 #include "src/cli/command.hpp"
 #include "src/cli/errors.hpp"
-#include "src/cli/json_writer.hpp"
+#include "src/cli/json.hpp"
 #include "src/cli/memory_kinds.hpp"
 #include "src/cli/wording.hpp"
 
@@ -45,28 +45,24 @@ Listing read_listing(const std::string &path) {
 }
 
 // Addresses are text, since many readers of JSON keep only 53 bits of a number.
-void print_json(const Listing &listing) {
-    JsonWriter json;
-    json.integer("format_version", listing.info.version);
-    json.text("memory", kind_name(listing.info.kind));
-    json.integer("data_bytes", listing.info.data_bytes);
-    json.begin_array("blocks");
+Json json_of(const Listing &listing) {
+    Json blocks = Json::array();
     for (const auto &[block, label] : listing.blocks) {
-        json.begin_object();
-        json.text("address", hexadecimal(block.address));
-        json.integer("size", block.size);
-        json.integer("alignment", block.alignment);
-        if (block.handle != 0) json.text("handle", hexadecimal(block.handle));
-        if (!label.empty()) json.text("label", label);
-        json.end();
+        Json &json = blocks.emplace_back(Json{{"address", hexadecimal(block.address)},
+                                              {"size", block.size},
+                                              {"alignment", block.alignment}});
+        if (block.handle != 0) json["handle"] = hexadecimal(block.handle);
+        if (!label.empty()) json["label"] = label;
     }
-    json.end();
-    json.print();
+    return {{"format_version", listing.info.version},
+            {"memory", kind_name(listing.info.kind)},
+            {"data_bytes", listing.info.data_bytes},
+            {"blocks", std::move(blocks)}};
 }
 
 void run(const Arguments &arguments) {
     const Listing listing = read_listing(arguments.operand);
-    if (arguments.options.contains("json")) return print_json(listing);
+    if (arguments.options.contains("json")) return print_json(json_of(listing));
     const size_t count = listing.blocks.size();
     if (count != 0)
         std::printf("%-18s %14s %10s  %-18s  %s\n", "address", "bytes", "alignment", "handle",

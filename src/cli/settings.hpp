@@ -9,6 +9,6 @@ namespace cistern::cli {
 
 void print_settings(const std::string &spec, bool as_json);
 
-std::string setting_of(cistern_pool *pool, std::string_view key);
+std::string setting_of(cistern_pool *pool, const std::string &key);
 
 }  // namespace cistern::cli

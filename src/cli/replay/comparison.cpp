@@ -1,8 +1,9 @@
 #include "src/cli/replay/comparison.hpp"
 
+#include <array>
 #include <cstdio>
 
-#include "src/cli/json_writer.hpp"
+#include "src/cli/json.hpp"
 #include "src/cli/wording.hpp"
 
 namespace cistern::cli {
@@ -66,32 +67,27 @@ size_t count_characters(const std::string &text) {
         std::count_if(text.begin(), text.end(), [](char byte) { return (byte & 0xc0) != 0x80; }));
 }
 
-void write_recording(JsonWriter &json, const TraceFile &file, const RecordedPool &recorded) {
-    json.begin_object("recording");
-    json.integer("pool_count", file.pools.size());
-    json.integer("pool_number", recorded.number);
-    json.text("spec", recorded.spec);
-    json.integer("peak_held_bytes", recorded.peak_held_bytes);
-    if (file.stop_reason) json.text("stop_reason", *file.stop_reason);
-    json.end();
+// A measurement has no more than six digits that mean anything.
+Json rounded(double value) {
+    std::array<char, 32> digits{};
+    std::snprintf(digits.data(), digits.size(), "%.6g", value);
+    return Json::parse(digits.data());
 }
 
-void write_result(JsonWriter &json, const PoolResult &result) {
-    json.begin_object();
-    json.text("spec", result.spec);
-    json.boolean("succeeded", !result.error);
+Json json_of(const PoolResult &result) {
+    Json json{{"spec", result.spec}, {"succeeded", !result.error}};
     if (result.error) {
-        json.text("error", *result.error);
-    } else {
-        json.text("provider", result.provider);
-        json.text("device", result.device_name);
-        json.integer("peak_held_bytes", result.peak_held_bytes);
-        json.real("cold_seconds", result.timing.cold_seconds);
-        json.real("warm_ns_per_event", result.timing.warm_ns_per_event);
-        json.real("moves_per_pass", result.moves_per_pass);
-        json.boolean("verified", result.checked_marks.has_value());
+        json["error"] = *result.error;
+        return json;
     }
-    json.end();
+    json["provider"] = result.provider;
+    json["device"] = result.device_name;
+    json["peak_held_bytes"] = result.peak_held_bytes;
+    json["cold_seconds"] = rounded(result.timing.cold_seconds);
+    json["warm_ns_per_event"] = rounded(result.timing.warm_ns_per_event);
+    json["moves_per_pass"] = rounded(result.moves_per_pass);
+    json["verified"] = result.checked_marks.has_value();
+    return json;
 }
 
 }  // namespace
@@ -117,17 +113,20 @@ void print_table(const Comparison &comparison) {
 }
 
 void print_json(const Comparison &comparison) {
-    const Trace &trace = comparison.trace;
-    JsonWriter json;
-    json.text("trace", trace.name);
-    if (trace.recorded) write_recording(json, comparison.file, *trace.recorded);
-    json.integer("events", trace.events.size());
-    json.integer("streams", trace.stream_count);
-    json.integer("peak_requested_bytes", trace.peak_requested_bytes);
-    json.begin_array("pools");
-    for (const PoolResult &result : comparison.results) write_result(json, result);
-    json.end();
-    json.print();
+    const auto &[file, trace, results] = comparison;
+    Json json{{"trace", trace.name}};
+    if (const auto &recorded = trace.recorded) {
+        json["recording"] = {{"pool_count", file.pools.size()},
+                             {"pool_number", recorded->number},
+                             {"spec", recorded->spec},
+                             {"peak_held_bytes", recorded->peak_held_bytes}};
+        if (file.stop_reason) json["recording"]["stop_reason"] = *file.stop_reason;
+    }
+    json["events"] = trace.events.size();
+    json["streams"] = trace.stream_count;
+    json["peak_requested_bytes"] = trace.peak_requested_bytes;
+    for (const PoolResult &result : results) json["pools"].push_back(json_of(result));
+    print_json(json);
 }
 
 }  // namespace cistern::cli
