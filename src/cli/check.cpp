@@ -7,7 +7,7 @@
 #include "src/cli/check/isolation.hpp"
 #include "src/cli/command.hpp"
 #include "src/cli/errors.hpp"
-#include "src/cli/json_writer.hpp"
+#include "src/cli/json.hpp"
 
 namespace cistern::cli {
 namespace {
@@ -89,20 +89,15 @@ void print_line(const Check &check, const Verdict &verdict) {
     std::fflush(stdout);
 }
 
-void print_json(const std::string &spec, const std::vector<Verdict> &verdicts) {
-    JsonWriter json;
-    json.text("pool", spec);
-    for (const Result result : results) json.integer(name_of(result), count_of(verdicts, result));
-    json.begin_array("checks");
+Json json_of(const std::string &spec, const std::vector<Verdict> &verdicts) {
+    Json json{{"pool", spec}};
+    for (const Result result : results) json[name_of(result)] = count_of(verdicts, result);
     for (size_t index = 0; index < verdicts.size(); ++index) {
-        json.begin_object();
-        json.text("name", checks[index].name);
-        json.text("result", name_of(verdicts[index].result));
-        json.text("detail", verdicts[index].detail);
-        json.end();
+        json["checks"].push_back({{"name", checks[index].name},
+                                  {"result", name_of(verdicts[index].result)},
+                                  {"detail", verdicts[index].detail}});
     }
-    json.end();
-    json.print();
+    return json;
 }
 
 void run(const Arguments &arguments) {
@@ -135,7 +130,7 @@ void run(const Arguments &arguments) {
 
     const size_t failed = count_of(verdicts, Result::failed);
     if (as_json) {
-        print_json(spec, verdicts);
+        print_json(json_of(spec, verdicts));
     } else {
         std::printf("\n%zu passed, %zu failed, %zu skipped\n", count_of(verdicts, Result::passed),
                     failed, count_of(verdicts, Result::skipped));
