@@ -29,7 +29,7 @@ struct NoObserver {
 //     bool free(void *block, void *stream);  // it may take the size too, last
 //     void synchronize(void *stream);
 //     std::string error();
-template <typename Allocator>
+template <typename Allocator, typename Clock = std::chrono::steady_clock>
 class Player {
 public:
     // streams holds a handle for each of the trace's streams.
@@ -56,9 +56,9 @@ public:
         std::chrono::duration<double> elapsed{};
         for (std::span<const Event> rest = trace_.events; !rest.empty();) {
             const size_t count = listener_ ? std::min(rest.size(), slice_events) : rest.size();
-            const auto start = std::chrono::steady_clock::now();
+            const auto start = Clock::now();
             run(rest.first(count), observer);
-            elapsed += std::chrono::steady_clock::now() - start;
+            elapsed += Clock::now() - start;
             rest = rest.subspan(count);
             if (listener_) listener_(count);
         }

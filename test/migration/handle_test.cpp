@@ -1,4 +1,5 @@
 #include "test/migration/cargo.hpp"
+#include "test/support/instructions.hpp"
 
 namespace cistern::test {
 namespace {
@@ -86,15 +87,18 @@ TEST_P(Handles, AMigrationDoesNotChangeWhichOfTwinsIsMeant) {
 }
 
 TEST(ManyLabels, AreFoundWithoutAScan) {
-    const OpenPool pool{"os"};
-    const std::vector<char *> blocks = pool.alloc_many(100'000, 16);
-    for (size_t index = 0; index < blocks.size(); ++index)
-        require(cistern_block_set_label(blocks[index], std::to_string(index).c_str()));
-    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds{20};
-    for (size_t index = 0; index < blocks.size(); ++index) {
-        ASSERT_EQ(labelled(std::to_string(index).c_str()), blocks[index]);
-        ASSERT_TRUE(std::chrono::steady_clock::now() < deadline) << index;
-    }
+    expect_flat_cost([] {
+        const OpenPool pool{"os"};
+        const std::vector<char *> blocks = pool.alloc_many(100'000, 16);
+        const auto find = [&](size_t index) {
+            ASSERT_EQ(labelled(std::to_string(index).c_str()), blocks[index]);
+        };
+        for (size_t index = 0; index < blocks.size(); ++index) {
+            require(cistern_block_set_label(blocks[index], std::to_string(index).c_str()));
+            if (index == 99 || index == blocks.size() - 1) counted([&] { find(index / 2); });
+        }
+        for (size_t index = 0; index < blocks.size(); ++index) find(index);
+    });
 }
 
 TEST_P(Handles, FollowAReallocIntoAnyPool) {

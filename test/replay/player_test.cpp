@@ -2,13 +2,17 @@
 
 #include <gtest/gtest.h>
 
-#include <thread>
-
 #include "src/replay/reader.hpp"
 #include "test/replay/stored_trace.hpp"
 
 namespace cistern::replay {
 namespace {
+
+// Only a Recorder moves it: a free takes as many seconds as its block has bytes.
+struct FreeClock {
+    static std::chrono::seconds now() { return time; }
+    static inline std::chrono::seconds time{};
+};
 
 // Writes down its calls. A block is a number, and a stream a letter.
 struct Recorder {
@@ -21,9 +25,7 @@ struct Recorder {
 
     bool free(void *block, void *stream) {
         note("-", block, stream);
-        if (reinterpret_cast<size_t>(block) == slow_size) {
-            std::this_thread::sleep_for(std::chrono::milliseconds(50));
-        }
+        FreeClock::time += std::chrono::seconds{reinterpret_cast<intptr_t>(block)};
         return true;
     }
 
@@ -37,7 +39,6 @@ struct Recorder {
 
     std::string calls;
     size_t refused_size = 0;
-    size_t slow_size = 0;
 };
 
 class PlayerTest : public testing::Test {
@@ -55,15 +56,9 @@ TEST_F(PlayerTest, PlaysOneColdPassThenTheWarmOnesAndCleansUpAfterEach) {
 }
 
 TEST_F(PlayerTest, TimesTheEventsButNotTheCleaningUp) {
-    Player player{trace_, recorder_, streams_};
-    recorder_.slow_size = 2;
-    EXPECT_GE(player.time(1).warm_ns_per_event, 50e6 / 3);
-
-    recorder_.slow_size = 1;
-    const auto start = std::chrono::steady_clock::now();
-    const double timed_seconds = player.play();
-    const std::chrono::duration<double> whole = std::chrono::steady_clock::now() - start;
-    EXPECT_GE(whole.count() - timed_seconds, 0.05);
+    const Timing timing = Player<Recorder, FreeClock>{trace_, recorder_, streams_}.time(2);
+    EXPECT_EQ(timing.cold_seconds, 2);
+    EXPECT_DOUBLE_EQ(timing.warm_ns_per_event, 2e9 / 3);
 }
 
 TEST_F(PlayerTest, GivesTheRecordedAlignmentToAnAllocatorThatTakesOne) {
