@@ -78,6 +78,14 @@ install_json() {
     install_missing '<nlohmann/json.hpp>=nlohmann-json3-dev'
 }
 
+# Into the given folder, unless python3 has it: Debian's package serves only Debian's Python.
+provide_matplotlib() {
+    export PYTHONPATH=${PYTHONPATH:+$PYTHONPATH:}$1
+    python3 -c 'import matplotlib' 2>/dev/null && return
+    install_missing pip3=python3-pip
+    pip3 install --quiet --only-binary :all: --target "$1" matplotlib==3.10.3
+}
+
 install_test_tools() {
     install_build_tools
     install_json

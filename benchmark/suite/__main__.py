@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 
 from contenders import CONTENDERS
-from plot import draw
 from results import Results
 from runner import AbsentError, Plan, run
 from tables import Tables
@@ -67,13 +66,21 @@ def measure(given: argparse.Namespace) -> int:
     return 1 if results.failed else 0
 
 
+def plot(results: Results) -> str:
+    try:
+        from plot import draw  # only this command needs matplotlib
+    except ModuleNotFoundError as error:
+        raise AbsentError(f"plot needs matplotlib: {error}") from error
+    return draw(results)
+
+
 def main() -> int:
     given = parse_arguments()
     try:
         if given.command in CONTENDERS:
             return measure(given)
         results = Results.load(given.results)
-        print(draw(results) if given.command == "plot" else Tables(results).all())
+        print(plot(results) if given.command == "plot" else Tables(results).all())
     except (AbsentError, OSError, ValueError) as error:
         print(f"benchmark: {error}", file=sys.stderr)
         return 1 if isinstance(error, AbsentError) else 2

@@ -146,10 +146,13 @@ class Reporting(SuiteTest):
 
     def test_plots_the_faster_lower_and_the_tighter_further_left(self) -> None:
         image = ElementTree.fromstring(self.suite("plot", "run.json").stdout)
-        means = [dot.attrib for dot in image.findall("{*}circle") if "class" not in dot.attrib]
-        cistern, driver, rmm = ((float(dot["cx"]), float(dot["cy"])) for dot in means)
+        means = [
+            image.findall(f".//*[@id='{key}']//{{*}}use") for key in ("cistern", "driver", "rmm")
+        ]
+        cistern, driver, rmm = ((float(dot.attrib["x"]), float(dot.attrib["y"])) for [dot] in means)
         self.assertTrue(cistern[0] < driver[0] < rmm[0])
         self.assertTrue(cistern[1] > rmm[1] > driver[1])
+        self.assertIn("A <made-up> GPU", "".join(image.itertext()))
 
 
 if __name__ == "__main__":
