@@ -84,8 +84,8 @@ void run_command(const Command &command, std::span<char *> words) {
         const std::string word = words[static_cast<size_t>(start)];
         const std::string name = word.substr(0, word.find('='));
         const Option &given = find_option(command, name);
-        if (code != 0) throw BadUsage(name + (code == ':' ? " needs a value" : " takes no value"));
         const bool has_value = given.value_name != nullptr;
+        if (code != 0) throw BadUsage(name + (has_value ? " needs a value" : " takes no value"));
         if (has_value && !given.repeats && arguments.options.contains(given.name)) {
             throw BadUsage(name + " is given twice");
         }
