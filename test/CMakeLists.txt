@@ -1,3 +1,7 @@
+if(NOT TARGET cistern_cli)
+  return()
+endif()
+
 # Such a build has the tests of cross/, and no others.
 if(WIN32 OR CMAKE_CROSSCOMPILING)
   set(is_cross ON)
@@ -100,7 +104,7 @@ endfunction()
 
 option(CISTERN_TEST_RUNTIMES "Add the tests that scripts/test_runtimes runs" OFF)
 set(folders heap pools providers conformance jemalloc sharing migration guest cli malloc bindings
-  package debug stress fuzz abi faults)
+  package debug stress fuzz abi faults replay)
 if(is_cross)
   set(folders cross)
 elseif(CISTERN_TEST_RUNTIMES)

@@ -3,7 +3,7 @@
 
 #include "src/cli/progress.hpp"
 #include "test/cli/program.hpp"
-#include "test/cli/stored_trace.hpp"
+#include "test/replay/stored_trace.hpp"
 
 namespace cistern::test {
 namespace {
@@ -155,6 +155,14 @@ TEST_F(Report, NeverReplacesATrace) {
     set_variable("CISTERN_TRACE", "t.html");
     EXPECT_EQ(run({"cistern", "report", "linked"}).exit_code, 0);
     EXPECT_EQ(read("t.html"), log_trace);
+}
+
+TEST_F(Report, NeverReplacesATraceInUtf16) {
+    std::string wide = "\xff\xfe";
+    for (const char character : std::string{log_trace}) wide += {character, '\0'};
+    write("wide.csv", wide);
+    EXPECT_EQ(run({"cistern", "report", "-", "--output", "wide.csv"}, log_trace).exit_code, 2);
+    EXPECT_EQ(read("wide.csv"), wide);
 }
 
 TEST_F(Report, ReplacesAnOldPageOnlyWithAWholeOne) {
