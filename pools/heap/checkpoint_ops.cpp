@@ -1,7 +1,6 @@
 #include "pools/heap/checkpoint_ops.hpp"
 
 #include "pools/heap/usage.hpp"
-#include "src/support/try.hpp"
 
 namespace cistern::heap {
 namespace {

@@ -1,7 +1,5 @@
 #include "pools/heap/grower.hpp"
 
-#include "src/support/try.hpp"
-
 namespace cistern::heap {
 
 bool Grower::may_alias(const Request &request) const {

@@ -4,7 +4,6 @@
 #include "pools/heap/fast_path.hpp"
 #include "pools/heap/invariants.hpp"
 #include "pools/heap/usage.hpp"
-#include "src/support/try.hpp"
 
 namespace cistern::heap {
 namespace {

@@ -1,7 +1,6 @@
 #include "pools/heap/reclaimer.hpp"
 
 #include "pools/heap/pages/growth_policy.hpp"
-#include "src/support/try.hpp"
 
 namespace cistern::heap {
 

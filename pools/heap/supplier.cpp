@@ -1,7 +1,6 @@
 #include "pools/heap/supplier.hpp"
 
 #include "pools/heap/usage.hpp"
-#include "src/support/try.hpp"
 
 namespace cistern::heap {
 

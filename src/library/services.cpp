@@ -29,8 +29,7 @@ cistern_status insert_with_kind(cistern_pool *owner, void *base, size_t size, vo
 
 cistern_status locate_device(const char *spec, char *address) {
     cistern_provider *created = nullptr;
-    const cistern_status status = cistern_provider_create(spec, nullptr, &created);
-    if (status != CISTERN_OK) return status;
+    CISTERN_TRY(cistern_provider_create(spec, nullptr, &created));
     const ProviderReference provider{created};
     (void)std::snprintf(address, CISTERN_PCI_ADDRESS_BYTES, "%s", provider->info.pci_address);
     if (*address != '\0') return CISTERN_OK;

@@ -6,17 +6,16 @@
 
 #include "src/support/assert.hpp"
 #include "src/support/hash.hpp"
+#include "src/support/immovable.hpp"
 
 namespace cistern::support {
 
 // From 64-bit keys to pointers that are not null, in bookkeeping memory.
 template <typename Value>
-class HashMap {
+class HashMap : support::Immovable {
 public:
     explicit HashMap(const cistern_services &services) : services_{services} {}
     ~HashMap() { services_.bookkeeping_free(entries_, capacity_ * sizeof(Entry)); }
-    HashMap(const HashMap &) = delete;
-    HashMap &operator=(const HashMap &) = delete;
 
     [[nodiscard]] size_t size() const { return count_; }
 

@@ -4,12 +4,13 @@
 #include <cstring>
 
 #include "src/core/provider/streams.hpp"
+#include "src/support/immovable.hpp"
 #include "src/transfer/operand.hpp"
 
 namespace cistern::core {
 
 // Where the steps of one transfer run: on a provider's stream, or at once on the host.
-class Copier {
+class Copier : support::Immovable {
 public:
     Copier(const Operand &operand, Order order) : done_on_return_{!order} {
         cistern_provider *provider = operand.provider;
@@ -32,9 +33,6 @@ public:
             provider_->streams.synchronize_stream(provider_->streams.state, stream_);
         }
     }
-
-    Copier(const Copier &) = delete;
-    Copier &operator=(const Copier &) = delete;
 
     [[nodiscard]] bool is_host() const { return provider_ == nullptr; }
 

@@ -81,8 +81,7 @@ cistern_status RegisteredBlocks::pass_on(const cistern_block_info &old, void *fr
 using namespace cistern::core;
 
 cistern_status cistern_host_register(cistern_pool *pool, void *ptr, size_t size) {
-    if (const cistern_status status = check_usable(pool, __func__); status != CISTERN_OK)
-        return status;
+    CISTERN_TRY(check_usable(pool, __func__));
     return guarded([&] { register_host(*pool->provider, ptr, size); });
 }
 

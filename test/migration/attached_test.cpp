@@ -120,6 +120,7 @@ TEST_P(Attached, ASaveWaitsForCopiesIntoRegisteredBlocks) {
     const Folder place;
     require(cistern_pool_save(host.get(), (place / "saved").c_str(), nullptr));
     EXPECT_TRUE(holds(block, mib, 2));
+    require(cistern_free(block));
     gpu->destroy_stream(stream);
 }
 

@@ -72,16 +72,18 @@ TEST_P(Addresses, UnderALimitStayCloseToWhatIsHeldWhileABufferGrows) {
 
 TEST_P(Addresses, UnderALimitServeSmallBlocksFromALargeRangeBeforeFailing) {
     if (address_bytes() > gib) GTEST_SKIP() << "a sanitizer has reserved far more";
-    expect_in_fresh_process([this] {
-        const size_t most = address_bytes() + 4 * gib;
-        const rlimit limit{most, most};
-        ASSERT_EQ(setrlimit(RLIMIT_AS, &limit), 0);
-        const OpenPool pool{spec};
-        require(cistern_free(pool.alloc(3000 * mib)));
-        pool.alloc(800 * mib);
-        (void)pool.alloc_many(280, 10 * mib);
-        EXPECT_GE(pool.stats().live_bytes, 3600 * mib);
-    });
+    expect_in_fresh_process(
+        [this] {
+            const size_t most = address_bytes() + 4 * gib;
+            const rlimit limit{most, most};
+            ASSERT_EQ(setrlimit(RLIMIT_AS, &limit), 0);
+            const OpenPool pool{spec};
+            require(cistern_free(pool.alloc(3000 * mib)));
+            pool.alloc(800 * mib);
+            (void)pool.alloc_many(280, 10 * mib);
+            EXPECT_GE(pool.stats().live_bytes, 3600 * mib);
+        },
+        "address space is short");
 }
 
 TEST(AddressesOfTheHost, UnderALimitKeepAWidelyAlignedBlockOnPages) {

@@ -1,4 +1,4 @@
-// For a program that links libcistern statically.
+// For a program that links the heap's objects.
 #pragma once
 
 #include "pools/heap/heap.hpp"

@@ -4,6 +4,8 @@
 #include <cistern/plugin/kit.hpp>
 
 #include "src/support/assert.hpp"
+#include "src/support/immovable.hpp"
+#include "src/support/try.hpp"
 
 namespace cistern::heap {
 

@@ -2,16 +2,16 @@
 
 #include <cistern/plugin/kit.hpp>
 
+#include "src/support/immovable.hpp"
+
 namespace cistern::heap {
 
 // Holds the heap's lock. A function that needs the lock takes a `const Locked &`. One that may
 // release it for a while takes a `Locked &`: what the caller had looked up may have changed after.
-class Locked {
+class Locked : support::Immovable {
 public:
     explicit Locked(kit::Lock &lock) : lock_{lock} { lock_.lock(); }
     ~Locked() { lock_.unlock(); }
-    Locked(const Locked &) = delete;
-    Locked &operator=(const Locked &) = delete;
 
     template <typename Call>
     cistern_status while_released(Call call) {

@@ -7,12 +7,10 @@
 
 namespace cistern::heap {
 
-class CacheRegistry {
+class CacheRegistry : support::Immovable {
 public:
     CacheRegistry(const Config &config, Slabs &slabs, LargeBlocks &large)
         : config_{config}, slabs_{slabs}, large_{large} {}
-    CacheRegistry(const CacheRegistry &) = delete;
-    CacheRegistry &operator=(const CacheRegistry &) = delete;
 
     // These are for the cache's own thread, or for one that is gone.
 
@@ -85,14 +83,12 @@ private:
     bool is_stopped_ = false;
 };
 
-class StoppedCaches {
+class StoppedCaches : support::Immovable {
 public:
     StoppedCaches(CacheRegistry &caches, const ThreadCache *self) : caches_{caches} {
         caches.stop(self);
     }
     ~StoppedCaches() { caches_.restart(); }
-    StoppedCaches(const StoppedCaches &) = delete;
-    StoppedCaches &operator=(const StoppedCaches &) = delete;
 
 private:
     CacheRegistry &caches_;

@@ -6,12 +6,10 @@
 
 namespace cistern::heap {
 
-class Slabs {
+class Slabs : support::Immovable {
 public:
     Slabs(const Config &config, Spans &spans) : config_{config}, spans_{spans} {}
     ~Slabs() { free_spare(); }
-    Slabs(const Slabs &) = delete;
-    Slabs &operator=(const Slabs &) = delete;
 
     [[nodiscard]] size_t span_bytes(const Lane &lane, SizeClass size_class) const;
 

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <mutex>
 
-#include "src/support/try.hpp"
-
 namespace cistern::heap {
 
 cistern_status Timeline::open(State state, void *stream) {

@@ -11,12 +11,10 @@
 
 namespace cistern::heap {
 
-class Aliases {
+class Aliases : support::Immovable {
 public:
     Aliases(const Config &config, Spans &spans, Backing &backing)
         : config_{config}, spans_{spans}, backing_{backing} {}
-    Aliases(const Aliases &) = delete;
-    Aliases &operator=(const Aliases &) = delete;
 
     [[nodiscard]] bool empty() const { return aliases_.empty(); }
 

@@ -1,7 +1,6 @@
 // Putting a block in an alias, and taking it out.
 #include "pools/heap/pages/aliases.hpp"
 #include "pools/heap/space/search.hpp"
-#include "src/support/try.hpp"
 
 namespace cistern::heap {
 

@@ -1,7 +1,6 @@
 // Mapping and unmapping aliases.
 #include "pools/heap/pages/aliases.hpp"
 #include "pools/heap/pages/growth_policy.hpp"
-#include "src/support/try.hpp"
 
 namespace cistern::heap {
 

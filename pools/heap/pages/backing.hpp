@@ -6,12 +6,10 @@
 
 namespace cistern::heap {
 
-class Backing {
+class Backing : support::Immovable {
 public:
     Backing(const Config &config, Spans &spans, Lane &host_lane)
         : config_{config}, spans_{spans}, host_lane_{host_lane} {}
-    Backing(const Backing &) = delete;
-    Backing &operator=(const Backing &) = delete;
 
     // Ends every range. Its memory goes back to the provider only if is_idle.
     void close(bool is_idle);

@@ -1,6 +1,5 @@
 #include "pools/heap/pages/backing.hpp"
 #include "pools/heap/pages/growth_policy.hpp"
-#include "src/support/try.hpp"
 
 namespace cistern::heap {
 

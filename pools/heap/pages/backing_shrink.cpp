@@ -1,5 +1,4 @@
 #include "pools/heap/pages/backing.hpp"
-#include "src/support/try.hpp"
 
 namespace cistern::heap {
 

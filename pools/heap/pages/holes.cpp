@@ -1,7 +1,5 @@
 #include "pools/heap/pages/holes.hpp"
 
-#include "src/support/try.hpp"
-
 namespace cistern::heap {
 namespace {
 

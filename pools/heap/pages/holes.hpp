@@ -27,12 +27,10 @@ struct Strip {
     size_t size;
 };
 
-class Holes {
+class Holes : support::Immovable {
 public:
     explicit Holes(const Config &config) : config_{config} {}
     ~Holes() { holes_.close(config_.services); }
-    Holes(const Holes &) = delete;
-    Holes &operator=(const Holes &) = delete;
 
     // Lists them anew. The list holds until a span changes, except by being carved out of a hole.
     cistern_status survey(const support::List<Lane> &lanes, const Requester &requester);

@@ -1,7 +1,5 @@
 #include "pools/heap/space/search.hpp"
 
-#include "src/support/try.hpp"
-
 namespace cistern::heap {
 
 Fit best_hole_from(Span *roomy, const Request &request) {

@@ -20,12 +20,10 @@ inline Fit fit_at(Span *span, uintptr_t start) {
     return {span, start};
 }
 
-class Spans {
+class Spans : support::Immovable {
 public:
     explicit Spans(const cistern_services &services) : services_{services} {}
     ~Spans() { free_spare(); }
-    Spans(const Spans &) = delete;
-    Spans &operator=(const Spans &) = delete;
 
     // Makes the next carve, or create, succeed.
     cistern_status prepare() { return spare_count_ >= spans_per_carve ? CISTERN_OK : add_spare(); }

@@ -1,7 +1,5 @@
 #include "pools/heap/streams/captures.hpp"
 
-#include "src/support/try.hpp"
-
 namespace cistern::heap {
 namespace {
 

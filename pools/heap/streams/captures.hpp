@@ -25,11 +25,9 @@ struct Capture {
 };
 
 // All but has_brackets and looks_out_for needs the heap's lock.
-class Captures {
+class Captures : support::Immovable {
 public:
     Captures(const Config &config, Lanes &lanes) : config_{config}, lanes_{lanes} {}
-    Captures(const Captures &) = delete;
-    Captures &operator=(const Captures &) = delete;
 
     cistern_status begin(void *stream, const cistern_stream_info &info, Capture *&capture);
     void end(Capture &capture);

@@ -1,7 +1,5 @@
 #include "pools/heap/streams/lanes.hpp"
 
-#include "src/support/try.hpp"
-
 namespace cistern::heap {
 
 Lanes::Lanes(const Config &config) : config_{config}, host_{config}, by_id_{config.services} {

@@ -6,12 +6,10 @@
 
 namespace cistern::heap {
 
-class Lanes {
+class Lanes : support::Immovable {
 public:
     explicit Lanes(const Config &config);
     ~Lanes();
-    Lanes(const Lanes &) = delete;
-    Lanes &operator=(const Lanes &) = delete;
 
     Lane &host() { return host_; }
 

@@ -8,7 +8,7 @@
 
 namespace cistern::heap {
 
-class PendingBlocks {
+class PendingBlocks : support::Immovable {
 public:
     PendingBlocks(const Config &config, Spans &spans, Slabs &slabs, Aliases &aliases,
                   Lane &host_lane, FreeBins &spilled)
@@ -19,8 +19,6 @@ public:
           host_lane_{host_lane},
           spilled_{spilled},
           recorded_{config.services} {}
-    PendingBlocks(const PendingBlocks &) = delete;
-    PendingBlocks &operator=(const PendingBlocks &) = delete;
 
     // Notes that the live block is also used on the lane's stream.
     cistern_status record(const Block &block, Lane &lane);

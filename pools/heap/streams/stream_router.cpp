@@ -1,5 +1,4 @@
 #include "pools/heap/streams/stream_router.hpp"
-#include "src/support/try.hpp"
 
 namespace cistern::heap {
 

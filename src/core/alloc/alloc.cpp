@@ -2,7 +2,6 @@
 
 #include "src/core/alloc/pressure.hpp"
 #include "src/core/provider/streams.hpp"
-#include "src/support/try.hpp"
 
 namespace cistern::core {
 namespace {
@@ -71,14 +70,12 @@ template <Call call>
 }
 
 cistern_status wait_for_stream(cistern_pool &pool, void *ptr, void *stream) {
-    const auto &ops = pool.provider->streams;
-    if (!is_present(ops) && !pool.extensions.may_be_attached_to(ptr)) return CISTERN_OK;
+    const bool has_streams = is_present(pool.provider->streams);
+    if (!has_streams && !pool.extensions.may_be_attached_to(ptr)) return CISTERN_OK;
     cistern_block_info block{};
     if (locate(ptr, block) != Ownership::live || block.base != ptr) return CISTERN_UNKNOWN_POINTER;
-    if (!is_present(ops)) return pool.extensions.ask(&Extension::await, block, stream);
-    cistern_stream_info info;
-    CISTERN_TRY(describe_stream(*pool.provider, stream, info));
-    return ops.synchronize_stream(ops.state, stream);
+    return has_streams ? synchronize(*pool.provider, stream)
+                       : pool.extensions.ask(&Extension::await, block, stream);
 }
 
 // In a pool with no stream order, the host waits.
@@ -136,9 +133,8 @@ cistern_status check_request(const cistern_pool *pool, size_t size, size_t align
                              const char *function) {
     if (ptr == nullptr) return fail_null(function, "ptr");
     *ptr = nullptr;
-    cistern_status status = check_usable(pool, function);
-    if (status == CISTERN_OK) status = pool->access.admit_alloc(function);
-    if (status != CISTERN_OK) return status;
+    CISTERN_TRY(check_usable(pool, function));
+    CISTERN_TRY(pool->access.admit_alloc(function));
     if (!is_power_of_two_or_zero(alignment)) {
         return fail(CISTERN_INVALID_ARGUMENT,
                     "%s: alignment %zu is not a power of two, or 0 for the default", function,

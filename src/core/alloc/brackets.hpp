@@ -5,6 +5,8 @@
 
 #include <cistern/pool.h>
 
+#include "src/support/immovable.hpp"
+
 namespace cistern::core {
 
 struct StreamEntry {
@@ -20,12 +22,10 @@ void finish_bracket(StreamEntry &bracket);
 
 // While it lives, this thread may borrow the stream whatever brackets it has. A pool that opens a
 // second one must still learn which of its memory the stream is done with.
-class StreamInHand {
+class StreamInHand : support::Immovable {
 public:
     explicit StreamInHand(void *stream);
     ~StreamInHand();
-    StreamInHand(const StreamInHand &) = delete;
-    StreamInHand &operator=(const StreamInHand &) = delete;
 
 private:
     void *before_;

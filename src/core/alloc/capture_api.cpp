@@ -17,10 +17,8 @@ using namespace cistern::core;
 cistern_status cistern_capture_begin(cistern_pool *pool, void *stream, cistern_capture **capture) {
     if (capture == nullptr) return fail_null(__func__, "capture");
     *capture = nullptr;
-    if (const cistern_status status = check_usable(pool, __func__); status != CISTERN_OK)
-        return status;
-    if (const cistern_status status = pool->access.admit_alloc(__func__); status != CISTERN_OK)
-        return status;
+    CISTERN_TRY(check_usable(pool, __func__));
+    CISTERN_TRY(pool->access.admit_alloc(__func__));
     if (!is_present(pool->captures) && is_present(pool->provider->streams)) {
         return fail(CISTERN_UNSUPPORTED,
                     "%s: this pool cannot keep memory for a graph; use pool=%s, or allocate "

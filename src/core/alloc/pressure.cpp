@@ -85,9 +85,7 @@ cistern_status alloc_under_pressure(cistern_pool &pool, size_t size, size_t alig
                                     void **ptr) {
     const auto attempt = [&] {
         // A callback may have suspended this very pool.
-        if (const cistern_status status = pool.access.admit_alloc("cistern_alloc");
-            status != CISTERN_OK)
-            return status;
+        CISTERN_TRY(pool.access.admit_alloc("cistern_alloc"));
         return stream
                    ? pool.streams.alloc(pool.state, thread_in(pool), size, alignment, *stream, ptr)
                    : pool.ops.alloc(pool.state, thread_in(pool), size, alignment, ptr);

@@ -66,9 +66,7 @@ cistern_status RecordedStreams::release(const cistern_provider &provider, void *
     std::unique_lock lock{locks::tables};
     if (!has_stream(events_) && !has_stream(awaited_)) return CISTERN_OK;
     lock.unlock();
-    if (const cistern_status status = ops.synchronize_stream(ops.state, stream);
-        status != CISTERN_OK)
-        return status;
+    CISTERN_TRY(ops.synchronize_stream(ops.state, stream));
 
     kit::wait_until([&] {
         lock.lock();

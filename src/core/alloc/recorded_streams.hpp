@@ -51,8 +51,8 @@ public:
 
     cistern_status freeing(const void *ptr, const Release &release) override {
         const auto address = reinterpret_cast<uintptr_t>(ptr);
-        const cistern_status status = streams_.wait_between(*provider_, address, address);
-        return status == CISTERN_OK ? release() : status;
+        CISTERN_TRY(streams_.wait_between(*provider_, address, address));
+        return release();
     }
 
     cistern_status resetting(const Release &release) override {

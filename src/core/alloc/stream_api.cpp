@@ -13,12 +13,12 @@ cistern_status cistern_record_stream(void *ptr, void *stream) {
     const MappedRange *found = ownership >= Ownership::live ? find_range(ptr) : nullptr;
     if (found == nullptr) return refuse_pointer(ptr, __func__);
     cistern_pool &pool = *block.pool;
-    cistern_status status = check_usable(&pool, __func__);
-    if (status != CISTERN_OK) return status;
+    CISTERN_TRY(check_usable(&pool, __func__));
     if (ownership == Ownership::imported)
         return pool.extensions.ask(&Extension::record_on_import, block.base, stream);
     if (is_present(pool.streams)) {
-        status = pool.streams.record(pool.state, &found->range, block.base, stream);
+        const cistern_status status =
+            pool.streams.record(pool.state, &found->range, block.base, stream);
         return status == CISTERN_UNKNOWN_POINTER ? refuse_pointer(ptr, __func__) : status;
     }
     if (!is_present(pool.provider->streams)) return CISTERN_OK;
@@ -27,35 +27,29 @@ cistern_status cistern_record_stream(void *ptr, void *stream) {
 }
 
 cistern_status cistern_stream_release(cistern_pool *pool, void *stream) {
-    cistern_status status = check_usable(pool, __func__);
-    if (status != CISTERN_OK || notice_reset(*pool)) return status;
-    status = pool->extensions.ask(&Extension::release_stream, stream);
-    return status == CISTERN_OK && is_present(pool->streams)
-               ? pool->streams.release(pool->state, stream)
-               : status;
+    CISTERN_TRY(check_usable(pool, __func__));
+    if (notice_reset(*pool)) return CISTERN_OK;
+    CISTERN_TRY(pool->extensions.ask(&Extension::release_stream, stream));
+    return is_present(pool->streams) ? pool->streams.release(pool->state, stream) : CISTERN_OK;
 }
 
 cistern_status cistern_stream_create(cistern_pool *pool, void **stream) {
     if (stream == nullptr) return fail_null(__func__, "stream");
     *stream = nullptr;
-    const cistern_status status = check_usable(pool, __func__);
-    if (status != CISTERN_OK || !is_present(pool->provider->streams)) return status;
-    return pool->provider->streams.create_stream(pool->provider->streams.state, stream);
+    CISTERN_TRY(check_usable(pool, __func__));
+    const auto &ops = pool->provider->streams;
+    return is_present(ops) ? ops.create_stream(ops.state, stream) : CISTERN_OK;
 }
 
 cistern_status cistern_stream_synchronize(cistern_pool *pool, void *stream) {
-    const cistern_status status = check_usable(pool, __func__);
-    if (status != CISTERN_OK || !is_present(pool->provider->streams)) return status;
-    cistern_stream_info info;
-    const cistern_status described = describe_stream(*pool->provider, stream, info);
-    if (described != CISTERN_OK) return described;
-    return pool->provider->streams.synchronize_stream(pool->provider->streams.state, stream);
+    CISTERN_TRY(check_usable(pool, __func__));
+    return is_present(pool->provider->streams) ? synchronize(*pool->provider, stream) : CISTERN_OK;
 }
 
 cistern_status cistern_stream_destroy(cistern_pool *pool, void *stream) {
-    cistern_status status = check_usable(pool, __func__);
-    if (status != CISTERN_OK || stream == nullptr || !is_present(pool->provider->streams))
-        return status;
+    CISTERN_TRY(check_usable(pool, __func__));
+    if (stream == nullptr || !is_present(pool->provider->streams)) return CISTERN_OK;
+    cistern_status status = CISTERN_OK;
     // Arrays record it in their pools, which the caller may not know of.
     const auto fails_to_release = [&](cistern_pool &other) {
         if (&other != pool && !share_driver(*other.provider, *pool->provider)) return false;

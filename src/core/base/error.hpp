@@ -7,6 +7,9 @@
 #include <new>
 #include <string>
 
+#include "src/support/immovable.hpp"
+#include "src/support/try.hpp"
+
 namespace cistern::core {
 
 // Sets this thread's message and returns status. The arguments may include the old message.
@@ -19,12 +22,10 @@ cistern_status fail_with(cistern_status status, const char *literal);
 [[gnu::cold]] cistern_status fail_null(const char *function, const char *argument);
 
 // Puts this thread's message back at the end of a scope whose calls may overwrite it.
-class KeptMessage {
+class KeptMessage : support::Immovable {
 public:
     KeptMessage();
     ~KeptMessage();
-    KeptMessage(const KeptMessage &) = delete;
-    KeptMessage &operator=(const KeptMessage &) = delete;
 
 private:
     std::array<char, 1024> text_{};

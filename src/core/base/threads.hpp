@@ -80,7 +80,7 @@ inline void leave_query(ThreadState &thread, uint64_t entered) {
 }
 
 // The same on any thread, whether it has a state or not.
-class QueryScope {
+class QueryScope : support::Immovable {
 public:
     QueryScope() {
         if (!find_in_table(thread_) && (thread_ = claim_thread()) == nullptr) [[unlikely]] {
@@ -97,9 +97,6 @@ public:
             leave_query(*thread_, entered_);
         }
     }
-
-    QueryScope(const QueryScope &) = delete;
-    QueryScope &operator=(const QueryScope &) = delete;
 
 private:
     static void count_stateless(int change);

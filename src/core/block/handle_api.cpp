@@ -35,8 +35,7 @@ cistern_status cistern_block_get_label(const void *ptr, char label[CISTERN_LABEL
 cistern_status cistern_handle_find(cistern_pool *pool, const char *label, uint64_t *handle) {
     if (label == nullptr) return fail_null(__func__, "label");
     if (handle == nullptr) return fail_null(__func__, "handle");
-    if (pool != nullptr && check_open(pool, __func__) != CISTERN_OK)
-        return CISTERN_INVALID_ARGUMENT;
+    if (pool != nullptr) CISTERN_TRY(check_open(pool, __func__));
     return guarded_as(__func__, [&] { *handle = Labels::find(pool, label); });
 }
 
@@ -44,7 +43,6 @@ cistern_status cistern_handle_resolve(cistern_pool *pool, uint64_t handle, size_
                                       void **ptr) {
     if (ptr == nullptr) return fail_null(__func__, "ptr");
     *ptr = nullptr;
-    if (pool != nullptr && check_open(pool, __func__) != CISTERN_OK)
-        return CISTERN_INVALID_ARGUMENT;
+    if (pool != nullptr) CISTERN_TRY(check_open(pool, __func__));
     return guarded_as(__func__, [&] { *ptr = Labels::resolve(pool, handle, offset); });
 }

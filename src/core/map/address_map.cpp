@@ -171,7 +171,7 @@ cistern_status range_insert(cistern_pool *owner, const std::atomic<bool> &is_voi
                              const_cast<MappedRange *>(find_range(base)),
                              kind,
                              &is_void};
-    if (const cistern_status status = make_room(wanted); status != CISTERN_OK) return status;
+    CISTERN_TRY(make_room(wanted));
     void *memory = bookkeeping_alloc(sizeof(MappedRange));
     if (memory == nullptr) return CISTERN_OUT_OF_MEMORY;
     auto *mapped = new (memory) MappedRange{wanted};

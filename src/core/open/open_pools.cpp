@@ -61,9 +61,7 @@ cistern_pool *share_named(const std::string &name, const std::string &canonical_
 
 // has_only_blocks is set if live blocks are all that is in the way.
 cistern_status check_empty(cistern_pool &pool, bool &has_only_blocks) {
-    if (const cistern_status status = pool.access.admit_close("cistern_pool_close");
-        status != CISTERN_OK)
-        return status;
+    CISTERN_TRY(pool.access.admit_close("cistern_pool_close"));
     if (const size_t captures = pool.brackets.unreleased; captures != 0) {
         return fail(
             CISTERN_BUSY,
@@ -76,9 +74,7 @@ cistern_status check_empty(cistern_pool &pool, bool &has_only_blocks) {
                     "%s: cannot close the pool: some of its memory is pinned; unpin it first",
                     pool.provider->name.c_str());
     }
-    if (const cistern_status status = pool.extensions.ask(&Extension::check_idle);
-        status != CISTERN_OK)
-        return status;
+    CISTERN_TRY(pool.extensions.ask(&Extension::check_idle));
     size_t blocks = 0;
     size_t bytes = 0;
     pool.ops.count(pool.state, &blocks, &bytes);
@@ -103,15 +99,13 @@ cistern_status drop_reference(cistern_pool *pool, bool &has_only_blocks) {
     bool inherited = false;
     {
         const std::lock_guard lock{locks::pools};
-        cistern_status status = check_open(pool, "cistern_pool_close");
-        if (status != CISTERN_OK) return status;
+        CISTERN_TRY(check_open(pool, "cistern_pool_close"));
         if (pool->listing.references > 1) {
             --pool->listing.references;
             return CISTERN_OK;
         }
         inherited = pool->mode == PoolMode::inherited;
-        if (!inherited) status = check_empty(*pool, has_only_blocks);
-        if (status != CISTERN_OK) return status;
+        if (!inherited) CISTERN_TRY(check_empty(*pool, has_only_blocks));
         withdraw(*pool);
     }
     // An inherited pool keeps its pages, and so its ranges, which must go on naming a closed pool.
@@ -233,9 +227,9 @@ using namespace cistern::core;
 
 cistern_status cistern_pool_retain(cistern_pool *pool) {
     const std::lock_guard lock{locks::pools};
-    const cistern_status status = check_open(pool, __func__);
-    if (status == CISTERN_OK) ++pool->listing.references;
-    return status;
+    CISTERN_TRY(check_open(pool, __func__));
+    ++pool->listing.references;
+    return CISTERN_OK;
 }
 
 cistern_status cistern_pool_close(cistern_pool *pool) {
@@ -244,6 +238,6 @@ cistern_status cistern_pool_close(cistern_pool *pool) {
     const cistern_status status = drop_reference(pool, has_only_blocks);
     // A program that resets the device counts on that to free its blocks.
     if (!has_only_blocks || !notice_reset(*pool)) return status;
-    const cistern_status freed = cistern_pool_reset(pool);
-    return freed == CISTERN_OK ? drop_reference(pool, has_only_blocks) : freed;
+    CISTERN_TRY(cistern_pool_reset(pool));
+    return drop_reference(pool, has_only_blocks);
 }

@@ -9,21 +9,19 @@ cistern_provider *cistern_pool_provider(cistern_pool *pool) {
 }
 
 cistern_status cistern_pool_reset(cistern_pool *pool) {
-    cistern_status status = check_usable(pool, __func__);
-    if (status == CISTERN_OK) status = pool->access.admit_reset(__func__);
-    if (status != CISTERN_OK) return status;
+    CISTERN_TRY(check_usable(pool, __func__));
+    CISTERN_TRY(pool->access.admit_reset(__func__));
     const auto reset = [pool] { return pool->ops.reset(pool->state); };
-    status = pool->extensions.surround(std::mem_fn(&Extension::resetting), std::cref(reset));
+    const cistern_status status =
+        pool->extensions.surround(std::mem_fn(&Extension::resetting), std::cref(reset));
     return ExclusiveAccess::was_turned_back(status) ? cistern_pool_reset(pool) : status;
 }
 
 cistern_status cistern_pool_allow_peer(cistern_pool *pool, int32_t device) {
-    cistern_status status = check_usable(pool, __func__);
-    if (status != CISTERN_OK) return status;
+    CISTERN_TRY(check_usable(pool, __func__));
     cistern_provider &provider = *pool->provider;
     if (device >= 0 && device == provider.info.device) return CISTERN_OK;
-    status = cistern_provider_supports(&provider, CISTERN_FEATURE_PEERS);
-    if (status != CISTERN_OK) return status;
+    CISTERN_TRY(cistern_provider_supports(&provider, CISTERN_FEATURE_PEERS));
     if (device < 0 || device >= provider.info.device_count) {
         return fail(CISTERN_INVALID_ARGUMENT,
                     "%s: there is no device %d: %s has %d, counted from 0", __func__, device,
@@ -39,17 +37,16 @@ cistern_status cistern_pool_allow_peer(cistern_pool *pool, int32_t device) {
 }
 
 cistern_status cistern_pool_trim(cistern_pool *pool, size_t keep_bytes) {
-    cistern_status status = check_usable(pool, __func__);
-    if (status == CISTERN_OK) status = pool->access.admit_free(__func__);
-    if (status != CISTERN_OK) return status;
+    CISTERN_TRY(check_usable(pool, __func__));
+    CISTERN_TRY(pool->access.admit_free(__func__));
     pool->extensions.trim();
-    if (pool->ops.trim != nullptr) status = pool->ops.trim(pool->state, keep_bytes);
+    if (pool->ops.trim == nullptr) return CISTERN_OK;
+    const cistern_status status = pool->ops.trim(pool->state, keep_bytes);
     return ExclusiveAccess::was_turned_back(status) ? cistern_pool_trim(pool, keep_bytes) : status;
 }
 
 cistern_status cistern_pool_stats(cistern_pool *pool, cistern_stats *stats) {
-    if (const cistern_status status = check_open(pool, __func__); status != CISTERN_OK)
-        return status;
+    CISTERN_TRY(check_open(pool, __func__));
     if (stats == nullptr) return fail_null(__func__, "stats");
     cistern_stats now = held_stats(*pool);
     pool->ops.count(pool->state, &now.live_blocks, &now.live_bytes);

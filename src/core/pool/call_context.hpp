@@ -2,16 +2,16 @@
 // and those who need to.
 #pragma once
 
+#include "src/support/immovable.hpp"
+
 namespace cistern::core {
 
 // Holds on this thread for as long as an object of it lives.
 template <typename Tag>
-class ThreadScope {
+class ThreadScope : support::Immovable {
 public:
     ThreadScope() { ++depth_; }
     ~ThreadScope() { --depth_; }
-    ThreadScope(const ThreadScope &) = delete;
-    ThreadScope &operator=(const ThreadScope &) = delete;
 
     static bool holds() { return depth_ != 0; }
 

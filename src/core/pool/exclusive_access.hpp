@@ -14,12 +14,10 @@ namespace cistern::core {
 class ExclusiveAccess {
 public:
     // Keeps operations off while blocks are added and filled.
-    class Filling {
+    class Filling : support::Immovable {
     public:
         explicit Filling(ExclusiveAccess &access);  // throws Error
         ~Filling() { --access_.fillers_; }
-        Filling(const Filling &) = delete;
-        Filling &operator=(const Filling &) = delete;
 
     private:
         ExclusiveAccess &access_;

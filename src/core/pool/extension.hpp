@@ -57,12 +57,10 @@ void visit_inner_locks(Visit visit) {
 
 // What a capability keeps for one pool, and how it hears from that pool. A subclass has a static
 // member `type`. A question is answered with CISTERN_OK, or else a refusal and its reason.
-class Extension {
+class Extension : support::Immovable {
 public:
     Extension() = default;
     virtual ~Extension() = default;
-    Extension(const Extension &) = delete;
-    Extension &operator=(const Extension &) = delete;
 
     // The pool is closing, and its memory goes next.
     virtual void end() { delete this; }

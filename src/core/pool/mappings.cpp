@@ -5,7 +5,6 @@
 #include "src/core/provider/usable_addresses.hpp"
 #include "src/platform/identity.hpp"
 #include "src/support/bind.hpp"
-#include "src/support/try.hpp"
 
 namespace cistern::core {
 namespace {

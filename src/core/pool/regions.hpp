@@ -60,7 +60,7 @@ public:
     template <typename Release>
     cistern_status remove(const void *base, Then then, Release release) {
         Map::node_type node;
-        if (const cistern_status status = withdraw(base, node); status != CISTERN_OK) return status;
+        CISTERN_TRY(withdraw(base, node));
         const cistern_status status = node && node.mapped().is_aside ? CISTERN_OK : release();
         if (node && (status != CISTERN_OK || then == Then::set_aside))
             restore(std::move(node), status == CISTERN_OK);

@@ -27,8 +27,7 @@ template <typename Ops>
 cistern_status get_group(const cistern_provider &provider, cistern_feature feature,
                          Group<Ops> &group) {
     const void *table = nullptr;
-    const cistern_status status = find_table(provider, feature, table);
-    if (status != CISTERN_OK) return status;
+    CISTERN_TRY(find_table(provider, feature, table));
     if (feature == CISTERN_FEATURE_TRANSFERS && !is_present(provider.streams)) {
         return fail(CISTERN_UNSUPPORTED, "%s has no streams to queue transfers on",
                     provider.name.c_str());
@@ -125,7 +124,7 @@ cistern_status cistern_provider_describe(cistern_provider *provider, cistern_pro
 
 cistern_status cistern_provider_supports(cistern_provider *provider, cistern_feature feature) {
     if (provider == nullptr) return fail_null(__func__, "provider");
-    if (const cistern_status status = check_usable(*provider); status != CISTERN_OK) return status;
+    CISTERN_TRY(check_usable(*provider));
     std::optional<cistern_status> status;
     visit_groups([&]<auto Member>(cistern_feature candidate) {
         if (candidate != feature) return;
@@ -141,7 +140,7 @@ cistern_status cistern_provider_supports(cistern_provider *provider, cistern_fea
 cistern_status cistern_provider_available(cistern_provider *provider, size_t *available_bytes) {
     if (provider == nullptr) return fail_null(__func__, "provider");
     if (available_bytes == nullptr) return fail_null(__func__, "available_bytes");
-    if (const cistern_status status = check_usable(*provider); status != CISTERN_OK) return status;
+    CISTERN_TRY(check_usable(*provider));
     const cistern_provider &source = capacity_source(*provider);
     if (source.ops.available == nullptr) {
         return fail(CISTERN_UNSUPPORTED, "%s cannot tell how much memory is free",

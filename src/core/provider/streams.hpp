@@ -9,6 +9,13 @@ namespace cistern::core {
 cistern_status describe_stream(const cistern_provider &provider, void *stream,
                                cistern_stream_info &info);
 
+// It refuses the same.
+inline cistern_status synchronize(const cistern_provider &provider, void *stream) {
+    cistern_stream_info info;
+    CISTERN_TRY(describe_stream(provider, stream, info));
+    return provider.streams.synchronize_stream(provider.streams.state, stream);
+}
+
 // For all work in the provider's context, whoever queued it. Throws Error.
 void wait_for_context(const cistern_provider &provider);
 

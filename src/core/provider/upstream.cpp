@@ -63,8 +63,7 @@ const Ops *relays_to(const Group<Ops> & /*group*/) {
 
 cistern_status get_group(void *view, cistern_feature feature, const void **ops) {
     *ops = nullptr;
-    const cistern_status status = cistern_provider_supports(&from(view), feature);
-    if (status != CISTERN_OK) return status;
+    CISTERN_TRY(cistern_provider_supports(&from(view), feature));
     visit_groups([&]<auto Member>(cistern_feature candidate) {
         if (candidate == feature) *ops = relays_to<Member>(from(view).*Member);
     });

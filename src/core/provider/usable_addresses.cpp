@@ -17,11 +17,9 @@ bool is_usable(void *base, size_t size) {
     return !overlaps_void_range(base, size);
 }
 
-class SetAside {
+class SetAside : support::Immovable {
 public:
     explicit SetAside(const GiveBackAddresses &give_back) : give_back_{give_back} {}
-    SetAside(const SetAside &) = delete;
-    SetAside &operator=(const SetAside &) = delete;
 
     ~SetAside() {
         for (const auto &[base, size] : ranges_) drop(base, size);
