@@ -12,38 +12,6 @@
 namespace cistern::cli {
 namespace {
 
-struct Check {
-    const char *name;
-    void (*run)(Trial &trial);  // null for the one that only opens the spec
-    bool is_essential = false;  // after its failure, all the rest would fail in the same way
-};
-
-constexpr Check checks[]{{"open", nullptr, true},
-                         {"segments", check_segments, true},
-                         {"pages", check_pages},
-                         {"allocation", check_allocation, true},
-                         {"alignment", check_alignment},
-                         {"overlap", check_overlap},
-                         {"integrity", check_integrity},
-                         {"zeroing", check_zeroing},
-                         {"realloc", check_realloc},
-                         {"query", check_query},
-                         {"misuse", check_misuse},
-                         {"statistics", check_statistics},
-                         {"limit", check_limit},
-                         {"reset", check_reset},
-                         {"trim", check_trim},
-                         {"threads", check_threads},
-                         {"fork", check_fork},
-                         {"copies", check_copies},
-                         {"fills", check_fills},
-                         {"streams", check_streams},
-                         {"stream_order", check_stream_order},
-                         {"hints", check_hints},
-                         {"registration", check_registration},
-                         {"release_on_trim", check_release_on_trim},
-                         {"release_on_close", check_release_on_close}};
-
 constexpr std::array results{Result::passed, Result::failed, Result::skipped};
 
 const char *name_of(Result result) {
@@ -54,21 +22,6 @@ size_t count_of(const std::vector<Verdict> &verdicts, Result result) {
     size_t count = 0;
     for (const Verdict &verdict : verdicts) count += verdict.result == result ? 1 : 0;
     return count;
-}
-
-// In the child.
-Verdict perform(const Check &check, const Subject &subject) {
-    if (check.run == nullptr) return {Result::passed, subject.description};
-    Trial trial{subject};
-    Verdict verdict{Result::passed, {}};
-    try {
-        check.run(trial);
-    } catch (const Verdict &thrown) {
-        if (thrown.result != Result::skipped) throw;
-        verdict = thrown;
-    }
-    trial.close();
-    return verdict;
 }
 
 std::chrono::seconds read_time_limit(const Arguments &arguments) {
@@ -108,12 +61,7 @@ void print_json(const std::string &spec, const std::vector<Verdict> &verdicts) {
 void run(const Arguments &arguments) {
     const std::string &spec = arguments.operand;
     const bool as_json = arguments.options.contains("json");
-    std::optional<Subject> subject;  // each child makes its own
-    Isolation isolation{[&](size_t index) {
-                            if (!subject) subject.emplace(spec);
-                            return perform(checks[index], *subject);
-                        },
-                        read_time_limit(arguments)};
+    Isolation isolation{spec, read_time_limit(arguments)};
 
     std::vector<Verdict> verdicts;
     std::optional<Verdict> for_the_rest;
@@ -126,7 +74,7 @@ void run(const Arguments &arguments) {
             // A later child could not do what the first one did.
             verdict.result = Result::failed;
         }
-        if (verdict.result == Result::failed && check.is_essential) {
+        if (verdict.result == Result::failed && check.is_essential()) {
             for_the_rest = {Result::skipped, std::string{check.name} + " failed"};
         }
         if (!as_json) print_line(check, verdict);

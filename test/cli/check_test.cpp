@@ -53,18 +53,18 @@ protected:
 };
 
 TEST_F(Check, PassesThePoolsOnTheHost) {
-    expect_sound("os", "hints registration stream_order");
+    expect_sound("os", "hints registration sharing stream_order");
     EXPECT_EQ(verdicts_["open"], "passed: host memory of os (host)");
-    EXPECT_TRUE(contains(outcome_.output, "\n\n22 passed, 0 failed, 3 skipped\n"));
-    expect_sound("os,pool=direct", "hints registration stream_order");
+    EXPECT_TRUE(contains(outcome_.output, "\n\n25 passed, 0 failed, 4 skipped\n"));
+    expect_sound("os,pool=direct", "hints registration sharing stream_order");
 }
 
 TEST_F(Check, PassesEachKindOfMemoryOnTheSimulatedGpu) {
-    expect_sound("cuda:1", "fork hints");
-    expect_sound("cuda,memory=managed,streams=declared", "fork pages");
-    expect_sound("cuda,memory=pinned,pool=direct", "fork hints pages");
+    expect_sound("cuda:1", "fork hints sharing");
+    expect_sound("cuda,memory=managed,streams=declared", "fork pages sharing");
+    expect_sound("cuda,memory=pinned,pool=direct", "fork hints pages sharing");
     const std::string driver = built_library("simulated/libsimulated_level_zero.so").string();
-    expect_sound("level_zero:0.1,driver=\"" + driver + "\"", "fork hints");
+    expect_sound("level_zero:0.1,driver=\"" + driver + "\"", "fork hints sharing");
 }
 
 TEST_F(Check, PassesAShareablePoolWhoseProviderCannotSharePages) {
@@ -76,13 +76,13 @@ TEST_F(Check, PassesAShareablePoolWhoseProviderCannotSharePages) {
 }
 
 TEST_F(Check, PassesTheExamplePlugins) {
-    expect_sound("guarded,pool=bump", "hints pages registration stream_order");
+    expect_sound("guarded,pool=bump", "hints pages registration sharing stream_order");
     // Each pool has a quota of its own, which nothing can measure once the pool has closed.
-    expect_sound("quota,upstream=cuda,bytes=64M,pool=bump", "fork hints pages release_on_close");
+    expect_sound("quota,upstream=cuda,bytes=64M,pool=bump", "fork hints pages release_on_close sharing");
 }
 
 TEST_F(Check, SizesItselfToTheLimitAndToWhatIsFree) {
-    const std::string unmeasured = "release_on_close release_on_trim stream_order";
+    const std::string unmeasured = "release_on_close release_on_trim sharing stream_order trim_race";
     expect_sound(R"(os, NAME = "a,""limit=3" ,Limit=64K,)", "hints registration " + unmeasured);
     EXPECT_TRUE(contains(verdicts_["release_on_trim"], "too little room"));
     expect_sound("quota,upstream=\"cuda,memory=managed\",bytes=4M,limit=1T",
@@ -91,7 +91,7 @@ TEST_F(Check, SizesItselfToTheLimitAndToWhatIsFree) {
 
 TEST_F(Check, OpensAPoolOfItsOwnWhenTheDefaultHasAName) {
     set_variable("CISTERN_DEFAULT", "cuda,name=shared,limit=1G");
-    expect_sound("auto", "fork hints");
+    expect_sound("auto", "fork hints sharing");
 }
 
 TEST_F(Check, NamesEachFaultOfAPool) {
@@ -142,7 +142,7 @@ TEST_F(Check, AccusesNoOneWhereTheFiguresCannotTell) {
     for (const auto &[flaw, reason] :
          {std::pair{"neighbour", "keeps changing"}, {"blind", "does not show"}}) {
         expect_sound(std::string{"flawed,upstream=cuda,flaw="} + flaw,
-                     "fork hints pages release_on_close release_on_trim");
+                     "fork hints pages release_on_close release_on_trim sharing");
         EXPECT_TRUE(contains(verdicts_["release_on_trim"], reason));
     }
 }
@@ -150,9 +150,9 @@ TEST_F(Check, AccusesNoOneWhereTheFiguresCannotTell) {
 TEST_F(Check, GoesOnAfterACrash) {
     check("os,pool=spoiled,spoil=reset");
     expect_failure("reset", "it crashed with signal 6");
-    EXPECT_EQ(those("failed"), "reset");
+    EXPECT_EQ(those("failed"), "reset thread_caches");
     EXPECT_EQ(verdicts_["release_on_close"], "passed");
-    EXPECT_TRUE(contains(outcome_.errors, "1 of 25 checks failed"));
+    EXPECT_TRUE(contains(outcome_.errors, "2 of 29 checks failed"));
 }
 
 TEST_F(Check, CountsAProviderThatNeverReturnsAsOneFailure) {

@@ -96,10 +96,6 @@ void EveryPool::limit_to(size_t bytes) {
     pool.emplace(spec("limit=" + std::to_string(bytes)));
 }
 
-void EveryPool::synchronize(void *stream) const {
-    require(cistern_stream_synchronize(pool->get(), stream));
-}
-
 void EveryGpuPool::TearDown() {
     if (gpu != nullptr) finish();
     pool.reset();

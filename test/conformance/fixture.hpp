@@ -40,12 +40,7 @@ protected:
     }
     // Replaces the pool with one that has this limit.
     void limit_to(size_t bytes);
-    // Waits for a stream of either kind of pool.
-    void synchronize(void *stream) const;
 
-    [[nodiscard]] size_t default_alignment() const {
-        return kind == CISTERN_MEMORY_HOST ? 16 : 256;
-    }
     // Pinning is slow and managed memory can be scarce, so those kinds get less.
     [[nodiscard]] size_t plenty_bytes() const {
         return kind == CISTERN_MEMORY_HOST || kind == CISTERN_MEMORY_DEVICE ? 64 * mib : 8 * mib;

@@ -1,6 +1,6 @@
-// An earlier owner's queued work must never reach the next owner of its memory. In each test a
-// stalled stream still has to write a block that is freed, and the pool has no other memory to
-// give.
+// The part of the contract that takes the GPU's own calls: to stall a stream, or to use one behind
+// the pool's back. In most tests a stalled stream still has to write a block that is freed, and the
+// pool has no other memory to give. That work must never reach the memory's next owner.
 #include "test/conformance/fixture.hpp"
 #include "test/support/threads.hpp"
 
@@ -222,6 +222,43 @@ TEST_P(EveryGpuPool, CarriesAPatternThroughAThousandRoundsOnTwoStreams) {
         ASSERT_TRUE(
             holds(samples + round * sample_bytes, sample_bytes, static_cast<uint8_t>(round)))
             << "round " << round;
+    }
+}
+
+std::string repeated(const std::string &pattern, size_t count) {
+    std::string bytes;
+    while (count-- > 0) bytes += pattern;
+    return bytes;
+}
+
+TEST_P(EveryGpuPool, QueuesAnAsynchronousTransferBehindTheStreamsWork) {
+    void *stream = new_stream();
+    const std::vector blocks = pool->alloc_many(2, 999);
+    for (const std::string pattern : {"a", "abc"}) {
+        stall(stream);
+        gpu->queue_write(blocks[0], 'w', 999, stream);
+        EXPECT_OK(cistern_fill_async(blocks[0] + 3, pattern.data(), pattern.size(), 996, stream));
+        EXPECT_OK(cistern_copy_async(blocks[1], blocks[0], 999, stream));
+        finish();
+        const std::vector<uint8_t> bytes = gpu->read(blocks[1], 999);
+        EXPECT_EQ(std::string(bytes.begin(), bytes.end()),
+                  "www" + repeated(pattern, 996 / pattern.size()));
+    }
+}
+
+TEST_P(EveryGpuPool, CopiesAndFillsWithoutWaitingForTheCallersStreams) {
+    const std::vector blocks = pool->alloc_many(2, 999);
+    const auto transfer = [&](const char *pattern) {
+        EXPECT_OK(cistern_fill(blocks[0], pattern, 3, 999));
+        EXPECT_OK(cistern_copy(blocks[1], blocks[0], 999));
+        EXPECT_EQ(read_back(blocks[1], 999), repeated(pattern, 333));
+    };
+    // A driver may wait for the device when it first loads its own copy kernels.
+    transfer("abc");
+    for (void *stream : {new_stream(), default_stream()}) {
+        const auto held = gpu->stall(stream, std::chrono::seconds(5));
+        transfer(stream == default_stream() ? "def" : "ghi");
+        EXPECT_FALSE(held->released());
     }
 }
 

@@ -1,12 +1,12 @@
 # The tests that run under Wine and QEMU: those that need no fork or second process. The target
 # cross_tests builds them.
 set(sources
-  conformance/block_test.cpp conformance/fixture.cpp conformance/pairs.cpp conformance/pool_test.cpp
-  conformance/stream_order_test.cpp conformance/thread_test.cpp conformance/transfer_test.cpp
+  conformance/contract_test.cpp conformance/fixture.cpp conformance/pairs.cpp
+  conformance/stream_order_test.cpp
   core/address_map_test.cpp core/plugin_test.cpp core/provider_test.cpp core/spec_test.cpp
   core/status_test.cpp pools/untouchable_test.cpp cross/moving_test.cpp)
 list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/test/)
-cistern_add_test(cross_test LIBRARIES cistern::cistern cistern_test_gpu ${CMAKE_DL_LIBS}
+cistern_add_test(cross_test LIBRARIES cistern_checks cistern_test_gpu ${CMAKE_DL_LIBS}
   SOURCES ${sources} ../core/plain_plugin.c)
 target_compile_definitions(cross_test PRIVATE
   STORED_FOLDER="${PROJECT_SOURCE_DIR}/test/migration/stored")
@@ -21,7 +21,7 @@ function(cistern_select_tests name program filter)
   set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT GTEST_FILTER=${filter})
 endfunction()
 
-set(slow *.TellsHundredsOfPoolsApart:*.RandomText*:*.TrimsWhileOtherThreadsRun/*)
+set(slow *.TellsHundredsOfPoolsApart:*.RandomText*:*.trim_race/*)
 cistern_select_tests(cross_test cross_test -*/Every*Pool.*:${slow})
 cistern_select_tests(cross_host cross_test Os/*/heap:Os/*/direct:Os/*/arena:Fixed/*/heap-${slow})
 cistern_select_tests(cross_file cross_test File/*/heap-${slow})

@@ -4,7 +4,7 @@ find_library(CISTERN_JEMALLOC_LOCAL_LIBRARY NAMES libjemalloclocal.so.2
   DOC "A prefixed jemalloc that a test has the pool open")
 find_path(CISTERN_JEMALLOC_INCLUDE_DIR jemalloc/jemalloc.h)
 
-set(libraries cistern::cistern cistern_test_gpu ${CMAKE_DL_LIBS})
+set(libraries cistern_checks cistern_test_gpu ${CMAKE_DL_LIBS})
 # At a fork, jemalloc holds more than the 64 locks that the sanitizer can follow.
 set(environment "TSAN_OPTIONS=$ENV{TSAN_OPTIONS}:detect_deadlocks=0")
 if(CISTERN_JEMALLOC_LOCAL_LIBRARY)

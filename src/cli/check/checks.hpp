@@ -1,46 +1,40 @@
-// The checks. One that returns has passed.
+// The contract of pools and providers, as one list of checks over the public API. One that returns
+// has passed. The command runs them all, and test/conformance runs the SHARED ones on every pair.
 #pragma once
 
 #include "src/cli/check/trial.hpp"
 
+// Those that are ALONE need a process to themselves: they fork, or measure its time or its memory.
+// clang-format off
+#define CISTERN_CHECKS(SHARED, ALONE)                                                        \
+    SHARED(segments) SHARED(pages) SHARED(allocation) SHARED(alignment) SHARED(overlap)      \
+    SHARED(integrity) SHARED(zeroing) SHARED(realloc) SHARED(query) SHARED(misuse)           \
+    SHARED(statistics) SHARED(limit) SHARED(reset) SHARED(trim) SHARED(threads) ALONE(fork)  \
+    SHARED(copies) SHARED(fills) SHARED(streams) ALONE(stream_order) SHARED(hints)           \
+    SHARED(registration) ALONE(release_on_trim) ALONE(release_on_close)                      \
+    SHARED(thread_caches) SHARED(trim_race) SHARED(query_race) SHARED(sharing)
+// clang-format on
+
 namespace cistern::cli {
 
-// provider.cpp
-void check_segments(Trial &trial);
-void check_pages(Trial &trial);
+#define CISTERN_DECLARE_CHECK(name) void check_##name(Trial &trial);
+CISTERN_CHECKS(CISTERN_DECLARE_CHECK, CISTERN_DECLARE_CHECK)
 
-// blocks.cpp
-void check_allocation(Trial &trial);
-void check_alignment(Trial &trial);
-void check_overlap(Trial &trial);
-void check_integrity(Trial &trial);
-void check_zeroing(Trial &trial);
-void check_realloc(Trial &trial);
-void check_query(Trial &trial);
-void check_misuse(Trial &trial);
+struct Check {
+    const char *name;
+    void (*run)(Trial &trial);  // null for the one that only opens the spec
 
-// pool.cpp
-void check_statistics(Trial &trial);
-void check_limit(Trial &trial);
-void check_reset(Trial &trial);
-void check_trim(Trial &trial);
+    // After its failure, all the rest would fail in the same way.
+    [[nodiscard]] bool is_essential() const {
+        return run == nullptr || run == check_segments || run == check_allocation;
+    }
+};
 
-// threads.cpp
-void check_threads(Trial &trial);
-void check_fork(Trial &trial);
+#define CISTERN_LIST_CHECK(name) {#name, check_##name},
+inline constexpr Check checks[]{{"open", nullptr},
+                                CISTERN_CHECKS(CISTERN_LIST_CHECK, CISTERN_LIST_CHECK)};
 
-// transfers.cpp
-void check_copies(Trial &trial);
-void check_fills(Trial &trial);
-void check_streams(Trial &trial);
-void check_hints(Trial &trial);
-void check_registration(Trial &trial);
-
-// stream_order.cpp
-void check_stream_order(Trial &trial);
-
-// release.cpp
-void check_release_on_trim(Trial &trial);
-void check_release_on_close(Trial &trial);
+// The importer's half of check_sharing.
+void import_block(Trial &trial, const Offer &offer);
 
 }  // namespace cistern::cli

@@ -2,13 +2,16 @@
 #pragma once
 
 #include <array>
-#include <functional>
 #include <memory>
-#include <optional>
 
-#include "src/cli/check/verdict.hpp"
+#include "src/cli/check/subject.hpp"
 
 namespace cistern::cli {
+
+struct Question {
+    size_t check;
+    std::optional<Offer> offer;  // asks for the importer's half of the check
+};
 
 // A verdict on its way from the child.
 struct Answer {
@@ -21,13 +24,13 @@ struct Answer {
 class Child {
 public:
     // answer runs in the child. Throws Failure.
-    static std::unique_ptr<Child> start(const std::function<Answer(size_t check)> &answer);
+    static std::unique_ptr<Child> start(const std::function<Answer(const Question &)> &answer);
 
     // Kills it.
     virtual ~Child() = default;
 
     // If the child is gone, poll tells why.
-    virtual void ask(size_t check) = 0;
+    virtual void ask(const Question &question) = 0;
     // Waits a moment for the answer, or for the child's end, which is a failure.
     virtual std::optional<Verdict> poll() = 0;
 };

@@ -7,6 +7,8 @@
 
 namespace cistern::cli {
 
+extern const bool has_fork;
+
 size_t host_page_bytes();
 
 // Of this process; nothing if the system does not tell.

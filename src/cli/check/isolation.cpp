@@ -1,45 +1,55 @@
 #include "src/cli/check/isolation.hpp"
 
 #include <cstdio>
-#include <utility>
+
+#include "src/cli/check/checks.hpp"
+#include "src/cli/check/host.hpp"
 
 namespace cistern::cli {
 
-Isolation::Isolation(std::function<Verdict(size_t)> perform, std::chrono::seconds time_limit)
-    : perform_{std::move(perform)}, time_limit_{time_limit} {}
-
 Verdict Isolation::run(size_t check) {
-    if (child_ == nullptr) child_ = Child::start([this](size_t asked) { return answer(asked); });
-    child_->ask(check);
-    Verdict verdict = await();
+    // A GPU's driver does not survive a fork, so the importer comes from a child that has none yet.
+    if (checks[check].run == check_sharing) child_.reset();
+    if (child_ == nullptr) start_child();
+    Verdict verdict = ask({check});
     if (verdict.result == Result::failed) child_.reset();
     return verdict;
 }
 
-Answer Isolation::answer(size_t check) const {
-    Verdict verdict;
-    try {
-        verdict = perform_(check);
-    } catch (const Verdict &thrown) {
-        verdict = thrown;
-    } catch (const std::exception &error) {
-        verdict = {Result::failed, error.what()};
-    } catch (...) {
-        verdict = {Result::failed, "it threw an exception"};
-    }
-    std::fflush(stdout);
-    Answer packed{verdict.result, {}};
-    verdict.detail.copy(packed.detail.data(), packed.detail.size() - 1);
-    return packed;
+void Isolation::start_child() {
+    child_ = Child::start([this](const Question &question) {
+        const Verdict verdict = attempt([&] { perform(question); });
+        std::fflush(stdout);
+        Answer answer{verdict.result, {}};
+        verdict.detail.copy(answer.detail.data(), answer.detail.size() - 1);
+        return answer;
+    });
 }
 
-Verdict Isolation::await() {
-    using Clock = std::chrono::steady_clock;
+Verdict Isolation::ask(const Question &question) {
+    child_->ask(question);
     for (const auto deadline = Clock::now() + time_limit_; Clock::now() < deadline;) {
         if (std::optional<Verdict> verdict = child_->poll()) return *verdict;
     }
     return {Result::failed,
             "it did not finish in " + std::to_string(time_limit_.count()) + " s, and was stopped"};
+}
+
+void Isolation::perform(const Question &question) {
+    const auto check = checks[question.check].run;
+    if (check == check_sharing && has_fork) start_child();
+    if (!subject_) subject_ = examine(spec_);
+    if (question.offer)
+        return import_block(importer_ ? *importer_ : importer_.emplace(*subject_), *question.offer);
+    if (check == nullptr) throw Verdict{Result::passed, subject_->description};
+    if (child_ != nullptr) {
+        subject_->second_process = [this](const Offer &offer) {
+            const Verdict verdict = ask({0, offer});
+            if (verdict.result != Result::passed)
+                throw Verdict{verdict.result, "in a second process, " + verdict.detail};
+        };
+    }
+    Trial{*subject_}.run(check);
 }
 
 }  // namespace cistern::cli

@@ -1,10 +1,8 @@
 // Runs checks in child processes, so that the command itself never loads a plugin.
 #pragma once
 
-#include <chrono>
-#include <functional>
-
 #include "src/cli/check/child.hpp"
+#include "src/cli/check/trial.hpp"
 
 namespace cistern::cli {
 
@@ -12,19 +10,22 @@ namespace cistern::cli {
 // has failed may be damaged, so the next check gets a new child.
 class Isolation {
 public:
-    // perform runs in the child.
-    Isolation(std::function<Verdict(size_t check)> perform, std::chrono::seconds time_limit);
+    Isolation(std::string spec, std::chrono::seconds time_limit)
+        : spec_{std::move(spec)}, time_limit_{time_limit} {}
 
-    // A crash, an exit or a hang is a failure.
+    // check is an index into checks. A crash, an exit or a hang is a failure.
     Verdict run(size_t check);
 
 private:
-    [[nodiscard]] Answer answer(size_t check) const;
-    Verdict await();
+    void start_child();
+    Verdict ask(const Question &question);
+    void perform(const Question &question);  // in the child
 
-    std::function<Verdict(size_t check)> perform_;
+    std::string spec_;
     std::chrono::seconds time_limit_;
-    std::unique_ptr<Child> child_;
+    std::unique_ptr<Child> child_;    // a child's own child is the importer of check_sharing
+    std::optional<Subject> subject_;  // each child makes its own
+    std::optional<Trial> importer_;   // lasts from offer to offer, with the mappings that it caches
 };
 
 }  // namespace cistern::cli

@@ -1,9 +1,5 @@
 // The provider with no pool in between. A pool trusts it, so its faults would otherwise show only
 // as a crash somewhere else.
-#include <algorithm>
-#include <cistern/plugin/kit.hpp>
-#include <map>
-
 #include "src/cli/check/checks.hpp"
 
 namespace cistern::cli {
@@ -57,10 +53,9 @@ void check_segments(Trial &trial) {
         if (status == CISTERN_OUT_OF_MEMORY && !segments.empty()) break;
         trial.must_allocate(status, size);
         for (const auto &[other, other_size] : segments) {
-            if (address_of(segment) - address_of(other) < other_size ||
-                address_of(other) - address_of(segment) < size) {
-                fail(formatted("the provider's allocations at %p and %p overlap", other, segment));
-            }
+            expect(address_of(segment) - address_of(other) >= other_size &&
+                       address_of(other) - address_of(segment) >= size,
+                   "the provider's allocations at %p and %p overlap", other, segment);
         }
         segments.emplace(segment, size);
     }
@@ -73,7 +68,7 @@ void check_segments(Trial &trial) {
 void check_pages(Trial &trial) {
     trial.needs(CISTERN_FEATURE_VIRTUAL_MEMORY);
     const size_t size = trial.info().granularity_bytes;
-    if (size > trial.room_bytes()) skip("too little room: it needs " + bytes_text(size));
+    trial.needs_room(size);
     const cistern_pool_args probe = open_probe(trial);
     if (probe.virtual_memory == nullptr) {
         must(cistern_pool_close(probe.owner), "close a pool");
@@ -85,10 +80,8 @@ void check_pages(Trial &trial) {
 
     void *first = nullptr;
     must(ops.reserve(provider, 2 * size, &first), "reserve addresses");
-    if (address_of(first) % size != 0) {
-        fail(formatted("the reservation at %p is not aligned to the granularity of %zu", first,
-                       size));
-    }
+    expect(address_of(first) % size == 0,
+           "the reservation at %p is not aligned to the granularity of %zu", first, size);
     void *const second = static_cast<char *>(first) + size;
     const cistern_range *range = nullptr;
     must(services.range_insert(probe.owner, first, 2 * size, nullptr, &range), "add a range");

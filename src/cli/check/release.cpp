@@ -1,6 +1,5 @@
 // Whether memory that a pool gives back really leaves the process. The pool's own count cannot
 // tell: a driver may report success and keep the memory.
-#include <chrono>
 #include <thread>
 
 #include "src/cli/check/checks.hpp"
@@ -8,9 +7,6 @@
 
 namespace cistern::cli {
 namespace {
-
-using namespace std::chrono_literals;
-using Clock = std::chrono::steady_clock;
 
 constexpr size_t least_bytes = 8 * mib;  // below this, a driver's own needs blur the figures
 constexpr size_t rounds_to_accuse = 3;
@@ -22,7 +18,6 @@ enum class Step { trim, close };
 // What one round has shown.
 struct Round {
     bool is_steady;  // nothing else moved the gauge while it was read
-
     int64_t returned_bytes;
 };
 
@@ -37,9 +32,7 @@ public:
           can_accuse_{gauge == Gauge::resident ||
                       (trial.info().flags & CISTERN_PROVIDER_INTEGRATED) == 0},
           may_be_late_{(trial.info().flags & CISTERN_PROVIDER_RELEASES_LATE) != 0} {
-        if (size_ < least_bytes) {
-            skip("too little room: it needs " + bytes_text(2 * least_bytes) + " to measure");
-        }
+        trial.needs_room(2 * least_bytes);
     }
 
     // Passes or fails, or else returns why this gauge cannot tell.
@@ -61,8 +54,7 @@ public:
                 "back",
                 step_ == Step::trim ? "the provider or its driver"
                                     : "the pool, the provider or its driver",
-                bytes_text(size_).c_str(), kept_rounds, gauge_name(),
-                bytes_text(returned).c_str()));
+                size_text(size_).c_str(), kept_rounds, gauge_name(), size_text(returned).c_str()));
         }
         return gauge_name() + std::string{" keeps changing, as when others use it"};
     }
@@ -82,7 +74,7 @@ private:
         if (gauge_ == Gauge::device) {
             // A provider may count for itself alone, so the pool's own is asked while it lasts.
             const auto available =
-                available_bytes(step_ == Step::trim ? trial_.provider() : trial_.witness());
+                available_bytes(step_ == Step::trim ? trial_.provider() : trial_.subject.witness);
             return available ? std::optional{-static_cast<int64_t>(*available)} : std::nullopt;
         }
         return resident_bytes();
@@ -101,9 +93,8 @@ private:
     void release(char *block) {
         if (step_ == Step::close) return trial_.close();
         trial_.release(block);
-        must(cistern_pool_trim(trial_.pool(), 0), "trim the pool");
-        if (const size_t held_bytes = trial_.stats().held_bytes; held_bytes >= size_) {
-            skip("the pool still holds " + bytes_text(held_bytes) + " after a trim");
+        if (const size_t held_bytes = trial_.trim(); held_bytes >= size_) {
+            skip("the pool still holds " + size_text(held_bytes) + " after a trim");
         }
     }
 

@@ -1,20 +1,13 @@
 // An earlier owner's queued work must never reach the next owner of its memory. One stream, held
 // back by large fills, still has to write blocks that are freed, and the pool has no others to
 // give.
-#include <chrono>
-#include <cistern/plugin/kit.hpp>
-#include <utility>
-
 #include "src/cli/check/checks.hpp"
 
 namespace cistern::cli {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-using namespace std::chrono_literals;
-
-constexpr unsigned char old_value = 0xaa;
-constexpr unsigned char new_value = 0xcc;
+constexpr char old_value = '\xaa';
+constexpr char new_value = '\xcc';
 
 enum class Handover { to_a_stream, to_the_host, recorded };
 
@@ -23,7 +16,7 @@ constexpr std::pair<Handover, const char *> handovers[]{
     {Handover::to_the_host, "freed on a stream and allocated with no stream"},
     {Handover::recorded, "recorded on one stream, and freed and allocated on another"}};
 
-void queue_fill(void *block, unsigned char value, size_t size, void *stream) {
+void queue_fill(void *block, char value, size_t size, void *stream) {
     must(cistern_fill_async(block, &value, 1, size, stream), "queue a fill");
 }
 
@@ -33,9 +26,7 @@ public:
         : trial_{trial},
           unit_{kit::align_up(trial.fitted(2 * mib, 8), trial.info().granularity_bytes)},
           ballast_bytes_{std::max(trial.fitted(64 * mib, 4) / unit_, size_t{1}) * unit_} {
-        if (ballast_bytes_ + unit_ > trial.room_bytes()) {
-            skip("too little room: it needs " + bytes_text(ballast_bytes_ + unit_));
-        }
+        trial.needs_room(ballast_bytes_ + unit_);
     }
 
     [[nodiscard]] size_t spare_bytes() const { return unit_; }
@@ -55,7 +46,7 @@ public:
             const auto overtaken = Clock::now();
             trial_.synchronize(slow_);
             const auto end = Clock::now();
-            unsigned char last = 0;
+            char last = 0;
             must(cistern_copy(&last, block, 1), "read a block");
             has_overtaken = last == old_value;
             if (has_overtaken && end - overtaken >= 10ms) return;
@@ -66,9 +57,9 @@ public:
 
     void run(Handover handover, const char *story, size_t size) {
         begin();
-        const std::vector<char *> old_blocks = trial_.exhaust(size);
+        const Blocks old_blocks = trial_.adopt(trial_.exhaust(size));
         // Fewer, so that the pool need not wait for want of the last one.
-        std::vector<char *> new_blocks((old_blocks.size() + 1) / 2);
+        Blocks new_blocks((old_blocks.size() + 1) / 2);
         if (new_blocks.empty()) skip("the pool has no room beside the block that delays a stream");
 
         hold_back();
@@ -87,7 +78,7 @@ public:
         trial_.synchronize(quick_);
         trial_.synchronize(slow_);
         for (char *block : new_blocks) {
-            expect_bytes(block, Bytes(size, new_value),
+            expect_bytes(block, std::string(size, new_value),
                          std::string{"the last owner's work overwrote a block that was "} + story);
         }
     }
@@ -102,8 +93,8 @@ private:
         }
         trial_.must_allocate(status, ballast_bytes_);
         ballast_ = trial_.adopt(ballast);
-        slow_ = trial_.new_stream();
-        quick_ = trial_.new_stream();
+        slow_ = trial_.stream(1);
+        quick_ = trial_.stream(2);
     }
 
     void hold_back() const {

@@ -1,10 +1,7 @@
 #include "src/cli/check/trial.hpp"
 
-#include <algorithm>
-#include <cstring>
+#include <random>
 #include <utility>
-
-#include "src/cli/handles.hpp"
 
 namespace cistern::cli {
 namespace {
@@ -15,75 +12,86 @@ constexpr size_t scarce_bytes = 32 * mib;
 
 }  // namespace
 
-Trial::Trial(const Subject &subject) : subject_{subject} {
-    if (witness() == nullptr) reopen();
-    cistern_provider *const gauge = witness() == nullptr ? provider() : witness();
-    const size_t unit = describe(gauge).granularity_bytes;
-    const std::optional<size_t> available = available_bytes(gauge);
-    // Half of what is free is left to the machine's other users.
-    const size_t spare = available ? *available / 2 : std::max(scarce_bytes, 4 * unit);
-    const size_t most = std::min(spare, subject.limit_bytes) / unit * unit;
-    if (most == 0) skip("only " + bytes_text(available.value_or(0)) + " of memory is free");
-    // A driver may promise managed or pinned memory that does not exist, so it is never asked.
-    if (witness() != nullptr) {
-        limit_ = most;
-        reopen();
-    }
-    room_bytes_ = std::min(most, std::max(ample_bytes, 8 * unit));
-    if (!available) room_bytes_ = probe_room(room_bytes_);
+Trial::Trial(const Subject &tried) : subject{tried}, room_bytes_{tried.room_bytes} {
+    if (subject.witness == nullptr) reopen();
+    if (room_bytes_ == 0) find_room();
     reaches_contents_ =
         subject.kind != CISTERN_MEMORY_DEVICE ||
         cistern_provider_supports(provider(), CISTERN_FEATURE_TRANSFERS) == CISTERN_OK;
 }
 
-// A provider that cannot tell what is free may still have little, such as one fixed buffer.
-size_t Trial::probe_room(size_t most) {
-    size_t size = most;
-    for (; size > 4 * kib; size /= 2) {
-        void *block = nullptr;
-        const cistern_status status = cistern_alloc(pool_, size, 0, &block);
-        if (status == CISTERN_OUT_OF_MEMORY) continue;
-        must(status, "allocate " + bytes_text(size));
-        adopt(block);
-        break;
-    }
+void Trial::find_room() {
+    cistern_provider *const gauge = subject.witness == nullptr ? provider() : subject.witness;
+    const size_t unit = describe(gauge).granularity_bytes;
+    const std::optional<size_t> available = available_bytes(gauge);
+    // Half of what is free is left to the machine's other users.
+    const size_t spare = available ? *available / 2 : std::max(scarce_bytes, 4 * unit);
+    const size_t most = std::min(spare, subject.limit_bytes) / unit * unit;
+    if (most == 0) skip("only " + size_text(available.value_or(0)) + " of memory is free");
+    // A driver may promise managed or pinned memory that does not exist, so it is never asked.
+    if (subject.witness != nullptr) reopen(limit_ = most);
+    room_bytes_ = std::min(most, std::max(ample_bytes, 8 * unit));
+    if (available) return;
+    // A provider that cannot tell what is free may still have little, such as one fixed buffer.
+    void *block = nullptr;
+    while (room_bytes_ > 4 * kib &&
+           cistern_alloc(pool_, room_bytes_, 0, &block) == CISTERN_OUT_OF_MEMORY)
+        room_bytes_ /= 2;
+    release(block);
     reopen();
-    return size;
+}
+
+void Trial::run(void (*check)(Trial &)) {
+    Verdict verdict = attempt([&] { check(*this); });
+    if (verdict.result != Result::failed) close();
+    if (verdict.result == Result::passed) verdict.detail = remark_;
+    throw Verdict{verdict};
+}
+
+void Trial::remark_unless(bool holds, const std::string &remark) {
+    if (!holds && remark_.empty()) remark_ = "but " + remark;
+}
+
+void Trial::under_limit(size_t limit, const Steps &steps) {
+    if (limit > room_bytes_ || limit < info().granularity_bytes) return;
+    reopen(limit);
+    is_cramped_ = true;
+    const Verdict verdict = attempt(steps);
+    is_cramped_ = false;
+    if (verdict.result == Result::failed) fail(verdict.detail);
+    remark_unless(verdict.result == Result::passed, "it had " + verdict.detail);
 }
 
 void Trial::close() {
-    if (pool_ == nullptr) return;
-    for (void *stream : streams_) synchronize(stream);
-    while (!streams_.empty()) destroy(*streams_.begin());
+    for (const auto &[number, made] : streams_) synchronize(made);
+    for (const auto &[number, made] : std::exchange(streams_, {})) {
+        if (made != subject.default_stream)
+            must(cistern_stream_destroy(pool_, made), "destroy a stream");
+    }
     while (!blocks_.empty()) release(*blocks_.begin());
+    must(cistern_pool_close(std::exchange(neighbour_, nullptr)), "close a second pool");
     must(cistern_pool_close(std::exchange(pool_, nullptr)), "close the pool");
 }
 
 void Trial::reopen(std::optional<size_t> limit) {
     close();
-    pool_ = subject_.open(limit ? limit : limit_);
+    if (!limit) limit = limit_;
+    must(cistern_pool_open(fresh_spec(subject.spec, limit).c_str(), &pool_), "open another pool");
+    expect(stats().limit_bytes == limit.value_or(subject.limit_bytes), "the limit is misreported");
 }
 
-cistern_provider_info Trial::info() const {
-    return describe(provider());
-}
-
-size_t Trial::default_alignment() const {
-    return subject_.kind == CISTERN_MEMORY_HOST ? 16 : 256;
-}
-
-size_t Trial::fitted(size_t wanted, size_t shares) const {
-    return std::clamp(room_bytes_ / shares, size_t{1}, wanted);
-}
-
-std::vector<size_t> Trial::two_sizes() const {
-    return {fitted(1000, 16), fitted(300 * kib, 16)};
+cistern_pool *Trial::open_neighbour(const std::string &spec) {
+    must(cistern_pool_close(std::exchange(neighbour_, nullptr)), "close a second pool");
+    must(cistern_pool_open(fresh_spec(spec).c_str(), &neighbour_), "open a second pool");
+    return neighbour_;
 }
 
 void Trial::needs(cistern_feature feature) const {
-    const cistern_status status = cistern_provider_supports(provider(), feature);
-    if (status == CISTERN_UNSUPPORTED) skip(cistern_last_error());
-    must(status, "ask for a feature");
+    must_or_skip(cistern_provider_supports(provider(), feature), "ask for a feature");
+}
+
+void Trial::needs_room(size_t bytes) const {
+    if (bytes > room_bytes_) skip("too little room: it needs " + size_text(bytes));
 }
 
 void Trial::needs_contents() const {
@@ -93,24 +101,30 @@ void Trial::needs_contents() const {
 void Trial::must_allocate(cistern_status status, size_t size) const {
     if (status == CISTERN_OK) return;
     const std::string message = cistern_last_error();
-    if (status == CISTERN_OUT_OF_MEMORY) {
-        // Someone else may have taken the memory since the check began.
-        const size_t left = available_bytes(provider()).value_or(SIZE_MAX);
-        if (room_bytes_ < scarce_bytes || left < room_bytes_) skip("too little room: " + message);
+    // Someone else may have taken the memory since the check began.
+    if (status == CISTERN_OUT_OF_MEMORY &&
+        (is_cramped_ || room_bytes_ < scarce_bytes ||
+         available_bytes(provider()).value_or(SIZE_MAX) < room_bytes_)) {
+        skip("too little room: " + message);
     }
     fail(formatted("cannot allocate %zu bytes: %s (%s)", size, message.c_str(),
                    cistern_status_name(status)));
 }
 
 char *Trial::adopt(void *block) {
-    if (block == nullptr) fail("an allocation succeeded with a null pointer");
-    if (!blocks_.insert(block).second) fail(formatted("two live blocks overlap at %p", block));
+    expect(block != nullptr, "an allocation succeeded with a null pointer");
+    expect(blocks_.insert(block).second, "two live blocks overlap at %p", block);
     return static_cast<char *>(block);
 }
 
-char *Trial::alloc(size_t size, size_t alignment) {
+Blocks Trial::adopt(Blocks blocks) {
+    for (char *block : blocks) adopt(block);
+    return blocks;
+}
+
+char *Trial::alloc_in(cistern_pool *pool, size_t size, size_t alignment) {
     void *block = nullptr;
-    must_allocate(cistern_alloc(pool_, size, alignment, &block), size);
+    must_allocate(cistern_alloc(pool, size, alignment, &block), size);
     return adopt(block);
 }
 
@@ -120,18 +134,29 @@ char *Trial::alloc_on(void *stream, size_t size) {
     return adopt(block);
 }
 
-std::vector<char *> Trial::exhaust(size_t size) {
+char *Trial::alloc_painted(size_t size, uint64_t seed, cistern_pool *pool) {
+    char *block = alloc_in(pool == nullptr ? pool_ : pool, size);
+    paint(block, size, seed);
+    return block;
+}
+
+Blocks Trial::alloc_many(size_t count, size_t size) {
+    Blocks blocks(count);
+    for (char *&block : blocks) block = alloc(size);
+    return blocks;
+}
+
+Blocks Trial::exhaust(size_t size) const {
     const size_t limit = stats().limit_bytes;
-    std::vector<char *> blocks;
-    while (blocks.size() <= limit / size) {
-        void *block = nullptr;
+    Blocks blocks;
+    for (void *block = nullptr;; blocks.push_back(static_cast<char *>(block))) {
+        expect(blocks.size() <= limit / size,
+               "the pool gave %zu blocks of %zu bytes under a limit of %zu", blocks.size(), size,
+               limit);
         const cistern_status status = cistern_alloc(pool_, size, 0, &block);
         if (status == CISTERN_OUT_OF_MEMORY) return blocks;
         must_allocate(status, size);
-        blocks.push_back(adopt(block));
     }
-    fail(formatted("the pool gave %zu blocks of %zu bytes under a limit of %zu", blocks.size(),
-                   size, limit));
 }
 
 void Trial::release(void *block) {
@@ -139,25 +164,46 @@ void Trial::release(void *block) {
     forget(block);
 }
 
+void Trial::release(const Blocks &blocks) {
+    for (char *block : blocks) release(block);
+}
+
 void Trial::release_on(void *stream, void *block) {
     must(cistern_free_async(block, stream), "free a block on a stream");
     forget(block);
 }
 
-void *Trial::new_stream() {
-    void *stream = nullptr;
-    must(cistern_stream_create(pool_, &stream), "create a stream");
-    streams_.insert(stream);
-    return stream;
+void Trial::expect_live(size_t blocks, size_t bytes) const {
+    const cistern_stats now = stats();
+    expect(now.live_blocks == blocks && now.live_bytes == bytes,
+           "the pool counts %zu bytes in %zu blocks, but %zu in %zu are live", now.live_bytes,
+           now.live_blocks, bytes, blocks);
+    expect(now.held_bytes >= bytes,
+           "%zu bytes are live but only %zu held; a pool must take its memory through the services",
+           bytes, now.held_bytes);
+}
+
+size_t Trial::trim(size_t keep_bytes) const {
+    must(cistern_pool_trim(pool_, keep_bytes), "trim the pool");
+    return stats().held_bytes;
+}
+
+void Trial::trim_all() {
+    expect_live(0, 0);
+    const size_t held_bytes = trim();
+    remark_unless(held_bytes == 0, "a trim left " + size_text(held_bytes) + " in an empty pool");
+}
+
+void *Trial::stream(size_t number) {
+    if (streams_.contains(number)) return streams_[number];
+    void *made = subject.default_stream;
+    if (number != 0 || cistern_stream_synchronize(pool_, made) != CISTERN_OK)
+        must(cistern_stream_create(pool_, &made), "create a stream");
+    return streams_[number] = made;
 }
 
 void Trial::synchronize(void *stream) const {
     must(cistern_stream_synchronize(pool_, stream), "wait for a stream");
-}
-
-void Trial::destroy(void *stream) {
-    must(cistern_stream_destroy(pool_, stream), "destroy a stream");
-    streams_.erase(stream);
 }
 
 void Trial::paint(void *block, size_t size, uint64_t seed) const {
@@ -170,37 +216,42 @@ void Trial::expect_paint(const void *block, size_t size, uint64_t seed, const ch
     expect_bytes(block, pattern(size, seed), std::string{"a block lost its data "} + when);
 }
 
-std::optional<cistern_block_info> find_block(const void *ptr) {
-    cistern_block_info block{};
-    block.struct_size = sizeof block;
-    if (cistern_query(ptr, &block) != CISTERN_OK) return std::nullopt;
+cistern_block_info block_at(const void *ptr) {
+    cistern_block_info block{sizeof block};
+    const cistern_status status = cistern_query(ptr, &block);
+    if (status == CISTERN_UNKNOWN_POINTER) return {};
+    must(status, "query an address");
     return block;
 }
 
 size_t usable_size(const void *block) {
-    const std::optional<cistern_block_info> found = find_block(block);
-    if (!found) fail(formatted("a query does not know the live block at %p", block));
-    return found->size;
+    const size_t size = block_at(block).size;
+    expect(size != 0, "a query does not know the live block at %p", block);
+    return size;
 }
 
-// No two words are alike, so memory that is mapped twice shows.
-Bytes pattern(size_t size, uint64_t seed) {
-    Bytes bytes(size + sizeof seed);
-    for (size_t offset = 0; offset < size; offset += sizeof seed) {
-        const uint64_t word = (((seed + 1) << 32 | offset) + seed) * 0x9e3779b97f4a7c15;
-        std::memcpy(bytes.data() + offset, &word, sizeof word);
-    }
-    bytes.resize(size);
+// Noise is slow to make, so it repeats. Its period is a prime, so a page that is mapped twice
+// shows.
+std::string pattern(size_t size, uint64_t seed) {
+    static const std::string period = [] {
+        std::minstd_rand random{1};
+        std::string bytes(65'521, '\0');
+        for (char &byte : bytes) byte = static_cast<char>(random() % 255 + 1);
+        return bytes;
+    }();
+    std::string bytes = period.substr(seed * 40'503 % period.size(), size);
+    bytes.reserve(size);
+    while (bytes.size() < size) bytes.append(period, 0, size - bytes.size());
     return bytes;
 }
 
-void expect_bytes(const void *ptr, const Bytes &expected, const std::string &cause) {
-    Bytes found(expected.size());
+void expect_bytes(const void *ptr, const std::string &expected, const std::string &cause) {
+    std::string found(expected.size(), '?');
     must(cistern_copy(found.data(), ptr, found.size()), "read a block");
     if (found == expected) return;
     const auto [wrong, right] = std::mismatch(found.begin(), found.end(), expected.begin());
     fail(formatted("%s: byte %td of %zu at %p is 0x%02x, not 0x%02x", cause.c_str(),
-                   wrong - found.begin(), found.size(), ptr, *wrong, *right));
+                   wrong - found.begin(), found.size(), ptr, *wrong & 0xff, *right & 0xff));
 }
 
 }  // namespace cistern::cli

@@ -6,18 +6,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <chrono>
 #include <csignal>
 #include <cstring>
 #include <thread>
 
+#include "src/cli/check/trial.hpp"
 #include "src/cli/errors.hpp"
 
 namespace cistern::cli {
 namespace {
-
-using Clock = std::chrono::steady_clock;
-using namespace std::chrono_literals;
 
 constexpr int patience_milliseconds = 20;
 
@@ -33,15 +30,15 @@ std::string account_of(int status) {
     return formatted("it ended the process with exit code %d", WEXITSTATUS(status));
 }
 
-[[noreturn]] void serve(int socket, const std::function<Answer(size_t)> &answer) {
+[[noreturn]] void serve(int socket, const std::function<Answer(const Question &)> &answer) {
     // What a plugin prints must not end up in the report.
     dup2(STDERR_FILENO, STDOUT_FILENO);
     for (;;) {
-        size_t check = 0;
-        const ssize_t length = recv(socket, &check, sizeof check, 0);
+        Question question{};
+        const ssize_t length = recv(socket, &question, sizeof question, 0);
         if (length < 0 && errno == EINTR) continue;
-        if (length != sizeof check) _exit(0);
-        const Answer given = answer(check);
+        if (length != sizeof question) _exit(0);
+        const Answer given = answer(question);
         send(socket, &given, sizeof given, MSG_NOSIGNAL);
     }
 }
@@ -65,7 +62,9 @@ public:
         close(socket_);
     }
 
-    void ask(size_t check) override { send(socket_, &check, sizeof check, MSG_NOSIGNAL); }
+    void ask(const Question &question) override {
+        send(socket_, &question, sizeof question, MSG_NOSIGNAL);
+    }
 
     // The socket alone does not tell of the child's end: its own children may hold it open.
     std::optional<Verdict> poll() override {
@@ -88,7 +87,7 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Child> Child::start(const std::function<Answer(size_t)> &answer) {
+std::unique_ptr<Child> Child::start(const std::function<Answer(const Question &)> &answer) {
     // A caller that ignores the signal would pass that on, and no exit status could be read.
     std::signal(SIGCHLD, SIG_DFL);
     std::array<int, 2> ends{};

@@ -56,15 +56,15 @@ std::string bequeath(const Handle &handle) {
     return std::to_string(reinterpret_cast<uintptr_t>(handle.get()));
 }
 
-[[noreturn]] void serve(const char *pipes, const std::function<Answer(size_t)> &answer) {
+[[noreturn]] void serve(const char *pipes, const std::function<Answer(const Question &)> &answer) {
     uintptr_t questions = 0;
     uintptr_t answers = 0;
     std::istringstream{pipes} >> questions >> answers;
     // A crash must end the process at once, with no dialog or debugger.
     SetUnhandledExceptionFilter(
         [](EXCEPTION_POINTERS *) -> LONG { return EXCEPTION_EXECUTE_HANDLER; });
-    for (size_t check = 0; receive(reinterpret_cast<HANDLE>(questions), check);)
-        post(reinterpret_cast<HANDLE>(answers), answer(check));
+    for (Question question{}; receive(reinterpret_cast<HANDLE>(questions), question);)
+        post(reinterpret_cast<HANDLE>(answers), answer(question));
     std::_Exit(0);
 }
 
@@ -90,7 +90,7 @@ public:
         WaitForSingleObject(process_.get(), 5000);
     }
 
-    void ask(size_t check) override { post(questions_.writer.get(), check); }
+    void ask(const Question &question) override { post(questions_.writer.get(), question); }
 
     std::optional<Verdict> poll() override {
         const bool has_ended = WaitForSingleObject(process_.get(), 5) == WAIT_OBJECT_0;
@@ -131,7 +131,7 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Child> Child::start(const std::function<Answer(size_t)> &answer) {
+std::unique_ptr<Child> Child::start(const std::function<Answer(const Question &)> &answer) {
     // The C run-time has the variables that the process started with.
     if (const char *pipes = std::getenv(pipes_variable)) serve(pipes, answer);
     return std::make_unique<SpawnedChild>();

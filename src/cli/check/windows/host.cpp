@@ -4,7 +4,15 @@
 // It needs the header above.
 #include <psapi.h>
 
+#include "src/cli/check/checks.hpp"
+
 namespace cistern::cli {
+
+const bool has_fork = false;
+
+void check_fork(Trial &) {
+    skip("Windows has no fork");
+}
 
 size_t host_page_bytes() {
     SYSTEM_INFO info{};
