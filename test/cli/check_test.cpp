@@ -54,6 +54,8 @@ protected:
 
 TEST_F(Check, PassesThePoolsOnTheHost) {
     expect_sound("os", "hints registration sharing stream_order");
+    EXPECT_TRUE(contains(verdicts_["sharing"], "not shareable"));
+    EXPECT_EQ(those("passed: "), "open") << outcome_.output;
     EXPECT_EQ(verdicts_["open"], "passed: host memory of os (host)");
     EXPECT_TRUE(contains(outcome_.output, "\n\n25 passed, 0 failed, 4 skipped\n"));
     expect_sound("os,pool=direct", "hints registration sharing stream_order");
@@ -78,11 +80,13 @@ TEST_F(Check, PassesAShareablePoolWhoseProviderCannotSharePages) {
 TEST_F(Check, PassesTheExamplePlugins) {
     expect_sound("guarded,pool=bump", "hints pages registration sharing stream_order");
     // Each pool has a quota of its own, which nothing can measure once the pool has closed.
-    expect_sound("quota,upstream=cuda,bytes=64M,pool=bump", "fork hints pages release_on_close sharing");
+    expect_sound("quota,upstream=cuda,bytes=64M,pool=bump",
+                 "fork hints pages release_on_close sharing");
 }
 
 TEST_F(Check, SizesItselfToTheLimitAndToWhatIsFree) {
-    const std::string unmeasured = "release_on_close release_on_trim sharing stream_order trim_race";
+    const std::string unmeasured =
+        "release_on_close release_on_trim sharing stream_order trim_race";
     expect_sound(R"(os, NAME = "a,""limit=3" ,Limit=64K,)", "hints registration " + unmeasured);
     EXPECT_TRUE(contains(verdicts_["release_on_trim"], "too little room"));
     expect_sound("quota,upstream=\"cuda,memory=managed\",bytes=4M,limit=1T",
@@ -120,6 +124,22 @@ TEST_F(Check, NamesEachFaultOfAProvider) {
     expect_failure("segments", " overlap");
     check("flawed,flaw=no_alias,limit=1M");
     expect_failure("pages", "second address");
+}
+
+TEST_F(Check, RemarksOnAPoolThatIsSoundButKeepsIdleMemory) {
+    expect_sound("os,pool=spoiled,spoil=trim",
+                 "hints registration release_on_trim sharing stream_order");
+    EXPECT_TRUE(verdicts_["trim"].starts_with("passed: but a trim ")) << outcome_.output;
+}
+
+TEST_F(Check, SharesABlockWithASecondProcess) {
+    for (const char *spec : {"os,shareable,limit=4M", "cuda,shareable,limit=4M"}) {
+        check(spec);
+        EXPECT_EQ(verdicts_["sharing"], "passed") << spec;
+    }
+    check("flawed,flaw=private_import,shareable,limit=4M");
+    expect_failure("sharing", "a block lost its data on its way from the importer");
+    EXPECT_EQ(those("failed"), "sharing");
 }
 
 TEST_F(Check, FindsALostStreamDependency) {

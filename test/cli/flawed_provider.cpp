@@ -1,5 +1,6 @@
 // A stacked provider with a flaw of the test's choosing, for cistern check to catch:
 // "flawed,upstream=os,flaw=...".
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cistern/plugin/kit.hpp>
@@ -20,13 +21,15 @@ enum class Flaw {
     hang,
     chatter,
     neighbour,
-    blind
+    blind,
+    private_import
 };
 
 constexpr cistern_option options[]{
     {sizeof(cistern_option), "upstream", CISTERN_OPTION_TEXT, nullptr, "os"},
     {sizeof(cistern_option), "flaw", CISTERN_OPTION_CHOICE,
-     "none|misalign|overlap|no_alias|retain|lose_waits|crash|exit|hang|chatter|neighbour|blind",
+     "none|misalign|overlap|no_alias|retain|lose_waits|crash|exit|hang|chatter|neighbour|blind|"
+     "private_import",
      "none"}};
 
 struct Provider {
@@ -34,6 +37,7 @@ struct Provider {
     const cistern_upstream &upstream;
     Flaw flaw;
     const cistern_stream_ops *streams = nullptr;  // the upstream's
+    const cistern_sharing_ops *sharing = nullptr;
     std::atomic<size_t> readings{0};
     void *first_allocation = nullptr;
 };
@@ -97,9 +101,20 @@ cistern_status available(void *pointer, size_t *bytes) {
     return status;
 }
 
+template <typename Op>
+const cistern_stream_ops *upstream_group(const Provider &provider, Op cistern_stream_ops::*) {
+    return provider.streams;
+}
+
+template <typename Op>
+const cistern_sharing_ops *upstream_group(const Provider &provider, Op cistern_sharing_ops::*) {
+    return provider.sharing;
+}
+
 template <auto member>
 constexpr auto forward = [](void *provider, auto... arguments) {
-    return (self(provider).streams->*member)(self(provider).upstream.provider, arguments...);
+    return (upstream_group(self(provider), member)->*member)(self(provider).upstream.provider,
+                                                             arguments...);
 };
 
 using Streams = cistern_stream_ops;
@@ -117,17 +132,50 @@ constexpr Streams forgetful_streams{sizeof(Streams),
                                     forward<&Streams::synchronize_event>,
                                     [](void *, void *, void *) { return CISTERN_OK; }};
 
+// In any process but the exporter's, an import is a copy of the memory.
+cistern_sharing_ops copying_imports() {
+    static std::atomic<bool> has_exported = false;
+    using Sharing = cistern_sharing_ops;
+    return {sizeof(Sharing),
+            forward<&Sharing::describe>,
+            forward<&Sharing::identify_device>,
+            forward<&Sharing::find_device>,
+            [](void *provider, void *ptr, size_t size, cistern_ticket *ticket) {
+                has_exported = true;
+                return forward<&Sharing::export_segment>(provider, ptr, size, ticket);
+            },
+            [](void *provider, const cistern_ticket *ticket, void **base) {
+                *base = mmap(nullptr, ticket->size, PROT_READ | PROT_WRITE,
+                             has_exported ? MAP_SHARED : MAP_PRIVATE, ticket->descriptor, 0);
+                return *base == MAP_FAILED
+                           ? self(provider).services.fail(CISTERN_IO_ERROR, "no mapping")
+                           : CISTERN_OK;
+            },
+            forward<&Sharing::close_segment>};
+}
+
+// Gives this table in place of the upstream's, which it keeps.
+template <typename Group>
+cistern_status replace(const Provider &provider, cistern_feature feature, const void **ops,
+                       const Group &own, const Group *&upstream) {
+    const cistern_status status =
+        provider.upstream.ops->get_group(provider.upstream.provider, feature, ops);
+    upstream = static_cast<const Group *>(std::exchange(*ops, &own));
+    return status;
+}
+
 cistern_status get_group(void *pointer, cistern_feature feature, const void **ops) {
     Provider &provider = self(pointer);
     if (feature == CISTERN_FEATURE_VIRTUAL_MEMORY && provider.flaw != Flaw::no_alias) {
         return provider.services.fail(CISTERN_UNSUPPORTED, "it would hide the flaws");
     }
     *ops = nullptr;
-    if (feature != CISTERN_FEATURE_STREAMS || provider.flaw != Flaw::lose_waits) return CISTERN_OK;
-    const cistern_status status =
-        provider.upstream.ops->get_group(provider.upstream.provider, feature, ops);
-    provider.streams = static_cast<const Streams *>(std::exchange(*ops, &forgetful_streams));
-    return status;
+    if (feature == CISTERN_FEATURE_STREAMS && provider.flaw == Flaw::lose_waits)
+        return replace(provider, feature, ops, forgetful_streams, provider.streams);
+    static const cistern_sharing_ops sharing = copying_imports();
+    if (feature == CISTERN_FEATURE_SHARING && provider.flaw == Flaw::private_import)
+        return replace(provider, feature, ops, sharing, provider.sharing);
+    return CISTERN_OK;
 }
 
 constexpr cistern_provider_ops ops{sizeof ops,

@@ -10,7 +10,19 @@ extern "C" const cistern_plugin *cistern_plugin_bump();
 
 namespace {
 
-enum class Spoil { alignment, overlap, scribble, misuse, query, count, reset, close, fork, order };
+enum class Spoil {
+    alignment,
+    overlap,
+    scribble,
+    misuse,
+    query,
+    count,
+    reset,
+    close,
+    fork,
+    order,
+    trim
+};
 
 // The command opens one spec, so all the pools of a process agree.
 std::atomic<Spoil> spoil;
@@ -22,7 +34,7 @@ const cistern_pool_ops &sound() {
 constexpr cistern_option options[]{
     {sizeof(cistern_option), "chunk", CISTERN_OPTION_SIZE, nullptr, "1MiB"},
     {sizeof(cistern_option), "spoil", CISTERN_OPTION_CHOICE,
-     "alignment|overlap|scribble|misuse|query|count|reset|close|fork|order", nullptr}};
+     "alignment|overlap|scribble|misuse|query|count|reset|close|fork|order|trim", nullptr}};
 
 cistern_status create(const cistern_pool_args *args, void **pool) {
     spoil = static_cast<Spoil>(args->services->option_number(args->options, "spoil"));
@@ -65,6 +77,11 @@ cistern_status reset(void *pool) {
     return sound().reset(pool);
 }
 
+// This is no fault: the op is optional.
+cistern_status trim(void *pool, size_t keep_bytes) {
+    return spoil == Spoil::trim ? CISTERN_OK : sound().trim(pool, keep_bytes);
+}
+
 // It claims to keep stream order, so that the core does not, and then ignores the stream.
 constexpr cistern_pool_stream_ops careless_stream_ops{
     sizeof(cistern_pool_stream_ops),
@@ -93,6 +110,7 @@ cistern_pool_ops spoiled_ops() {
     ops.query = query;
     ops.count = count;
     ops.reset = reset;
+    ops.trim = trim;
     ops.get_group = get_group;
     return ops;
 }

@@ -201,30 +201,6 @@ TEST_P(EveryGpuPool, StrandsNoMemoryOnStreamsThatHaveFinished) {
                  {"live", "limit"});
 }
 
-TEST_P(EveryGpuPool, CarriesAPatternThroughAThousandRoundsOnTwoStreams) {
-    constexpr size_t rounds = 1000;
-    constexpr size_t sample_bytes = 64;
-    limit_to(limit_bytes);
-    const OpenPool results(gpu->spec("memory=pinned,pool=direct"));
-    char *samples = results.alloc(rounds * sample_bytes);
-    void *const streams[]{new_stream(), new_stream()};
-    for (size_t round = 0; round < rounds; ++round) {
-        void *stream = streams[round % 2];
-        const size_t size = round % 3 == 0 ? 100 * kib : 2 * kib;
-        char *block = pool->alloc_on(stream, size);
-        gpu->queue_write(block, static_cast<uint8_t>(round), size, stream);
-        gpu->queue_copy(samples + round * sample_bytes, block + size / 2, sample_bytes, stream);
-        ASSERT_OK(cistern_free_async(block, stream));
-        if (round % 7 == 0) gpu->synchronize(stream);
-    }
-    finish();
-    for (size_t round = 0; round < rounds; ++round) {
-        ASSERT_TRUE(
-            holds(samples + round * sample_bytes, sample_bytes, static_cast<uint8_t>(round)))
-            << "round " << round;
-    }
-}
-
 std::string repeated(const std::string &pattern, size_t count) {
     std::string bytes;
     while (count-- > 0) bytes += pattern;

@@ -113,7 +113,8 @@ void expect_no_block(Trial &trial, size_t size, size_t alignment, cistern_status
 
 void refuse_bad_requests(Trial &trial) {
     // Without a limit, a driver may promise memory that does not exist.
-    trial.reopen(trial.is_dear() ? std::optional{trial.room_bytes()} : std::nullopt);
+    const size_t limit = kit::align_up(trial.room_bytes(), trial.info().granularity_bytes);
+    trial.reopen(trial.is_dear() ? std::optional{limit} : std::nullopt);
     const size_t held_bytes = trial.stats().held_bytes;
     expect_no_block(trial, 0, 4 * kib, CISTERN_OK);
     expect(trial.stats().held_bytes == held_bytes, "a request for no bytes took memory");
@@ -142,7 +143,7 @@ void check_allocation(Trial &trial) {
         char *block = trial.alloc(size);
         if (trial.subject.kind != CISTERN_MEMORY_DEVICE) {
             pattern(size, 1).copy(block, size);
-            trial.expect_paint(block, size, 1, "that the host wrote");
+            trial.expect_paint(block, size, 1, "after the host wrote it");
         }
         trial.release(block);
     }

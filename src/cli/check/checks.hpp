@@ -37,4 +37,9 @@ inline constexpr Check checks[]{{"open", nullptr},
 // The importer's half of check_sharing.
 void import_block(Trial &trial, const Offer &offer);
 
+// Each system's host.cpp has these, and check_fork.
+extern const bool has_fork;
+size_t host_page_bytes();
+std::optional<int64_t> resident_bytes();  // of this process; nothing if the system does not tell
+
 }  // namespace cistern::cli

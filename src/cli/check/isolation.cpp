@@ -3,7 +3,6 @@
 #include <cstdio>
 
 #include "src/cli/check/checks.hpp"
-#include "src/cli/check/host.hpp"
 
 namespace cistern::cli {
 

@@ -27,7 +27,7 @@ void check_sharing(Trial &trial) {
         const auto hand_to = [&](const Steps &importer) {
             if (!offer.is_freed) trial.paint(block, size, 1);
             importer();
-            if (!offer.is_freed) trial.expect_paint(block, size, 2, "that the importer wrote");
+            if (!offer.is_freed) trial.expect_paint(block, size, 2, "on its way from the importer");
         };
         for (const bool is_freed : {false, true}) {
             if ((offer.is_freed = is_freed)) trial.release(block);

@@ -57,11 +57,10 @@ void check_threads(Trial &trial) {
 void check_trim_race(Trial &trial) {
     const size_t limit = kit::align_up(16 * mib, trial.info().granularity_bytes);
     trial.needs_room(limit);
-    trial.under_limit(limit, [&] {
-        beside([&] { expect(trial.trim() <= limit, "the pool held more than its limit"); }, 200us,
-               [&] { trade_blocks(trial); });
-        trial.trim_all();
-    });
+    trial.reopen(limit);
+    beside([&] { expect(trial.trim() <= limit, "the pool held more than its limit"); }, 200us,
+           [&] { trade_blocks(trial); });
+    trial.trim_all();
 }
 
 void check_thread_caches(Trial &trial) {

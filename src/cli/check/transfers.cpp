@@ -1,6 +1,5 @@
 // Copies, fills, hints and registration.
 #include "src/cli/check/checks.hpp"
-#include "src/cli/check/host.hpp"
 
 namespace cistern::cli {
 namespace {
@@ -54,7 +53,7 @@ void chain_transfers(Trial &trial, void *stream, size_t period) {
     std::string result(size, '-');
     char *first = trial.alloc_on(stream, size);
     char *second = trial.alloc_on(stream, size + 1);
-    must(cistern_fill_async(first, "-", 1, size, stream), "queue a fill");
+    queue_fill(first, '-', size, stream);
     must(cistern_copy_async(first, "head", 4, stream), "queue a copy");
     must(cistern_fill_async(first + 4, unit.data(), period, size - 4, stream), "queue a fill");
     unit.assign(period, '?');
@@ -109,21 +108,25 @@ void check_streams(Trial &trial) {
             chain_transfers(trial, stream, trial.fitted(period, 256));
     }
     // Each round's block is freed before its work has run, and may be the next round's.
-    constexpr size_t rounds = 200;
-    constexpr size_t sample_bytes = 4;
-    char *samples = trial.alloc(rounds * sample_bytes);
+    trial.reopen(kit::align_up(trial.fitted(4 * mib, 1), trial.info().granularity_bytes));
+    const size_t rounds = trial.subject.kind == CISTERN_MEMORY_HOST ? 200 : 1000;
+    const size_t sample_bytes = trial.fitted(64, 4 * rounds);
+    char *samples =
+        trial.alloc_in(trial.open_neighbour(trial.subject.twin_spec), rounds * sample_bytes);
     std::string expected;
     for (size_t round = 0; round < rounds; ++round) {
-        void *stream = trial.stream(1 + round / 2 % 2);
-        const size_t size = trial.fitted(round % 3 == 0 ? 100 * kib : 2 * kib, 16);
-        const auto value = static_cast<char>(round);
-        char *block = trial.alloc_on(stream, size + sample_bytes);
-        must(cistern_fill_async(block, &value, 1, size + sample_bytes, stream), "queue a fill");
-        must(cistern_copy_async(samples + expected.size(), block + size, sample_bytes, stream),
+        // The two streams take turns, at first of two rounds each.
+        void *stream = trial.stream(1 + (round < 100 ? round / 2 : round) % 2);
+        const size_t size =
+            std::max(trial.fitted(round % 3 == 0 ? 100 * kib : 2 * kib, 16), sample_bytes);
+        char *block = trial.alloc_on(stream, size);
+        queue_fill(block, static_cast<char>(round), size, stream);
+        must(cistern_copy_async(samples + expected.size(), block + size - sample_bytes,
+                                sample_bytes, stream),
              "queue a copy");
         trial.release_on(stream, block);
-        expected.append(sample_bytes, value);
-        if (round % 23 == 0) trial.synchronize(stream);
+        expected.append(sample_bytes, static_cast<char>(round));
+        if (round % (round < 100 ? 23 : 7) == 0) trial.synchronize(stream);
     }
     for (void *stream : {trial.stream(1), trial.stream(2)}) trial.synchronize(stream);
     expect_bytes(samples, expected, "a fill and a copy on one stream did not carry their data");

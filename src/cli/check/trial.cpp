@@ -53,11 +53,9 @@ void Trial::remark_unless(bool holds, const std::string &remark) {
 }
 
 void Trial::under_limit(size_t limit, const Steps &steps) {
-    if (limit > room_bytes_ || limit < info().granularity_bytes) return;
+    if (limit > std::min(room_bytes_, scarce_bytes) || limit < info().granularity_bytes) return;
     reopen(limit);
-    is_cramped_ = true;
     const Verdict verdict = attempt(steps);
-    is_cramped_ = false;
     if (verdict.result == Result::failed) fail(verdict.detail);
     remark_unless(verdict.result == Result::passed, "it had " + verdict.detail);
 }
@@ -103,7 +101,7 @@ void Trial::must_allocate(cistern_status status, size_t size) const {
     const std::string message = cistern_last_error();
     // Someone else may have taken the memory since the check began.
     if (status == CISTERN_OUT_OF_MEMORY &&
-        (is_cramped_ || room_bytes_ < scarce_bytes ||
+        (room_bytes_ < scarce_bytes || stats().limit_bytes <= scarce_bytes ||
          available_bytes(provider()).value_or(SIZE_MAX) < room_bytes_)) {
         skip("too little room: " + message);
     }

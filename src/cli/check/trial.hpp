@@ -29,7 +29,7 @@ public:
     void run(void (*check)(Trial &trial));
     // For thrift, which the built-in pools have and a sound pool may lack. The first one is kept.
     void remark_unless(bool holds, const std::string &remark);
-    // Runs the steps on a new pool with this limit, if there is room. To run out is worth a remark.
+    // Runs the steps under a small limit, if the pool can have it. To run out is worth a remark.
     void under_limit(size_t limit, const Steps &steps);
 
     // Destroys the streams, frees the blocks and closes the pools.
@@ -105,7 +105,6 @@ private:
     cistern_pool *neighbour_ = nullptr;
     std::optional<size_t> limit_;
     size_t room_bytes_;
-    bool is_cramped_ = false;  // by under_limit
     bool reaches_contents_ = false;
     std::set<void *> blocks_;
     std::map<size_t, void *> streams_;
@@ -120,6 +119,10 @@ size_t usable_size(const void *block);
 std::string pattern(size_t size, uint64_t seed);
 // Fails with the cause, and the first byte that differs.
 void expect_bytes(const void *ptr, const std::string &expected, const std::string &cause);
+
+inline void queue_fill(void *ptr, char value, size_t size, void *stream) {
+    must(cistern_fill_async(ptr, &value, 1, size, stream), "queue a fill");
+}
 
 inline std::string size_text(size_t bytes) {
     return kit::SizeText{bytes}.c_str();

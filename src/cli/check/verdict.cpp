@@ -112,7 +112,7 @@ void beside(const Steps &step, std::chrono::microseconds pause, const Steps &bod
     start.wait();
     const Verdict own = attempt(body);
     ended.set_value();
-    throw_worst({own, other.get()});
+    throw_worst({other.get(), own});
 }
 
 }  // namespace cistern::cli

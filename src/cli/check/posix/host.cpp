@@ -1,5 +1,4 @@
-#include "src/cli/check/host.hpp"
-
+// What the checks ask of the operating system.
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>

@@ -1,5 +1,4 @@
-#include "src/cli/check/host.hpp"
-
+// What the checks ask of the operating system.
 #include <windows.h>
 // It needs the header above.
 #include <psapi.h>
