@@ -111,10 +111,14 @@ void expect_no_block(Trial &trial, size_t size, size_t alignment, cistern_status
     }
 }
 
-void refuse_bad_requests(Trial &trial) {
-    // Without a limit, a driver may promise memory that does not exist.
+// Without a limit, a driver may promise pinned or managed memory that does not exist.
+void reopen_for_huge_requests(Trial &trial) {
     const size_t limit = kit::align_up(trial.room_bytes(), trial.info().granularity_bytes);
     trial.reopen(trial.is_dear() ? std::optional{limit} : std::nullopt);
+}
+
+void refuse_bad_requests(Trial &trial) {
+    reopen_for_huge_requests(trial);
     const size_t held_bytes = trial.stats().held_bytes;
     expect_no_block(trial, 0, 4 * kib, CISTERN_OK);
     expect(trial.stats().held_bytes == held_bytes, "a request for no bytes took memory");
@@ -193,6 +197,7 @@ void check_zeroing(Trial &trial) {
 
 void check_realloc(Trial &trial) {
     trial.needs_contents();
+    reopen_for_huge_requests(trial);
     cistern_pool *const host = trial.open_neighbour("os");
     void *block = nullptr;
     size_t old_size = 0;
