@@ -6,9 +6,6 @@
 namespace cistern::test {
 namespace {
 
-// So much that no check scales itself down.
-constexpr size_t unstinted_bytes = gib;
-
 void expect_pass(void (*check)(cli::Trial &), const cli::Subject &subject) {
     std::optional<cli::Trial> trial;
     const cli::Verdict verdict = cli::attempt([&] { trial.emplace(subject).run(check); });
@@ -23,7 +20,9 @@ void expect_pass(void (*check)(cli::Trial &), const cli::Subject &subject) {
 cli::Subject subject_of(std::string spec, std::string twin_spec, cistern_memory_kind kind,
                         const Gpu *gpu) {
     cli::Subject subject{std::move(spec), std::move(twin_spec), kind};
-    subject.room_bytes = unstinted_bytes;
+    // So much of both that no check cuts itself short.
+    subject.room_bytes = gib;
+    subject.patience = std::chrono::hours{1};
     subject.default_stream = default_stream();
     for (const std::string memory : {"device", "pinned", "managed"}) {
         if (gpu != nullptr)

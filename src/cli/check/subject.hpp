@@ -25,6 +25,8 @@ struct Subject {
     std::vector<std::string> other_specs{"os"};  // to copy to and from
     size_t room_bytes = 0;                       // 0 if each trial has to find out
     size_t limit_bytes = SIZE_MAX;
+    // After this long, threads that have done their first rounds stop.
+    std::chrono::milliseconds patience{200};
     void *default_stream = nullptr;
     // The provider of a pool that stays open and empty. It keeps a GPU's context alive, and can
     // measure the device when the pool under test has closed. Null for host memory.

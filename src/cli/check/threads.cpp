@@ -31,9 +31,12 @@ void trade_blocks(const Trial &trial) {
         });
         must(cistern_free(blocks[number]), "free another thread's block");
     };
+    // A round may take a microsecond or, with a driver call in it, many milliseconds.
+    const auto deadline = Clock::now() + trial.subject.patience;
     const auto trade = [&](size_t thread) {
         std::minstd_rand random{static_cast<uint32_t>(thread + 1)};
         for (size_t number = thread + 1; number <= count; number += thread_count) {
+            if (number > 50 * thread_count && Clock::now() > deadline) return;
             const size_t most = trial.fitted(random() % 8 == 0 ? 200 * kib : 2 * kib, 256);
             const size_t size = 2 + random() % most;
             trial.must_allocate(cistern_alloc(trial.pool(), size, 0, &blocks[number]), size);
