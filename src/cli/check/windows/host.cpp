@@ -1,10 +1,17 @@
-#include "src/cli/check/host.hpp"
-
+// What the checks ask of the operating system.
 #include <windows.h>
 // It needs the header above.
 #include <psapi.h>
 
+#include "src/cli/check/checks.hpp"
+
 namespace cistern::cli {
+
+const bool has_fork = false;
+
+void check_fork(Trial &) {
+    skip("Windows has no fork");
+}
 
 size_t host_page_bytes() {
     SYSTEM_INFO info{};
