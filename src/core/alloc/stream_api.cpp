@@ -30,7 +30,11 @@ cistern_status cistern_stream_release(cistern_pool *pool, void *stream) {
     CISTERN_TRY(check_usable(pool, __func__));
     if (notice_reset(*pool)) return CISTERN_OK;
     CISTERN_TRY(pool->extensions.ask(&Extension::release_stream, stream));
-    return is_present(pool->streams) ? pool->streams.release(pool->state, stream) : CISTERN_OK;
+    if (is_present(pool->streams)) return pool->streams.release(pool->state, stream);
+    // Any pool refuses what is no stream.
+    const auto &ops = pool->provider->streams;
+    cistern_stream_info info{sizeof info, 0, 0};
+    return is_present(ops) ? ops.describe_stream(ops.state, stream, &info) : CISTERN_OK;
 }
 
 cistern_status cistern_stream_create(cistern_pool *pool, void **stream) {

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "src/platform/process.hpp"
+#include "src/support/immovable.hpp"
 
 namespace cistern::core {
 
