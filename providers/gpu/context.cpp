@@ -18,13 +18,12 @@ Result Provider::own_context(void *&context) noexcept {
     context = context_.load(std::memory_order_acquire);
     if (context != nullptr) return {};
     return relaxed([&] {
-        return driver_.retain_context(context).then([&] {
-            const Result identified = remember_id_of(context);
-            void *none = nullptr;
-            if (!identified || !context_.compare_exchange_strong(none, context))
-                insist([&] { return driver_.release_context(); });
-            return identified;
-        });
+        CISTERN_GPU_TRY(driver_.retain_context(context));
+        const Result identified = remember_id_of(context);
+        void *none = nullptr;
+        if (!identified || !context_.compare_exchange_strong(none, context))
+            insist([&] { return driver_.release_context(); });
+        return identified;
     });
 }
 

@@ -57,9 +57,18 @@ struct DeviceFacts {
             set_pci_address(static_cast<unsigned>(parts[0]), static_cast<unsigned>(parts[1]),
                             static_cast<unsigned>(parts[2]), 0);
         }
-        return result.outcome == Outcome::invalid ? Result{} : result;
+        return result.ignoring(Outcome::invalid);
     }
 };
+
+// For the same vendors. A driver calls an attribute invalid that is newer than itself.
+template <typename Attribute, typename Ask>
+Result ask_flag(Ask ask, Attribute attribute, bool &present) noexcept {
+    int value = 0;
+    const Result result = ask(attribute, value);
+    present = result && value != 0;
+    return result.ignoring(Outcome::invalid);
+}
 
 using Uuid = std::array<unsigned char, 16>;
 
@@ -117,6 +126,7 @@ public:
 
     // An observer calls these two alone, with nothing before them. If the program has not started
     // the driver, classify says Outcome::not_initialized rather than start it, where it can.
+    // The caller has set kind to CISTERN_MEMORY_UNKNOWN, and device to -1.
     virtual Result classify(const void *ptr, cistern_memory_kind &kind, int &device) noexcept = 0;
     // Null if the answers hold for the whole driver.
     virtual const void *scope() noexcept { return nullptr; }
@@ -151,9 +161,10 @@ public:
     virtual Result grant_access(void *address, size_t size, int device) noexcept = 0;
     virtual Result unmap(void *address, size_t size) noexcept = 0;
 
-    // For plain allocations, present and future. What it holds, release_peer lets go of.
+    // For plain allocations, present and future. What it holds, release_peer lets go of. The access
+    // stays, since the rest of the process may have come to rely on it.
     virtual Result enable_peer(int peer, void *own_context) noexcept = 0;
-    virtual Result release_peer(int peer) noexcept = 0;
+    virtual Result release_peer(int /*peer*/) noexcept { return {}; }
 
     // Before any memory is taken: all device memory is to be exportable.
     virtual void make_shareable() noexcept {}
@@ -162,6 +173,13 @@ public:
     virtual Result export_allocation(void *base, cistern_ticket &ticket) noexcept = 0;
     virtual Result open_allocation(const cistern_ticket &ticket, void *&base) noexcept = 0;
     virtual Result close_allocation(void *base) noexcept = 0;
+    // Exports the allocation that ptr is in, and says where in it ptr is.
+    Result export_around(void *ptr, cistern_ticket &ticket) noexcept {
+        void *base = nullptr;
+        CISTERN_GPU_TRY(find_allocation(ptr, base, ticket.size));
+        ticket.offset = static_cast<size_t>(static_cast<char *>(ptr) - static_cast<char *>(base));
+        return export_allocation(base, ticket);
+    }
     // Only with shares_pages.
     virtual Result export_page(cistern_page /*page*/, int & /*descriptor*/) noexcept {
         return {Outcome::unsupported};
@@ -218,16 +236,11 @@ public:
         return {Outcome::unsupported};
     }
 
-    virtual Result create_event(void *&event) noexcept = 0;
-    virtual Result create_event_for(void * /*stream*/, void *&event) noexcept {
-        return create_event(event);
-    }
+    virtual Result create_event(void *stream, void *&event) noexcept = 0;
     virtual Result destroy_event(void *event) noexcept = 0;
     virtual Result record_event(void *event, void *stream) noexcept = 0;
     // Puts it behind all work in the context. Only a driver that has no captures may offer this.
-    virtual Result record_context(void * /*event*/, void * /*context*/) noexcept {
-        return {Outcome::unsupported};
-    }
+    virtual Result record_context(void * /*event*/) noexcept { return {Outcome::unsupported}; }
     virtual Result query_event(void *event) noexcept = 0;
     virtual Result synchronize_event(void *event) noexcept = 0;
     virtual Result wait_event(void *stream, void *event) noexcept = 0;

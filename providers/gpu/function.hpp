@@ -84,17 +84,17 @@ struct Function<Translate, Status(Parameters...)> : Entry {
     }
 };
 
-// Calls get(&value), and stores the value as the shared layer's type.
-template <typename Value, typename Out, typename Get>
-Result fetch(Out &out, Get get) noexcept {
+// Calls get(&value, arguments...), and stores the value as the shared layer's type.
+template <typename Value, typename Out, typename Get, typename... Arguments>
+Result fetch(Out &out, const Get &get, Arguments... arguments) noexcept {
     Value value{};
-    const Result result = get(&value);
-    if constexpr (std::is_integral_v<Value> && std::is_pointer_v<Out>) {
-        if (result) out = reinterpret_cast<Out>(value);
+    CISTERN_GPU_TRY(get(&value, arguments...));
+    if constexpr (std::is_pointer_v<Value> != std::is_pointer_v<Out>) {
+        out = reinterpret_cast<Out>(value);
     } else {
-        if (result) out = value;
+        out = value;
     }
-    return result;
+    return {};
 }
 
 }  // namespace cistern::gpu

@@ -37,10 +37,6 @@ cistern_status inject(const cistern_provider_args &args, Table table) noexcept {
 
 }  // namespace
 
-void Library::Closer::operator()(void *handle) const noexcept {
-    close_library(handle);
-}
-
 class Library::Search {
 public:
     Search(Library &library, Table table) noexcept : library_(library), table_(table) {}

@@ -28,7 +28,7 @@ public:
 
 private:
     struct Closer {
-        void operator()(void *handle) const noexcept;
+        void operator()(void *handle) const noexcept { system::close_library(handle); }
     };
     using Handle = std::unique_ptr<void, Closer>;
     class Search;

@@ -4,6 +4,8 @@
 #include <bitset>
 #include <cistern/plugin/kit.hpp>
 
+#include "providers/gpu/driver.hpp"
+
 namespace cistern::gpu {
 
 // All but the lock is guarded by it.
@@ -26,13 +28,30 @@ public:
         return *link == nullptr ? nullptr : std::exchange(*link, (*link)->next);
     }
 
-    // Until visit returns false. It may free the mapping, if the whole table is going.
-    template <typename Visit>
-    void visit_all(Visit visit) const noexcept {
-        for (Mapping *next : buckets_) {
-            while (next != nullptr) {
-                if (!visit(std::exchange(next, next->next))) return;
+    [[nodiscard]] bool covers(const void *ptr) const noexcept {
+        const auto address = reinterpret_cast<uintptr_t>(ptr);
+        for (const Mapping *next : buckets_) {
+            for (; next != nullptr; next = next->next) {
+                if (address - reinterpret_cast<uintptr_t>(next->address) < next->size) return true;
             }
+        }
+        return false;
+    }
+
+    // A device is one of the peers once it has access to every mapping.
+    Result add_peer(Driver &driver, int peer) noexcept {
+        peers[static_cast<size_t>(peer)] = false;
+        for (const Mapping *next : buckets_) {
+            for (; next != nullptr; next = next->next)
+                CISTERN_GPU_TRY(driver.grant_access(next->address, next->size, peer));
+        }
+        peers[static_cast<size_t>(peer)] = true;
+        return {};
+    }
+
+    void clear(const cistern_services &services) noexcept {
+        for (Mapping *&first : buckets_) {
+            while (first != nullptr) kit::destroy(services, std::exchange(first, first->next));
         }
     }
 

@@ -4,6 +4,7 @@
 #include <cistern/plugin/kit.hpp>
 
 #include "providers/gpu/provider.hpp"
+#include "src/support/try.hpp"
 
 namespace cistern::gpu {
 using enum Action::Kind;
@@ -21,39 +22,35 @@ cistern_status create(const Vendor &vendor, const cistern_provider_args &args,
     if (status == CISTERN_OK) {
         *provider = self;
     } else {
-        destroy(self);
+        destroy(*self);
     }
     return status;
 }
 
-void destroy(void *provider) noexcept {
-    Provider &self = Provider::from(provider);
+void destroy(Provider &self) noexcept {
     const cistern_services &services = self.services();
     const size_t bytes = sizeof(Provider) + self.vendor().driver_bytes;
     self.~Provider();
-    services.bookkeeping_free(provider, bytes);
+    services.bookkeeping_free(&self, bytes);
 }
 
-cistern_status describe(void *provider, cistern_provider_info *info) noexcept {
-    Provider::from(provider).describe(*info);
+cistern_status describe(Provider &self, cistern_provider_info *info) noexcept {
+    self.describe(*info);
     return CISTERN_OK;
 }
 
-cistern_status alloc(void *provider, size_t size, void **ptr) noexcept {
-    Provider &self = Provider::from(provider);
+cistern_status alloc(Provider &self, size_t size, void **ptr) noexcept {
     return self.run_on_device({takes_memory, "allocate", size},
                               [&] { return self.driver().alloc(self.kind(), size, *ptr); });
 }
 
-cistern_status free(void *provider, void *ptr, size_t size) noexcept {
-    Provider &self = Provider::from(provider);
+cistern_status free(Provider &self, void *ptr, size_t size) noexcept {
     return self.run_on_memory({can_lapse, "free", size}, ptr,
                               [&] { return self.driver().free(self.kind(), ptr); });
 }
 
-cistern_status get_group(void *provider, cistern_feature feature, const void **ops) noexcept {
-    const cistern_status status = Provider::from(provider).supports(feature);
-    if (status != CISTERN_OK) return status;
+cistern_status get_group(Provider &self, cistern_feature feature, const void **ops) noexcept {
+    CISTERN_TRY(self.supports(feature));
     if (feature == CISTERN_FEATURE_VIRTUAL_MEMORY) *ops = &virtual_memory_ops;
     if (feature == CISTERN_FEATURE_STREAMS) *ops = &stream_ops;
     if (feature == CISTERN_FEATURE_TRANSFERS) *ops = &transfer_ops;
@@ -68,12 +65,11 @@ cistern_status get_group(void *provider, cistern_feature feature, const void **o
     return CISTERN_OK;
 }
 
-cistern_status check_reset(void *provider) noexcept {
-    return Provider::from(provider).run({orders_work, "use the pool"}, [] { return Result{}; });
+cistern_status check_reset(Provider &self) noexcept {
+    return self.run({orders_work, "use the pool"}, [] { return Result{}; });
 }
 
-cistern_status available(void *provider, size_t *available_bytes) noexcept {
-    Provider &self = Provider::from(provider);
+cistern_status available(Provider &self, size_t *available_bytes) noexcept {
     if (self.draws_on_host()) {
         size_t total_bytes = 0;
         self.services().host_capacity(&total_bytes, available_bytes);

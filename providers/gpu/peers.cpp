@@ -5,6 +5,7 @@
 
 #include "providers/gpu/fence.hpp"
 #include "providers/gpu/ops.hpp"
+#include "src/support/try.hpp"
 
 namespace cistern::gpu {
 namespace {
@@ -18,11 +19,10 @@ Result find_possible_peers(Provider &self) noexcept {
     if (mappings.has_possible_peers || self.vendor().has_private_pages()) return {};
     const int count = std::min<int>(self.device_count(), Mappings::most_devices);
     for (int peer = 0; peer < count; ++peer) {
+        if (peer == self.device()) continue;
         bool has_path = false;
-        const Result result = peer == self.device()
-                                  ? Result{}
-                                  : self.driver().can_reach(peer, self.device(), has_path);
-        if (!result && result.outcome != Outcome::unsupported) return result;
+        const Result asked = self.driver().can_reach(peer, self.device(), has_path);
+        CISTERN_GPU_TRY(asked.ignoring(Outcome::unsupported));
         mappings.possible_peers[static_cast<size_t>(peer)] = has_path;
     }
     mappings.has_possible_peers = true;
@@ -58,28 +58,18 @@ Result admit(Provider &self, int peer) noexcept {
     const auto bit = static_cast<size_t>(peer);
     const std::lock_guard lock{mappings.lock};
     void *context = nullptr;
-    Result result =
-        self.own_context(context).then([&] { return driver.enable_peer(peer, context); });
-    if (!result) return result;
+    CISTERN_GPU_TRY(self.own_context(context));
+    CISTERN_GPU_TRY(driver.enable_peer(peer, context));
     if (mappings.enabled_peers[bit]) self.insist([&] { return driver.release_peer(peer); });
     mappings.enabled_peers[bit] = true;
-    if (mappings.peers[bit]) return result;
-    mappings.visit_all([&](const Mappings::Mapping *mapping) {
-        result = driver.grant_access(mapping->address, mapping->size, peer);
-        return static_cast<bool>(result);
-    });
-    mappings.peers[bit] = static_cast<bool>(result);
-    return result;
+    return mappings.peers[bit] ? Result{} : mappings.add_peer(driver, peer);
 }
 
-cistern_status allow_peer(void *provider, int32_t peer) noexcept {
-    Provider &self = Provider::from(provider);
+cistern_status allow_peer(Provider &self, int32_t peer) noexcept {
     if (self.kind() != CISTERN_MEMORY_DEVICE) return CISTERN_OK;
     bool can_reach = false;
-    const cistern_status status = self.run({needs_driver, "ask about peer access"}, [&] {
-        return self.driver().can_reach(peer, self.device(), can_reach);
-    });
-    if (status != CISTERN_OK) return status;
+    CISTERN_TRY(self.run({needs_driver, "ask about peer access"},
+                         [&] { return self.driver().can_reach(peer, self.device(), can_reach); }));
     if (!can_reach || static_cast<size_t>(peer) >= Mappings::most_devices) {
         return self.services().fail(CISTERN_UNSUPPORTED,
                                     "%s device %d has no direct path to the memory of device %d; "
@@ -107,15 +97,12 @@ Result map_for_all(Provider &self, void *address, cistern_page page, size_t size
     return result;
 }
 
-cistern_status unmap_for_all(void *provider, void *address, size_t size) noexcept {
-    Provider &self = Provider::from(provider);
+cistern_status unmap_for_all(Provider &self, void *address, size_t size) noexcept {
     return self.run_on_pages({can_lapse, "unmap a page of", size}, [&] {
         // The pool has no events for what has been queued since a reset.
         if (!self.facts().reset_takes_pages && self.check_own_context().outcome == Outcome::reset) {
-            const Result waited = fence(self);
-            const bool has_no_work =
-                waited.outcome == Outcome::reset || waited.outcome == Outcome::no_context;
-            if (!waited && !has_no_work) return waited;
+            // With either of these, there is no work.
+            CISTERN_GPU_TRY(fence(self).ignoring(Outcome::reset).ignoring(Outcome::no_context));
         }
         const std::lock_guard lock{self.mappings().lock};
         const Result result = self.driver().unmap(address, size);
@@ -124,6 +111,6 @@ cistern_status unmap_for_all(void *provider, void *address, size_t size) noexcep
     });
 }
 
-constinit const cistern_peer_ops peer_ops{sizeof peer_ops, allow_peer};
+constinit const cistern_peer_ops peer_ops{sizeof peer_ops, op<allow_peer>};
 
 }  // namespace cistern::gpu

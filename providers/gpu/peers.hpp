@@ -6,6 +6,6 @@
 namespace cistern::gpu {
 
 Result map_for_all(Provider &self, void *address, cistern_page page, size_t size) noexcept;
-cistern_status unmap_for_all(void *provider, void *address, size_t size) noexcept;
+cistern_status unmap_for_all(Provider &self, void *address, size_t size) noexcept;
 
 }  // namespace cistern::gpu

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "providers/gpu/system.hpp"
+#include "src/support/hash.hpp"
 
 namespace cistern::gpu {
 namespace {
@@ -27,8 +28,7 @@ constinit std::atomic<unsigned> forks{0};
 constinit std::array<std::atomic<void (*)()>, 8> watched{};
 
 Stripe &own_stripe() noexcept {
-    constexpr uint64_t golden_ratio = 0x9e3779b97f4a7c15;
-    return stripes[thread_token() * golden_ratio >> (64 - stripe_bits)];
+    return stripes[support::hash_to_bits(thread_token(), stripe_bits)];
 }
 
 void at_exit() noexcept {

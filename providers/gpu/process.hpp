@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "providers/gpu/result.hpp"
+#include "src/support/immovable.hpp"
 
 namespace cistern::gpu {
 
@@ -19,12 +20,10 @@ unsigned process_generation() noexcept;
 bool drivers_gone() noexcept;
 
 // Leave to call the driver. The exit hook waits, for a limited time, until none is left.
-class Admission {
+class Admission : support::Immovable {
 public:
     // generation is that of the process in which the driver was started.
     explicit Admission(unsigned generation) noexcept;
-    Admission(const Admission &) = delete;
-    Admission &operator=(const Admission &) = delete;
     ~Admission() { callers_.fetch_sub(1, std::memory_order_release); }
 
     // Outcome::ok, exiting or forked.

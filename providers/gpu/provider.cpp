@@ -2,6 +2,7 @@
 #include "providers/gpu/provider.hpp"
 
 #include "providers/gpu/options.hpp"
+#include "src/support/try.hpp"
 
 namespace cistern::gpu {
 namespace {
@@ -22,10 +23,7 @@ const char *misfit(const Vendor &vendor, const cistern_provider_args &args) noex
 }  // namespace
 
 Provider::~Provider() {
-    mappings_.visit_all([&](Mappings::Mapping *mapping) {
-        kit::destroy(services_, mapping);
-        return true;
-    });
+    mappings_.clear(services_);
     const Admission admission{generation_};
     if (!admission.result()) return;
     insist([&] { return driver_.close(); });
@@ -43,22 +41,19 @@ cistern_status Provider::open(const cistern_provider_args &args) noexcept {
         return services_.fail(CISTERN_INVALID_ARGUMENT, "the %s provider %s", vendor_.title,
                               problem);
     }
-    cistern_status status = driver_.configure(args);
-    if (status == CISTERN_OK) status = library_.find(vendor_, args, driver_.table());
-    if ((args.flags & CISTERN_CREATE_OBSERVER) != 0) return status;
-    if (status == CISTERN_OK) status = start_driver();
-    if (status == CISTERN_OK) status = choose_device(args);
-    if (status != CISTERN_OK) return status;
+    CISTERN_TRY(driver_.configure(args));
+    CISTERN_TRY(library_.find(vendor_, args, driver_.table()));
+    if ((args.flags & CISTERN_CREATE_OBSERVER) != 0) return CISTERN_OK;
+    CISTERN_TRY(start_driver());
+    CISTERN_TRY(choose_device(args));
 
     granularity_bytes_ = vendor_.granularity_bytes;
-    status = run({needs_driver, "describe the device"}, [&] {
-        return driver_.select_device(device_, facts_).then([&] {
-            if (!facts_.virtual_memory) return Result{};
-            const Result asked = driver_.page_granularity(granularity_bytes_);
-            const bool cannot_tell =
-                asked.outcome == Outcome::no_context || asked.outcome == Outcome::unsupported;
-            return cannot_tell ? Result{} : asked;
-        });
+    const cistern_status status = run({needs_driver, "describe the device"}, [&] {
+        CISTERN_GPU_TRY(driver_.select_device(device_, facts_));
+        if (!facts_.virtual_memory) return Result{};
+        // With either of these, the driver cannot tell.
+        const Result asked = driver_.page_granularity(granularity_bytes_);
+        return asked.ignoring(Outcome::no_context).ignoring(Outcome::unsupported);
     });
     return status == CISTERN_OK ? choose_kind(args) : status;
 }
@@ -73,12 +68,10 @@ cistern_status Provider::start_driver() noexcept {
         const Result started = driver_.initialize();
         // A stub is let go of, so that a real driver can take its soname.
         if (started.outcome != Outcome::no_driver) library_.pin();
-        return started.then([&] {
-            watch_driver();
-            return driver_.count_devices(device_count_).then([&] {
-                return Result{device_count_ > 0 ? Outcome::ok : Outcome::no_device};
-            });
-        });
+        if (!started) return started;
+        watch_driver();
+        CISTERN_GPU_TRY(driver_.count_devices(device_count_));
+        return Result{device_count_ > 0 ? Outcome::ok : Outcome::no_device};
     });
     // Whatever the cause, there is no driver to use.
     return status == CISTERN_OK ? status : CISTERN_UNAVAILABLE;
@@ -102,12 +95,11 @@ cistern_status Provider::choose_device(const cistern_provider_args &args) noexce
     if (!context_borrowed_) return args.device < 0 ? follow_current_device() : CISTERN_OK;
 
     const cistern_status status = run({needs_driver, "use the given context"}, [&] {
-        Result result = in_context(given, [&] {
+        const Result result = in_context(given, [&] {
             return driver_.current_device(device_).then([&] { return remember_id_of(given); });
         });
         if (result) context_ = given;
-        if (result.outcome == Outcome::no_context) result.outcome = Outcome::invalid;
-        return result;
+        return result.recast(Outcome::no_context, Outcome::invalid);
     });
     if (status != CISTERN_OK || args.device < 0 || args.device == device_) return status;
     return services_.fail(CISTERN_INVALID_ARGUMENT,
@@ -121,9 +113,7 @@ cistern_status Provider::follow_current_device() noexcept {
         const Result result = driver_.current_context(current).then(
             [&] { return current == nullptr ? Result{} : driver_.current_device(device_); });
         // A context stays current once it has been destroyed.
-        const bool is_gone =
-            result.outcome == Outcome::no_context || result.outcome == Outcome::reset;
-        return is_gone ? Result{} : result;
+        return result.ignoring(Outcome::no_context).ignoring(Outcome::reset);
     });
 }
 
@@ -162,7 +152,7 @@ cistern_status Provider::check_managed_memory() const noexcept {
 }
 
 cistern_status Provider::supports_hints() const noexcept {
-    if (const cistern_status status = check_managed_memory(); status != CISTERN_OK) return status;
+    CISTERN_TRY(check_managed_memory());
     if (facts_.concurrent_managed_access) return require(Need::hints, "prefetch or advice");
     return services_.fail(CISTERN_UNSUPPORTED,
                           "%s lacks concurrent managed access, so its driver alone decides where "
@@ -188,7 +178,7 @@ cistern_status Provider::supports(cistern_feature feature) const noexcept {
         case CISTERN_FEATURE_STREAMS:
             return require(Need::streams, "streams");
         case CISTERN_FEATURE_TRANSFERS:
-            if (require(Need::streams, "transfers") != CISTERN_OK) return CISTERN_UNSUPPORTED;
+            CISTERN_TRY(require(Need::streams, "transfers"));
             return require(Need::transfers, "transfers");
         case CISTERN_FEATURE_CLASSIFICATION:
             return require(Need::classification, "pointer classification");
@@ -208,8 +198,7 @@ cistern_status Provider::supports(cistern_feature feature) const noexcept {
                                       "%s shares only plain allocations with this driver",
                                       facts_.name.data());
             }
-            if (require(Need::virtual_memory, "sharing of pages") != CISTERN_OK)
-                return CISTERN_UNSUPPORTED;
+            CISTERN_TRY(require(Need::virtual_memory, "sharing of pages"));
             return require(Need::page_sharing, "sharing of pages");
         case CISTERN_FEATURE_DMA_BUF:
             if (facts_.dma_buf && kind_ == CISTERN_MEMORY_DEVICE)

@@ -4,6 +4,7 @@
 #include "providers/gpu/library.hpp"
 #include "providers/gpu/mappings.hpp"
 #include "providers/gpu/process.hpp"
+#include "src/support/immovable.hpp"
 
 namespace cistern::gpu {
 
@@ -35,15 +36,11 @@ inline constexpr Result no_default_stream =
             "the stream is NULL, and this driver has no default stream; pass one of your own, or "
             "one from cistern_stream_create");
 
-class Provider {
+class Provider : support::Immovable {
 public:
     Provider(const Vendor &vendor, const cistern_services &services, Driver &driver) noexcept
         : vendor_(vendor), services_(services), driver_(driver) {}
-    Provider(const Provider &) = delete;
-    Provider &operator=(const Provider &) = delete;
     ~Provider();
-
-    static Provider &from(void *provider) noexcept { return *static_cast<Provider *>(provider); }
 
     // Finds and starts the driver, and checks the device. It creates no context.
     cistern_status open(const cistern_provider_args &args) noexcept;
@@ -99,7 +96,7 @@ public:
     // The usual frame: the provider's context, and no capture disturbed.
     template <typename Body>
     cistern_status run_on_device(const Action &action, Body body) noexcept {
-        return run(action, [&] { return in_own_context([&] { return relaxed(body); }); });
+        return run(action, [&] { return on_device(body); });
     }
 
     // The same for giving back memory that a reset may have left.
@@ -108,15 +105,14 @@ public:
         return run_despite_reset(action, [&] {
             Result checked = check_own_context();
             if (checked.outcome == Outcome::reset && driver_.outlived_reset(ptr)) checked = {};
-            return checked.then([&] { return in_own_context([&] { return relaxed(body); }); });
+            return checked.then([&] { return on_device(body); });
         });
     }
 
     // The same for giving back pages, which outlive a reset.
     template <typename Body>
     cistern_status run_on_pages(const Action &action, Body body) noexcept {
-        return run_despite_reset(action,
-                                 [&] { return in_own_context([&] { return relaxed(body); }); });
+        return run_despite_reset(action, [&] { return on_device(body); });
     }
 
     // The same in the stream's context, unless that would touch a capture.
@@ -126,12 +122,10 @@ public:
             action.kind == Action::Kind::joins_captures && !is_legacy(stream);
         return run(action, [&] {
             void *context = nullptr;
-            return context_of(stream, context).then([&] {
-                return in_context(context, [&] {
-                    const Result allowed =
-                        may_be_captured ? Result{} : driver_.check_capture(stream);
-                    return allowed.then([&] { return relaxed(body); });
-                });
+            CISTERN_GPU_TRY(context_of(stream, context));
+            return in_context(context, [&] {
+                if (!may_be_captured) CISTERN_GPU_TRY(driver_.check_capture(stream));
+                return relaxed(body);
             });
         });
     }
@@ -146,9 +140,8 @@ public:
     // Outcome::reset unless the context still has that id, or the one that it had when first used.
     Result check_context(void *context, uint64_t id) noexcept {
         uint64_t now = 0;
-        return driver_.context_id(context, now).then([&] {
-            return Result{now == id ? Outcome::ok : Outcome::reset};
-        });
+        CISTERN_GPU_TRY(driver_.context_id(context, now));
+        return {now == id ? Outcome::ok : Outcome::reset};
     }
     Result check_own_context() noexcept {
         void *context = context_.load(std::memory_order_acquire);
@@ -159,13 +152,12 @@ public:
     template <typename Body>
     Result in_context(void *context, Body body) noexcept {
         void *previous = nullptr;
-        return driver_.current_context(previous).then([&] {
-            if (previous == context) return body();
-            return driver_.enter_context(context).then([&] {
-                const Undo leave{*this, [&] { return driver_.leave_context(previous); }};
-                return body();
-            });
-        });
+        CISTERN_GPU_TRY(driver_.current_context(previous));
+        if (previous == context) return body();
+        CISTERN_GPU_TRY(driver_.enter_context(context));
+        const Result result = body();
+        insist([&] { return driver_.leave_context(previous); });
+        return result;
     }
 
     template <typename Body>
@@ -185,10 +177,10 @@ public:
     template <typename Body>
     Result relaxed(Body body) noexcept {
         unsigned mode = vendor_.relaxed_capture_mode;
-        return driver_.exchange_capture_mode(mode).then([&] {
-            const Undo restore{*this, [&] { return driver_.exchange_capture_mode(mode); }};
-            return body();
-        });
+        CISTERN_GPU_TRY(driver_.exchange_capture_mode(mode));
+        const Result result = body();
+        insist([&] { return driver_.exchange_capture_mode(mode); });
+        return result;
     }
 
     // For a call whose failure nobody could act on: it is tried twice, and then logged.
@@ -199,16 +191,10 @@ public:
     }
 
 private:
-    template <typename Call>
-    struct Undo {
-        Undo(Provider &owner, Call undo) noexcept : provider(owner), call(undo) {}
-        Undo(const Undo &) = delete;
-        Undo &operator=(const Undo &) = delete;
-        ~Undo() { provider.insist(call); }
-
-        Provider &provider;
-        Call call;
-    };
+    template <typename Body>
+    Result on_device(Body body) noexcept {
+        return in_own_context([&] { return relaxed(body); });
+    }
 
     Result remember_id_of(void *context) noexcept;
     cistern_status start_driver() noexcept;

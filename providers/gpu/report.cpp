@@ -117,7 +117,7 @@ cistern_status Provider::report(const Action &action, Result result) noexcept {
     size_t free_bytes = 0;
     if (result.outcome == Outcome::out_of_memory && action.kind == takes_memory &&
         kind_ != CISTERN_MEMORY_PINNED && context_ != nullptr &&
-        in_own_context([&] { return relaxed([&] { return driver_.free_bytes(free_bytes); }); })) {
+        on_device([&] { return driver_.free_bytes(free_bytes); })) {
         left = Text{", with %s free on the device", kit::SizeText{free_bytes}.c_str()};
     }
     const Text size = action.bytes == 0 ? Text{} : Text{" %s", kit::SizeText{action.bytes}.c_str()};

@@ -34,6 +34,16 @@ struct [[nodiscard]] Result {
     Result then(Step step) const noexcept {
         return *this ? step() : *this;
     }
+
+    // Success in place of one kind of failure.
+    Result ignoring(Outcome harmless) const noexcept {
+        return outcome == harmless ? Result{} : *this;
+    }
+
+    // One kind of failure as another, from the same call.
+    Result recast(Outcome from, Outcome to) const noexcept {
+        return {outcome == from ? to : outcome, code, call};
+    }
 };
 
 inline constexpr int worded_code = -1;
@@ -47,3 +57,10 @@ inline constexpr Result no_bookkeeping =
     because(Outcome::out_of_memory, "the host has no memory left for bookkeeping");
 
 }  // namespace cistern::gpu
+
+// As CISTERN_TRY, for a call that gives a Result.
+#define CISTERN_GPU_TRY(call)                        \
+    do {                                             \
+        const ::cistern::gpu::Result tried = (call); \
+        if (!tried) return tried;                    \
+    } while (false)

@@ -1,5 +1,6 @@
 // The choice that CISTERN_UNIFIED_MEMORY makes for a pool that names no kind of memory.
 #include "providers/gpu/provider.hpp"
+#include "src/support/try.hpp"
 
 namespace cistern::gpu {
 namespace {
@@ -26,9 +27,8 @@ cistern_status Provider::choose_default_kind() noexcept {
     uint64_t choice = stored_choice(key, 0);
     if (choice == 0) {
         int wanted = 0;
-        cistern_status status = services_.boolean_variable("CISTERN_UNIFIED_MEMORY", &wanted);
-        if (status != CISTERN_OK) return status;
-        if (wanted != 0) status = try_managed_memory();
+        CISTERN_TRY(services_.boolean_variable("CISTERN_UNIFIED_MEMORY", &wanted));
+        const cistern_status status = wanted != 0 ? try_managed_memory() : CISTERN_OK;
         if (status == CISTERN_UNSUPPORTED) {
             services_.log(CISTERN_LOG_WARNING,
                           "CISTERN_UNIFIED_MEMORY is set, but %s device %d uses device memory: %s",
@@ -44,7 +44,7 @@ cistern_status Provider::choose_default_kind() noexcept {
 
 // Some drivers offer managed memory and then refuse it, so only an allocation tells.
 cistern_status Provider::try_managed_memory() noexcept {
-    if (const cistern_status status = check_managed_memory(); status != CISTERN_OK) return status;
+    CISTERN_TRY(check_managed_memory());
     return run_on_device({Action::Kind::needs_driver, "allocate managed memory"}, [&] {
         void *ptr = nullptr;
         const Result result = driver_.alloc(CISTERN_MEMORY_MANAGED, vendor_.alignment_bytes, ptr);

@@ -34,47 +34,41 @@ public:
 
     Result select_device(int device, DeviceFacts &facts) noexcept override {
         const auto name_bytes = static_cast<int>(facts.name.size() - 1);
-        location_.id = device;
         bool rdma = false;
         bool registers = false;
         const auto ask = [this](DeviceAttribute attribute, int &value) {
             return cuDeviceGetAttribute(&value, attribute, device_);
         };
-        const Result result =
-            cuDeviceGet(&device_, device)
-                .then([&] { return cuDeviceGetName(facts.name.data(), name_bytes, device_); })
-                .then([&] { return cuDeviceTotalMem_v2(&facts.total_bytes, device_); })
-                .then([&] { return has(DeviceAttribute::managed_memory, facts.managed_memory); })
-                .then([&] { return has(DeviceAttribute::virtual_memory, facts.virtual_memory); })
-                .then([&] { return has(DeviceAttribute::integrated, facts.integrated); })
-                .then([&] {
-                    return has(DeviceAttribute::concurrent_managed_access,
-                               facts.concurrent_managed_access);
-                })
-                .then([&] { return has(DeviceAttribute::page_descriptors, facts.shares_pages); })
-                .then([&] { return facts.ask_pci_address<DeviceAttribute>(ask); })
-                .then([&] { return has(DeviceAttribute::dma_buf, facts.dma_buf); })
-                .then([&] { return has(DeviceAttribute::registration, registers); })
-                .then([&] { return has(DeviceAttribute::rdma_pages, rdma); });
+        CISTERN_GPU_TRY(cuDeviceGet(&device_, device));
+        CISTERN_GPU_TRY(cuDeviceGetName(facts.name.data(), name_bytes, device_));
+        CISTERN_GPU_TRY(cuDeviceTotalMem_v2(&facts.total_bytes, device_));
+        CISTERN_GPU_TRY(ask_flag(ask, DeviceAttribute::managed_memory, facts.managed_memory));
+        CISTERN_GPU_TRY(ask_flag(ask, DeviceAttribute::virtual_memory, facts.virtual_memory));
+        CISTERN_GPU_TRY(ask_flag(ask, DeviceAttribute::integrated, facts.integrated));
+        CISTERN_GPU_TRY(ask_flag(ask, DeviceAttribute::concurrent_managed_access,
+                                 facts.concurrent_managed_access));
+        CISTERN_GPU_TRY(ask_flag(ask, DeviceAttribute::page_descriptors, facts.shares_pages));
+        CISTERN_GPU_TRY(facts.ask_pci_address<DeviceAttribute>(ask));
+        CISTERN_GPU_TRY(ask_flag(ask, DeviceAttribute::dma_buf, facts.dma_buf));
+        CISTERN_GPU_TRY(ask_flag(ask, DeviceAttribute::registration, registers));
+        CISTERN_GPU_TRY(ask_flag(ask, DeviceAttribute::rdma_pages, rdma));
         facts.unpinning_waits = registers && cuLaunchHostFunc.is_present() &&
                                 first_missing(entries, Need::registration) == nullptr;
         facts.shares_pages = has_page_descriptors_ = facts.shares_pages && facts.virtual_memory;
         facts.managed_migrates = facts.concurrent_managed_access && !facts.integrated;
         facts.aliases_pages = facts.virtual_memory;
         rdma_pages_ = rdma;
-        return result;
+        return {};
     }
 
     Result page_granularity(size_t &bytes) noexcept override {
         const PageProperties properties = page_properties(false);
-        return fetch<size_t>(bytes, [&](size_t *out) {
-            return cuMemGetAllocationGranularity(out, &properties, Granularity::minimum);
-        });
+        return fetch<size_t>(bytes, cuMemGetAllocationGranularity, &properties,
+                             Granularity::minimum);
     }
 
     Result can_reach(int accessor, int owner, bool &reaches) noexcept override {
-        return fetch<int>(reaches,
-                          [&](int *out) { return cuDeviceCanAccessPeer(out, accessor, owner); });
+        return fetch<int>(reaches, cuDeviceCanAccessPeer, accessor, owner);
     }
     Result device_uuid(int device, Uuid &uuid) noexcept override {
         DeviceUuid found{};
@@ -99,20 +93,17 @@ public:
         std::array attributes{PointerAttribute::memory_type, PointerAttribute::is_managed,
                               PointerAttribute::device_ordinal};
         std::array<void *, attributes.size()> values{&type, &managed, &ordinal};
-        const Result result = cuPointerGetAttributes(values.size(), attributes.data(),
-                                                     values.data(), to_address(ptr));
-        if (!result) return result;
-        kind = CISTERN_MEMORY_UNKNOWN;
+        CISTERN_GPU_TRY(cuPointerGetAttributes(values.size(), attributes.data(), values.data(),
+                                               to_address(ptr)));
         if (type == MemoryType::host) kind = CISTERN_MEMORY_PINNED;
         if (type == MemoryType::device) kind = CISTERN_MEMORY_DEVICE;
         if (managed != 0) kind = CISTERN_MEMORY_MANAGED;
         device = type == MemoryType::device || managed != 0 ? ordinal : -1;
-        return result;
+        return {};
     }
 
     Result retain_context(void *&context) noexcept override {
-        return fetch<Context>(context,
-                              [&](Context *out) { return cuDevicePrimaryCtxRetain(out, device_); });
+        return fetch<Context>(context, cuDevicePrimaryCtxRetain, device_);
     }
     Result release_context() noexcept override { return cuDevicePrimaryCtxRelease_v2(device_); }
     // A primary context keeps its handle through a reset.
@@ -155,9 +146,7 @@ public:
     }
 
     Result reserve(void *hint, size_t size, void *&base) noexcept override {
-        return fetch<Address>(base, [&](Address *out) {
-            return cuMemAddressReserve(out, size, 0, to_address(hint), 0);
-        });
+        return fetch<Address>(base, cuMemAddressReserve, size, 0U, to_address(hint), 0U);
     }
     Result unreserve(void *base, size_t size) noexcept override {
         return cuMemAddressFree(to_address(base), size);
@@ -167,8 +156,7 @@ public:
     Result create_page(size_t size, cistern_page &page) noexcept override {
         const auto create = [&](bool rdma) {
             const PageProperties properties = page_properties(rdma);
-            return fetch<PageHandle>(
-                page, [&](PageHandle *out) { return cuMemCreate(out, size, &properties, 0); });
+            return fetch<PageHandle>(page, cuMemCreate, size, &properties, 0U);
         };
         if (!rdma_pages_) return create(false);
         const Result first = create(true);
@@ -194,24 +182,20 @@ public:
     // The peer's kernels run in its primary context, which must outlast the access.
     Result enable_peer(int peer, void *own_context) noexcept override {
         Context context = nullptr;
-        return cuDevicePrimaryCtxRetain(&context, peer).then([&] {
-            const Result result = cuCtxPushCurrent_v2(context).then([&] {
-                const Result enabled = cuCtxEnablePeerAccess(as_context(own_context), 0);
-                if (!leave_context(nullptr)) (void)leave_context(nullptr);
-                return enabled.outcome == Outcome::already_done ? Result{} : enabled;
-            });
-            if (!result) (void)release_peer(peer);
-            return result;
+        CISTERN_GPU_TRY(cuDevicePrimaryCtxRetain(&context, peer));
+        const Result result = cuCtxPushCurrent_v2(context).then([&] {
+            const Result enabled = cuCtxEnablePeerAccess(as_context(own_context), 0);
+            if (!leave_context(nullptr)) (void)leave_context(nullptr);
+            return enabled.ignoring(Outcome::already_done);
         });
+        if (!result) (void)release_peer(peer);
+        return result;
     }
-    // The access stays, since the rest of the process may have come to rely on it.
     Result release_peer(int peer) noexcept override { return cuDevicePrimaryCtxRelease_v2(peer); }
 
     void make_shareable() noexcept override { exports_pages_ = has_page_descriptors_; }
     Result find_allocation(void *ptr, void *&base, size_t &size) noexcept override {
-        return fetch<Address>(base, [&](Address *out) {
-            return cuMemGetAddressRange_v2(out, &size, to_address(ptr));
-        });
+        return fetch<Address>(base, cuMemGetAddressRange_v2, &size, to_address(ptr));
     }
     Result export_allocation(void *base, cistern_ticket &ticket) noexcept override {
         IpcHandle handle{};
@@ -222,23 +206,19 @@ public:
     Result open_allocation(const cistern_ticket &ticket, void *&base) noexcept override {
         IpcHandle handle{};
         std::memcpy(&handle, ticket.bytes, sizeof handle);
-        return fetch<Address>(base, [&](Address *out) {
-            return cuIpcOpenMemHandle_v2(out, handle, ipc_lazy_peer_access);
-        });
+        return fetch<Address>(base, cuIpcOpenMemHandle_v2, handle, ipc_lazy_peer_access);
     }
     Result close_allocation(void *base) noexcept override {
         return cuIpcCloseMemHandle(to_address(base));
     }
     Result export_page(cistern_page page, int &descriptor) noexcept override {
-        return fetch<int>(descriptor, [&](int *out) {
-            return cuMemExportToShareableHandle(out, page, PageHandleType::descriptor, 0);
-        });
+        return fetch<int>(descriptor, cuMemExportToShareableHandle, page,
+                          PageHandleType::descriptor, 0U);
     }
     Result import_page(int descriptor, cistern_page &page) noexcept override {
         void *number = reinterpret_cast<void *>(static_cast<uintptr_t>(descriptor));
-        return fetch<PageHandle>(page, [&](PageHandle *out) {
-            return cuMemImportFromShareableHandle(out, number, PageHandleType::descriptor);
-        });
+        return fetch<PageHandle>(page, cuMemImportFromShareableHandle, number,
+                                 PageHandleType::descriptor);
     }
     Result export_dma_buf(void *ptr, size_t size, cistern_ticket &ticket) noexcept override {
         return cuMemGetHandleForAddressRange(&ticket.descriptor, to_address(ptr), size,
@@ -264,8 +244,7 @@ public:
     Result unpin(void *ptr) noexcept override { return cuMemHostUnregister(ptr); }
 
     Result create_stream(void *&stream) noexcept override {
-        return fetch<Stream>(stream,
-                             [&](Stream *out) { return cuStreamCreate(out, stream_non_blocking); });
+        return fetch<Stream>(stream, cuStreamCreate, stream_non_blocking);
     }
     Result destroy_stream(void *stream) noexcept override {
         return cuStreamDestroy_v2(as_stream(stream));
@@ -294,9 +273,8 @@ public:
     Result create_user_object(void (*gone)(void *), void *data, void *&object) noexcept override {
         if (!cuUserObjectRelease.is_present() || !cuGraphRetainUserObject.is_present())
             return no_user_objects;
-        return fetch<UserObject>(object, [&](UserObject *out) {
-            return cuUserObjectCreate(out, data, gone, 1, user_object_no_destructor_sync);
-        });
+        return fetch<UserObject>(object, cuUserObjectCreate, data, gone, 1U,
+                                 user_object_no_destructor_sync);
     }
     Result share_user_object(void *object, void *graph) noexcept override {
         return cuGraphRetainUserObject(static_cast<Graph>(graph), static_cast<UserObject>(object),
@@ -318,9 +296,8 @@ public:
         return cuLaunchHostFunc(as_stream(stream), call, data);
     }
 
-    Result create_event(void *&event) noexcept override {
-        return fetch<Event>(event,
-                            [&](Event *out) { return cuEventCreate(out, event_disable_timing); });
+    Result create_event(void * /*stream*/, void *&event) noexcept override {
+        return fetch<Event>(event, cuEventCreate, event_disable_timing);
     }
     Result destroy_event(void *event) noexcept override {
         return cuEventDestroy_v2(as_event(event));
@@ -357,26 +334,17 @@ public:
     }
 
 private:
-    // A driver calls an attribute invalid that is newer than itself.
-    Result has(DeviceAttribute attribute, bool &present) const noexcept {
-        int value = 0;
-        const Result result = cuDeviceGetAttribute(&value, attribute, device_);
-        present = result && value != 0;
-        return result.outcome == Outcome::invalid ? Result{} : result;
-    }
-
     [[nodiscard]] PageProperties page_properties(bool rdma) const noexcept {
         PageProperties properties{};
         properties.type = allocation_pinned;
         properties.handle_types =
             exports_pages_ ? static_cast<unsigned>(PageHandleType::descriptor) : 0;
-        properties.location = location_;
+        properties.location = location_of(device_);
         properties.rdma_capable = rdma ? 1 : 0;
         return properties;
     }
 
     Device device_ = 0;
-    Location location_{location_device, 0};
     std::atomic<bool> rdma_pages_{false};
     bool has_page_descriptors_ = false;
     bool exports_pages_ = false;

@@ -7,19 +7,17 @@ namespace {
 
 using enum Action::Kind;
 
-cistern_status identify(void *provider, void *stream, uint64_t *id) noexcept {
-    Provider &self = Provider::from(provider);
+cistern_status identify(Provider &self, void *stream, uint64_t *id) noexcept {
     *id = 0;
     void *graph = nullptr;
     return self.run_on_stream({joins_captures, "identify a capture"}, stream, [&] {
-        const Result result = self.driver().describe_capture(stream, *id, graph);
-        return result.outcome == Outcome::capturing ? Result{} : result;  // it is spoiled
+        // A spoiled capture has no id, and that is no failure.
+        return self.driver().describe_capture(stream, *id, graph).ignoring(Outcome::capturing);
     });
 }
 
 // The graph holds a user object, and so do its copies and each launch that is in flight.
-cistern_status watch(void *provider, void *stream, void (*gone)(void *), void *data) noexcept {
-    Provider &self = Provider::from(provider);
+cistern_status watch(Provider &self, void *stream, void (*gone)(void *), void *data) noexcept {
     Driver &driver = self.driver();
     uint64_t id = 0;
     void *graph = nullptr;
@@ -35,6 +33,6 @@ cistern_status watch(void *provider, void *stream, void (*gone)(void *), void *d
 
 }  // namespace
 
-constinit const cistern_capture_ops capture_ops{sizeof capture_ops, identify, watch};
+constinit const cistern_capture_ops capture_ops{sizeof capture_ops, op<identify>, op<watch>};
 
 }  // namespace cistern::gpu

@@ -9,14 +9,13 @@ namespace {
 
 using enum Action::Kind;
 
-void describe_sharing(void *provider, cistern_sharing_info *info) noexcept {
-    const cistern_sharing_info &own = Provider::from(provider).vendor().sharing;
+void describe_sharing(Provider &self, cistern_sharing_info *info) noexcept {
+    const cistern_sharing_info &own = self.vendor().sharing;
     std::ranges::copy(own.family, info->family);
     info->flags = own.flags;
 }
 
-cistern_status identify_device(void *provider, unsigned char *uuid) noexcept {
-    Provider &self = Provider::from(provider);
+cistern_status identify_device(Provider &self, unsigned char *uuid) noexcept {
     Uuid own{};
     const cistern_status status = self.run({needs_driver, "identify the device"}, [&] {
         return self.driver().device_uuid(self.device(), own);
@@ -26,16 +25,14 @@ cistern_status identify_device(void *provider, unsigned char *uuid) noexcept {
 }
 
 // Each process numbers the devices in its own way.
-cistern_status find_device(void *provider, const unsigned char *uuid, int32_t *device) noexcept {
-    Provider &self = Provider::from(provider);
+cistern_status find_device(Provider &self, const unsigned char *uuid, int32_t *device) noexcept {
     int found = -1;
     bool can_reach = true;
     const cistern_status status = self.run({needs_driver, "find the exporter's device"}, [&] {
         for (int step = 0; step < self.device_count() && found < 0; ++step) {
             const int number = (self.device() + step) % self.device_count();
             Uuid other{};
-            if (const Result result = self.driver().device_uuid(number, other); !result)
-                return result;
+            CISTERN_GPU_TRY(self.driver().device_uuid(number, other));
             if (std::equal(other.begin(), other.end(), uuid)) found = number;
         }
         if (found < 0 || found == self.device()) return Result{};
@@ -62,72 +59,59 @@ cistern_status find_device(void *provider, const unsigned char *uuid, int32_t *d
 }
 
 // Drivers export whole allocations, and a stacked provider may give out parts of one.
-cistern_status export_segment(void *provider, void *ptr, size_t size,
+cistern_status export_segment(Provider &self, void *ptr, size_t size,
                               cistern_ticket *ticket) noexcept {
-    Provider &self = Provider::from(provider);
-    return self.run_on_device({needs_driver, "export", size}, [&] {
-        void *base = nullptr;
-        return self.driver().find_allocation(ptr, base, ticket->size).then([&] {
-            ticket->offset =
-                static_cast<size_t>(static_cast<char *>(ptr) - static_cast<char *>(base));
-            return self.driver().export_allocation(base, *ticket);
-        });
-    });
+    return self.run_on_device({needs_driver, "export", size},
+                              [&] { return self.driver().export_around(ptr, *ticket); });
 }
 
-cistern_status open_segment(void *provider, const cistern_ticket *ticket, void **base) noexcept {
-    Provider &self = Provider::from(provider);
+cistern_status open_segment(Provider &self, const cistern_ticket *ticket, void **base) noexcept {
     return self.run_on_device({needs_driver, "import", ticket->size},
                               [&] { return self.driver().open_allocation(*ticket, *base); });
 }
 
-cistern_status close_segment(void *provider, void *base, size_t size) noexcept {
-    Provider &self = Provider::from(provider);
+cistern_status close_segment(Provider &self, void *base, size_t size) noexcept {
     return self.run_on_device({can_lapse, "close an import of", size},
                               [&] { return self.driver().close_allocation(base); });
 }
 
-cistern_status export_page(void *provider, cistern_page page, cistern_ticket *ticket) noexcept {
-    Provider &self = Provider::from(provider);
+cistern_status export_page(Provider &self, cistern_page page, cistern_ticket *ticket) noexcept {
     return self.run_on_device({needs_driver, "export a page of", ticket->size},
                               [&] { return self.driver().export_page(page, ticket->descriptor); });
 }
 
 // The mapping keeps the memory, so the page's handle is let go of at once.
-cistern_status map_import(void *provider, void *address, const cistern_ticket *ticket) noexcept {
-    Provider &self = Provider::from(provider);
+cistern_status map_import(Provider &self, void *address, const cistern_ticket *ticket) noexcept {
     Driver &driver = self.driver();
     const size_t size = ticket->size;
     return self.run_on_device({needs_driver, "import a page of", size}, [&] {
         cistern_page page = 0;
-        return driver.import_page(ticket->descriptor, page).then([&] {
-            const Result result = map_for_all(self, address, page, size);
-            self.insist([&] { return driver.release_page(page); });
-            return result;
-        });
+        CISTERN_GPU_TRY(driver.import_page(ticket->descriptor, page));
+        const Result result = map_for_all(self, address, page, size);
+        self.insist([&] { return driver.release_page(page); });
+        return result;
     });
 }
 
-cistern_status export_dma_buf(void *provider, void *ptr, size_t size,
+cistern_status export_dma_buf(Provider &self, void *ptr, size_t size,
                               cistern_ticket *ticket) noexcept {
-    Provider &self = Provider::from(provider);
     return self.run_on_device({needs_driver, "make a dma-buf of", size}, [&] {
         // The range is a whole region, so what the driver calls invalid it merely cannot do.
-        Result result = self.driver().export_dma_buf(ptr, size, *ticket);
-        if (result.outcome == Outcome::invalid) result.outcome = Outcome::declined;
-        return result;
+        const Result result = self.driver().export_dma_buf(ptr, size, *ticket);
+        return result.recast(Outcome::invalid, Outcome::declined);
     });
 }
 
 }  // namespace
 
 constinit const cistern_sharing_ops sharing_ops{
-    sizeof sharing_ops, describe_sharing, identify_device, find_device,
-    export_segment,     open_segment,     close_segment,
+    sizeof sharing_ops, op<describe_sharing>, op<identify_device>, op<find_device>,
+    op<export_segment>, op<open_segment>,     op<close_segment>,
 };
 constinit const cistern_page_sharing_ops page_sharing_ops{
-    sizeof page_sharing_ops, export_page, reserve, unreserve, map_import, unmap_for_all,
+    sizeof page_sharing_ops, op<export_page>, op<reserve>,
+    op<unreserve>,           op<map_import>,  op<unmap_for_all>,
 };
-constinit const cistern_dma_buf_ops dma_buf_ops{sizeof dma_buf_ops, export_dma_buf};
+constinit const cistern_dma_buf_ops dma_buf_ops{sizeof dma_buf_ops, op<export_dma_buf>};
 
 }  // namespace cistern::gpu

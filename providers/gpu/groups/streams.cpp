@@ -31,9 +31,8 @@ cistern_status run_on_event(Provider &self, const Action &action, void *event, B
     const Event &state = Event::from(event);
     return self.run_despite_reset(action, [&] {
         if (state.handle == nullptr) return Result{};
-        return self.check_context(state.context, state.context_id).then([&] {
-            return self.in_context(state.context, [&] { return body(state.handle); });
-        });
+        CISTERN_GPU_TRY(self.check_context(state.context, state.context_id));
+        return self.in_context(state.context, [&] { return body(state.handle); });
     });
 }
 
@@ -51,14 +50,12 @@ cistern_status try_twice(Destroy destroy) noexcept {
     return status == CISTERN_DRIVER_ERROR || status == CISTERN_OUT_OF_MEMORY ? destroy() : status;
 }
 
-cistern_status create_stream(void *provider, void **stream) noexcept {
-    Provider &self = Provider::from(provider);
+cistern_status create_stream(Provider &self, void **stream) noexcept {
     return self.run_on_device({needs_driver, "create a stream"},
                               [&] { return self.driver().create_stream(*stream); });
 }
 
-cistern_status destroy_stream(void *provider, void *stream) noexcept {
-    Provider &self = Provider::from(provider);
+cistern_status destroy_stream(Provider &self, void *stream) noexcept {
     if (self.is_legacy(stream) || self.is_per_thread(stream)) {
         return self.services().fail(CISTERN_INVALID_ARGUMENT,
                                     "a default stream cannot be destroyed");
@@ -76,18 +73,16 @@ Result identify(Driver &driver, void *stream, cistern_stream_info &info) noexcep
         info.flags = (info.flags & ~CISTERN_STREAM_ID_REUSED) | CISTERN_STREAM_CAPTURING;
         return {};
     }
-    return capture.then([&] {
-        uint64_t id = 0;
-        const Result asked = driver.stream_id(stream, id);
-        if (!asked) return asked.outcome == Outcome::unsupported ? Result{} : asked;
-        info.id = id + 1;  // 0 is the legacy stream's
-        info.flags &= ~CISTERN_STREAM_ID_REUSED;
-        return asked;
-    });
+    if (!capture) return capture;
+    uint64_t id = 0;
+    const Result asked = driver.stream_id(stream, id);
+    if (!asked) return asked.ignoring(Outcome::unsupported);
+    info.id = id + 1;  // 0 is the legacy stream's
+    info.flags &= ~CISTERN_STREAM_ID_REUSED;
+    return asked;
 }
 
-cistern_status describe_stream(void *provider, void *stream, cistern_stream_info *info) noexcept {
-    Provider &self = Provider::from(provider);
+cistern_status describe_stream(Provider &self, void *stream, cistern_stream_info *info) noexcept {
     const uint64_t of_all = self.facts().may_skip_waits ? CISTERN_STREAM_MAY_SKIP_WAITS : 0;
     if (self.is_legacy(stream)) {
         if (!self.vendor().has_default_streams)
@@ -107,30 +102,25 @@ cistern_status describe_stream(void *provider, void *stream, cistern_stream_info
     });
 }
 
-cistern_status query_stream(void *provider, void *stream) noexcept {
-    Provider &self = Provider::from(provider);
+cistern_status query_stream(Provider &self, void *stream) noexcept {
     return self.run_on_stream({orders_work, "query a stream"}, stream,
                               [&] { return self.driver().query_stream(stream); });
 }
 
-cistern_status synchronize_stream(void *provider, void *stream) noexcept {
-    Provider &self = Provider::from(provider);
+cistern_status synchronize_stream(Provider &self, void *stream) noexcept {
     return self.run_on_stream({orders_work, "wait for a stream"}, stream,
                               [&] { return self.driver().synchronize_stream(stream); });
 }
 
-cistern_status create_event(void *provider, void *stream, void **event) noexcept {
-    Provider &self = Provider::from(provider);
+cistern_status create_event(Provider &self, void *stream, void **event) noexcept {
     auto *state = kit::create<Event>(self.services());
     if (state == nullptr) return CISTERN_OUT_OF_MEMORY;
     state->stream = stream;
-    const auto create = [&] { return self.driver().create_event_for(stream, state->handle); };
+    const auto create = [&] { return self.driver().create_event(stream, state->handle); };
     const cistern_status status = self.run({orders_work, "create an event"}, [&] {
-        return self.context_of(stream, state->context)
-            .then([&] { return self.driver().context_id(state->context, state->context_id); })
-            .then([&] {
-                return self.in_context(state->context, [&] { return self.relaxed(create); });
-            });
+        CISTERN_GPU_TRY(self.context_of(stream, state->context));
+        CISTERN_GPU_TRY(self.driver().context_id(state->context, state->context_id));
+        return self.in_context(state->context, [&] { return self.relaxed(create); });
     });
     if (status == CISTERN_OK) {
         *event = state;
@@ -140,8 +130,7 @@ cistern_status create_event(void *provider, void *stream, void **event) noexcept
     return status;
 }
 
-cistern_status destroy_event(void *provider, void *event) noexcept {
-    Provider &self = Provider::from(provider);
+cistern_status destroy_event(Provider &self, void *event) noexcept {
     const cistern_status status = try_twice([&] {
         return run_on_event(self, {can_lapse, "destroy an event"}, event, [&](void *handle) {
             return self.relaxed([&] { return self.driver().destroy_event(handle); });
@@ -151,35 +140,30 @@ cistern_status destroy_event(void *provider, void *event) noexcept {
     return status;
 }
 
-cistern_status record_event(void *provider, void *event, void *stream) noexcept {
-    Provider &self = Provider::from(provider);
-    Driver &driver = self.driver();
+cistern_status record_event(Provider &self, void *event, void *stream) noexcept {
     return run_on_event(self, {orders_work, "record an event"}, event, [&](void *handle) {
-        return driver.check_capture(stream).then(
-            [&] { return driver.record_event(handle, stream); });
+        CISTERN_GPU_TRY(self.driver().check_capture(stream));
+        return self.driver().record_event(handle, stream);
     });
 }
 
 // Once the context is idle, the event's last record has passed too. A caller that will wait anyway
 // is only given a ticket, so that the events of many streams cost one fence.
-cistern_status record_event_everywhere(void *provider, void *event, int32_t may_wait) noexcept {
-    Provider &self = Provider::from(provider);
-    Event &state = Event::from(event);
+cistern_status record_event_everywhere(Provider &self, void *event, int32_t may_wait) noexcept {
     if (may_wait != 0 && self.facts().has_gentle_fence()) {
-        state.ask_for_fence(fence_ticket(self));
+        Event::from(event).ask_for_fence(fence_ticket(self));
         return CISTERN_OK;
     }
     return run_on_event(
         self, {can_lapse, "record an event behind all work"}, event, [&](void *handle) {
             return self.relaxed([&] {
-                const Result recorded = self.driver().record_context(handle, state.context);
+                const Result recorded = self.driver().record_context(handle);
                 return recorded.outcome == Outcome::unsupported ? fence(self) : recorded;
             });
         });
 }
 
-cistern_status query_event(void *provider, void *event) noexcept {
-    Provider &self = Provider::from(provider);
+cistern_status query_event(Provider &self, void *event) noexcept {
     return run_on_event(self, {can_lapse, "query an event"}, event, [&](void *handle) {
         if (is_hidden(self, event)) return Result{Outcome::not_ready};
         return self.relaxed([&] { return self.driver().query_event(handle); });
@@ -194,20 +178,17 @@ Result pass_fence(Provider &self, Event &event) noexcept {
     return result;
 }
 
-cistern_status synchronize_event(void *provider, void *event) noexcept {
-    Provider &self = Provider::from(provider);
+cistern_status synchronize_event(Provider &self, void *event) noexcept {
     return run_on_event(self, {can_lapse, "wait for an event"}, event, [&](void *handle) {
         return self.relaxed([&] {
-            return pass_fence(self, Event::from(event)).then([&] {
-                return is_hidden(self, event) ? Result{Outcome::capturing}
-                                              : self.driver().synchronize_event(handle);
-            });
+            CISTERN_GPU_TRY(pass_fence(self, Event::from(event)));
+            if (is_hidden(self, event)) return Result{Outcome::capturing};
+            return self.driver().synchronize_event(handle);
         });
     });
 }
 
-cistern_status wait_event(void *provider, void *stream, void *event) noexcept {
-    Provider &self = Provider::from(provider);
+cistern_status wait_event(Provider &self, void *stream, void *event) noexcept {
     const Event &state = Event::from(event);
     if (state.handle == nullptr) return CISTERN_OK;
     return self.run_on_stream({orders_work, "make a stream wait for an event"}, stream, [&] {
@@ -222,18 +203,18 @@ cistern_status wait_event(void *provider, void *stream, void *event) noexcept {
 
 constinit const cistern_stream_ops stream_ops{
     .struct_size = sizeof stream_ops,
-    .create_stream = create_stream,
-    .destroy_stream = destroy_stream,
-    .describe_stream = describe_stream,
-    .query_stream = query_stream,
-    .synchronize_stream = synchronize_stream,
-    .create_event = create_event,
-    .destroy_event = destroy_event,
-    .record_event = record_event,
-    .record_event_everywhere = record_event_everywhere,
-    .query_event = query_event,
-    .synchronize_event = synchronize_event,
-    .wait_event = wait_event,
+    .create_stream = op<create_stream>,
+    .destroy_stream = op<destroy_stream>,
+    .describe_stream = op<describe_stream>,
+    .query_stream = op<query_stream>,
+    .synchronize_stream = op<synchronize_stream>,
+    .create_event = op<create_event>,
+    .destroy_event = op<destroy_event>,
+    .record_event = op<record_event>,
+    .record_event_everywhere = op<record_event_everywhere>,
+    .query_event = op<query_event>,
+    .synchronize_event = op<synchronize_event>,
+    .wait_event = op<wait_event>,
 };
 
 }  // namespace cistern::gpu

@@ -10,30 +10,21 @@ namespace {
 
 using enum Action::Kind;
 
-cistern_status copy(void *provider, void *dst, const void *src, size_t size,
+cistern_status copy(Provider &self, void *dst, const void *src, size_t size,
                     void *stream) noexcept {
-    Provider &self = Provider::from(provider);
     return self.run_on_stream({joins_captures, "copy", size}, stream,
                               [&] { return self.driver().copy(dst, src, size, stream); });
 }
 
 bool is_private_page(Provider &owner, const void *ptr) noexcept {
     if (!owner.vendor().has_private_pages()) return false;
-    bool is_mapped = false;
     const std::lock_guard lock{owner.mappings().lock};
-    owner.mappings().visit_all([&](const Mappings::Mapping *mapping) {
-        is_mapped =
-            reinterpret_cast<uintptr_t>(ptr) - reinterpret_cast<uintptr_t>(mapping->address) <
-            mapping->size;
-        return !is_mapped;
-    });
-    return is_mapped;
+    return owner.mappings().covers(ptr);
 }
 
-cistern_status copy_peer(void *provider, void *dst, void *src_provider, const void *src,
+cistern_status copy_peer(Provider &self, void *dst, void *src_provider, const void *src,
                          size_t size, void *stream) noexcept {
-    Provider &self = Provider::from(provider);
-    Provider &source = Provider::from(src_provider);
+    Provider &source = *static_cast<Provider *>(src_provider);
     Site to{nullptr, self.device()};
     Site from{nullptr, source.device()};
     return self.run_on_stream({needs_driver, "copy between devices", size}, stream, [&] {
@@ -55,9 +46,8 @@ uint32_t load(const void *pattern) noexcept {
     return value;
 }
 
-cistern_status fill(void *provider, void *dst, const void *pattern, size_t pattern_size,
+cistern_status fill(Provider &self, void *dst, const void *pattern, size_t pattern_size,
                     size_t size, void *stream) noexcept {
-    Provider &self = Provider::from(provider);
     uint32_t value = load<uint8_t>(pattern);
     if (pattern_size == 2) value = load<uint16_t>(pattern);
     if (pattern_size == 4) value = load<uint32_t>(pattern);
@@ -66,15 +56,14 @@ cistern_status fill(void *provider, void *dst, const void *pattern, size_t patte
     });
 }
 
-cistern_status create_transfer_stream(void *provider, void **stream) noexcept {
-    Provider &self = Provider::from(provider);
+cistern_status create_transfer_stream(Provider &self, void **stream) noexcept {
     return self.run_on_device({needs_driver, "create a stream"},
                               [&] { return self.driver().create_transfer_stream(*stream); });
 }
 
 }  // namespace
 
-constinit const cistern_transfer_ops transfer_ops{sizeof transfer_ops, copy, fill, copy_peer,
-                                                  create_transfer_stream};
+constinit const cistern_transfer_ops transfer_ops{sizeof transfer_ops, op<copy>, op<fill>,
+                                                  op<copy_peer>, op<create_transfer_stream>};
 
 }  // namespace cistern::gpu

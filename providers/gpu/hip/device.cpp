@@ -29,9 +29,8 @@ Device *Device::find(const cistern_services &services, const Functions &hip, int
 Result Device::identify(const Functions &hip, uint64_t &id) const noexcept {
     const uint64_t expected = witness_id_;
     if (expected == 0) return {Outcome::reset};
-    return hip.identify(witness_, id).then([&] {
-        return Result{id == expected ? Outcome::ok : Outcome::reset};
-    });
+    CISTERN_GPU_TRY(hip.identify(witness_, id));
+    return {id == expected ? Outcome::ok : Outcome::reset};
 }
 
 Result Device::renew(const cistern_services &services, const Functions &hip,
@@ -42,13 +41,11 @@ Result Device::renew(const cistern_services &services, const Functions &hip,
     exported.forget(services);
     witness_id_ = 0;
     void *address = nullptr;
-    return hip.call(hip.hipMalloc, &address, witness_bytes)
-        .then([&] { return hip.identify(address, id); })
-        .then([&] {
-            witness_ = address;
-            witness_id_ = id;
-            return id != 0 ? Result{} : because(Outcome::failed, "HIP gives its memory no id");
-        });
+    CISTERN_GPU_TRY(hip.call(hip.hipMalloc, &address, witness_bytes));
+    CISTERN_GPU_TRY(hip.identify(address, id));
+    witness_ = address;
+    witness_id_ = id;
+    return id != 0 ? Result{} : because(Outcome::failed, "HIP gives its memory no id");
 }
 
 }  // namespace cistern::gpu::hip

@@ -80,18 +80,17 @@ public:
         const auto ask = [this](DeviceAttribute attribute, int &value) {
             return call(hipDeviceGetAttribute, &value, attribute, device_);
         };
-        const Result result =
-            name_device(facts)
-                .then([&] { return call(hipDeviceTotalMem, &facts.total_bytes, device); })
-                .then([&] { return has(DeviceAttribute::managed_memory, facts.managed_memory); })
-                .then([&] { return has(DeviceAttribute::integrated, facts.integrated); })
-                .then([&] {
-                    return has(DeviceAttribute::concurrent_managed_access,
-                               facts.concurrent_managed_access);
-                })
-                .then([&] { return has(DeviceAttribute::pageable_memory_access, retries_faults); })
-                .then([&] { return facts.ask_pci_address<DeviceAttribute>(ask); })
-                .then([&] { return ask_virtual_memory(facts); });
+        CISTERN_GPU_TRY(name_device(facts));
+        CISTERN_GPU_TRY(call(hipDeviceTotalMem, &facts.total_bytes, device));
+        CISTERN_GPU_TRY(ask_flag(ask, DeviceAttribute::managed_memory, facts.managed_memory));
+        CISTERN_GPU_TRY(ask_flag(ask, DeviceAttribute::integrated, facts.integrated));
+        CISTERN_GPU_TRY(ask_flag(ask, DeviceAttribute::concurrent_managed_access,
+                                 facts.concurrent_managed_access));
+        CISTERN_GPU_TRY(ask_flag(ask, DeviceAttribute::pageable_memory_access, retries_faults));
+        CISTERN_GPU_TRY(facts.ask_pci_address<DeviceAttribute>(ask));
+        facts.no_virtual_memory = why_no_virtual_memory();
+        if (facts.no_virtual_memory == nullptr)
+            CISTERN_GPU_TRY(ask_flag(ask, DeviceAttribute::virtual_memory, facts.virtual_memory));
         facts.dma_buf = true;
         facts.may_skip_waits = uses_marks_ && Mark::needs_events();
         facts.synchronizing_is_gentle = version() < release(6, 2);
@@ -103,21 +102,19 @@ public:
         facts.equal_pages = facts.virtual_memory && needs_equal_pages();
         facts.managed_migrates =
             facts.concurrent_managed_access && retries_faults && !facts.integrated;
-        return result;
+        return {};
     }
 
     Result page_granularity(size_t &bytes) noexcept override {
         const PageProperties properties = page_properties();
-        const Result result = fetch<size_t>(bytes, [&](size_t *out) {
-            return call(hipMemGetAllocationGranularity, out, &properties, Granularity::minimum);
-        });
+        const Result result = call_for<size_t>(bytes, hipMemGetAllocationGranularity, &properties,
+                                               Granularity::minimum);
         bytes = std::max(bytes, least_page_bytes());
         return result;
     }
 
     Result can_reach(int accessor, int owner, bool &reaches) noexcept override {
-        return fetch<int>(
-            reaches, [&](int *out) { return call(hipDeviceCanAccessPeer, out, accessor, owner); });
+        return call_for<int>(reaches, hipDeviceCanAccessPeer, accessor, owner);
     }
     Result device_uuid(int device, Uuid &uuid) noexcept override {
         DeviceUuid found{};
@@ -128,14 +125,12 @@ public:
 
     // Of an address that it does not know, HIP says "invalid value" or gives a type of its own.
     Result classify(const void *ptr, cistern_memory_kind &kind, int &device) noexcept override {
-        kind = CISTERN_MEMORY_UNKNOWN;
-        device = -1;
         if (sees_no_device_) return {Outcome::no_device};
         PointerAttributes found{};
         const Result result = learn_version().then(
             [&] { return as_first_call(call(hipPointerGetAttributes, &found, ptr)); });
         if (result.outcome == Outcome::no_device) sees_no_device_ = true;
-        if (!result) return result.outcome == Outcome::invalid ? Result{} : result;
+        if (!result) return result.ignoring(Outcome::invalid);
         const MemoryTypes types = memory_types(version());
         if (found.type == types.host) kind = CISTERN_MEMORY_PINNED;
         if (found.type == types.device) kind = CISTERN_MEMORY_DEVICE;
@@ -217,10 +212,7 @@ public:
     }
     Result create_page(size_t size, cistern_page &page) noexcept override {
         const PageProperties properties = page_properties();
-        Page created = nullptr;
-        const Result result = call(hipMemCreate, &created, size, &properties, 0U);
-        if (result) page = reinterpret_cast<uintptr_t>(created);
-        return result;
+        return call_for<Page>(page, hipMemCreate, size, &properties, 0U);
     }
     Result release_page(cistern_page page) noexcept override {
         return unless_reset([&] { return call(hipMemRelease, reinterpret_cast<Page>(page)); });
@@ -238,12 +230,9 @@ public:
 
     Result enable_peer(int peer, void *own_context) noexcept override {
         return on_device(peer, own_context, [&] {
-            const Result enabled = call(hipDeviceEnablePeerAccess, device_, 0U);
-            return enabled.outcome == Outcome::already_done ? Result{} : enabled;
+            return call(hipDeviceEnablePeerAccess, device_, 0U).ignoring(Outcome::already_done);
         });
     }
-    // The access stays, since the rest of the process may have come to rely on it.
-    Result release_peer(int /*peer*/) noexcept override { return {}; }
 
     // Pages are not shared: how their import takes its descriptor changed during HIP 7.
     Result find_allocation(void *ptr, void *&base, size_t &size) noexcept override {
@@ -251,10 +240,9 @@ public:
     }
     Result export_allocation(void *base, cistern_ticket &ticket) noexcept override {
         IpcHandle handle{};
-        const Result noted = shared_ != nullptr && keeps_exports_
-                                 ? shared().exported.add(*services_, base, ticket.size)
-                                 : Result{};
-        const Result result = noted.then([&] { return call(hipIpcGetMemHandle, &handle, base); });
+        if (shared_ != nullptr && keeps_exports_)
+            CISTERN_GPU_TRY(shared().exported.add(*services_, base, ticket.size));
+        const Result result = call(hipIpcGetMemHandle, &handle, base);
         std::memcpy(ticket.bytes, &handle, sizeof handle);
         return result;
     }
@@ -283,9 +271,8 @@ public:
     Result pin(void *ptr, size_t size) noexcept override {
         for (const char *end : {static_cast<char *>(ptr), static_cast<char *>(ptr) + size - 1}) {
             cistern_memory_kind kind = CISTERN_MEMORY_UNKNOWN;
-            int device = 0;
-            const Result asked = classify(end, kind, device);
-            if (!asked && asked.outcome != Outcome::unsupported) return asked;
+            int device = -1;
+            CISTERN_GPU_TRY(classify(end, kind, device).ignoring(Outcome::unsupported));
             if (kind != CISTERN_MEMORY_UNKNOWN) return {Outcome::already_done};
         }
         return note_host_memory(call(hipHostRegister, ptr, size, host_register_portable), ptr);
@@ -296,9 +283,7 @@ public:
     Result unpin(void *ptr) noexcept override { return call(hipHostUnregister, ptr); }
 
     Result create_stream(void *&stream) noexcept override {
-        return fetch<Stream>(stream, [&](Stream *out) {
-            return call(hipStreamCreateWithFlags, out, stream_non_blocking);
-        });
+        return call_for<Stream>(stream, hipStreamCreateWithFlags, stream_non_blocking);
     }
     Result destroy_stream(void *stream) noexcept override {
         return call(hipStreamDestroy, as_stream(stream));
@@ -338,9 +323,8 @@ public:
         if (version() < release(7) || !hipUserObjectRelease.is_present() ||
             !hipGraphRetainUserObject.is_present())
             return no_user_objects;
-        return fetch<UserObject>(object, [&](UserObject *out) {
-            return call(hipUserObjectCreate, out, data, gone, 1U, user_object_no_destructor_sync);
-        });
+        return call_for<UserObject>(object, hipUserObjectCreate, data, gone, 1U,
+                                    user_object_no_destructor_sync);
     }
     Result share_user_object(void *object, void *graph) noexcept override {
         return call(hipGraphRetainUserObject, static_cast<Graph>(graph),
@@ -380,11 +364,9 @@ public:
         return call(hipLaunchHostFunc, as_stream(stream), function, data);
     }
 
-    Result create_event(void *&event) noexcept override {
-        if (uses_marks_) return fetch<Mark *>(event, [&](Mark **out) { return create_mark(*out); });
-        return fetch<Event>(event, [&](Event *out) {
-            return call(hipEventCreateWithFlags, out, event_disable_timing);
-        });
+    Result create_event(void * /*stream*/, void *&event) noexcept override {
+        if (uses_marks_) return create_mark(event);
+        return call_for<Event>(event, hipEventCreateWithFlags, event_disable_timing);
     }
     Result destroy_event(void *event) noexcept override {
         if (uses_marks_) return Marks::destroy(*this, as_mark(event));
@@ -428,8 +410,7 @@ public:
                 const size_t before_bytes = static_cast<size_t>(next - static_cast<char *>(page));
                 part = std::clamp<size_t>((page_bytes - before_bytes) / value_bytes, 1, count);
             }
-            if (const Result result = fill_at_once(next, value, value_bytes, part, stream); !result)
-                return result;
+            CISTERN_GPU_TRY(fill_at_once(next, value, value_bytes, part, stream));
             next += part * value_bytes;
             count -= part;
         }
@@ -442,14 +423,12 @@ private:
     Result renew(Device &device, int number, uint64_t &id) noexcept {
         void *previous = nullptr;
         auto mode = static_cast<unsigned>(CaptureMode::relaxed);
-        return current_context(previous)
-            .then([&] { return exchange_capture_mode(mode); })
-            .then([&] {
-                const Result result = on_device(
-                    number, previous, [&] { return device.renew(*services_, *this, id); });
-                if (!exchange_capture_mode(mode)) (void)exchange_capture_mode(mode);
-                return result;
-            });
+        CISTERN_GPU_TRY(current_context(previous));
+        CISTERN_GPU_TRY(exchange_capture_mode(mode));
+        const Result result =
+            on_device(number, previous, [&] { return device.renew(*services_, *this, id); });
+        if (!exchange_capture_mode(mode)) (void)exchange_capture_mode(mode);
+        return result;
     }
 
     // A reset frees some of what HIP keeps for pages, and giving them back then fails or crashes.
@@ -474,20 +453,19 @@ private:
 
     template <typename Body>
     Result on_device(int device, void *previous, Body body) noexcept {
-        return enter_context(context_of(device)).then([&] {
-            const Result result = body();
-            if (!leave_context(previous)) (void)leave_context(previous);
-            return result;
-        });
+        CISTERN_GPU_TRY(enter_context(context_of(device)));
+        const Result result = body();
+        if (!leave_context(previous)) (void)leave_context(previous);
+        return result;
     }
 
     // It is the current device's, which the shared layer has just identified.
-    Result create_mark(Mark *&mark) noexcept {
+    Result create_mark(void *&event) noexcept {
         int number = 0;
-        return current_device(number).then([&] {
-            Device *device = Device::find(*services_, *this, number);
-            return device == nullptr ? no_bookkeeping : device->marks.create(*this, mark);
-        });
+        CISTERN_GPU_TRY(current_device(number));
+        Device *device = Device::find(*services_, *this, number);
+        if (device == nullptr) return no_bookkeeping;
+        return fetch<Mark *>(event, [&](Mark **out) { return device->marks.create(*this, *out); });
     }
 
     // A kept allocation that is far too large waits for a better use, while there is other memory.
@@ -520,26 +498,12 @@ private:
                     device_);
     }
 
-    // A runtime calls an attribute invalid that is newer than itself.
-    Result has(DeviceAttribute attribute, bool &present) const noexcept {
-        int value = 0;
-        const Result result = call(hipDeviceGetAttribute, &value, attribute, device_);
-        present = result && value != 0;
-        return result.outcome == Outcome::invalid ? Result{} : result;
-    }
-
     // Releases have kept unmapped pages from the device, and lost writes to newly mapped ones. So
     // it is for the user to ask for, and no page is ever mapped twice.
-    Result ask_virtual_memory(DeviceFacts &facts) const noexcept {
-        if (version() < release(5, 3)) {
-            facts.no_virtual_memory = "virtual memory needs HIP 5.3 or later";
-        } else if (!wants_virtual_memory_) {
-            facts.no_virtual_memory =
-                "HIP's virtual memory is in beta; virtual_memory=on turns it on";
-        } else {
-            return has(DeviceAttribute::virtual_memory, facts.virtual_memory);
-        }
-        return {};
+    [[nodiscard]] const char *why_no_virtual_memory() const noexcept {
+        if (version() < release(5, 3)) return "virtual memory needs HIP 5.3 or later";
+        if (wants_virtual_memory_) return nullptr;
+        return "HIP's virtual memory is in beta; virtual_memory=on turns it on";
     }
 
     // HIP 7 grants access to a mapping only if the sizes of its reservation's first few add up to

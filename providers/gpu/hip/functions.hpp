@@ -86,11 +86,10 @@ public:
     Result learn_version() noexcept {
         if (version() != 0) return {};
         int found = 0;
-        return call(hipRuntimeGetVersion, &found).then([&] {
-            if (found < release(5)) return Result{Outcome::unsupported, 0, "the ABI of HIP 5"};
-            version_.store(found, std::memory_order_relaxed);
-            return Result{};
-        });
+        CISTERN_GPU_TRY(call(hipRuntimeGetVersion, &found));
+        if (found < release(5)) return {Outcome::unsupported, 0, "the ABI of HIP 5"};
+        version_.store(found, std::memory_order_relaxed);
+        return {};
     }
 
     // HIP keeps a last error for each thread, which the host program would take for its own.
@@ -102,6 +101,12 @@ public:
         const Result result = callee(arguments...);
         if (result.code != 0 && !was_pending) (void)hipGetLastError();
         return result;
+    }
+
+    // As fetch, through call.
+    template <typename Value, typename Out, typename Callee, typename... Arguments>
+    Result call_for(Out &out, const Callee &callee, Arguments... arguments) const noexcept {
+        return fetch<Value>(out, [&](Value *value) { return call(callee, value, arguments...); });
     }
 
     Result alloc_pinned(size_t size, void *&ptr) const noexcept {
@@ -116,7 +121,7 @@ public:
         id = 0;  // some releases write only its lower half
         const Result result = hipPointerGetAttribute(&id, PointerAttribute::buffer_id, ptr);
         if (result.code != 0) (void)hipGetLastError();
-        return result.outcome == Outcome::invalid ? Result{} : result;
+        return result.ignoring(Outcome::invalid);
     }
 
 private:

@@ -23,11 +23,10 @@ bool Mark::is_needed_and_possible(const Functions &hip) noexcept {
 
 Result Mark::record(const Functions &hip, Stream stream) noexcept {
     const uint64_t count = recorded_ + 1;
-    return hip.call(hip.hipStreamWriteValue64, stream, &passed_, count, 0U).then([&] {
-        recorded_ = count;
-        stream_ = stream;
-        return event_ == nullptr ? Result{} : hip.call(hip.hipEventRecord, event_, stream);
-    });
+    CISTERN_GPU_TRY(hip.call(hip.hipStreamWriteValue64, stream, &passed_, count, 0U));
+    recorded_ = count;
+    stream_ = stream;
+    return event_ == nullptr ? Result{} : hip.call(hip.hipEventRecord, event_, stream);
 }
 
 // A reset of the device may free the page, and ends the work.
@@ -55,20 +54,18 @@ Result Mark::hold_back(const Functions &hip, Stream waiter) noexcept {
 }
 
 Result Marks::create(const Functions &hip, Mark *&mark) noexcept {
-    return take_spare(hip, mark).then([&] {
-        if (!Mark::needs_events()) return Result{};
-        const Result result =
-            hip.call(hip.hipEventCreateWithFlags, &mark->event_, event_disable_timing);
-        if (!result) add_spare(*mark);
-        return result;
-    });
+    CISTERN_GPU_TRY(take_spare(hip, mark));
+    if (!Mark::needs_events()) return {};
+    const Result result =
+        hip.call(hip.hipEventCreateWithFlags, &mark->event_, event_disable_timing);
+    if (!result) add_spare(*mark);
+    return result;
 }
 
 Result Marks::destroy(const Functions &hip, Mark &mark) noexcept {
-    const Result result =
-        mark.event_ == nullptr ? Result{} : hip.call(hip.hipEventDestroy, mark.event_);
-    if (result) mark.home_->add_spare(mark);
-    return result;
+    if (mark.event_ != nullptr) CISTERN_GPU_TRY(hip.call(hip.hipEventDestroy, mark.event_));
+    mark.home_->add_spare(mark);
+    return {};
 }
 
 void Marks::forget() noexcept {
@@ -83,7 +80,7 @@ Result Marks::take_spare(const Functions &hip, Mark *&mark) noexcept {
     while (*link != nullptr && !(*link)->has_passed()) link = &(*link)->next_spare_;
     if (*link == nullptr) {
         void *memory = nullptr;
-        if (const Result result = hip.alloc_pinned(sizeof(Page), memory); !result) return result;
+        CISTERN_GPU_TRY(hip.alloc_pinned(sizeof(Page), memory));
         for (Mark &fresh : *new (memory) Page) fresh.next_spare_ = std::exchange(*link, &fresh);
     }
     mark = std::exchange(*link, (*link)->next_spare_);

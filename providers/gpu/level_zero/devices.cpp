@@ -4,14 +4,13 @@ namespace cistern::gpu::level_zero {
 
 Result Gpus::list(const Functions &ze) noexcept {
     Drivers drivers;
-    if (const Result result = drivers.fill(ze.zeDriverGet); !result) return result;
+    CISTERN_GPU_TRY(drivers.fill(ze.zeDriverGet));
     for (DriverHandle driver : drivers) {
         Listing<Device, most_gpus> devices;
-        if (const Result result = devices.fill(ze.zeDeviceGet, driver); !result) return result;
+        CISTERN_GPU_TRY(devices.fill(ze.zeDeviceGet, driver));
         for (Device device : devices) {
             DeviceProperties properties;
-            if (const Result result = ze.zeDeviceGetProperties(device, &properties); !result)
-                return result;
+            CISTERN_GPU_TRY(ze.zeDeviceGetProperties(device, &properties));
             if (properties.device_type == device_type_gpu && count_ < most_gpus)
                 gpus_[count_++] = {driver, device};
         }
@@ -27,8 +26,7 @@ Result Gpus::find(const Functions &ze, Device handle, Numbers &numbers) const no
     }
     for (int number = 0; number < count(); ++number) {
         SubDevices parts;
-        const Result result = parts.fill(ze.zeDeviceGetSubDevices, (*this)[number].device);
-        if (!if_supported(result)) return result;
+        CISTERN_GPU_TRY(if_supported(parts.fill(ze.zeDeviceGetSubDevices, (*this)[number].device)));
         const Device *found = std::find(parts.begin(), parts.end(), handle);
         if (found == parts.end()) continue;
         numbers = {number, static_cast<int>(found - parts.begin())};

@@ -17,7 +17,9 @@ inline constexpr size_t alignment_bytes = 512;
 class ZeDriver final : public Driver, Functions {
 public:
     Table table() noexcept override { return entries; }
-    const char *explain(int code) noexcept override;
+    const char *explain(int code) noexcept override {
+        return meaning_of(static_cast<Status>(code)).words;
+    }
 
     // open.cpp
     cistern_status configure(const cistern_provider_args &args) noexcept override;
@@ -25,7 +27,7 @@ public:
     Result count_devices(int &count) noexcept override;
     Result take_handles(const cistern_provider_args &args, int &device) noexcept override;
     Result select_device(int device, DeviceFacts &facts) noexcept override;
-    Result page_granularity(size_t &bytes) noexcept override;
+    Result page_granularity(size_t &bytes) noexcept override { return set(bytes, page_bytes_); }
     [[nodiscard]] const char *obstacle_to(cistern_feature feature) const noexcept override;
     [[nodiscard]] const char *why_plain(const cistern_services & /*services*/,
                                         bool /*may_leave_device*/) const noexcept override {
@@ -33,7 +35,7 @@ public:
                "that use their range are appended or recorded";
     }
     Result retain_context(void *&context) noexcept override;
-    Result release_context() noexcept override;
+    Result release_context() noexcept override { return release_shared_context(*this, driver_); }
 
     // Every call names its context, and nothing is captured.
     Result current_device(int &device) noexcept override { return set(device, number_); }
@@ -59,7 +61,6 @@ public:
 
     const void *scope() noexcept override { return borrows_context_ ? context_.load() : nullptr; }
     Result enable_peer(int peer, void *own_context) noexcept override;
-    Result release_peer(int /*peer*/) noexcept override { return {}; }
 
     // registration.cpp
     Result pin(void *ptr, size_t size) noexcept override;
@@ -75,7 +76,7 @@ public:
     Result export_dma_buf(void *ptr, size_t size, cistern_ticket &ticket) noexcept override;
 
     // lists.cpp
-    Result create_stream(void *&stream) noexcept override;
+    Result create_stream(void *&stream) noexcept override { return create_list(false, stream); }
     Result create_transfer_stream(void *&stream) noexcept override;
     Result destroy_stream(void *stream) noexcept override;
     Result stream_context(void *stream, void *&context) noexcept override;
@@ -83,11 +84,10 @@ public:
     Result query_stream(void *stream) noexcept override;
     Result synchronize_stream(void *stream) noexcept override;
     Result synchronize_context() noexcept override;
-    Result create_event(void *&event) noexcept override { return create_event_for(nullptr, event); }
-    Result create_event_for(void *stream, void *&event) noexcept override;
+    Result create_event(void *stream, void *&event) noexcept override;
     Result destroy_event(void *event) noexcept override;
     Result record_event(void *event, void *stream) noexcept override;
-    Result record_context(void *event, void *context) noexcept override;
+    Result record_context(void *event) noexcept override;
     Result query_event(void *event) noexcept override;
     Result synchronize_event(void *event) noexcept override;
     Result wait_event(void *stream, void *event) noexcept override;
@@ -190,11 +190,10 @@ template <typename Body>
 Result ZeDriver::with_context(DriverHandle driver, Body body) noexcept {
     Context context = driver == driver_ ? context_.load() : nullptr;
     if (context != nullptr) return body(context);
-    return retain_shared_context(*this, driver, context).then([&] {
-        const Result result = body(context);
-        if (!release_shared_context(*this, driver)) (void)release_shared_context(*this, driver);
-        return result;
-    });
+    CISTERN_GPU_TRY(retain_shared_context(*this, driver, context));
+    const Result result = body(context);
+    if (!release_shared_context(*this, driver)) (void)release_shared_context(*this, driver);
+    return result;
 }
 
 }  // namespace cistern::gpu::level_zero

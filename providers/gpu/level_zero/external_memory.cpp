@@ -5,6 +5,7 @@
 
 #include "providers/gpu/level_zero/driver.hpp"
 #include "providers/gpu/system.hpp"
+#include "src/support/immovable.hpp"
 
 namespace cistern::gpu::level_zero {
 namespace {
@@ -13,7 +14,7 @@ constexpr Result no_descriptor =
     because(Outcome::out_of_memory, "no descriptor is free; raise ulimit -n");
 
 // A copy of a descriptor for a driver that may close it: at once, at the free, or never.
-class Lent {
+class Lent : support::Immovable {
 public:
     // The kernel hands out the lowest number first, so a high one is slow to name another file.
     explicit Lent(int original) noexcept
@@ -21,8 +22,6 @@ public:
         if (number_ < 0) number_ = system::duplicate_descriptor(original, 0);
         fstat(original, &file_);
     }
-    Lent(const Lent &) = delete;
-    Lent &operator=(const Lent &) = delete;
 
     ~Lent() {
         forget_if_closed();
@@ -56,9 +55,8 @@ struct ZeDriver::Import {
 // That of the whole GPU, whose sub-devices reach each other's memory.
 Result ZeDriver::device_uuid(int device, Uuid &uuid) noexcept {
     DeviceProperties properties;
-    return zeDeviceGetProperties(gpus_[device].device, &properties).then([&] {
-        return set(uuid, properties.uuid);
-    });
+    CISTERN_GPU_TRY(zeDeviceGetProperties(gpus_[device].device, &properties));
+    return set(uuid, properties.uuid);
 }
 
 Result ZeDriver::find_allocation(void *ptr, void *&base, size_t &size) noexcept {
@@ -68,23 +66,19 @@ Result ZeDriver::find_allocation(void *ptr, void *&base, size_t &size) noexcept 
 Result ZeDriver::ask_for_descriptor(void *base, int &descriptor) noexcept {
     ExportFile file;
     AllocationProperties properties{.next = &file};
-    return zeMemGetAllocProperties(context_, base, &properties, nullptr).then([&] {
-        if (file.descriptor < 0)
-            return because(Outcome::unsupported, "the driver gave no descriptor");
-        return set(descriptor, file.descriptor);
-    });
+    CISTERN_GPU_TRY(zeMemGetAllocProperties(context_, base, &properties, nullptr));
+    if (file.descriptor < 0) return because(Outcome::unsupported, "the driver gave no descriptor");
+    return set(descriptor, file.descriptor);
 }
 
 // A driver that gives the same number twice keeps that descriptor, and closes it at the free. Until
 // that is known, neither answer can be closed, so a failure in between is tried again.
 Result ZeDriver::export_allocation(void *base, cistern_ticket &ticket) noexcept {
     int given = -1;
-    if (const Result result = ask_for_descriptor(base, given); !result) return result;
+    CISTERN_GPU_TRY(ask_for_descriptor(base, given));
     if (owner_of_exports_ == Owner::unknown) {
         int again = -1;
-        if (!ask_for_descriptor(base, again)) {
-            if (const Result result = ask_for_descriptor(base, again); !result) return result;
-        }
+        if (!ask_for_descriptor(base, again)) CISTERN_GPU_TRY(ask_for_descriptor(base, again));
         if (again != given) ::close(again);
         owner_of_exports_ = again == given ? Owner::driver : Owner::caller;
     }
@@ -133,11 +127,7 @@ Result ZeDriver::close_allocation(void *base) noexcept {
 }
 
 Result ZeDriver::export_dma_buf(void *ptr, size_t /*size*/, cistern_ticket &ticket) noexcept {
-    void *base = nullptr;
-    return find_allocation(ptr, base, ticket.size).then([&] {
-        ticket.offset = static_cast<size_t>(static_cast<char *>(ptr) - static_cast<char *>(base));
-        return export_allocation(base, ticket);
-    });
+    return export_around(ptr, ticket);
 }
 
 }  // namespace cistern::gpu::level_zero

@@ -8,32 +8,41 @@
 
 namespace cistern::gpu::level_zero {
 
-constexpr Outcome outcome_of(Status status) noexcept {
-    switch (status) {
-        case Status::success:
-            return Outcome::ok;
-        case Status::not_ready:
-            return Outcome::not_ready;
-        case Status::out_of_host_memory:
-        case Status::out_of_device_memory:
-            return Outcome::out_of_memory;
-        case Status::invalid_argument:
-        case Status::invalid_null_handle:
-        case Status::invalid_null_pointer:
-        case Status::invalid_size:
-        case Status::unsupported_size:
-        case Status::unsupported_alignment:
-        case Status::invalid_enumeration:
-        case Status::unsupported_enumeration:
-            return Outcome::invalid;
-        case Status::unsupported_version:
-        case Status::unsupported_feature:
-            return Outcome::unsupported;
-        case Status::uninitialized:
-            return Outcome::not_initialized;
-        default:
-            return Outcome::failed;
+struct Meaning {
+    Status status;
+    Outcome outcome;
+    const char *words = nullptr;  // Level Zero has no function that gives them
+};
+
+inline constexpr Meaning meanings[]{
+    {Status::not_ready, Outcome::not_ready},
+    {Status::device_lost, Outcome::failed, "device lost"},
+    {Status::out_of_host_memory, Outcome::out_of_memory, "out of host memory"},
+    {Status::out_of_device_memory, Outcome::out_of_memory, "out of device memory"},
+    {Status::uninitialized, Outcome::not_initialized, "uninitialized"},
+    {Status::unsupported_version, Outcome::unsupported, "unsupported version"},
+    {Status::unsupported_feature, Outcome::unsupported, "unsupported feature"},
+    {Status::invalid_argument, Outcome::invalid, "invalid argument"},
+    {Status::invalid_null_handle, Outcome::invalid, "invalid handle"},
+    {Status::object_in_use, Outcome::failed, "object in use"},
+    {Status::invalid_null_pointer, Outcome::invalid, "null pointer"},
+    {Status::invalid_size, Outcome::invalid, "invalid size"},
+    {Status::unsupported_size, Outcome::invalid, "unsupported size"},
+    {Status::unsupported_alignment, Outcome::invalid, "unsupported alignment"},
+    {Status::invalid_enumeration, Outcome::invalid, "invalid enumeration"},
+    {Status::unsupported_enumeration, Outcome::invalid, "unsupported enumeration"},
+    {Status::unknown, Outcome::failed, "unknown error"},
+};
+
+constexpr Meaning meaning_of(Status status) noexcept {
+    for (const Meaning &meaning : meanings) {
+        if (meaning.status == status) return meaning;
     }
+    return {status, Outcome::failed};
+}
+
+constexpr Outcome outcome_of(Status status) noexcept {
+    return status == Status::success ? Outcome::ok : meaning_of(status).outcome;
 }
 
 #define CISTERN_LEVEL_ZERO_ALL(X) \
@@ -49,7 +58,7 @@ struct ImportedPointers {
 
 // The loader exports every function, whether or not the driver implements it.
 inline Result if_supported(Result result) noexcept {
-    return result.outcome == Outcome::unsupported ? Result{} : result;
+    return result.ignoring(Outcome::unsupported);
 }
 
 // The answer of a function that takes a count and an array. Items past Most are left out.

@@ -18,16 +18,11 @@ Marker &as_marker(void *event) noexcept {
 template <typename Append>
 Result append_in_order(const Functions &ze, void *stream, Append append) noexcept {
     const Turn turn{as_list(stream)};
-    return ze.zeCommandListAppendBarrier(as_list(stream), nullptr, 0, nullptr).then([&] {
-        return append(as_list(stream));
-    });
+    CISTERN_GPU_TRY(ze.zeCommandListAppendBarrier(as_list(stream), nullptr, 0, nullptr));
+    return append(as_list(stream));
 }
 
 }  // namespace
-
-Result ZeDriver::create_stream(void *&stream) noexcept {
-    return create_list(false, stream);
-}
 
 // The lists of one engine share its queue, where each waits for what the others appended before.
 Result ZeDriver::create_transfer_stream(void *&stream) noexcept {
@@ -36,8 +31,7 @@ Result ZeDriver::create_transfer_stream(void *&stream) noexcept {
 
 Result ZeDriver::create_list(bool prefers_copy_engine, void *&stream) noexcept {
     Listing<QueueGroupProperties, 16> groups;
-    if (const Result result = groups.fill(zeDeviceGetCommandQueueGroupProperties, device_); !result)
-        return result;
+    CISTERN_GPU_TRY(groups.fill(zeDeviceGetCommandQueueGroupProperties, device_));
     const auto first_with = [&](uint32_t wanted, uint32_t unwanted) {
         return std::find_if(groups.begin(), groups.end(), [&](const auto &group) {
             return (group.flags & (wanted | unwanted)) == wanted;
@@ -96,21 +90,21 @@ Result ZeDriver::synchronize_stream(void *stream) noexcept {
 }
 
 Result ZeDriver::synchronize_context() noexcept {
-    Result result = zeDeviceSynchronize(device_);
+    CISTERN_GPU_TRY(zeDeviceSynchronize(device_));
     for (const Gpu &gpu : gpus_.all()) {
         if (gpu.driver != driver_) continue;
         // Each sub-device has queues of its own.
         SubDevices parts;
-        if (result) result = if_supported(parts.fill(zeDeviceGetSubDevices, gpu.device));
-        if (result && gpu.device != device_) result = zeDeviceSynchronize(gpu.device);
+        CISTERN_GPU_TRY(if_supported(parts.fill(zeDeviceGetSubDevices, gpu.device)));
+        if (gpu.device != device_) CISTERN_GPU_TRY(zeDeviceSynchronize(gpu.device));
         for (Device part : parts) {
-            if (result && part != device_) result = zeDeviceSynchronize(part);
+            if (part != device_) CISTERN_GPU_TRY(zeDeviceSynchronize(part));
         }
     }
-    return result;
+    return {};
 }
 
-Result ZeDriver::create_event_for(void *stream, void *&event) noexcept {
+Result ZeDriver::create_event(void *stream, void *&event) noexcept {
     event = kit::create<Marker>(*services_, as_list(stream));
     return event == nullptr ? no_bookkeeping : Result{};
 }
@@ -127,7 +121,7 @@ Result ZeDriver::record_event(void *event, void *stream) noexcept {
 
 // Each way asks more of the program than the one before: nothing; that the list still exists; and
 // that no other thread is appending to it.
-Result ZeDriver::record_context(void *event, void * /*context*/) noexcept {
+Result ZeDriver::record_context(void *event) noexcept {
     Marker &marker = as_marker(event);
     Result result = synchronize_context();
     if (result.outcome == Outcome::unsupported)
@@ -156,13 +150,10 @@ Result ZeDriver::copy(void *dst, const void *src, size_t size, void *stream) noe
 Result ZeDriver::copy_peer(void *dst, Site to, const void *src, Site from, size_t size,
                            void *stream) noexcept {
     uint8_t reaches = 0;
-    Result result;
     if (to.context == from.context)
-        result = zeDeviceCanAccessPeer(device_, handle_of(from.device), &reaches);
-    return result.then([&] {
-        return reaches != 0 ? copy(dst, src, size, stream)
-                            : because(Outcome::unsupported, "they have no direct path");
-    });
+        CISTERN_GPU_TRY(zeDeviceCanAccessPeer(device_, handle_of(from.device), &reaches));
+    if (reaches == 0) return because(Outcome::unsupported, "they have no direct path");
+    return copy(dst, src, size, stream);
 }
 
 Result ZeDriver::fill(void *dst, uint32_t value, size_t value_bytes, size_t count,
@@ -199,9 +190,8 @@ Result ZeDriver::advise(const void *ptr, size_t size, cistern_advice advice, int
             return give(Advice::clear_read_mostly);
         case CISTERN_ADVICE_PREFERRED_LOCATION:
             if (device == CISTERN_DEVICE_HOST) {
-                return give(Advice::set_prefers_host).then([&] {
-                    return set(has_preferred_host_, true);
-                });
+                CISTERN_GPU_TRY(give(Advice::set_prefers_host));
+                return set(has_preferred_host_, true);
             }
             if (gpus_[device].driver != driver_)
                 return because(Outcome::unsupported, "that device has another driver");
@@ -220,7 +210,7 @@ Result ZeDriver::append_advice(const void *ptr, size_t size, Advice advice, int 
     void *stream = advice_list_;
     if (stream == nullptr) {
         void *created = nullptr;
-        if (const Result result = create_stream(created); !result) return result;
+        CISTERN_GPU_TRY(create_stream(created));
         if (advice_list_.compare_exchange_strong(stream, created)) {
             stream = created;
         } else {
@@ -235,13 +225,10 @@ Result ZeDriver::append_advice(const void *ptr, size_t size, Advice advice, int 
 
 Result ZeDriver::close() noexcept {
     if (advice_list_ != nullptr) {
-        if (const Result result = destroy_stream(advice_list_); !result) return result;
+        CISTERN_GPU_TRY(destroy_stream(advice_list_));
         advice_list_ = nullptr;
     }
-    allocations_.visit_all([&](const Mappings::Mapping *left) {
-        kit::destroy(*services_, allocations_.remove(left->address));
-        return true;
-    });
+    allocations_.clear(*services_);
     return signals_.close();
 }
 

@@ -30,9 +30,8 @@ Result ZeDriver::free_bytes(size_t &bytes) noexcept {
     }
     UsableMemory usable;
     DeviceProperties properties{.next = &usable};
-    return zeDeviceGetProperties(device_, &properties).then([&] {
-        return set(bytes, usable.bytes);
-    });
+    CISTERN_GPU_TRY(zeDeviceGetProperties(device_, &properties));
+    return set(bytes, usable.bytes);
 }
 
 Result ZeDriver::alloc(cistern_memory_kind kind, size_t size, void *&ptr) noexcept {
@@ -52,9 +51,8 @@ Result ZeDriver::alloc(cistern_memory_kind kind, size_t size, void *&ptr) noexce
     } else {
         result = zeMemAllocDevice(context_, &on_device, size, alignment_bytes, device_, &taken);
     }
-    return result.then([&] { return adopt(kind, taken, size); }).then([&] {
-        return set(ptr, taken);
-    });
+    CISTERN_GPU_TRY(result.then([&] { return adopt(kind, taken, size); }));
+    return set(ptr, taken);
 }
 
 Result ZeDriver::adopt(cistern_memory_kind kind, void *ptr, size_t size) noexcept {
@@ -93,13 +91,7 @@ Result ZeDriver::share_with_peers(void *ptr, size_t size) noexcept {
 // Within a context a peer needs no leave, but the memory must be resident for it too.
 Result ZeDriver::enable_peer(int peer, void * /*own_context*/) noexcept {
     const std::lock_guard lock{allocations_.lock};
-    Result result;
-    allocations_.visit_all([&](const Mappings::Mapping *allocation) {
-        result = grant_access(allocation->address, allocation->size, peer);
-        return static_cast<bool>(result);
-    });
-    allocations_.peers[static_cast<size_t>(peer)] = static_cast<bool>(result);
-    return result;
+    return allocations_.add_peer(*this, peer);
 }
 
 Result ZeDriver::free(cistern_memory_kind /*kind*/, void *ptr) noexcept {
@@ -127,25 +119,21 @@ Result ZeDriver::release(void *ptr, unsigned policy) noexcept {
 Result ZeDriver::round_to_pages(size_t &size) noexcept {
     if (context_ == nullptr) return {Outcome::no_context};
     size_t page_bytes = 0;
-    return zeVirtualMemQueryPageSize(context_, device_, size, &page_bytes).then([&] {
-        return set(size, kit::align_up(size, page_bytes));
-    });
+    CISTERN_GPU_TRY(zeVirtualMemQueryPageSize(context_, device_, size, &page_bytes));
+    return set(size, kit::align_up(size, page_bytes));
 }
 
 Result ZeDriver::reserve(void *hint, size_t size, void *&base) noexcept {
-    const auto reserve_anywhere = [&] {
-        const Result result = zeVirtualMemReserve(context_, hint, size, &base);
-        if (result.code != static_cast<int>(Status::invalid_null_pointer)) return result;
+    CISTERN_GPU_TRY(round_to_pages(size));
+    Result result = zeVirtualMemReserve(context_, hint, size, &base);
+    if (result.code == static_cast<int>(Status::invalid_null_pointer)) {
         // An old validation layer wants a hint. One that is in use leaves the choice to the driver.
         const uintptr_t taken = kit::align_down(reinterpret_cast<uintptr_t>(this), page_bytes_);
-        return zeVirtualMemReserve(context_, reinterpret_cast<void *>(taken), size, &base);
-    };
-    return round_to_pages(size).then(reserve_anywhere).then([&] {
-        if (reinterpret_cast<uintptr_t>(base) % page_bytes_ == 0) return Result{};
-        return zeVirtualMemFree(context_, base, size).then([] {
-            return because(Outcome::unsupported, "the driver aligns it only for smaller pages");
-        });
-    });
+        result = zeVirtualMemReserve(context_, reinterpret_cast<void *>(taken), size, &base);
+    }
+    if (!result || reinterpret_cast<uintptr_t>(base) % page_bytes_ == 0) return result;
+    CISTERN_GPU_TRY(zeVirtualMemFree(context_, base, size));
+    return because(Outcome::unsupported, "the driver aligns it only for smaller pages");
 }
 
 Result ZeDriver::unreserve(void *base, size_t size) noexcept {
@@ -154,10 +142,8 @@ Result ZeDriver::unreserve(void *base, size_t size) noexcept {
 
 Result ZeDriver::create_page(size_t size, cistern_page &page) noexcept {
     PageDescriptor descriptor{.size = size};
-    Page created = nullptr;
-    return zePhysicalMemCreate(context_, device_, &descriptor, &created).then([&] {
-        return set(page, reinterpret_cast<uintptr_t>(created));
-    });
+    return fetch<Page>(
+        page, [&](Page *out) { return zePhysicalMemCreate(context_, device_, &descriptor, out); });
 }
 
 Result ZeDriver::release_page(cistern_page page) noexcept {
@@ -203,14 +189,12 @@ Result ZeDriver::classify_in(Context context, const Gpus &gpus, const void *ptr,
                              cistern_memory_kind &kind, int &device) noexcept {
     AllocationProperties properties;
     Device owner = nullptr;
-    Result result = zeMemGetAllocProperties(context, ptr, &properties, &owner);
-    if (!result) return result;
+    CISTERN_GPU_TRY(zeMemGetAllocProperties(context, ptr, &properties, &owner));
     kind = kind_of(properties.memory_type);
     Numbers numbers;
     if (owner != nullptr && (kind == CISTERN_MEMORY_DEVICE || kind == CISTERN_MEMORY_MANAGED))
-        result = gpus.find(*this, owner, numbers);
-    device = numbers.device;
-    return result;
+        CISTERN_GPU_TRY(gpus.find(*this, owner, numbers));
+    return set(device, numbers.device);
 }
 
 Result ZeDriver::can_reach(int accessor, int owner, bool &reaches) noexcept {

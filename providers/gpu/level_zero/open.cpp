@@ -71,7 +71,7 @@ Result ZeDriver::choose_device(const cistern_provider_args &args, int &device) n
     device_ = static_cast<Device>(args.setup->device);
     if (device_ != nullptr) {
         Numbers found;
-        if (const Result result = gpus_.find(*this, device_, found); !result) return result;
+        CISTERN_GPU_TRY(gpus_.find(*this, device_, found));
         if (found.device < 0 && !zeDeviceGetSubDevices.is_present()) {
             return because(Outcome::invalid,
                            lack_of("search for the given device", {}, {&zeDeviceGetSubDevices}));
@@ -87,8 +87,7 @@ Result ZeDriver::choose_device(const cistern_provider_args &args, int &device) n
         device = found.device;
     } else if (args.sub_device >= 0) {
         SubDevices parts;
-        const Result result = parts.fill(zeDeviceGetSubDevices, gpus_[device].device);
-        if (!result) return result;
+        CISTERN_GPU_TRY(parts.fill(zeDeviceGetSubDevices, gpus_[device].device));
         if (static_cast<size_t>(args.sub_device) >= parts.size()) {
             return refuse(Outcome::no_device,
                           "there is no sub-device %d: device %d has %zu, counted from 0",
@@ -137,15 +136,12 @@ Result ZeDriver::select_device(int /*device*/, DeviceFacts &facts) noexcept {
     DeviceProperties properties;
     AccessProperties access;
     ExternalMemoryProperties external;
-    const Result result =
-        zeDeviceGetProperties(device_, &properties)
-            .then([&] { return if_supported(zeDeviceGetMemoryAccessProperties(device_, &access)); })
-            .then([&] {
-                return if_supported(zeDeviceGetExternalMemoryProperties(device_, &external));
-            })
-            .then([&] { return read_memory(facts); });
+    CISTERN_GPU_TRY(zeDeviceGetProperties(device_, &properties));
+    CISTERN_GPU_TRY(if_supported(zeDeviceGetMemoryAccessProperties(device_, &access)));
+    CISTERN_GPU_TRY(if_supported(zeDeviceGetExternalMemoryProperties(device_, &external)));
+    CISTERN_GPU_TRY(read_memory(facts));
     // The address only labels the device. Where Intel's driver has none, it says "uninitialized".
-    if (PciProperties pci; result && zeDevicePciGetPropertiesExt(device_, &pci)) {
+    if (PciProperties pci; zeDevicePciGetPropertiesExt(device_, &pci)) {
         const auto [domain, bus, slot, function] = pci.address;
         facts.set_pci_address(domain, bus, slot, function);
     }
@@ -160,13 +156,12 @@ Result ZeDriver::select_device(int /*device*/, DeviceFacts &facts) noexcept {
     facts.managed_migrates = facts.concurrent_managed_access && !facts.integrated;
     facts.migrates_whole = !facts.concurrent_managed_access;
     largest_allocation_bytes_ = properties.largest_allocation_bytes;
-    return result;
+    return {};
 }
 
 Result ZeDriver::read_memory(DeviceFacts &facts) noexcept {
     Listing<MemoryProperties, 16> memories;
-    const Result listed = if_supported(memories.fill(zeDeviceGetMemoryProperties, device_));
-    if (!listed) return listed;
+    CISTERN_GPU_TRY(if_supported(memories.fill(zeDeviceGetMemoryProperties, device_)));
     if (ordinal_ < memories.size()) facts.total_bytes = memories[ordinal_].total_bytes;
     if (ordinal_ != 0) {
         facts.no_virtual_memory = "no virtual memory: a page cannot be placed by memory_ordinal";
@@ -183,10 +178,6 @@ Result ZeDriver::read_memory(DeviceFacts &facts) noexcept {
     });
     facts.virtual_memory = static_cast<bool>(asked);
     return if_supported(asked);
-}
-
-Result ZeDriver::page_granularity(size_t &bytes) noexcept {
-    return set(bytes, page_bytes_);
 }
 
 const char *ZeDriver::obstacle_to(cistern_feature feature) const noexcept {
@@ -234,14 +225,9 @@ const char *ZeDriver::lack_of(const char *what, std::initializer_list<Need> need
 
 Result ZeDriver::retain_context(void *&context) noexcept {
     Context shared = nullptr;
-    return retain_shared_context(*this, driver_, shared).then([&] {
-        context_ = shared;
-        return set(context, shared);
-    });
-}
-
-Result ZeDriver::release_context() noexcept {
-    return release_shared_context(*this, driver_);
+    CISTERN_GPU_TRY(retain_shared_context(*this, driver_, shared));
+    context_ = shared;
+    return set(context, shared);
 }
 
 }  // namespace cistern::gpu::level_zero

@@ -7,33 +7,6 @@
 #include "providers/gpu/system.hpp"
 
 namespace cistern::gpu::level_zero {
-
-// Level Zero has no function for this.
-const char *ZeDriver::explain(int code) noexcept {
-    static constexpr std::pair<Status, const char *> words[]{
-        {Status::device_lost, "device lost"},
-        {Status::out_of_host_memory, "out of host memory"},
-        {Status::out_of_device_memory, "out of device memory"},
-        {Status::uninitialized, "uninitialized"},
-        {Status::unsupported_version, "unsupported version"},
-        {Status::unsupported_feature, "unsupported feature"},
-        {Status::invalid_argument, "invalid argument"},
-        {Status::invalid_null_handle, "invalid handle"},
-        {Status::object_in_use, "object in use"},
-        {Status::invalid_null_pointer, "null pointer"},
-        {Status::invalid_size, "invalid size"},
-        {Status::unsupported_size, "unsupported size"},
-        {Status::unsupported_alignment, "unsupported alignment"},
-        {Status::invalid_enumeration, "invalid enumeration"},
-        {Status::unsupported_enumeration, "unsupported enumeration"},
-        {Status::unknown, "unknown error"},
-    };
-    for (const auto &[status, text] : words) {
-        if (status == static_cast<Status>(code)) return text;
-    }
-    return nullptr;
-}
-
 namespace {
 
 constexpr std::array sonames{system::is_windows ? "ze_loader.dll" : "libze_loader.so.1"};

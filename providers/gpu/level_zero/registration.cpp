@@ -26,7 +26,7 @@ Result ZeDriver::find_imported_pointers() noexcept {
     for (Entry *entry : imported_pointers_.entries) {
         void *address = nullptr;
         const Result asked = zeDriverGetExtensionFunctionAddress(driver_, entry->name, &address);
-        if (!asked) return asked.outcome == Outcome::invalid ? Result{} : if_supported(asked);
+        if (!asked) return if_supported(asked.ignoring(Outcome::invalid));
         entry->address = reinterpret_cast<void (*)()>(address);
     }
     return {};
@@ -79,9 +79,8 @@ Result ZeDriver::check_forgets_ranges() noexcept {
         kit::align_up(reinterpret_cast<uintptr_t>(trial_bytes.data()), size));
     const auto check_forgotten = [&] {
         AllocationProperties properties;
-        return zeMemGetAllocProperties(context_, page, &properties, nullptr).then([&] {
-            return properties.memory_type == MemoryType::unknown ? Result{} : keeps_ranges;
-        });
+        CISTERN_GPU_TRY(zeMemGetAllocProperties(context_, page, &properties, nullptr));
+        return properties.memory_type == MemoryType::unknown ? Result{} : keeps_ranges;
     };
     const std::lock_guard lock{trial_lock};
     return check_forgotten()

@@ -52,8 +52,7 @@ Result retain_shared_context(const Functions &ze, DriverHandle driver, Context &
         slot = slot_of(nullptr, nullptr);
         if (slot == nullptr) return because(Outcome::failed, "too many drivers are in use");
         const ContextDescriptor descriptor;
-        if (const Result result = ze.zeContextCreate(driver, &descriptor, &slot->context); !result)
-            return result;
+        CISTERN_GPU_TRY(ze.zeContextCreate(driver, &descriptor, &slot->context));
         slot->loader = ze.zeInit.address;
         slot->driver = driver;
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "providers/gpu/level_zero/functions.hpp"
+#include "src/support/immovable.hpp"
 
 namespace cistern::gpu::level_zero {
 
@@ -11,11 +12,9 @@ Result release_shared_context(const Functions &ze, DriverHandle driver) noexcept
 
 // Two threads must not append to one list at once. An append may block, so no two lists share a
 // lock.
-class Turn {
+class Turn : support::Immovable {
 public:
     explicit Turn(List list) noexcept;
-    Turn(const Turn &) = delete;
-    Turn &operator=(const Turn &) = delete;
     ~Turn();
 
 private:

@@ -8,12 +8,10 @@ Result Signals::record(Marker &marker, List list) noexcept {
     const Turn turn{list};
     Guard lock{lock_};
     Signal *signal = nullptr;
-    const Result result = append(lock, list, nullptr, signal);
-    if (result) {
-        ++signal->references;
-        release(std::exchange(marker.latest, signal));
-    }
-    return result;
+    CISTERN_GPU_TRY(append(lock, list, nullptr, signal));
+    ++signal->references;
+    release(std::exchange(marker.latest, signal));
+    return {};
 }
 
 Result Signals::order_behind(const Marker &marker, List list) noexcept {
@@ -81,23 +79,19 @@ Result Signals::wait_for(Guard &lock, Signal &signal, uint64_t timeout_ns) noexc
 }
 
 Result Signals::take_spare(Signal *&signal) noexcept {
-    Result result;
-    if (spare_ == nullptr) result = retire_all_passed();
-    if (result && spare_ == nullptr) result = add_spare();
-    if (result) result = renew(*spare_);
-    if (!result) return result;
+    if (spare_ == nullptr) CISTERN_GPU_TRY(retire_all_passed());
+    if (spare_ == nullptr) CISTERN_GPU_TRY(add_spare());
+    CISTERN_GPU_TRY(renew(*spare_));
     signal = std::exchange(spare_, spare_->next);
     signal->next = signal->awaited = nullptr;
     signal->references = 1;
-    return result;
+    return {};
 }
 
 // A reset would not do. Intel's driver leaves the event of an in-order list signalled, which shows
 // once a list of the other kind is given it.
 Result Signals::renew(Signal &signal) noexcept {
-    if (signal.has_passed) {
-        if (const Result result = destroy_event(signal); !result) return result;
-    }
+    if (signal.has_passed) CISTERN_GPU_TRY(destroy_event(signal));
     if (signal.event != nullptr) return {};
     // The memory's next owner may be the host or another device, so no cache may hold a write back.
     const EventDescriptor descriptor{
@@ -107,12 +101,10 @@ Result Signals::renew(Signal &signal) noexcept {
 }
 
 Result Signals::destroy_event(Signal &signal) noexcept {
-    const Result result = signal.event == nullptr ? Result{} : ze_.zeEventDestroy(signal.event);
-    if (result) {
-        signal.event = nullptr;
-        signal.has_passed = false;
-    }
-    return result;
+    if (signal.event != nullptr) CISTERN_GPU_TRY(ze_.zeEventDestroy(signal.event));
+    signal.event = nullptr;
+    signal.has_passed = false;
+    return {};
 }
 
 Result Signals::add_spare() noexcept {
@@ -140,7 +132,7 @@ Result Signals::retire_passed(Backlog &backlog) noexcept {
         Signal *signal = backlog.first;
         if (!signal->has_passed) {
             const Result result = ze_.zeEventHostSynchronize(signal->event, 0);
-            if (!result) return result.outcome == Outcome::not_ready ? Result{} : result;
+            if (!result) return result.ignoring(Outcome::not_ready);
             signal->has_passed = true;
         }
         backlog.first = signal->next;
@@ -154,7 +146,7 @@ Result Signals::retire_passed(Backlog &backlog) noexcept {
 Result Signals::retire_all_passed() noexcept {
     for (Backlog **link = &backlogs_; *link != nullptr;) {
         Backlog *backlog = *link;
-        if (const Result result = retire_passed(*backlog); !result) return result;
+        CISTERN_GPU_TRY(retire_passed(*backlog));
         if (backlog->length == 0 && !backlog->is_held) {
             kit::destroy(*services_, std::exchange(*link, backlog->next));
         } else {
@@ -178,18 +170,14 @@ void Signals::release(Signal *signal) noexcept {
 Result Signals::close() noexcept {
     Guard lock{lock_};
     while (backlogs_ != nullptr) {
-        Result result;
-        if (backlogs_->length != 0) result = wait_for(lock, *backlogs_->first, forever);
-        if (result) result = retire_all_passed();
-        if (!result) return result;
+        if (backlogs_->length != 0) CISTERN_GPU_TRY(wait_for(lock, *backlogs_->first, forever));
+        CISTERN_GPU_TRY(retire_all_passed());
     }
     spare_ = nullptr;
     while (Batch *batch = batches_) {
-        for (; batch->count != 0; --batch->count) {
-            const Result result = destroy_event(batch->signals[batch->count - 1]);
-            if (!result) return result;
-        }
-        if (const Result result = ze_.zeEventPoolDestroy(batch->pool); !result) return result;
+        for (; batch->count != 0; --batch->count)
+            CISTERN_GPU_TRY(destroy_event(batch->signals[batch->count - 1]));
+        CISTERN_GPU_TRY(ze_.zeEventPoolDestroy(batch->pool));
         kit::destroy(*services_, std::exchange(batches_, batch->next));
     }
     return {};
