@@ -264,11 +264,11 @@ struct Vendor {
     const char *remedy;                    // for a machine with no driver: "install ..."
     const char *visibility_variable;       // the one that hides devices
 
-    size_t alignment_bytes;    // of every allocation
-    size_t granularity_bytes;  // where the driver cannot be asked
-    uintptr_t legacy_stream;   // the same stream as null
-    uintptr_t per_thread_stream;
-    unsigned relaxed_capture_mode;
+    size_t alignment_bytes;       // of every allocation
+    size_t granularity_bytes;     // where the driver cannot be asked
+    uintptr_t legacy_stream = 0;  // the same stream as null
+    uintptr_t per_thread_stream = 0;
+    unsigned relaxed_capture_mode = 0;
 
     size_t driver_bytes;
     Driver *(*construct_driver)(void *memory);

@@ -6,18 +6,16 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "providers/gpu/cuda_like.hpp"
+
 namespace cistern::gpu::cuda {
+
+using namespace cuda_like;
 
 using Device = int;
 using Address = unsigned long long;
 using PageHandle = unsigned long long;
 using Context = struct OpaqueContext *;
-using Stream = struct OpaqueStream *;
-using Event = struct OpaqueEvent *;
-using Graph = struct OpaqueGraph *;
-using GraphNode = struct OpaqueGraphNode *;
-using UserObject = struct OpaqueUserObject *;
-using HostFunction = void (*)(void *);
 struct GraphEdge;
 
 enum class Status : unsigned {
@@ -63,41 +61,12 @@ enum class DeviceAttribute : unsigned {
 
 enum class PointerAttribute : unsigned { memory_type = 2, is_managed = 8, device_ordinal = 9 };
 enum class MemoryType : unsigned { none = 0, host = 1, device = 2 };
-enum class CaptureMode : unsigned { global = 0, thread_local_only = 1, relaxed = 2 };
-enum class CaptureStatus : unsigned { none = 0, active = 1, invalidated = 2 };
 // cistern_advice has the same values.
 enum class Advice : unsigned {};
-enum class Granularity : unsigned { minimum = 0 };
 enum class PageHandleType : unsigned { descriptor = 1 };
-enum class RangeHandleType : unsigned { dma_buf = 1 };
 
-inline constexpr uintptr_t legacy_stream = 1;
-inline constexpr uintptr_t per_thread_stream = 2;
-inline constexpr unsigned stream_non_blocking = 1;
-inline constexpr unsigned event_disable_timing = 2;
-inline constexpr unsigned host_alloc_portable = 1;
-inline constexpr unsigned user_object_no_destructor_sync = 1;
-inline constexpr unsigned attach_global = 1;
-inline constexpr unsigned host_register_portable = 1;
-inline constexpr unsigned location_device = 1;
 inline constexpr unsigned location_host = 2;
-inline constexpr Device device_cpu = -1;
-inline constexpr unsigned allocation_pinned = 1;
-inline constexpr unsigned access_read_write = 3;
 inline constexpr unsigned ipc_lazy_peer_access = 1;
-
-struct DeviceUuid {
-    std::array<unsigned char, 16> bytes;
-};
-
-struct IpcHandle {
-    std::array<unsigned char, 64> bytes;
-};
-
-struct Location {
-    unsigned type;
-    int id;
-};
 
 struct PageProperties {
     unsigned type;
@@ -110,21 +79,12 @@ struct PageProperties {
     std::array<unsigned char, 4> reserved;
 };
 
-struct Access {
-    Location location;
-    unsigned flags;
-};
-
 inline Context as_context(void *handle) noexcept {
     return static_cast<Context>(handle);
 }
 
 inline Stream as_stream(void *handle) noexcept {
     return static_cast<Stream>(handle);
-}
-
-inline Event as_event(void *handle) noexcept {
-    return static_cast<Event>(handle);
 }
 
 inline Address to_address(const void *ptr) noexcept {

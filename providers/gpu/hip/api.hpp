@@ -6,15 +6,13 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "providers/gpu/cuda_like.hpp"
+
 namespace cistern::gpu::hip {
 
-using Stream = struct OpaqueStream *;
-using Event = struct OpaqueEvent *;
+using namespace cuda_like;
+
 using Page = struct OpaquePage *;
-using Graph = struct OpaqueGraph *;
-using GraphNode = struct OpaqueGraphNode *;
-using UserObject = struct OpaqueUserObject *;
-using HostFunction = void (*)(void *);
 
 // As hipRuntimeGetVersion gives it, without the patch number.
 constexpr int release(int major, int minor = 0) noexcept {
@@ -55,42 +53,18 @@ enum class DeviceAttribute : unsigned {
     virtual_memory = 89,  // 5.2 lacks it
 };
 
-enum class CaptureMode : unsigned { global = 0, thread_local_only = 1, relaxed = 2 };
-enum class CaptureStatus : unsigned { none = 0, active = 1, invalidated = 2 };
 // Besides this one, it has the values of cistern_advice.
 enum class Advice : unsigned { coarse_grain = 100 };
 enum class CopyKind : unsigned { inferred = 4 };
-enum class Granularity : unsigned { minimum = 0 };
 enum class PointerAttribute : unsigned { buffer_id = 7 };
-enum class RangeHandleType : unsigned { dma_buf = 1 };
 
-inline constexpr uintptr_t legacy_stream = 1;
-inline constexpr uintptr_t per_thread_stream = 2;
-inline constexpr unsigned stream_non_blocking = 1;
-inline constexpr unsigned event_disable_timing = 2;
 inline constexpr unsigned wait_value_at_least = 0;
-inline constexpr unsigned host_alloc_portable = 1;
 inline constexpr unsigned host_alloc_mapped = 2;
-inline constexpr unsigned user_object_no_destructor_sync = 1;
-inline constexpr unsigned attach_global = 1;
-inline constexpr unsigned host_register_portable = 1;
-inline constexpr unsigned location_device = 1;
-inline constexpr int device_cpu = -1;
-inline constexpr unsigned allocation_pinned = 1;
-inline constexpr unsigned access_read_write = 3;
 
 // The one flag that hipIpcOpenMemHandle takes, which HIP 6 renumbered.
 constexpr unsigned ipc_lazy_peer_access(int version) noexcept {
     return version < release(6) ? 0 : 1;
 }
-
-struct DeviceUuid {
-    std::array<unsigned char, 16> bytes;
-};
-
-struct IpcHandle {
-    std::array<unsigned char, 64> bytes;
-};
 
 // The values of PointerAttributes::type, which HIP 6 renumbered.
 struct MemoryTypes {
@@ -109,16 +83,6 @@ struct PointerAttributes {
     void *device_pointer;
     void *host_pointer;
     int is_managed;
-    unsigned flags;
-};
-
-struct Location {
-    unsigned type;
-    int id;
-};
-
-struct Access {
-    Location location;
     unsigned flags;
 };
 

@@ -31,10 +31,6 @@ Stream as_stream(void *handle) noexcept {
                                                                 : static_cast<Stream>(handle);
 }
 
-Event as_event(void *handle) noexcept {
-    return static_cast<Event>(handle);
-}
-
 Mark &as_mark(void *handle) noexcept {
     return *static_cast<Mark *>(handle);
 }

@@ -48,7 +48,9 @@ public:
     // memory.cpp
     Result free_bytes(size_t &bytes) noexcept override;
     Result alloc(cistern_memory_kind kind, size_t size, void *&ptr) noexcept override;
-    Result free(cistern_memory_kind kind, void *ptr) noexcept override;
+    Result free(cistern_memory_kind /*kind*/, void *ptr) noexcept override {
+        return release(ptr, free_policy_);
+    }
     Result reserve(void *hint, size_t size, void *&base) noexcept override;
     Result unreserve(void *base, size_t size) noexcept override;
     Result create_page(size_t size, cistern_page &page) noexcept override;

@@ -94,10 +94,6 @@ Result ZeDriver::enable_peer(int peer, void * /*own_context*/) noexcept {
     return allocations_.add_peer(*this, peer);
 }
 
-Result ZeDriver::free(cistern_memory_kind /*kind*/, void *ptr) noexcept {
-    return release(ptr, free_policy_);
-}
-
 // A free may block, so the lock is not held over it.
 Result ZeDriver::release(void *ptr, unsigned policy) noexcept {
     std::unique_lock lock{allocations_.lock};
