@@ -5,6 +5,7 @@
 #include <string>
 
 #include "src/platform/descriptor.hpp"
+#include "src/support/immovable.hpp"
 
 namespace cistern::platform {
 
@@ -18,12 +19,9 @@ int flush(const Descriptor &file);
 
 // A new file that is to reach some size. Until it is published it leaves nothing behind: where the
 // file system allows, not even if the process is killed.
-class Draft {
+class Draft : support::Immovable {
 public:
-    Draft() = default;
     ~Draft();
-    Draft(const Draft &) = delete;
-    Draft &operator=(const Draft &) = delete;
 
     // One that is never published, and that only this user can read; on Windows, whoever the
     // folder's permissions let.

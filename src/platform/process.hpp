@@ -13,7 +13,10 @@ namespace cistern::platform {
 const char *environment(const char *name);
 
 // Calls start once per process. Other callers wait for it.
-void run_once(void (*start)());
+inline void run_once(void (*start)()) {
+    static constinit pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start);
+}
 
 bool on_fork(void (*prepare)(), void (*parent)(), void (*child)());
 

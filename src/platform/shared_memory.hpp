@@ -4,16 +4,42 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "src/platform/descriptor.hpp"
+#include "src/platform/memory.hpp"
+#include "src/support/immovable.hpp"
 
 namespace cistern::platform {
 
 // Zeroed, and only what is touched costs memory. Whoever gets the file cannot change it.
 int create_shared_memory(const char *name, size_t size, Descriptor &file, void *&base);
 
-// EBADMSG if the file is shorter, or could be made so. unmap_pages undoes either.
+// EBADMSG if the file is shorter, or could be made so.
 int view_shared_memory(const Descriptor &file, size_t size, void *&base);
+
+// Owns a mapping of either kind, or nothing.
+template <typename Contents>
+class SharedMemory : support::Immovable {
+public:
+    ~SharedMemory() { reset(); }
+
+    int create(const char *name, Descriptor &file) {
+        return create_shared_memory(name, sizeof(Contents), file, base_);
+    }
+    int view(const Descriptor &file) { return view_shared_memory(file, sizeof(Contents), base_); }
+    void reset() {
+        if (base_ != nullptr) unmap_pages(std::exchange(base_, nullptr), sizeof(Contents));
+    }
+    void swap(SharedMemory &other) noexcept { std::swap(base_, other.base_); }
+
+    Contents &operator*() const { return *static_cast<Contents *>(base_); }
+    Contents *operator->() const { return static_cast<Contents *>(base_); }
+    explicit operator bool() const { return base_ != nullptr; }
+
+private:
+    void *base_ = nullptr;
+};
 
 // Whether a forked child gets these mapped pages, as it does at first.
 int set_inheritable(void *base, size_t size, bool is_inheritable);

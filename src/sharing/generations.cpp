@@ -1,19 +1,11 @@
 #include "src/sharing/generations.hpp"
 
-#include "src/platform/memory.hpp"
 #include "src/sharing/wire.hpp"
 
 namespace cistern::sharing {
 
 Generations::Generations() {
-    void *base = nullptr;
-    check_system(platform::create_shared_memory("cistern-generations", sizeof(Table), file_, base),
-                 "create the table of exports");
-    table_ = static_cast<Table *>(base);
-}
-
-Generations::~Generations() {
-    platform::unmap_pages(table_, sizeof(Table));
+    check_system(table_.create("cistern-generations", file_), "create the table of exports");
 }
 
 Stamp Generations::take() {
@@ -28,17 +20,6 @@ Stamp Generations::take() {
 void Generations::give_back(Stamp stamp) {
     hide(stamp);
     slots_.give_back(static_cast<uint32_t>(stamp.slot));
-}
-
-TableView::TableView(const platform::Descriptor &file) {
-    void *base = nullptr;
-    check_system(platform::view_shared_memory(file, sizeof(Table), base),
-                 "map the exporter's table");
-    table_ = static_cast<Table *>(base);
-}
-
-TableView::~TableView() {
-    platform::unmap_pages(table_, sizeof(Table));
 }
 
 }  // namespace cistern::sharing

@@ -29,9 +29,6 @@ struct Table {
 class Generations {
 public:
     Generations();  // throws Error
-    ~Generations();
-    Generations(const Generations &) = delete;
-    Generations &operator=(const Generations &) = delete;
 
     [[nodiscard]] Table &table() const { return *table_; }
     [[nodiscard]] platform::Descriptor &file() { return file_; }
@@ -49,23 +46,9 @@ public:
 
 private:
     platform::Descriptor file_;
-    Table *table_ = nullptr;
+    platform::SharedMemory<Table> table_;
     uint64_t last_generation_ = 0;
     Slots slots_;
-};
-
-// An importer's side.
-class TableView {
-public:
-    explicit TableView(const platform::Descriptor &file);  // throws Error
-    ~TableView();
-    TableView(const TableView &) = delete;
-    TableView &operator=(const TableView &) = delete;
-
-    const Table *operator->() const { return table_; }
-
-private:
-    Table *table_ = nullptr;
 };
 
 }  // namespace cistern::sharing

@@ -3,6 +3,7 @@
 #include "src/core/block/lookup.hpp"
 #include "src/sharing/exporting/exports.hpp"
 #include "src/sharing/importing/imports.hpp"
+#include "src/support/try.hpp"
 
 namespace cistern::sharing {
 namespace {
@@ -15,10 +16,9 @@ cistern_block_info exportable_block_around(const void *ptr, const char *function
         return block;
     const bool is_of_no_use =
         block.kind == CISTERN_MEMORY_PINNED || block.kind == CISTERN_MEMORY_MANAGED;
-    check(fail(CISTERN_UNSUPPORTED, "%s: %p is in a pool that is not shareable; %s", function, ptr,
+    raise(fail(CISTERN_UNSUPPORTED, "%s: %p is in a pool that is not shareable; %s", function, ptr,
                is_of_no_use ? "use device or host memory, and add shareable to the spec"
                             : "add shareable to its spec"));
-    return block;
 }
 
 }  // namespace
@@ -60,8 +60,7 @@ cistern_status cistern_ipc_open(cistern_pool *pool, const cistern_ipc_handle *ha
     if (ptr == nullptr) return fail_null(__func__, "ptr");
     *ptr = nullptr;
     if (handle == nullptr) return fail_null(__func__, "handle");
-    if (const cistern_status status = check_usable(pool, __func__); status != CISTERN_OK)
-        return status;
+    CISTERN_TRY(check_usable(pool, __func__));
     return guarded_as(__func__, [&] { *ptr = Imports::open(*pool, read_handle(*handle)); });
 }
 

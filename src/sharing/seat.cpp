@@ -2,17 +2,9 @@
 
 #include <cerrno>
 
-#include "src/platform/memory.hpp"
 #include "src/platform/socket.hpp"
 
 namespace cistern::sharing {
-
-int Seat::create(platform::Descriptor &file) {
-    void *base = nullptr;
-    const int error = platform::create_shared_memory("cistern-seat", sizeof *memory_, file, base);
-    memory_ = static_cast<SeatMemory *>(base);
-    return error;
-}
 
 int Seat::send(const platform::Descriptor &way_in, const platform::Descriptor &file) {
     platform::Descriptor far_end;
@@ -22,12 +14,12 @@ int Seat::send(const platform::Descriptor &way_in, const platform::Descriptor &f
 }
 
 void Seat::leave() {
-    if (memory_ != nullptr) platform::unmap_pages(std::exchange(memory_, nullptr), sizeof *memory_);
+    memory_.reset();
     socket_.reset();
 }
 
 void Seat::swap(Seat &other) noexcept {
-    std::swap(memory_, other.memory_);
+    memory_.swap(other.memory_);
     std::swap(socket_, other.socket_);
 }
 

@@ -38,16 +38,11 @@ struct SeatMemory {
 // The importer's side. Nothing here uses malloc.
 class Seat {
 public:
-    Seat() = default;
-    ~Seat() { leave(); }
-    Seat(const Seat &) = delete;
-    Seat &operator=(const Seat &) = delete;
-
     // 0 or an errno. fill(seat) writes the marks that the exporter must never see it without.
     template <typename Fill>
     int take(const platform::Descriptor &way_in, Fill fill) {
         platform::Descriptor file;
-        int error = create(file);
+        int error = memory_.create("cistern-seat", file);
         if (error == 0) fill(*this);
         if (error == 0) error = send(way_in, file);
         if (error != 0) leave();
@@ -56,25 +51,24 @@ public:
     void leave();
     void swap(Seat &other) noexcept;
 
-    [[nodiscard]] bool is_taken() const { return memory_ != nullptr; }
+    [[nodiscard]] bool is_taken() const { return static_cast<bool>(memory_); }
     [[nodiscard]] const platform::Descriptor &socket() const { return socket_; }
     // Takes the rings so far. False if the exporter has hung up.
     bool answer();
 
     // These do nothing unless it is taken.
     void mark(uint32_t place, uint64_t value, std::memory_order order) {
-        if (memory_ != nullptr) memory_->marks[place].store(value, order);
+        if (memory_) memory_->marks[place].store(value, order);
     }
     void set_used_count(uint32_t count) {
-        if (memory_ != nullptr) memory_->used_count = count;
+        if (memory_) memory_->used_count = count;
     }
 
 private:
-    int create(platform::Descriptor &file);
     int send(const platform::Descriptor &way_in, const platform::Descriptor &file);
 
-    SeatMemory *memory_ = nullptr;
     platform::Descriptor socket_;
+    platform::SharedMemory<SeatMemory> memory_;
 };
 
 }  // namespace cistern::sharing

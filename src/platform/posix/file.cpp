@@ -16,9 +16,11 @@ namespace cistern::platform {
 namespace {
 
 template <typename Byte, typename Transfer>
-int transfer_all(uint64_t offset, Byte *bytes, size_t size, Transfer transfer) {
+int transfer_all(const Descriptor &file, uint64_t offset, Byte *bytes, size_t size,
+                 Transfer transfer) {
     for (size_t done = 0; done < size;) {
-        const ssize_t step = transfer(bytes + done, size - done, static_cast<off_t>(offset + done));
+        const ssize_t step =
+            transfer(file.get(), bytes + done, size - done, static_cast<off_t>(offset + done));
         if (step == 0) return ENODATA;
         if (step < 0 && errno != EINTR) return errno;
         if (step > 0) done += static_cast<size_t>(step);
@@ -41,16 +43,11 @@ int open_to_read(const std::string &path, Descriptor &file, uint64_t &size) {
 }
 
 int read_at(const Descriptor &file, uint64_t offset, void *bytes, size_t size) {
-    return transfer_all(
-        offset, static_cast<char *>(bytes), size,
-        [&](char *part, size_t count, off_t at) { return pread(file.get(), part, count, at); });
+    return transfer_all(file, offset, static_cast<char *>(bytes), size, pread);
 }
 
 int write_at(const Descriptor &file, uint64_t offset, const void *bytes, size_t size) {
-    return transfer_all(offset, static_cast<const char *>(bytes), size,
-                        [&](const char *part, size_t count, off_t at) {
-                            return pwrite(file.get(), part, count, at);
-                        });
+    return transfer_all(file, offset, static_cast<const char *>(bytes), size, pwrite);
 }
 
 int flush(const Descriptor &file) {

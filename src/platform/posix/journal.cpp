@@ -9,17 +9,16 @@
 
 #include "src/platform/descriptor.hpp"
 #include "src/platform/posix/file_limit.hpp"
+#include "src/support/immovable.hpp"
 
 namespace cistern::platform {
 namespace {
 
 // An allocation is no place for a thread to be cancelled in, and a write is.
-class NoCancellation {
+class NoCancellation : support::Immovable {
 public:
     NoCancellation() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
     ~NoCancellation() { pthread_setcancelstate(before_, &before_); }
-    NoCancellation(const NoCancellation &) = delete;
-    NoCancellation &operator=(const NoCancellation &) = delete;
 
 private:
     int before_ = PTHREAD_CANCEL_ENABLE;

@@ -14,7 +14,6 @@
 namespace cistern::platform {
 namespace {
 
-pthread_once_t once = PTHREAD_ONCE_INIT;
 pthread_key_t exit_key;
 
 bool membarrier(int command) {
@@ -26,10 +25,6 @@ bool membarrier(int command) {
 const char *environment(const char *name) {
     const char *value = secure_getenv(name);
     return value != nullptr && *value != '\0' ? value : nullptr;
-}
-
-void run_once(void (*start)()) {
-    pthread_once(&once, start);
 }
 
 bool on_fork(void (*prepare)(), void (*parent)(), void (*child)()) {

@@ -14,6 +14,8 @@
 #include <cstring>
 #include <optional>
 
+#include "src/support/immovable.hpp"
+
 namespace cistern::platform {
 namespace {
 
@@ -36,7 +38,7 @@ int open_with(int (*attach)(int, const sockaddr *, socklen_t), std::string_view 
     return attach(socket.get(), reinterpret_cast<sockaddr *>(&address), size) == 0 ? 0 : errno;
 }
 
-struct Envelope {
+struct Envelope : private support::Immovable {
     Envelope(void *bytes, size_t size, size_t descriptor_count) : body{bytes, size} {
         header.msg_iov = &body;
         header.msg_iovlen = 1;
@@ -44,8 +46,6 @@ struct Envelope {
         header.msg_control = control.data();
         header.msg_controllen = CMSG_SPACE(descriptor_count * sizeof(int));
     }
-    Envelope(const Envelope &) = delete;
-    Envelope &operator=(const Envelope &) = delete;
 
     alignas(cmsghdr) std::array<char, CMSG_SPACE(most_carried_descriptors * sizeof(int))> control{};
     iovec body;
@@ -72,6 +72,13 @@ int receive(const Descriptor &socket, Envelope &envelope, int mode, Take take) {
     return envelope.header.msg_control != nullptr && (flags & MSG_CTRUNC) != 0 ? EMFILE : 0;
 }
 
+std::optional<ucred> other_side_of(const Descriptor &socket) {
+    ucred other{};
+    socklen_t size = sizeof other;
+    if (getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &other, &size) != 0) return std::nullopt;
+    return other;
+}
+
 }  // namespace
 
 int listen_at(std::string_view name, Descriptor &socket) {
@@ -95,17 +102,6 @@ int create_pair(Descriptor &one, Descriptor &other) {
     other = Descriptor{ends[1]};
     return 0;
 }
-
-namespace {
-
-std::optional<ucred> other_side_of(const Descriptor &socket) {
-    ucred other{};
-    socklen_t size = sizeof other;
-    if (getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &other, &size) != 0) return std::nullopt;
-    return other;
-}
-
-}  // namespace
 
 bool is_same_user(const Descriptor &socket) {
     const std::optional<ucred> other = other_side_of(socket);

@@ -19,8 +19,6 @@ struct Value {
 
 constinit std::atomic<const Value *> values{nullptr};
 
-pthread_once_t once = PTHREAD_ONCE_INIT;
-
 // Whichever of two hooks comes first does the work. That of the key runs under the loader's lock,
 // where no driver should be called, unless this copy of the thread library made the thread. That of
 // the fiber slot runs outside the lock, but also when a fiber is deleted, and at the process's
@@ -61,10 +59,6 @@ const char *environment(const char *name) try {
     return value->text.c_str();
 } catch (const std::bad_alloc &) {
     return nullptr;
-}
-
-void run_once(void (*start)()) {
-    pthread_once(&once, start);
 }
 
 // There is no fork, so the hooks are never due.

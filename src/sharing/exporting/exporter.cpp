@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <span>
 
-#include "src/core/base/assembly.hpp"
 #include "src/platform/identity.hpp"
 #include "src/sharing/extension.hpp"
 

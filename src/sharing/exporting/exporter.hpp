@@ -23,7 +23,7 @@ class Exporter {
 public:
     // For one more pool. It throws Error.
     static Exporter &retain();
-    // In a forked child.
+    // In a forked child, which starts its own if it needs one.
     static void abandon();
     // The caller destroys the result once it has released the lock.
     [[nodiscard]] static std::unique_ptr<Exporter> release();
@@ -41,8 +41,7 @@ public:
     void wait_for_thread(uintptr_t base, size_t size) const;
 
 private:
-    // In a forked child, which starts its own if it needs one.
-
+    Exporter();
     void answer(const Request &request, Parcel &parcel);
 
     Generations generations_;
@@ -54,8 +53,6 @@ private:
     const uint64_t host_;
     const uint64_t process_;
     Server server_;  // last, so that its thread stops first
-
-    Exporter();
 };
 
 }  // namespace cistern::sharing

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "src/platform/memory.hpp"
 #include "src/platform/socket.hpp"
 #include "src/sharing/extension.hpp"
 #include "src/sharing/wire.hpp"
@@ -20,10 +19,6 @@ void fence() {
 }
 
 }  // namespace
-
-Importers::Importer::~Importer() {
-    if (memory != nullptr) platform::unmap_pages(memory, sizeof *memory);
-}
 
 std::span<const std::atomic<uint64_t>> Importers::Importer::marks() const {
     return {memory->marks.data(), std::min<size_t>(memory->used_count, memory->marks.size())};
@@ -77,10 +72,8 @@ int Importers::admit(const platform::Descriptor &way_in) {
     }
     Importer &importer = fresh.front();
     platform::Descriptor file;
-    void *base = nullptr;
     int error = platform::peek_at_two(way_in, file, importer.socket);
-    if (error == 0) error = platform::view_shared_memory(file, sizeof(SeatMemory), base);
-    importer.memory = static_cast<SeatMemory *>(base);
+    if (error == 0) error = importer.memory.view(file);
     if (error == 0) error = platform::add_member(news_, importer.socket, &importer);
     if (error == EMFILE || error == ENOMEM || error == ENOSPC || error == EAGAIN) return error;
     platform::skip_message(way_in);

@@ -39,17 +39,12 @@ private:
     using Clock = std::chrono::steady_clock;
 
     struct Importer {
-        Importer() = default;
-        ~Importer();
-        Importer(const Importer &) = delete;
-        Importer &operator=(const Importer &) = delete;
-
         [[nodiscard]] std::span<const std::atomic<uint64_t>> marks() const;
         [[nodiscard]] bool has_answered() const { return memory->answers != answers_at_ring; }
         void ring();
 
-        SeatMemory *memory = nullptr;
         platform::Descriptor socket;
+        platform::SharedMemory<const SeatMemory> memory;
         // Of the first ring that it has not answered.
         uint64_t answers_at_ring = UINT64_MAX;
         Clock::time_point rung_at;

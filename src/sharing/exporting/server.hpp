@@ -6,10 +6,11 @@
 
 #include "src/sharing/exporting/importers.hpp"
 #include "src/sharing/wire.hpp"
+#include "src/support/immovable.hpp"
 
 namespace cistern::sharing {
 
-class Server {
+class Server : support::Immovable {
 public:
     // Adds tickets and their descriptors to the parcel, or throws Error.
     using Answer = std::function<void(const Request &, Parcel &)>;
@@ -17,8 +18,6 @@ public:
     // It holds the table's lifeline from when this returns. Throws Error.
     Server(Generations &generations, Importers &importers, Answer answer);
     ~Server();
-    Server(const Server &) = delete;
-    Server &operator=(const Server &) = delete;
 
     [[nodiscard]] const Token &endpoint() const { return endpoint_; }
 

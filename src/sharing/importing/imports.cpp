@@ -2,7 +2,6 @@
 
 #include <cstring>
 
-#include "src/core/base/assembly.hpp"
 #include "src/core/base/log.hpp"
 #include "src/core/block/lookup.hpp"
 
@@ -157,10 +156,10 @@ void *Imports::open_block(Import &import, const Handle &handle, Dropped &dropped
         keep_or_drop(import, dropped);
     };
     import.mark(true);
-    const TableView &table = import.peer->table;
-    const uint64_t shown = table->at(handle.block.slot);
+    const Table &table = *import.peer->table;
+    const uint64_t shown = table.at(handle.block.slot);
     try {
-        if (!table->lifeline.is_held()) refuse_gone_exporter();
+        if (!table.lifeline.is_held()) refuse_gone_exporter();
         if ((shown & ~Table::barred) != handle.block.generation) refuse_freed_block();
         if (shown != handle.block.generation) {
             undo();

@@ -9,6 +9,7 @@
 #include "src/sharing/extension.hpp"
 #include "src/sharing/importing/open_blocks.hpp"
 #include "src/sharing/importing/peers.hpp"
+#include "src/support/immovable.hpp"
 #include "src/transfer/host_registration.hpp"
 
 namespace cistern::sharing {
@@ -42,11 +43,9 @@ private:
     using Lock = std::unique_lock<kit::Lock>;
 
     // Keeps the pool from closing while another thread uses its imports with no lock.
-    struct Tally {
+    struct Tally : private support::Immovable {
         explicit Tally(std::atomic<size_t> &total) : count{total} { ++count; }
         ~Tally() { --count; }
-        Tally(const Tally &) = delete;
-        Tally &operator=(const Tally &) = delete;
 
         std::atomic<size_t> &count;
     };
@@ -124,7 +123,11 @@ private:
     Import *open_around(uintptr_t address);
 
     template <typename Visit>
-    static void visit_open(Visit visit);
+    static void visit_open(Visit visit) {
+        for (Imports *self = first_; self != nullptr; self = self->next_) {
+            for (Import &import : self->open_) visit(import);
+        }
+    }
 
     static inline constinit Imports *first_ = nullptr;
     static inline constinit size_t open_in_place_ = 0;

@@ -5,6 +5,7 @@
 // stays unmatched, and all of them stay open, until the last close or a pool's own close tells.
 #include "src/core/provider/resets.hpp"
 #include "src/sharing/importing/imports.hpp"
+#include "src/support/try.hpp"
 
 namespace cistern::sharing {
 namespace {
@@ -89,9 +90,7 @@ void Imports::keep_or_drop(Import &import, Dropped &dropped) {
 
 OpenBlocks::Opens Imports::opens_around(uintptr_t pointer) {
     OpenBlocks::Opens opens;
-    for (const Imports *self = first_; self != nullptr; self = self->next_) {
-        for (const Import &import : self->open_) import.add_up(pointer, opens);
-    }
+    visit_open([&](const Import &import) { import.add_up(pointer, opens); });
     return opens;
 }
 
@@ -141,14 +140,12 @@ void Imports::end_uses(uintptr_t pointer, const OpenBlocks::Opens &opens, Lock &
 void Imports::match_closes(uintptr_t pointer, size_t count, Dropped *dropped) {
     size_t opens = 0;
     size_t holders = 0;
-    for (const Imports *self = first_; self != nullptr; self = self->next_) {
-        for (const Import &import : self->open_) {
-            OpenBlocks::Opens its;
-            import.add_up(pointer, its);
-            opens += its.of_pointer;
-            holders += its.of_pointer != 0 ? 1 : 0;
-        }
-    }
+    visit_open([&](const Import &import) {
+        OpenBlocks::Opens its;
+        import.add_up(pointer, its);
+        opens += its.of_pointer;
+        holders += its.of_pointer != 0 ? 1 : 0;
+    });
     if (holders > 1 && count != 0 && count < opens) {
         if (unmatched == nullptr) unmatched = new Closes;
         (*unmatched)[pointer] = count;
@@ -209,8 +206,7 @@ cistern_status Imports::record_on_import(const void *block, void *stream) {
         self->was_recorded_ = import->has_streams = true;
         const Tally tally{self->users_};
         lock.unlock();
-        const cistern_status status = self->recorded_.add(*self->pool_.provider, block, stream);
-        if (status != CISTERN_OK) return status;
+        CISTERN_TRY(self->recorded_.add(*self->pool_.provider, block, stream));
         lock.lock();
     }
     return CISTERN_OK;

@@ -6,13 +6,6 @@
 
 namespace cistern::sharing {
 
-template <typename Visit>
-void Imports::visit_open(Visit visit) {
-    for (Imports *self = first_; self != nullptr; self = self->next_) {
-        for (Import &import : self->open_) visit(import);
-    }
-}
-
 void Imports::before_fork() {
     const auto serves_child = [](const Import &import) {
         return import.share.kind == CISTERN_MEMORY_HOST && !import.is_spent;
@@ -46,7 +39,6 @@ void Imports::after_fork_in_parent() {
 // The records of what is lost go at the next sweep, which may use malloc.
 void Imports::after_fork_in_child() {
     Peers::forked();
-    for (Peer *peer = Peers::first(); peer != nullptr; peer = peer->next) peer->imports = 0;
     for (Imports *self = first_; self != nullptr; self = self->next_) {
         self->users_ = self->open_.size() + self->idle_.size();
         for (ImportList *list : {&self->open_, &self->idle_}) {

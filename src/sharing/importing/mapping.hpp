@@ -3,6 +3,7 @@
 
 #include "src/core/provider/provider.hpp"
 #include "src/sharing/importing/client.hpp"
+#include "src/support/immovable.hpp"
 
 namespace cistern::sharing {
 
@@ -11,12 +12,10 @@ struct ExporterFiles {
     platform::Descriptor door;
 };
 
-class Mapping {
+class Mapping : support::Immovable {
 public:
     explicit Mapping(cistern_provider &provider) : provider_{core::retain(provider)} {}
     ~Mapping() { close(); }
-    Mapping(const Mapping &) = delete;
-    Mapping &operator=(const Mapping &) = delete;
 
     // Maps all of it. It throws Error.
     ExporterFiles open(const Handle &handle, uint64_t timeout_ms);

@@ -14,6 +14,8 @@
 #include <utility>
 #include <vector>
 
+#include "src/support/immovable.hpp"
+
 namespace cistern::sharing {
 
 class OpenBlocks {
@@ -149,11 +151,9 @@ private:
         }
     };
 
-    struct Index {
+    struct Index : private support::Immovable {
         // A power of two.
         explicit Index(size_t bucket_count) : buckets(bucket_count) {}
-        Index(const Index &) = delete;
-        Index &operator=(const Index &) = delete;
 
         ~Index() {
             for (Entry *next : buckets) {

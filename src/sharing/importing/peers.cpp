@@ -7,11 +7,11 @@
 #include "src/platform/checker.hpp"
 #include "src/platform/process.hpp"
 #include "src/platform/socket.hpp"
-#include "src/sharing/extension.hpp"
 
 namespace cistern::sharing {
 
-Peer::Peer(const Token &name, const ExporterFiles &files) : endpoint{name}, table{files.table} {
+Peer::Peer(const Token &name, const ExporterFiles &files) : endpoint{name} {
+    check_system(table.view(files.table), "map the exporter's table");
     const int error = seat.take(files.door, [](Seat &) {});
     if (error == EPIPE || error == ECONNRESET || error == ENOTCONN) refuse_gone_exporter();
     if (error == EAGAIN)
@@ -64,10 +64,10 @@ Peers::Retired::~Retired() {
 }
 
 Peer *Peers::find(const Token &endpoint) {
-    Peer *peer = first_;
-    while (peer != nullptr && (peer->endpoint != endpoint || !peer->seat.is_taken()))
-        peer = peer->next;
-    return peer;
+    for (Peer *peer : all_) {
+        if (peer->endpoint == endpoint && peer->seat.is_taken()) return peer;
+    }
+    return nullptr;
 }
 
 Peer &Peers::meet(const Token &endpoint, const ExporterFiles &files) {
@@ -76,20 +76,18 @@ Peer &Peers::meet(const Token &endpoint, const ExporterFiles &files) {
     if (watcher_ != nullptr)
         check_system(platform::add_member(watcher_->seats, peer->seat.socket(), peer.get()),
                      "listen to the exporter");
-    peer->next = first_;
-    return *(first_ = peer.release());
+    all_.push(peer.get());
+    return *peer.release();
 }
 
 void Peers::prune(Retired &retired) {
-    for (Peer **link = &first_; *link != nullptr;) {
-        if ((*link)->imports != 0) {
-            link = &(*link)->next;
-        } else {
-            unwatch(**link);
-            delete std::exchange(*link, (*link)->next);
-        }
+    for (Peer *peer : all_) {
+        if (peer->imports != 0) continue;
+        unwatch(*peer);
+        all_.remove(peer);
+        delete peer;
     }
-    if (first_ != nullptr || watcher_ == nullptr) return;
+    if (!all_.empty() || watcher_ == nullptr) return;
     retired.thread_ = std::move(watcher_->thread);
     retired.watcher_ = std::exchange(watcher_, nullptr)->shared_from_this();
 }
@@ -104,7 +102,7 @@ void Peers::watch(void (*on_news)()) {
         const auto watcher = std::make_shared<Watcher>();
         check_system(platform::create_group(watcher->seats), what);
         check_system(platform::create_bell(watcher->bell), what);
-        for (Peer *peer = first_; peer != nullptr; peer = peer->next) {
+        for (Peer *peer : all_) {
             if (peer->seat.is_taken())
                 check_system(platform::add_member(watcher->seats, peer->seat.socket(), peer), what);
         }
@@ -139,9 +137,10 @@ void Peers::forked() {
         parents->seats.reset();
         parents->bell.reset();
     }
-    for (Peer *peer = first_; peer != nullptr; peer = peer->next) {
+    for (Peer *peer : all_) {
         peer->seat.swap(peer->childs_seat);
         peer->childs_seat.leave();
+        peer->imports = 0;
     }
 }
 

@@ -7,6 +7,8 @@
 #include "src/sharing/importing/mapping.hpp"
 #include "src/sharing/seat.hpp"
 #include "src/sharing/slots.hpp"
+#include "src/support/immovable.hpp"
+#include "src/support/list.hpp"
 
 namespace cistern::sharing {
 
@@ -21,10 +23,11 @@ public:
     [[nodiscard]] uint32_t place_count() const { return places_.used_count(); }
 
     const Token endpoint;
-    const TableView table;
+    platform::SharedMemory<const Table> table;
     Seat seat;         // not taken once the exporter has hung up, or in a child with nothing open
     Seat childs_seat;  // during a fork
     size_t imports = 0;
+    Peer *previous = nullptr;
     Peer *next = nullptr;
 
 private:
@@ -36,12 +39,9 @@ class Peers {
 
 public:
     // The thread, once it is not needed. Destroy this with no lock held.
-    class Retired {
+    class Retired : support::Immovable {
     public:
-        Retired() = default;
         ~Retired();
-        Retired(const Retired &) = delete;
-        Retired &operator=(const Retired &) = delete;
 
     private:
         friend Peers;
@@ -49,7 +49,6 @@ public:
         std::thread thread_;
     };
 
-    [[nodiscard]] static Peer *first() { return first_; }
     // Null unless it has a seat there.
     static Peer *find(const Token &endpoint);
     // It throws Error.
@@ -64,13 +63,14 @@ public:
     static void answer();
     static void wake();
 
-    // In a forked child, which takes the seats that were made for it.
+    // In a forked child, which takes the seats that were made for it. The caller counts each
+    // peer's imports anew.
     static void forked();
 
 private:
     static void unwatch(const Peer &peer);
 
-    static inline constinit Peer *first_ = nullptr;
+    static inline constinit support::List<Peer> all_;
     static inline constinit Watcher *watcher_ = nullptr;
 };
 
