@@ -2,13 +2,11 @@
 
 #include <cistern/block.h>
 
-#include "src/core/alloc/alloc.hpp"
 #include "src/core/base/log.hpp"
 #include "src/core/block/labels.hpp"
 #include "src/core/block/live_blocks.hpp"
 #include "src/core/map/address_map.hpp"
 #include "src/core/open/backing.hpp"
-#include "src/core/provider/resets.hpp"
 
 namespace cistern::migration {
 
@@ -51,14 +49,9 @@ void visit_neighbours(const Blocks &blocks, Visit visit) {
 
 Blocks needed_blocks(cistern_pool &pool) {
     Blocks blocks;
-    for (const cistern_block_record &record : core::list_blocks(pool)) blocks.push_back({record});
-    lay_end_to_end(blocks);
+    for (const cistern_block_record &record : core::list_blocks(pool))
+        blocks.push_back({record, image_bytes(blocks)});
     return blocks;
-}
-
-void lay_end_to_end(Blocks &blocks) {
-    size_t offset = 0;
-    for (Block &block : blocks) block.offset = std::exchange(offset, offset + block.record.size);
 }
 
 Blocks named_blocks(cistern_pool &pool) {
@@ -177,13 +170,14 @@ void NewBlocks::place(cistern_pool &pool, const Blocks &like) {
     addresses_ = std::move(addresses);
 }
 
-void NewBlocks::name(const Blocks &like, uint64_t first_rank) const {
+void NewBlocks::keep(const Blocks &like, uint64_t first_rank) {
     for (size_t index = 0; index < like.size(); ++index) {
         Labels::Name name = like[index].name;
         name.handle_rank += first_rank;
         name.label_rank += first_rank;
         if (name.handle != 0) Labels::give(addresses_[index], std::move(name));
     }
+    pool_ = nullptr;
 }
 
 }  // namespace cistern::migration

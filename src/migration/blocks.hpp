@@ -2,11 +2,11 @@
 #pragma once
 
 #include <span>
-#include <string>
 
 #include "src/core/block/labels.hpp"
 #include "src/core/pool/pool.hpp"
 #include "src/migration/layout.hpp"
+#include "src/support/immovable.hpp"
 
 namespace cistern::migration {
 
@@ -26,30 +26,25 @@ Blocks needed_blocks(cistern_pool &pool);
 // With their handles and labels. It refuses if a graph still reads a freed one.
 Blocks named_blocks(cistern_pool &pool);
 
-void lay_end_to_end(Blocks &blocks);
 size_t image_bytes(const Blocks &blocks);
 
 // Where the blocks are now: at their own addresses, or else at those of the list.
 Layout layout_of(const Blocks &blocks, const std::vector<void *> *addresses = nullptr);
 
 // A new block for each of some others. They are freed again unless they are kept.
-class NewBlocks {
+class NewBlocks : support::Immovable {
 public:
-    NewBlocks() = default;
     ~NewBlocks();
-    NewBlocks(const NewBlocks &) = delete;
-    NewBlocks &operator=(const NewBlocks &) = delete;
 
     // With keeps_neighbours, blocks that touch go on touching where the pool can do that, so that
     // one's end and the next one's start stay the same address.
     void allocate(cistern_pool &pool, const Blocks &like, bool keeps_neighbours);
     // At the very addresses of the others.
     void place(cistern_pool &pool, const Blocks &like);
-    // Gives them the others' handles and labels, with this added to the ranks.
-    void name(const Blocks &like, uint64_t first_rank = 0) const;
+    // Gives them the others' handles and labels, with this added to the ranks, and lets them stay.
+    void keep(const Blocks &like, uint64_t first_rank = 0);
 
     [[nodiscard]] const std::vector<void *> &addresses() const { return addresses_; }
-    void keep() { pool_ = nullptr; }
 
 private:
     void place_together(const Blocks &like, std::span<const size_t> group);

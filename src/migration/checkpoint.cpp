@@ -3,6 +3,7 @@
 #include "src/migration/images/checkpoint_file.hpp"
 #include "src/migration/operation.hpp"
 #include "src/migration/relocation.hpp"
+#include "src/support/try.hpp"
 
 namespace cistern::migration {
 namespace {
@@ -36,8 +37,7 @@ std::unique_ptr<cistern_relocation> load(cistern_pool &pool, const std::string &
     const Layout layout = layout_of(blocks, &fresh.addresses());
     checkpoint.image().read({nullptr, pool.provider.get(), options.threads(), progress}, &layout);
     auto map = std::make_unique<cistern_relocation>(blocks, fresh.addresses());
-    fresh.name(blocks, core::Labels::take_ranks(blocks.size()));
-    fresh.keep();
+    fresh.keep(blocks, core::Labels::take_ranks(blocks.size()));
     return map;
 }
 
@@ -48,8 +48,7 @@ using namespace cistern::core;
 using namespace cistern::migration;
 
 cistern_status cistern_pool_save(cistern_pool *pool, const char *path, const char *options) {
-    if (const cistern_status status = check_usable(pool, __func__); status != CISTERN_OK)
-        return status;
+    CISTERN_TRY(check_usable(pool, __func__));
     if (path == nullptr) return fail_null(__func__, "path");
     return guarded_as(__func__, [&] { save(*pool, path, {options, {}}); });
 }
@@ -57,8 +56,7 @@ cistern_status cistern_pool_save(cistern_pool *pool, const char *path, const cha
 cistern_status cistern_pool_load(cistern_pool *pool, const char *path, const char *options,
                                  cistern_relocation **map) {
     if (map != nullptr) *map = nullptr;
-    if (const cistern_status status = check_usable(pool, __func__); status != CISTERN_OK)
-        return status;
+    CISTERN_TRY(check_usable(pool, __func__));
     if (path == nullptr) return fail_null(__func__, "path");
     return guarded_as(__func__, [&] {
         constexpr cistern_option addresses{sizeof addresses, "addresses", CISTERN_OPTION_CHOICE,

@@ -1,12 +1,13 @@
 #include <cistern/transfer.h>
 
 #include <chrono>
+
 #include "src/core/alloc/alloc.hpp"
 #include "src/core/base/log.hpp"
-#include "src/core/block/lookup.hpp"
 #include "src/migration/copy_workers.hpp"
 #include "src/migration/operation.hpp"
 #include "src/migration/relocation.hpp"
+#include "src/support/try.hpp"
 
 namespace cistern::migration {
 namespace {
@@ -83,8 +84,7 @@ std::unique_ptr<cistern_relocation> migrate(cistern_pool &from, cistern_pool &to
     fresh.allocate(to, blocks, needs_map);
     copy_blocks(from, to, blocks, fresh.addresses(), options.threads());
     auto map = std::make_unique<cistern_relocation>(blocks, fresh.addresses());
-    fresh.name(blocks);
-    fresh.keep();
+    fresh.keep(blocks);
     operation.give_up_pages();
     vacate(from, operation, blocks);
     return map;
@@ -101,10 +101,8 @@ cistern_status cistern_pool_migrate(cistern_pool *from, cistern_pool *to, const 
     if (map != nullptr) *map = nullptr;
     if (from == nullptr || to == nullptr)
         return fail_null(__func__, from == nullptr ? "from" : "to");
-    for (const cistern_pool *pool : {from, to}) {
-        if (const cistern_status status = check_usable(pool, __func__); status != CISTERN_OK)
-            return status;
-    }
+    CISTERN_TRY(check_usable(from, __func__));
+    CISTERN_TRY(check_usable(to, __func__));
     if (from == to)
         return fail(CISTERN_INVALID_ARGUMENT, "%s: from and to are the same pool", __func__);
     return guarded_as(__func__, [&] {
@@ -116,8 +114,7 @@ cistern_status cistern_pool_migrate(cistern_pool *from, cistern_pool *to, const 
 cistern_status cistern_pool_set_progress_callback(cistern_pool *pool,
                                                   cistern_progress_callback callback,
                                                   void *user_data) {
-    if (const cistern_status status = check_open(pool, __func__); status != CISTERN_OK)
-        return status;
+    CISTERN_TRY(check_open(pool, __func__));
     return guarded([&] {
         auto &set = pool->extensions.ensure<ProgressCallback>();
         const std::lock_guard lock{locks::tables};

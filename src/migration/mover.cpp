@@ -58,12 +58,6 @@ Mover::~Mover() {
                      [&] { return ops.destroy_stream(ops.state, stream_); });
 }
 
-void *Mover::stream() {
-    if (!has_stream_) check(provider_.streams.create_stream(provider_.streams.state, &stream_));
-    has_stream_ = true;
-    return stream_;
-}
-
 void Mover::gather(const Layout &layout, size_t from, size_t size, char *host) {
     layout.visit(from, size, [&](size_t offset, const char *address, size_t bytes) {
         copy(host + offset, address, bytes);
@@ -81,9 +75,10 @@ void Mover::copy(void *dst, const void *src, size_t size) {
         std::memcpy(dst, src, size);
         return;
     }
-    void *own = stream();
+    if (!has_stream_) check(provider_.streams.create_stream(provider_.streams.state, &stream_));
+    has_stream_ = true;
     is_busy_ = true;
-    check(provider_.transfers.copy(provider_.transfers.state, dst, src, size, own));
+    check(provider_.transfers.copy(provider_.transfers.state, dst, src, size, stream_));
 }
 
 void Mover::wait() {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "src/core/pool/pool.hpp"
+#include "src/support/immovable.hpp"
 
 namespace cistern::migration {
 
@@ -23,12 +24,10 @@ private:
 };
 
 // For as long as it lasts, this thread has the pool to itself.
-class Operation {
+class Operation : support::Immovable {
 public:
     explicit Operation(cistern_pool &pool);
     ~Operation();
-    Operation(const Operation &) = delete;
-    Operation &operator=(const Operation &) = delete;
 
     void require_running() const;
     // Refuses if the program or another process needs the pages to stay. If not, none can come to.

@@ -1,8 +1,8 @@
 #include "src/migration/relocation.hpp"
-#include "src/core/block/lookup.hpp"
 
 #include <cstring>
-#include <optional>
+
+#include "src/core/block/lookup.hpp"
 
 using namespace cistern::core;
 
@@ -12,19 +12,16 @@ cistern_status relocate(const cistern_relocation *map, const void *anchor, const
                         void **new_ptr, const char *function) {
     if (map == nullptr) return fail_null(function, "map");
     if (new_ptr == nullptr) return fail_null(function, "new_ptr");
-    const cistern_relocation::Move *move = map->around(reinterpret_cast<uintptr_t>(anchor));
-    if (old_ptr == nullptr) {
-        *new_ptr = nullptr;
-    } else if (move != nullptr) {
-        *new_ptr =
-            reinterpret_cast<void *>(reinterpret_cast<uintptr_t>(old_ptr) - move->from + move->to);
-    } else {
+    const auto moved =
+        map->moved(reinterpret_cast<uintptr_t>(old_ptr), reinterpret_cast<uintptr_t>(anchor));
+    if (old_ptr != nullptr && !moved) {
         return fail(
             CISTERN_UNKNOWN_POINTER,
             "%s: %p was in none of the blocks that moved; for a pointer outside its block, give "
             "cistern_relocate_from an address inside",
             function, anchor);
     }
+    *new_ptr = old_ptr == nullptr ? nullptr : reinterpret_cast<void *>(*moved);
     return CISTERN_OK;
 }
 
@@ -38,13 +35,8 @@ bool is_in_other_block(const cistern_relocation &map, uintptr_t address) {
 
 uintptr_t translate(const cistern_relocation &map, uintptr_t value, unsigned char meaning,
                     size_t index) {
-    const auto through_block_around = [&](uintptr_t anchor) -> std::optional<uintptr_t> {
-        const cistern_relocation::Move *move = map.around(anchor);
-        if (move == nullptr) return std::nullopt;
-        return value - move->from + move->to;
-    };
-    const auto inside = through_block_around(value);
-    const auto past_end = through_block_around(value - 1);
+    const auto inside = map.moved(value, value);
+    const auto past_end = map.moved(value, value - 1);
     if (meaning == CISTERN_POINTER_PAST_END) return past_end.value_or(value);
     if (meaning == CISTERN_POINTER_INSIDE || inside == past_end) return inside.value_or(value);
     if (!past_end && !is_in_other_block(map, value - 1)) return *inside;
@@ -68,10 +60,10 @@ cistern_relocation::cistern_relocation(const cistern::migration::Blocks &blocks,
     }
 }
 
-const cistern_relocation::Move *cistern_relocation::around(uintptr_t address) const {
-    const auto later = std::ranges::upper_bound(moves, address, {}, &Move::from);
-    return later == moves.begin() || address - later[-1].from >= later[-1].size ? nullptr
-                                                                                : &later[-1];
+std::optional<uintptr_t> cistern_relocation::moved(uintptr_t address, uintptr_t anchor) const {
+    const auto later = std::ranges::upper_bound(moves, anchor, {}, &Move::from);
+    if (later == moves.begin() || anchor - later[-1].from >= later[-1].size) return std::nullopt;
+    return address - later[-1].from + later[-1].to;
 }
 
 cistern_status cistern_relocate(const cistern_relocation *map, const void *old_ptr,

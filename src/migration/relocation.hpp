@@ -2,6 +2,8 @@
 
 #include <cistern/migration.h>
 
+#include <optional>
+
 #include "src/migration/blocks.hpp"
 
 struct cistern_relocation {
@@ -14,8 +16,8 @@ struct cistern_relocation {
     cistern_relocation(const cistern::migration::Blocks &blocks,
                        const std::vector<void *> &addresses);
 
-    // That of the block which the address was in, or null.
-    [[nodiscard]] const Move *around(uintptr_t address) const;
+    // Where the address is now, if it went with the block that the anchor was in.
+    [[nodiscard]] std::optional<uintptr_t> moved(uintptr_t address, uintptr_t anchor) const;
 
     std::vector<Move> moves;  // in order of from
 };

@@ -4,12 +4,12 @@
 #include "src/core/base/log.hpp"
 #include "src/core/open/backing.hpp"
 #include "src/core/open/device_binding.hpp"
-#include "src/core/pool/layer.hpp"
 #include "src/core/pool/pool.hpp"
 #include "src/core/provider/provider_features.hpp"
 #include "src/migration/backup.hpp"
 #include "src/migration/operation.hpp"
 #include "src/migration/page_restorer.hpp"
+#include "src/support/try.hpp"
 
 namespace cistern::migration {
 namespace {
@@ -19,12 +19,14 @@ using core::Error;
 
 constexpr size_t key_bytes = sizeof(cistern_option);
 
-void keep_paged(const cistern_pool &pool, Blocks &blocks) {
-    const cistern_provider &provider = *pool.provider;
-    std::erase_if(blocks, [&](const Block &block) {
-        return core::kind_at(provider, block.record.base) != provider.info.kind;
-    });
-    lay_end_to_end(blocks);
+// What has fallen back on other memory stays there.
+Blocks paged_blocks(cistern_pool &pool) {
+    Blocks paged;
+    for (const Block &block : needed_blocks(pool)) {
+        if (core::kind_at(*pool.provider, block.record.base) == pool.provider->info.kind)
+            paged.push_back({block.record, image_bytes(paged)});
+    }
+    return paged;
 }
 
 void store(cistern_pool &pool, Blocks blocks, const Options &options) {
@@ -93,11 +95,8 @@ void suspend(cistern_pool &pool, const Options &options) {
     operation.wait_for_work();
     pool.extensions.tell(&core::Extension::suspending);
     operation.trim();
-    Blocks blocks = needed_blocks(pool);
-    // What has fallen back on other memory stays there.
-    keep_paged(pool, blocks);
 
-    store(pool, blocks, options);
+    store(pool, paged_blocks(pool), options);
     // Only now: a driver takes some of the device's memory for the copies' streams and buffers.
     const size_t room_before =
         pool.accounting.held_bytes() == 0 ? SIZE_MAX : core::room_bytes(*pool.provider);
@@ -152,8 +151,7 @@ using namespace cistern::core;
 using namespace cistern::migration;
 
 cistern_status cistern_pool_suspend(cistern_pool *pool, const char *options) {
-    if (const cistern_status status = check_usable(pool, __func__); status != CISTERN_OK)
-        return status;
+    CISTERN_TRY(check_usable(pool, __func__));
     return guarded_as(__func__, [&] {
         suspend(*pool, {options,
                         {{key_bytes, "contents", CISTERN_OPTION_CHOICE, "host|file|drop", "host"},
@@ -162,8 +160,7 @@ cistern_status cistern_pool_suspend(cistern_pool *pool, const char *options) {
 }
 
 cistern_status cistern_pool_resume(cistern_pool *pool, const char *options) {
-    if (const cistern_status status = check_usable(pool, __func__); status != CISTERN_OK)
-        return status;
+    CISTERN_TRY(check_usable(pool, __func__));
     return guarded_as(__func__, [&] {
         resume(*pool, {options,
                        {{key_bytes, "device", CISTERN_OPTION_INTEGER, nullptr, nullptr},

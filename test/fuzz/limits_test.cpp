@@ -109,8 +109,10 @@ protected:
     }
 
     // As from a pool that reports these. None of their bytes may be read.
-    [[nodiscard]] cistern_status save(migration::Blocks blocks) const {
-        migration::lay_end_to_end(blocks);
+    [[nodiscard]] cistern_status save(const migration::Blocks &reported) const {
+        migration::Blocks blocks;
+        for (const migration::Block &each : reported)
+            blocks.push_back({each.record, migration::image_bytes(blocks), each.name});
         migration::Progress unheard{nullptr, 0};
         return core::guarded([&] {
             migration::write_checkpoint(path, CISTERN_MEMORY_HOST, blocks,
