@@ -14,6 +14,7 @@
 #include "src/core/pool/call_context.hpp"
 #include "src/core/pool/pool.hpp"
 #include "src/core/provider/provider_factory.hpp"
+#include "src/support/try.hpp"
 
 namespace cistern::arrays {
 
@@ -130,10 +131,6 @@ void allocate(cistern_array::Copy &copy, cistern_pool *pool, cistern_array &arra
     copy.data = ArrayBlocks::add(*pool, array, std::cref(take));
 }
 
-bool is_integrated(const cistern_pool &pool) {
-    return (pool.provider->info.flags & CISTERN_PROVIDER_INTEGRATED) != 0;
-}
-
 using OwnPool = std::unique_ptr<cistern_pool, cistern_status (*)(cistern_pool *)>;
 
 OwnPool pool_for_mirror(const cistern_pool &pool) {
@@ -157,7 +154,7 @@ void back(cistern_array &array, cistern_pool &pool, cistern_pool *host_pool, Ord
     }
     OwnPool own{nullptr, cistern_pool_close};
     if (host_pool == nullptr) host_pool = (own = pool_for_mirror(pool)).get();
-    const bool is_shared = is_integrated(pool) &&
+    const bool is_shared = (pool.provider->info.flags & CISTERN_PROVIDER_INTEGRATED) != 0 &&
                            host_pool->provider->scope == pool.provider->scope &&
                            host_pool->provider->info.kind != CISTERN_MEMORY_HOST;
     allocate(array.device, is_shared ? host_pool : &pool, array, is_shared ? std::nullopt : order);
@@ -187,7 +184,7 @@ cistern_status create(const char *function, cistern_pool *pool, bool is_mirrored
         array.has_stream = order.has_value();
         try {
             back(array, *pool, host_pool, order);
-            if (array.stream != nullptr) record(array, array.stream);
+            record(array, array.stream);
         } catch (...) {
             destroy(array);
             throw;
@@ -252,8 +249,7 @@ cistern_status cistern_array_release(cistern_array *array) {
 
 cistern_status cistern_array_describe(cistern_array *array, cistern_array_info *info) {
     if (info == nullptr) return fail_null(__func__, "info");
-    const cistern_status status = guarded_as(__func__, [array] { checked(array); });
-    if (status != CISTERN_OK) return status;
+    CISTERN_TRY(guarded_as(__func__, [array] { checked(array); }));
     return write_struct(
         info,
         {0, &array->shape, array->bytes, array->device.data, array->host, array->device.pool,

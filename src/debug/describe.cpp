@@ -6,6 +6,7 @@
 #include "src/debug/guard.hpp"
 #include "src/support/json_string.hpp"
 #include "src/support/kind_names.hpp"
+#include "src/support/try.hpp"
 
 namespace cistern::debug {
 namespace {
@@ -109,20 +110,17 @@ using namespace cistern::core;
 cistern_status cistern_pool_walk(cistern_pool *pool,
                                  void (*visit)(const cistern_live_block *block, void *user_data),
                                  void *user_data) {
-    if (const cistern_status status = check_usable(pool, __func__); status != CISTERN_OK)
-        return status;
+    CISTERN_TRY(check_usable(pool, __func__));
     if (visit == nullptr) return fail_null(__func__, "visit");
     return guarded_as(__func__, [&] {
         // All is listed first, so that a failure visits nothing and visit may close the pool.
-        std::vector<cistern_block_record> records = list_blocks(*pool);
-        std::erase_if(records, [](const auto &record) { return record.is_kept_for_graph != 0; });
-        std::vector<std::string> labels;
-        labels.reserve(records.size());
-        for (const cistern_block_record &record : records)
-            labels.push_back(Labels::of(*pool, record.base).label);
-        for (size_t index = 0; index < records.size(); ++index) {
-            const cistern_live_block block{sizeof block, records[index].base, records[index].size,
-                                           labels[index].c_str()};
+        std::vector<std::pair<cistern_block_record, std::string>> live;
+        for (const cistern_block_record &record : list_blocks(*pool)) {
+            if (record.is_kept_for_graph == 0)
+                live.emplace_back(record, Labels::of(*pool, record.base).label);
+        }
+        for (const auto &[record, label] : live) {
+            const cistern_live_block block{sizeof block, record.base, record.size, label.c_str()};
             visit(&block, user_data);
         }
     });
@@ -131,8 +129,7 @@ cistern_status cistern_pool_walk(cistern_pool *pool,
 cistern_status cistern_pool_json(cistern_pool *pool,
                                  void (*receive)(const char *json, void *user_data),
                                  void *user_data) {
-    if (const cistern_status status = check_open(pool, __func__); status != CISTERN_OK)
-        return status;
+    CISTERN_TRY(check_open(pool, __func__));
     if (receive == nullptr) return fail_null(__func__, "receive");
     return guarded([&] { receive(cistern::debug::describe(*pool).c_str(), user_data); });
 }

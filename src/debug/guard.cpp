@@ -6,11 +6,11 @@
 
 #include "src/core/alloc/alloc.hpp"
 #include "src/core/base/abi.hpp"
-#include "src/core/base/locks.hpp"
 #include "src/core/base/log.hpp"
 #include "src/core/block/lookup.hpp"
 #include "src/core/provider/streams.hpp"
 #include "src/debug/exit.hpp"
+#include "src/support/try.hpp"
 
 namespace cistern::debug {
 namespace {
@@ -61,9 +61,9 @@ Guard::Guard(cistern_pool &pool, bool writes)
 template <typename Step>
 cistern_status Guard::touch(Step step) {
     return pool_.access.pass([&] {
-        cistern_status status = pool_.access.admit_access("checking a block");
-        if (status == CISTERN_OK) status = core::check_memory(pool_);
-        return status == CISTERN_OK ? core::guarded(step) : status;
+        CISTERN_TRY(pool_.access.admit_access("checking a block"));
+        CISTERN_TRY(core::check_memory(pool_));
+        return core::guarded(step);
     });
 }
 
@@ -154,12 +154,6 @@ void Guard::end_delays(void *thread, size_t keep_bytes) {
         give_back(thread, std::move(block), std::nullopt);
     }
     --enders_;
-}
-
-// A thread under pressure trims any pool, and may be about to free a block that it has taken.
-void Guard::end_all_delays() {
-    end_delays(nullptr, 0);
-    kit::wait_until([this] { return enders_ == 0; });
 }
 
 void Guard::destroy() {
@@ -286,9 +280,10 @@ int32_t Guard::keep_alignment(const cistern_range * /*range*/, void *ptr, size_t
 
 // Blocks at given addresses leave no room for guards.
 cistern_status Guard::place(const cistern_block_record *const *blocks, size_t count) {
-    end_all_delays();
-    if (const cistern_status status = Layer::place(blocks, count); status != CISTERN_OK)
-        return status;
+    end_delays(nullptr, 0);
+    // A thread under pressure trims any pool, and may be about to free a block that it has taken.
+    kit::wait_until([this] { return enders_ == 0; });
+    CISTERN_TRY(Layer::place(blocks, count));
     const std::span all{blocks, count};
     const bool has_room = std::ranges::all_of(all, [this](const cistern_block_record *block) {
         return ledger_.add({static_cast<char *>(block->base), block->size, block->alignment}) !=

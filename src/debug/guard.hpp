@@ -57,7 +57,6 @@ private:
     cistern_status retire(void *thread, Claim block, core::Order order, bool is_settled);
     cistern_status give_back(void *thread, Claim block, core::Order order);
     void end_delays(void *thread, size_t keep_bytes);
-    void end_all_delays();
 
     Ledger ledger_;
     const Marks marks_;

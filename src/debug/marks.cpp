@@ -4,6 +4,7 @@
 #include <span>
 
 #include "src/core/map/address_map.hpp"
+#include "src/support/immovable.hpp"
 
 namespace cistern::debug {
 namespace {
@@ -25,14 +26,12 @@ std::array<std::pair<Bytes, char>, 3> forbidden_parts(const Block &block) {
 }
 
 // While it lasts, Cistern itself may touch what the program must not.
-class Permit {
+class Permit : support::Immovable {
 public:
     Permit(const Block &block, bool is_watched) : block_{is_watched ? &block : nullptr} {
         tell(checker::allow);
     }
     ~Permit() { tell(checker::forbid); }
-    Permit(const Permit &) = delete;
-    Permit &operator=(const Permit &) = delete;
 
 private:
     void tell(void (*change)(const void *, size_t)) const {

@@ -3,6 +3,7 @@
 
 #include "src/debug/exit.hpp"
 #include "src/debug/guard.hpp"
+#include "src/support/try.hpp"
 
 namespace cistern::debug {
 namespace {
@@ -58,8 +59,7 @@ using namespace cistern::core;
 using namespace cistern::debug;
 
 cistern_status cistern_pool_verify(cistern_pool *pool) {
-    if (const cistern_status status = check_usable(pool, __func__); status != CISTERN_OK)
-        return status;
+    CISTERN_TRY(check_usable(pool, __func__));
     Guard *guard = pool->extensions.find<Guard>();
     if (guard == nullptr || !guard->writes()) {
         return fail(

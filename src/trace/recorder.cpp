@@ -5,6 +5,7 @@
 #include "src/core/base/assembly.hpp"
 #include "src/core/block/lookup.hpp"
 #include "src/core/pool/layer.hpp"
+#include "src/support/try.hpp"
 #include "src/trace/extension.hpp"
 #include "src/trace/trace_file.hpp"
 
@@ -54,20 +55,19 @@ public:
 
     cistern_status alloc(void *thread, size_t size, size_t alignment, Order order,
                          void **ptr) override {
-        const cistern_status status = Layer::alloc(thread, size, alignment, order, ptr);
-        if (status == CISTERN_OK) note_alloc(*ptr, size, alignment, order);
-        return status;
+        CISTERN_TRY(Layer::alloc(thread, size, alignment, order, ptr));
+        note_alloc(*ptr, size, alignment, order);
+        return CISTERN_OK;
     }
 
     cistern_status free(void *thread, const cistern_range *range, void *ptr, Order order) override {
         const uint64_t serial = note_leaving(ptr, order);
-        const cistern_status status = Layer::free(thread, range, ptr, order);
-        if (status != CISTERN_OK) return status;
+        CISTERN_TRY(Layer::free(thread, range, ptr, order));
         const std::lock_guard lock{trace_lock};
         if (const auto found = blocks_.find(ptr);
             found != blocks_.end() && found->second.serial == serial)
             note_free(found, order);
-        return status;
+        return CISTERN_OK;
     }
 
     // One that fails halfway leaves some blocks live.
@@ -91,16 +91,16 @@ public:
     }
 
     cistern_status place(const cistern_block_record *const *blocks, size_t count) override {
-        const cistern_status status = Layer::place(blocks, count);
-        if (status == CISTERN_OK) note_placed({blocks, count}, 0);
-        return status;
+        CISTERN_TRY(Layer::place(blocks, count));
+        note_placed({blocks, count}, 0);
+        return CISTERN_OK;
     }
 
     cistern_status place_together(const cistern_block_record *const *blocks, size_t count,
                                   uintptr_t *shift) override {
-        const cistern_status status = Layer::place_together(blocks, count, shift);
-        if (status == CISTERN_OK) note_placed({blocks, count}, *shift);
-        return status;
+        CISTERN_TRY(Layer::place_together(blocks, count, shift));
+        note_placed({blocks, count}, *shift);
+        return CISTERN_OK;
     }
 
     void labelled(const void *base, std::string_view label) override {

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "src/core/base/log.hpp"
+#include "src/support/immovable.hpp"
 #include "src/support/trace_limits.hpp"
 
 namespace cistern::trace {
@@ -68,12 +69,9 @@ void add_quoted(Text &line, std::string_view label) {
 }
 
 // The program's errno is its own.
-class KeptErrno {
+class KeptErrno : support::Immovable {
 public:
-    KeptErrno() = default;
     ~KeptErrno() { errno = before_; }
-    KeptErrno(const KeptErrno &) = delete;
-    KeptErrno &operator=(const KeptErrno &) = delete;
 
 private:
     int before_ = errno;
