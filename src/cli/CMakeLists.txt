@@ -19,7 +19,7 @@ cistern_add_objects(cistern_cli_text progress.cpp wording.cpp)
 
 add_executable(cistern_cli
   check.cpp command.cpp info.cpp inspect.cpp main.cpp replay.cpp report.cpp
-  settings.cpp survey.cpp trace_input.cpp ${cistern_system}/system.cpp
+  settings.cpp trace_input.cpp ${cistern_system}/system.cpp
   replay/comparison.cpp replay/verifier.cpp
   report/address_map.cpp report/charts.cpp report/markup.cpp report/output.cpp report/page.cpp
   report/summary.cpp
