@@ -5,17 +5,17 @@
 #include <cstdio>
 #include <string>
 
+#include "src/support/immovable.hpp"
+
 namespace cistern::cli {
 
 // A terminal gets one line that is written over and in the end wiped; a log gets a plain line now
 // and then.
-class Progress {
+class Progress : support::Immovable {
 public:
     using Clock = std::chrono::steady_clock;
 
     Progress(std::FILE *stream, bool is_terminal, Clock::time_point start = Clock::now());
-    Progress(const Progress &) = delete;
-    Progress &operator=(const Progress &) = delete;
     ~Progress() { wipe(); }
 
     // A total of 0 is unknown, and done is then shown as bytes.

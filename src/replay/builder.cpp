@@ -102,8 +102,7 @@ Trace TraceBuilder::finish() && {
         trace_.closing_frees.push_back(block);
     }
     // The map's order depends on how the pointers are spelled, and the replay must not.
-    std::sort(trace_.closing_frees.begin(), trace_.closing_frees.end(),
-              [](const Event &left, const Event &right) { return left.line > right.line; });
+    std::ranges::sort(trace_.closing_frees, std::ranges::greater{}, &Event::line);
     trace_.stream_count = streams_.size();
     return std::move(trace_);
 }

@@ -13,6 +13,13 @@ struct Row {
     std::vector<std::string_view> cells;  // without their quotes and the spaces around them
     const char *damage = nullptr;         // what is wrong with its quotes, if anything
     std::string exact_cell;               // the one that keep_exact names
+
+    // Up to the last cell that is not empty.
+    [[nodiscard]] size_t filled_width() const {
+        size_t width = cells.size();
+        while (width > 0 && cells[width - 1].empty()) --width;
+        return width;
+    }
 };
 
 // A copy reads on from the same place. A doubled quote is left doubled, but in the exact cell.

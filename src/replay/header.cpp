@@ -13,9 +13,8 @@ constexpr std::string_view expected =
     "a trace starts with a row that names the columns Action, Pointer, Size and Stream";
 
 size_t count_cells(const Row &row, std::string_view word) {
-    return static_cast<size_t>(
-        std::count_if(row.cells.begin(), row.cells.end(),
-                      [&](std::string_view cell) { return is_word(cell, word); }));
+    const auto is_it = [&](std::string_view cell) { return is_word(cell, word); };
+    return static_cast<size_t>(std::ranges::count_if(row.cells, is_it));
 }
 
 std::optional<size_t> find_column(const Row &row, std::string_view word, const std::string &name) {
@@ -40,15 +39,9 @@ RecordingColumns find_recording_columns(const Row &row, const std::string &name)
 
 Header read_header(const Row &row, const RowReader &rows, const std::string &name,
                    bool is_recording) {
-    size_t width = row.cells.size();
-    while (row.cells[width - 1].empty()) --width;
     const auto column = [&](std::string_view word) { return find_column(row, word, name); };
-    Header header{column("action").value(),
-                  column("pointer").value(),
-                  column("size").value(),
-                  column("stream"),
-                  width,
-                  rows};
+    Header header{column("action").value(), column("pointer").value(), column("size").value(),
+                  column("stream"),         row.filled_width(),        rows};
     if (is_recording) {
         header.recording = find_recording_columns(row, name);
         header.rows.keep_exact(header.recording->label);

@@ -10,6 +10,7 @@
 
 #include "src/replay/errors.hpp"
 #include "src/replay/trace.hpp"
+#include "src/support/immovable.hpp"
 
 namespace cistern::replay {
 
@@ -30,14 +31,11 @@ struct NoObserver {
 //     void synchronize(void *stream);
 //     std::string error();
 template <typename Allocator, typename Clock = std::chrono::steady_clock>
-class Player {
+class Player : support::Immovable {
 public:
     // streams holds a handle for each of the trace's streams.
     Player(const Trace &trace, Allocator &allocator, std::span<void *const> streams)
         : trace_(trace), allocator_(allocator), streams_(streams), blocks_(trace.slot_count) {}
-
-    Player(const Player &) = delete;
-    Player &operator=(const Player &) = delete;
 
     // Only a pass that failed leaves blocks.
     ~Player() {

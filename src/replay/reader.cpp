@@ -8,8 +8,8 @@ namespace cistern::replay {
 namespace {
 
 // A trace that Cistern did not record. Only its four columns mean anything.
-TraceFile parse_log(Table &table, const std::string &name, bool keeps_steps) {
-    TraceBuilder builder{name, keeps_steps, std::nullopt};
+TraceFile parse_log(Table &table, bool keeps_steps) {
+    TraceBuilder builder{table.name(), keeps_steps, std::nullopt};
     while (table.next()) {
         if (table.action_is("allocate")) {
             builder.allocate(table.record(Action::allocate));
@@ -27,7 +27,8 @@ TraceFile parse_log(Table &table, const std::string &name, bool keeps_steps) {
     }
     TraceFile file;
     file.pools.push_back(std::move(builder).finish());
-    if (file.pools[0].events.empty()) throw BadInput(name + ": no event follows the header");
+    if (file.pools[0].events.empty())
+        throw BadInput(table.name() + ": no event follows the header");
     return file;
 }
 
@@ -36,8 +37,7 @@ TraceFile parse_log(Table &table, const std::string &name, bool keeps_steps) {
 TraceFile parse_trace_file(std::string bytes, const std::string &name, const ReadOptions &options) {
     const std::string text = plain_text(std::move(bytes), name);
     Table table{text, name, options.on_progress};
-    return (table.header().recording ? parse_recording : parse_log)(table, name,
-                                                                    options.keeps_steps);
+    return (table.header().recording ? parse_recording : parse_log)(table, options.keeps_steps);
 }
 
 TraceFile read_trace_file(const std::string &path, const ReadOptions &options) {

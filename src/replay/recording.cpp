@@ -12,16 +12,13 @@ namespace {
 
 class RecordingParser {
 public:
-    RecordingParser(Table &table, const std::string &name, bool keeps_steps)
-        : table_(table),
-          columns_(table.header().recording.value()),
-          name_(name),
-          keeps_steps_(keeps_steps) {}
+    RecordingParser(Table &table, bool keeps_steps)
+        : table_(table), columns_(table.header().recording.value()), keeps_steps_(keeps_steps) {}
 
     TraceFile parse() && {
         while (table_.next()) parse_row();
         if (pools_.empty()) {
-            throw BadInput(name_ + ": no pool was opened " +
+            throw BadInput(table_.name() + ": no pool was opened " +
                            (file_.stop_reason ? "before the recording stopped" : "in the program"));
         }
         for (auto &[number, builder] : pools_) file_.pools.push_back(std::move(builder).finish());
@@ -69,7 +66,7 @@ private:
             table_.refuse("a trace may open at most " + std::to_string(max_trace_pools) + " pools");
         }
         const RecordedPool recorded{number, table_.row().exact_cell};
-        return pools_.try_emplace(number, name_, keeps_steps_, recorded).first->second;
+        return pools_.try_emplace(number, table_.name(), keeps_steps_, recorded).first->second;
     }
 
     TraceBuilder &pool() {
@@ -112,7 +109,6 @@ private:
 
     Table &table_;
     RecordingColumns columns_;
-    const std::string &name_;
     bool keeps_steps_;
     std::map<uint64_t, TraceBuilder> pools_;
     TraceFile file_;
@@ -121,8 +117,8 @@ private:
 
 }  // namespace
 
-TraceFile parse_recording(Table &table, const std::string &name, bool keeps_steps) {
-    return RecordingParser{table, name, keeps_steps}.parse();
+TraceFile parse_recording(Table &table, bool keeps_steps) {
+    return RecordingParser{table, keeps_steps}.parse();
 }
 
 }  // namespace cistern::replay

@@ -6,6 +6,6 @@
 namespace cistern::replay {
 
 // The table's header is a recording's.
-TraceFile parse_recording(Table &table, const std::string &name, bool keeps_steps);
+TraceFile parse_recording(Table &table, bool keeps_steps);
 
 }  // namespace cistern::replay

@@ -52,15 +52,9 @@ void Table::refuse_cell(const char *title, size_t column, const std::string &fau
     refuse(std::string{title} + " " + quote(row_.cells[column]) + " " + fault);
 }
 
-size_t Table::filled_width() const {
-    size_t width = row_.cells.size();
-    while (width > 0 && row_.cells[width - 1].empty()) --width;
-    return width;
-}
-
 // A blank row, a comment, or the header again where two files were joined.
 bool Table::is_filler() const {
-    const size_t filled = filled_width();
+    const size_t filled = row_.filled_width();
     if (filled == 0) return true;
     const bool is_whole = row_.cells.size() >= header_.width;
     const bool starts_with_label =
@@ -73,7 +67,7 @@ bool Table::is_filler() const {
 
 void Table::check_width() const {
     const bool cut_short = row_.cells.size() < header_.width;
-    if (!cut_short && filled_width() <= header_.width) return;
+    if (!cut_short && row_.filled_width() <= header_.width) return;
     refuse("the header has " + std::to_string(header_.width) + " columns but this row has " +
            std::to_string(row_.cells.size()) +
            (cut_short ? "; it may be cut short" : "; a cell may need quotes"));

@@ -14,6 +14,7 @@ public:
     // Goes to the next row that says something. False at the end.
     bool next();
 
+    [[nodiscard]] const std::string &name() const { return name_; }
     [[nodiscard]] const Header &header() const { return header_; }
     [[nodiscard]] const Row &row() const { return row_; }
     [[nodiscard]] bool action_is(std::string_view word) const {
@@ -29,7 +30,6 @@ public:
     [[noreturn]] void refuse_cell(const char *title, size_t column, const std::string &fault) const;
 
 private:
-    [[nodiscard]] size_t filled_width() const;
     [[nodiscard]] bool is_filler() const;
     void check_width() const;
     uint64_t stream();

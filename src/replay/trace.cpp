@@ -17,12 +17,10 @@ std::string list_numbers(const std::vector<Trace> &pools) {
 }  // namespace
 
 Trace &TraceFile::choose(std::optional<uint64_t> number) {
-    if (!number) {
-        return *std::max_element(pools.begin(), pools.end(), [](auto &left, auto &right) {
-            return std::pair{left.peak_requested_bytes, left.events.size()} <
-                   std::pair{right.peak_requested_bytes, right.events.size()};
-        });
-    }
+    const auto demand = [](const Trace &pool) {
+        return std::pair{pool.peak_requested_bytes, pool.events.size()};
+    };
+    if (!number) return *std::ranges::max_element(pools, {}, demand);
     const std::string &name = pools[0].name;
     if (!pools[0].recorded) throw BadInput(name + ": this is no recording, so it names no pools");
     for (Trace &pool : pools) {

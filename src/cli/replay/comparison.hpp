@@ -5,7 +5,7 @@
 
 namespace cistern::cli {
 
-using replay::RecordedPool, replay::Timing, replay::Trace, replay::TraceFile;
+using replay::Timing, replay::Trace, replay::TraceFile;
 
 struct PoolResult {
     std::string spec;

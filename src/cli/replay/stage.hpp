@@ -3,13 +3,14 @@
 
 #include "src/cli/replay/pool_allocator.hpp"
 #include "src/replay/player.hpp"
+#include "src/support/immovable.hpp"
 
 namespace cistern::cli {
 
 using replay::Player, replay::Trace;
 
 // A handle for each of a trace's streams.
-class Streams {
+class Streams : support::Immovable {
 public:
     // Delegating makes the destructor run if a stream cannot be created.
     Streams(cistern_pool *pool, size_t count) : Streams(pool) {
@@ -19,8 +20,6 @@ public:
             check(cistern_stream_create(pool, &handles_.emplace_back()));
         }
     }
-    Streams(const Streams &) = delete;
-    Streams &operator=(const Streams &) = delete;
     ~Streams() {
         for (void *stream : handles_) cistern_stream_destroy(pool_, stream);
     }

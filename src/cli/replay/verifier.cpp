@@ -66,10 +66,12 @@ std::vector<Verifier::Mark> Verifier::marks_of(const std::byte *base, const Live
     return marks;
 }
 
+void Verifier::refuse(uint32_t line, const std::string &cause) const {
+    throw Failure(replay::at_line(trace_.name, line, "verification failed: " + cause));
+}
+
 void Verifier::check_at(uint32_t line, cistern_status status) const {
-    if (status == CISTERN_OK) return;
-    throw Failure(replay::at_line(trace_.name, line,
-                                  std::string{"verification failed: "} + cistern_last_error()));
+    if (status != CISTERN_OK) refuse(line, cistern_last_error());
 }
 
 void Verifier::refuse_overlap(const Event &event, const std::byte *base) const {
@@ -77,10 +79,8 @@ void Verifier::refuse_overlap(const Event &event, const std::byte *base) const {
     if (after == live_.begin()) return;
     const auto &[other_base, other] = *std::prev(after);
     if (other_base + other.allocation.size <= base) return;
-    throw Failure(
-        replay::at_line(trace_.name, event.line,
-                        "verification failed: this block overlaps the live one from line " +
-                            std::to_string(other.allocation.line)));
+    refuse(event.line,
+           "this block overlaps the live one from line " + std::to_string(other.allocation.line));
 }
 
 void Verifier::after_allocate(const Event &event, void *block) {
@@ -121,9 +121,8 @@ void Verifier::flush() {
     for (size_t index = 0; index < staged_.size(); ++index) {
         const Mark &mark = staged_[index];
         if (std::memcmp(&found[index], &mark.value, mark.length) == 0) continue;
-        throw Failure(replay::at_line(trace_.name, mark.line,
-                                      "verification failed: this block lost the data at offset " +
-                                          std::to_string(mark.offset) + " while it was live"));
+        refuse(mark.line, "this block lost the data at offset " + std::to_string(mark.offset) +
+                              " while it was live");
     }
     checked_marks_ += staged_.size();
     staged_.clear();

@@ -7,6 +7,7 @@
 
 #include "src/cli/handles.hpp"
 #include "src/replay/trace.hpp"
+#include "src/support/immovable.hpp"
 
 namespace cistern::cli {
 
@@ -14,11 +15,9 @@ using replay::Event, replay::Trace;
 
 // Marks are written on the stream of the allocation and copied out on the stream of the free, with
 // no wait for either. So a pool that reuses a block out of stream order loses a mark.
-class Verifier {
+class Verifier : support::Immovable {
 public:
     Verifier(const Trace &trace, cistern_pool *pool, std::span<void *const> streams);
-    Verifier(const Verifier &) = delete;
-    Verifier &operator=(const Verifier &) = delete;
     ~Verifier();
 
     void after_allocate(const Event &event, void *block);
@@ -43,6 +42,7 @@ private:
     };
 
     static std::vector<Mark> marks_of(const std::byte *base, const LiveBlock &block);
+    [[noreturn]] void refuse(uint32_t line, const std::string &cause) const;
     void refuse_overlap(const Event &event, const std::byte *base) const;
     void check_at(uint32_t line, cistern_status status) const;
 

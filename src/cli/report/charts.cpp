@@ -40,6 +40,12 @@ std::string round_count(double count) {
     return grouped(static_cast<uint64_t>(count));
 }
 
+// A mark on a horizontal axis.
+void draw_tick(Markup &svg, double x, double bottom, const std::string &label) {
+    svg.add(R"(<path class="grid" d="M{} {}v5"/><text class="middle" x="{}" y="{}">{}</text>)",
+            {x, bottom, x, bottom + 18, label});
+}
+
 enum class Unit { bytes, count };
 
 // The vertical axis of a plot.
@@ -168,9 +174,7 @@ private:
         for (int mark = 0; mark <= 8 && first + mark * step <= start_ + length_; ++mark) {
             const double value = first + mark * step;
             const double x = left + (value - start_) / length_ * width;
-            svg.add(
-                R"(<path class="grid" d="M{} {}v5"/><text class="middle" x="{}" y="{}">{}</text>)",
-                {x, bottom, x, bottom + 18, is_time ? decimal(value, places) : round_count(value)});
+            draw_tick(svg, x, bottom, is_time ? decimal(value, places) : round_count(value));
         }
         svg.add(R"(<text class="middle" x="{}" y="{}">{}</text>)",
                 {left + width / 2.0, bottom + 36, is_time ? "seconds" : "events"});
@@ -218,11 +222,8 @@ Markup draw_bins(const SizeBins &bins, size_t first, size_t last, Unit unit, con
     const double bar = std::min(pitch * 0.8, 40.0);
     for (size_t bin = first; bin <= last; ++bin) {
         const double middle = left + (static_cast<double>(bin - first) + 0.5) * pitch;
-        if ((bin - first) % ((count - 1) / most_labels + 1) == 0) {
-            svg.add(
-                R"(<path class="grid" d="M{} {}v5"/><text class="middle" x="{}" y="{}">{}</text>)",
-                {middle, bottom, middle, bottom + 18, bin_limit(bin)});
-        }
+        if ((bin - first) % ((count - 1) / most_labels + 1) == 0)
+            draw_tick(svg, middle, bottom, bin_limit(bin));
         if (bins[bin] == 0) continue;
         const double height = std::max(bottom - scale.y(bins[bin]), 1.0);
         svg.add(

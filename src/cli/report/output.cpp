@@ -11,6 +11,7 @@
 #include "src/cli/system.hpp"
 #include "src/replay/header.hpp"
 #include "src/replay/text.hpp"
+#include "src/support/immovable.hpp"
 
 namespace cistern::cli {
 namespace {
@@ -28,11 +29,9 @@ void write_to(const fs::path &path, const std::string &text, const std::string &
 }
 
 // A file beside the target, which is gone in the end whether or not it took the target's place.
-struct Draft {
+struct Draft : private support::Immovable {
     explicit Draft(const fs::path &target)
         : path(target.parent_path() / (".cistern-" + std::to_string(std::random_device{}()))) {}
-    Draft(const Draft &) = delete;
-    Draft &operator=(const Draft &) = delete;
     ~Draft() {
         std::error_code absent;
         fs::remove(path, absent);
