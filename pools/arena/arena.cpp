@@ -26,13 +26,12 @@ public:
                                        size_t{2} << 20)} {}
 
     void destroy() {
-        const cistern_services &services = services_;
         support::in_two_tries([this] { return trim(0); });
-        for (const Chunk *kept : idle_) services.range_remove(kept->range);
-        services.wait_for_queries();
+        for (const Chunk *kept : idle_) services_.range_remove(kept->range);
+        services_.wait_for_queries();
         while (Chunk *chunk = idle_.pop()) retire(chunk);
-        while (Chunk *chunk = spare_.pop()) kit::destroy(services, chunk);
-        kit::destroy(services, this);
+        while (Chunk *chunk = spare_.pop()) kit::destroy(services_, chunk);
+        kit::destroy(services_, this);
     }
 
     cistern_status alloc(void *, size_t size, size_t alignment, void **ptr) {
@@ -243,8 +242,6 @@ const void *get_group(void *, cistern_pool_group group) {
 
 constexpr cistern_pool_ops pool_ops{
     .struct_size = sizeof(cistern_pool_ops),
-    .options = nullptr,
-    .option_count = 0,
     .create = create,
     .destroy = op<&Arena::destroy>,
     .alloc = op<&Arena::alloc>,

@@ -6,6 +6,7 @@
 
 #include "pools/common/sizing.hpp"
 #include "src/support/bind.hpp"
+#include "src/support/immovable.hpp"
 #include "src/support/list.hpp"
 #include "src/support/try.hpp"
 
@@ -31,9 +32,8 @@ public:
         : services_{*args.services}, owner_{args.owner}, info_{*args.provider_info} {}
 
     void destroy() {
-        const cistern_services &services = services_;
-        while (Block *block = spare_.pop()) kit::destroy(services, block);
-        kit::destroy(services, this);
+        while (Block *block = spare_.pop()) kit::destroy(services_, block);
+        kit::destroy(services_, this);
     }
 
     cistern_status alloc(void *, size_t size, size_t alignment, void **ptr) {
@@ -104,15 +104,13 @@ public:
 
 private:
     // The provider is called without the lock, and a pause must wait for those calls too.
-    class Visit {
+    class Visit : support::Immovable {
     public:
         explicit Visit(Direct &pool) : pool_{pool} {
             const std::lock_guard door{pool.door_};
             ++pool.visitors_;
         }
         ~Visit() { --pool_.visitors_; }
-        Visit(const Visit &) = delete;
-        Visit &operator=(const Visit &) = delete;
 
     private:
         Direct &pool_;
@@ -203,8 +201,6 @@ const void *get_group(void *, cistern_pool_group group) {
 
 constexpr cistern_pool_ops pool_ops{
     .struct_size = sizeof(cistern_pool_ops),
-    .options = nullptr,
-    .option_count = 0,
     .create = create,
     .destroy = op<&Direct::destroy>,
     .alloc = op<&Direct::alloc>,
@@ -212,7 +208,6 @@ constexpr cistern_pool_ops pool_ops{
     .query = query,
     .count = op<&Direct::count>,
     .reset = op<&Direct::reset>,
-    .trim = nullptr,
     .get_group = get_group,
 };
 

@@ -9,17 +9,11 @@ namespace cistern::jemalloc {
 namespace {
 
 // "arena.7.purge"
-class Control {
-public:
-    Control(unsigned arena, const char *action) {
-        (void)std::snprintf(text_.data(), text_.size(), "arena.%u.%s", arena, action);
-    }
-
-    [[nodiscard]] const char *c_str() const { return text_.data(); }
-
-private:
-    std::array<char, 64> text_{};
-};
+std::array<char, 64> control(unsigned arena, const char *action) {
+    std::array<char, 64> name{};
+    (void)std::snprintf(name.data(), name.size(), "arena.%u.%s", arena, action);
+    return name;
+}
 
 }  // namespace
 
@@ -39,16 +33,12 @@ Arenas::Arenas(const cistern_services &services, const Library &library, Segment
         hooks->destroy(hooks, base, size, true, arena);
         return false;
     };
-    hooks_.split = [](ExtentHooks *, void *, size_t, size_t, size_t, bool, unsigned) {
-        return false;
-    };
-    hooks_.merge = [](ExtentHooks *, void *, size_t, void *, size_t, bool, unsigned) {
-        return false;
-    };
+    hooks_.split = [](auto...) { return false; };
+    hooks_.merge = [](auto...) { return false; };
 }
 
 Arenas::~Arenas() {
-    for (size_t at = 0; at < count_; ++at) library_.run(Control{indices_[at], "destroy"}.c_str());
+    for (const unsigned arena : all()) library_.run(control(arena, "destroy").data());
 }
 
 // Its metadata stays in jemalloc's own memory, since the host may be unable to touch the pool's.
@@ -72,7 +62,7 @@ cistern_status Arenas::create() {
     ++count_;
     // The pool says when, so no thread of jemalloc's own ever calls a hook.
     for (const char *decay : {"dirty_decay_ms", "muzzy_decay_ms"})
-        library_.write(Control{index, decay}.c_str(), ssize_t{-1});
+        library_.write(control(index, decay).data(), ssize_t{-1});
     return CISTERN_OK;
 }
 
@@ -88,7 +78,7 @@ cistern_status Arenas::assign(unsigned &arena) {
 }
 
 void Arenas::purge() const {
-    for (size_t at = 0; at < count_; ++at) library_.run(Control{indices_[at], "purge"}.c_str());
+    for (const unsigned arena : all()) library_.run(control(arena, "purge").data());
 }
 
 }  // namespace cistern::jemalloc

@@ -6,16 +6,15 @@
 
 #include "pools/jemalloc/library.hpp"
 #include "pools/jemalloc/segments.hpp"
+#include "src/support/immovable.hpp"
 
 namespace cistern::jemalloc {
 
-class Arenas {
+class Arenas : support::Immovable {
 public:
     Arenas(const cistern_services &services, const Library &library, Segments &segments);
     // No block may be live, and no cache may be left.
     ~Arenas();
-    Arenas(const Arenas &) = delete;
-    Arenas &operator=(const Arenas &) = delete;
 
     // An arena for a new thread. Threads share them in turn once there are enough.
     cistern_status assign(unsigned &arena);

@@ -3,6 +3,7 @@
 #include <mutex>
 #include <string_view>
 
+#include "src/support/immovable.hpp"
 #include "src/support/try.hpp"
 
 namespace cistern::jemalloc {
@@ -36,14 +37,12 @@ cistern_status check_settings(const cistern_services &services, const Library &l
 }  // namespace
 
 // The holder of the lock has jemalloc's arenas, every cache and all marks to itself.
-class Pool::Stopped {
+class Pool::Stopped : support::Immovable {
 public:
     explicit Stopped(Pool &pool) : pool_{pool} {
         Thread::stop(pool.services_, pool.threads_, nullptr);
     }
     ~Stopped() { Thread::restart(pool_.threads_); }
-    Stopped(const Stopped &) = delete;
-    Stopped &operator=(const Stopped &) = delete;
 
 private:
     Pool &pool_;

@@ -90,8 +90,8 @@ private:
 
     alignas(64) kit::Lock lock_;
     support::List<Thread> threads_;
-    Thread locked_{services_,
-                   0};  // stands for any thread under the lock, and for those that are gone
+    // It stands for any thread under the lock, and for those that are gone.
+    Thread locked_{services_, 0};
 };
 
 }  // namespace cistern::jemalloc

@@ -7,6 +7,7 @@
 #include <cistern/plugin/kit.hpp>
 
 #include "pools/jemalloc/marks.hpp"
+#include "src/support/immovable.hpp"
 #include "src/support/list.hpp"
 
 namespace cistern::jemalloc {
@@ -38,13 +39,11 @@ struct Segment {
 };
 
 // lend and take_back may be called at any time. All else needs the pool's lock.
-class Segments {
+class Segments : support::Immovable {
 public:
     Segments(const cistern_pool_args &args, size_t page_bytes);
     // Memory that the provider will not take is left.
     ~Segments();
-    Segments(const Segments &) = delete;
-    Segments &operator=(const Segments &) = delete;
 
     // The largest block or alignment that is jemalloc's to serve. 0 under a tiny limit.
     [[nodiscard]] size_t largest_shared_bytes() const { return largest_shared_bytes_; }

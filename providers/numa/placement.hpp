@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "providers/numa/lists.hpp"
+#include "src/support/immovable.hpp"
 
 namespace cistern::numa {
 
@@ -35,12 +36,10 @@ struct Placement {
 
 // While it lasts, pages that this thread faults in are placed from the start. Moving them later
 // would cost a copy, and would not spread an interleave.
-class ThreadPlacement {
+class ThreadPlacement : support::Immovable {
 public:
     explicit ThreadPlacement(const Placement &placement);
     ~ThreadPlacement();
-    ThreadPlacement(const ThreadPlacement &) = delete;
-    ThreadPlacement &operator=(const ThreadPlacement &) = delete;
 
 private:
     int mode_ = 0;

@@ -10,9 +10,13 @@
 
 #include "providers/numa/placement.hpp"
 #include "providers/numa/topology.hpp"
+#include "src/support/bind.hpp"
+#include "src/support/try.hpp"
 
 namespace cistern::numa {
 namespace {
+
+using support::op;
 
 class Provider {
 public:
@@ -23,10 +27,9 @@ public:
 
     cistern_status open(const cistern_options *options) {
         placement_.policy = static_cast<Policy>(services.option_number(options, "policy"));
-        cistern_status status = check_upstream();
-        if (status == CISTERN_OK) status = read_nodes(options);
-        if (status == CISTERN_OK) status = read_split(options);
-        if (status != CISTERN_OK) return status;
+        CISTERN_TRY(check_upstream());
+        CISTERN_TRY(read_nodes(options));
+        CISTERN_TRY(read_split(options));
         (void)std::snprintf(name_.data(), name_.size(), "%s on node%s %s, beside %s%s",
                             services.option_text(options, "policy"),
                             choice_.nodes.count == 1 ? "" : "s", ListText{choice_.nodes}.c_str(),
@@ -35,25 +38,48 @@ public:
         return choice_.is_this_machine ? try_on_a_page() : CISTERN_OK;
     }
 
-    void describe(cistern_provider_info &info) const {
-        info.device_name = name_.data();
-        info.device = device_;
-        info.device_count = static_cast<int32_t>(choice_.node_bound);
+    void destroy() { kit::destroy(services, this); }
+
+    cistern_status describe(cistern_provider_info *info) {
+        info->device_name = name_.data();
+        info->device = device_;
+        info->device_count = static_cast<int32_t>(choice_.node_bound);
         if (is_confined() && choice_.total_bytes != 0) {
-            info.total_bytes = choice_.is_this_machine && info.total_bytes != 0
-                                   ? std::min(info.total_bytes, choice_.total_bytes)
-                                   : choice_.total_bytes;
+            info->total_bytes = choice_.is_this_machine && info->total_bytes != 0
+                                    ? std::min(info->total_bytes, choice_.total_bytes)
+                                    : choice_.total_bytes;
         }
+        return CISTERN_OK;
     }
 
-    cistern_status available(size_t &bytes) const {
+    cistern_status available(size_t *bytes) {
         if (!choice_.is_this_machine) return refuse_other_machine();
-        const cistern_status status = upstream.ops->available(upstream.provider, &bytes);
-        if (status == CISTERN_OK && is_confined())
-            bytes = std::min(bytes, placement_.available_bytes());
-        return status;
+        CISTERN_TRY(upstream.ops->available(upstream.provider, bytes));
+        if (is_confined()) *bytes = std::min(*bytes, placement_.available_bytes());
+        return CISTERN_OK;
     }
 
+    cistern_status alloc(size_t size, void **ptr) {
+        return place(
+            *ptr, size, [&] { return upstream.ops->alloc(upstream.provider, size, ptr); },
+            [&] { free(*ptr, size); });
+    }
+
+    cistern_status free(void *ptr, size_t size) {
+        return upstream.ops->free(upstream.provider, ptr, size);
+    }
+
+    cistern_status map(void *address, cistern_page page, size_t size) {
+        return place(
+            address, size, [&] { return pages->map(upstream.provider, address, page, size); },
+            [&] { pages->unmap(upstream.provider, address, page, size); });
+    }
+
+    const cistern_services &services;
+    const cistern_upstream &upstream;
+    const cistern_virtual_memory_ops *pages = nullptr;  // the upstream's
+
+private:
     // take has the upstream put memory at address, and undo has it take that back.
     template <typename Take, typename Undo>
     cistern_status place(void *const &address, size_t size, Take take, Undo undo) const {
@@ -66,11 +92,6 @@ public:
         return refuse(error);
     }
 
-    const cistern_services &services;
-    const cistern_upstream &upstream;
-    const cistern_virtual_memory_ops *pages = nullptr;  // the upstream's
-
-private:
     [[nodiscard]] bool is_confined() const {
         return placement_.policy == Policy::bind || placement_.policy == Policy::split;
     }
@@ -180,10 +201,6 @@ private:
     std::array<char, 320> name_{};
 };
 
-void destroy(void *provider) {
-    kit::destroy(Provider::from(provider).services, &Provider::from(provider));
-}
-
 cistern_status create(const cistern_provider_args *args, void **provider) {
     const cistern_provider_setup &setup = *args->setup;
     if (args->sub_device >= 0 || setup.context != nullptr || setup.device != nullptr ||
@@ -194,43 +211,25 @@ cistern_status create(const cistern_provider_args *args, void **provider) {
     if (made == nullptr) return CISTERN_OUT_OF_MEMORY;
     const cistern_status status = made->open(args->options);
     if (status == CISTERN_OK) *provider = made;
-    if (status != CISTERN_OK) destroy(made);
+    if (status != CISTERN_OK) made->destroy();
     return status;
 }
 
-cistern_status free(void *provider, void *ptr, size_t size) {
-    const cistern_upstream &upstream = Provider::from(provider).upstream;
-    return upstream.ops->free(upstream.provider, ptr, size);
-}
-
-cistern_status alloc(void *provider, size_t size, void **ptr) {
-    const Provider &self = Provider::from(provider);
-    return self.place(
-        *ptr, size, [&] { return self.upstream.ops->alloc(self.upstream.provider, size, ptr); },
-        [&] { free(provider, *ptr, size); });
-}
-
 // The op of the upstream's virtual memory group, as it is.
-template <auto op, typename... Arguments>
+template <auto member, typename... Arguments>
 cistern_status relay(void *provider, Arguments... arguments) {
     const Provider &self = Provider::from(provider);
-    return (self.pages->*op)(self.upstream.provider, arguments...);
+    return (self.pages->*member)(self.upstream.provider, arguments...);
 }
 
 using Pages = cistern_virtual_memory_ops;
-
-cistern_status map(void *provider, void *address, cistern_page page, size_t size) {
-    return Provider::from(provider).place(
-        address, size, [&] { return relay<&Pages::map>(provider, address, page, size); },
-        [&] { relay<&Pages::unmap>(provider, address, page, size); });
-}
 
 constexpr Pages page_ops{sizeof page_ops,
                          relay<&Pages::reserve>,
                          relay<&Pages::unreserve>,
                          relay<&Pages::create_page>,
                          relay<&Pages::release_page>,
-                         map,
+                         op<&Provider::map>,
                          relay<&Pages::unmap>,
                          relay<&Pages::reserve_at>};
 
@@ -256,17 +255,12 @@ constexpr cistern_provider_ops provider_ops{
     .options = keys.data(),
     .option_count = keys.size(),
     .create = create,
-    .destroy = destroy,
-    .describe =
-        [](void *provider, cistern_provider_info *info) {
-            Provider::from(provider).describe(*info);
-            return CISTERN_OK;
-        },
-    .alloc = alloc,
-    .free = free,
+    .destroy = op<&Provider::destroy>,
+    .describe = op<&Provider::describe>,
+    .alloc = op<&Provider::alloc>,
+    .free = op<&Provider::free>,
     .get_group = get_group,
-    .available = [](void *provider,
-                    size_t *bytes) { return Provider::from(provider).available(*bytes); },
+    .available = op<&Provider::available>,
 };
 
 constexpr cistern_plugin plugin{sizeof plugin, CISTERN_PLUGIN_ABI_VERSION, "numa", &provider_ops,

@@ -7,6 +7,9 @@
 #include <cstring>
 #include <memory>
 
+#include "src/support/immovable.hpp"
+#include "src/support/try.hpp"
+
 namespace cistern::numa {
 namespace {
 
@@ -16,14 +19,12 @@ Bitmap new_bitmap() {
     return {hwloc_bitmap_alloc(), hwloc_bitmap_free};
 }
 
-class Topology {
+class Topology : support::Immovable {
 public:
     explicit Topology(const cistern_services &services) : services_{services} {}
     ~Topology() {
         if (topology_ != nullptr) hwloc_topology_destroy(topology_);
     }
-    Topology(const Topology &) = delete;
-    Topology &operator=(const Topology &) = delete;
 
     cistern_status load(const char *near) {
         const auto devices =
@@ -43,13 +44,12 @@ public:
 
     cistern_status choose(const char *wanted, bool has_near, Numbers &nodes) {
         const auto is = [wanted](const char *word) { return strcasecmp(wanted, word) == 0; };
-        cistern_status status = CISTERN_OK;
         if (is("nearest")) {
             choose_nearest();
         } else if (is("highest_bandwidth")) {
-            status = choose_best(HWLOC_MEMATTR_ID_BANDWIDTH, "bandwidth");
+            CISTERN_TRY(choose_best(HWLOC_MEMATTR_ID_BANDWIDTH, "bandwidth"));
         } else if (is("lowest_latency")) {
-            status = choose_best(HWLOC_MEMATTR_ID_LATENCY, "latency");
+            CISTERN_TRY(choose_best(HWLOC_MEMATTR_ID_LATENCY, "latency"));
         } else if (has_near) {
             return services_.fail(CISTERN_INVALID_ARGUMENT,
                                   "near goes with nodes=nearest, highest_bandwidth or "
@@ -64,7 +64,7 @@ public:
         for (const unsigned node : all_nodes()) {
             if (hwloc_bitmap_isset(chosen_.get(), node) != 0) nodes.add(node);
         }
-        if (status != CISTERN_OK || nodes.count != 0) return status;
+        if (nodes.count != 0) return CISTERN_OK;
         return services_.fail(CISTERN_UNAVAILABLE, "no node that this process may use is %s",
                               wanted);
     }
@@ -217,10 +217,10 @@ private:
 cistern_status choose_nodes(const cistern_services &services, const char *wanted, const char *near,
                             Choice &choice) {
     Topology topology{services};
-    cistern_status status = topology.load(near);
-    if (status == CISTERN_OK) status = topology.choose(wanted, near != nullptr, choice.nodes);
-    if (status == CISTERN_OK) topology.describe(choice);
-    return status;
+    CISTERN_TRY(topology.load(near));
+    CISTERN_TRY(topology.choose(wanted, near != nullptr, choice.nodes));
+    topology.describe(choice);
+    return CISTERN_OK;
 }
 
 }  // namespace cistern::numa

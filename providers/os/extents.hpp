@@ -3,14 +3,14 @@
 
 #include <cistern/plugin/kit.hpp>
 
+#include "src/support/immovable.hpp"
+
 namespace cistern::os {
 
-class Extents {
+class Extents : support::Immovable {
 public:
     explicit Extents(const cistern_services &services) : services_{services} {}
     ~Extents();
-    Extents(const Extents &) = delete;
-    Extents &operator=(const Extents &) = delete;
 
     cistern_status open(void *base, size_t size);
 

@@ -4,9 +4,13 @@
 
 #include "providers/os/extents.hpp"
 #include "providers/os/os.hpp"
+#include "src/support/bind.hpp"
+#include "src/support/try.hpp"
 
 namespace cistern::os {
 namespace {
+
+using support::op;
 
 // What a pool on any kind of memory aligns its blocks to.
 constexpr size_t unit_bytes = 256;
@@ -14,11 +18,25 @@ constexpr size_t unit_bytes = 256;
 constexpr size_t least_bytes = 4096;
 
 struct Fixed {
+    // The provider's ops.
+    void destroy() { kit::destroy(services, this); }
+    cistern_status describe(cistern_provider_info *info);
+    cistern_status get_group(cistern_feature feature, const void **ops);
+    cistern_status alloc(size_t size, void **ptr) { return extents.take(size, ptr); }
+
+    cistern_status free(void *ptr, size_t size) {
+        extents.put_back(ptr, size);
+        return CISTERN_OK;
+    }
+
+    cistern_status available(size_t *bytes) {
+        *bytes = extents.free_bytes();
+        return CISTERN_OK;
+    }
+
     const cistern_services &services;
     const cistern_upstream *upstream;
     Extents extents{services};
-
-    static Fixed &from(void *provider) { return *static_cast<Fixed *>(provider); }
 };
 
 // 0 if it is none.
@@ -41,19 +59,15 @@ cistern_status check_kind(const cistern_services &services, const cistern_upstre
     const auto *ptr = reinterpret_cast<const void *>(address);
     cistern_memory_kind kind = CISTERN_MEMORY_UNKNOWN;
     int32_t device = -1;
-    const cistern_status status = static_cast<const cistern_classification_ops *>(table)->classify(
-        upstream.provider, ptr, &kind, &device);
-    if (status != CISTERN_OK || (kind == upstream.info->kind && (kind != CISTERN_MEMORY_DEVICE ||
-                                                                 device == upstream.info->device)))
-        return status;
+    const auto *ops = static_cast<const cistern_classification_ops *>(table);
+    CISTERN_TRY(ops->classify(upstream.provider, ptr, &kind, &device));
+    const cistern_provider_info &info = *upstream.info;
+    if (kind == info.kind && (kind != CISTERN_MEMORY_DEVICE || device == info.device))
+        return CISTERN_OK;
     return services.fail(CISTERN_INVALID_ARGUMENT,
                          "%p is not the kind of memory that the upstream %s gives; name the "
                          "buffer's own device and memory there",
-                         ptr, upstream.info->name);
-}
-
-void destroy(void *provider) {
-    kit::destroy(Fixed::from(provider).services, &Fixed::from(provider));
+                         ptr, info.name);
 }
 
 cistern_status create(const cistern_provider_args *args, void **provider) {
@@ -73,36 +87,32 @@ cistern_status create(const cistern_provider_args *args, void **provider) {
                              "that are aligned to %zu",
                              least_bytes, unit_bytes);
     }
-    cistern_status status =
-        args->upstream == nullptr ? CISTERN_OK : check_kind(services, *args->upstream, address);
-    if (status != CISTERN_OK) return status;
+    if (args->upstream != nullptr) CISTERN_TRY(check_kind(services, *args->upstream, address));
     auto *self = kit::create<Fixed>(services, services, args->upstream);
     if (self == nullptr) return CISTERN_OUT_OF_MEMORY;
     // The very last unit of the address space has no address for its end.
     const size_t usable_bytes = std::min(size, UINTPTR_MAX - address) - lead;
-    status = self->extents.open(reinterpret_cast<void *>(address + lead),
-                                kit::align_down(usable_bytes, unit_bytes));
+    const cistern_status status = self->extents.open(reinterpret_cast<void *>(address + lead),
+                                                     kit::align_down(usable_bytes, unit_bytes));
     if (status == CISTERN_OK) *provider = self;
-    if (status != CISTERN_OK) destroy(self);
+    if (status != CISTERN_OK) self->destroy();
     return status;
 }
 
-cistern_status describe(void *provider, cistern_provider_info *info) {
-    const Fixed &self = Fixed::from(provider);
-    if (self.upstream == nullptr) {
+cistern_status Fixed::describe(cistern_provider_info *info) {
+    if (upstream == nullptr) {
         info->device_name = "host";
         info->kind = CISTERN_MEMORY_HOST;
         info->device = -1;
     }
-    info->total_bytes = self.extents.size();
+    info->total_bytes = extents.size();
     info->alignment_bytes = unit_bytes;
     info->granularity_bytes = least_bytes;
     info->flags &= ~CISTERN_PROVIDER_ALIASES_PAGES;
     return CISTERN_OK;
 }
 
-cistern_status get_group(void *provider, cistern_feature feature, const void **ops) {
-    const Fixed &self = Fixed::from(provider);
+cistern_status Fixed::get_group(cistern_feature feature, const void **ops) {
     *ops = nullptr;
     switch (feature) {
         case CISTERN_FEATURE_STREAMS:
@@ -111,11 +121,11 @@ cistern_status get_group(void *provider, cistern_feature feature, const void **o
         case CISTERN_FEATURE_HINTS:
         case CISTERN_FEATURE_REGISTRATION:
         case CISTERN_FEATURE_CAPTURES:
-            if (self.upstream != nullptr) return CISTERN_OK;
-            return self.services.fail(CISTERN_UNSUPPORTED,
-                                      "fixed with no upstream is plain host memory");
+            if (upstream != nullptr) return CISTERN_OK;
+            return services.fail(CISTERN_UNSUPPORTED,
+                                 "fixed with no upstream is plain host memory");
         default:
-            return self.services.fail(
+            return services.fail(
                 CISTERN_UNSUPPORTED,
                 "fixed has only the caller's buffer, and does not know how that was mapped");
     }
@@ -131,21 +141,12 @@ constexpr cistern_provider_ops provider_ops{
     .options = options.data(),
     .option_count = options.size(),
     .create = create,
-    .destroy = destroy,
-    .describe = describe,
-    .alloc = [](void *provider, size_t size,
-                void **ptr) { return Fixed::from(provider).extents.take(size, ptr); },
-    .free =
-        [](void *provider, void *ptr, size_t size) {
-            Fixed::from(provider).extents.put_back(ptr, size);
-            return CISTERN_OK;
-        },
-    .get_group = get_group,
-    .available =
-        [](void *provider, size_t *bytes) {
-            *bytes = Fixed::from(provider).extents.free_bytes();
-            return CISTERN_OK;
-        },
+    .destroy = op<&Fixed::destroy>,
+    .describe = op<&Fixed::describe>,
+    .alloc = op<&Fixed::alloc>,
+    .free = op<&Fixed::free>,
+    .get_group = op<&Fixed::get_group>,
+    .available = op<&Fixed::available>,
 };
 
 }  // namespace

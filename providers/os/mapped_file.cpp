@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "providers/os/paging.hpp"
+#include "src/support/try.hpp"
 
 namespace cistern::os {
 
@@ -23,15 +24,14 @@ cistern_status MappedFile::choose(const char *name, bool is_shared_memory, size_
 
 cistern_status MappedFile::commit() {
     if (!is_chosen() || extents_.size() != 0) return CISTERN_OK;
-    const cistern_status status =
-        is_shared_memory_ ? open_shared_memory(name_, size_) : open_path(name_, size_);
-    if (status == CISTERN_OK) size_ = extents_.size();
-    return status;
+    CISTERN_TRY(open_chosen());
+    size_ = extents_.size();
+    return CISTERN_OK;
 }
 
 cistern_status MappedFile::take(size_t size, void **ptr) {
-    const cistern_status status = commit();
-    return status == CISTERN_OK ? take_part(size, ptr) : status;
+    CISTERN_TRY(commit());
+    return take_part(size, ptr);
 }
 
 cistern_status MappedFile::choose_size(const char *name, bool is_regular, size_t old_size,

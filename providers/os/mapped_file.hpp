@@ -2,16 +2,15 @@
 #pragma once
 
 #include "providers/os/extents.hpp"
+#include "src/support/immovable.hpp"
 
 namespace cistern::os {
 
-class MappedFile {
+class MappedFile : support::Immovable {
 public:
     explicit MappedFile(const cistern_services &services)
         : services_{services}, extents_{services} {}
     ~MappedFile();
-    MappedFile(const MappedFile &) = delete;
-    MappedFile &operator=(const MappedFile &) = delete;
 
     // A folder gets a file with no name. Size 0 stands for the file's own. With any other the file
     // may have to be created or extended, which waits for commit.
@@ -28,11 +27,10 @@ public:
 
 private:
     // Each system has its own of these.
-    cistern_status open_path(const char *path, size_t size);
-    cistern_status open_shared_memory(const char *name, size_t size);
+    cistern_status open_chosen();
     cistern_status take_part(size_t size, void **ptr);
     void close();
-    cistern_status open_with(const char *path, int flags, size_t size);  // on Linux alone
+    cistern_status open_with(const char *path, int flags);  // on Linux alone
     cistern_status map(const char *name, size_t size);
     cistern_status refuse(const char *action, const char *name, int error) const;
 

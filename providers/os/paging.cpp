@@ -1,17 +1,10 @@
 #include "providers/os/paging.hpp"
 
-#include <string_view>
-
 namespace cistern::os {
 
 cistern_status Paging::read(const cistern_services &services, const cistern_options *options,
                             bool is_shared) {
-    const char *text = services.option_text(options, "huge_pages");
-    const std::string_view wanted = text == nullptr ? "system" : text;
-    huge = wanted == "never"         ? Huge::never
-           : wanted == "transparent" ? Huge::transparent
-           : wanted == "explicit"    ? Huge::reserved
-                                     : Huge::system;
+    huge = static_cast<Huge>(services.option_number(options, "huge_pages"));
     prefaults = services.option_number(options, "prefault") != 0;
     locks = services.option_number(options, "lock") != 0;
     page_bytes = services.option_number(options, "huge_page_size");

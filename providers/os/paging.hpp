@@ -11,6 +11,7 @@ namespace cistern::os {
 size_t system_page_bytes();
 
 struct Paging {
+    // In the order of the key's choices.
     enum class Huge : uint8_t { system, never, transparent, reserved };
 
     // From the keys. It refuses what this kernel would silently not do.

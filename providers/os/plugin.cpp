@@ -1,6 +1,7 @@
 // The providers os and file as the core sees them: their keys, and what they offer.
 #include "providers/os/os.hpp"
 #include "providers/os/state.hpp"
+#include "src/support/try.hpp"
 
 namespace cistern::os {
 namespace {
@@ -21,9 +22,7 @@ cistern_status configure(State &state, const cistern_options *options, bool need
     if (size != 0 && path == nullptr && name == nullptr)
         return services.fail(CISTERN_INVALID_ARGUMENT,
                              "size goes with shm_name; to cap a pool, use limit");
-    const cistern_status status =
-        state.paging.read(services, options, state.is_shareable || name != nullptr);
-    if (status != CISTERN_OK) return status;
+    CISTERN_TRY(state.paging.read(services, options, state.is_shareable || name != nullptr));
     if (path != nullptr) return state.file.choose(path, false, size);
     return name == nullptr ? CISTERN_OK : state.file.choose(name, true, size);
 }
@@ -80,26 +79,24 @@ cistern_status alloc(void *provider, size_t size, void **ptr) {
     State &state = State::from(provider);
     if (!state.file.is_chosen()) return alloc_anonymous(provider, size, ptr);
     void *base = nullptr;
-    cistern_status status = state.file.take(size, &base);
-    if (status == CISTERN_OK) status = state.paging.apply(state.services, base, size);
+    CISTERN_TRY(state.file.take(size, &base));
+    const cistern_status status = state.paging.apply(state.services, base, size);
     if (status == CISTERN_OK) *ptr = base;
-    if (status != CISTERN_OK && base != nullptr) free(provider, base, size);
+    if (status != CISTERN_OK) free(provider, base, size);
     return status;
 }
 
 cistern_status get_group(void *provider, cistern_feature feature, const void **ops) {
     const State &state = State::from(provider);
-    if (feature == CISTERN_FEATURE_VIRTUAL_MEMORY) {
-        if (state.file.is_chosen())
-            return state.services.fail(CISTERN_UNSUPPORTED,
-                                       "its memory is one file, which is mapped whole");
-        *ops = &virtual_memory_of(state);
-    } else if (feature == CISTERN_FEATURE_SHARING || feature == CISTERN_FEATURE_PAGE_SHARING) {
+    if (feature == CISTERN_FEATURE_SHARING || feature == CISTERN_FEATURE_PAGE_SHARING)
         return get_sharing_group(state, feature, ops);
-    } else {
+    if (feature != CISTERN_FEATURE_VIRTUAL_MEMORY)
         return state.services.fail(CISTERN_UNSUPPORTED,
                                    "os is plain host memory, which needs no driver or streams");
-    }
+    if (state.file.is_chosen())
+        return state.services.fail(CISTERN_UNSUPPORTED,
+                                   "its memory is one file, which is mapped whole");
+    *ops = &virtual_memory_of(state);
     return CISTERN_OK;
 }
 

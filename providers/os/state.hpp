@@ -6,6 +6,7 @@
 #include "providers/os/gaps.hpp"
 #include "providers/os/mapped_file.hpp"
 #include "providers/os/paging.hpp"
+#include "src/support/list.hpp"
 
 namespace cistern::os {
 
@@ -15,7 +16,8 @@ struct State {
         uintptr_t base;
         size_t size;
         int descriptor;
-        Segment *next;
+        Segment *previous = nullptr;
+        Segment *next = nullptr;
     };
 
     const cistern_services &services;
@@ -23,11 +25,21 @@ struct State {
     Paging paging{};
     MappedFile file{services};  // if it is open, all memory comes from it
     kit::Lock lock{};
-    Segment *segments = nullptr;
+    support::List<Segment> segments{};
     Gaps gaps{};  // in private memory
 
     static State &from(void *provider) { return *static_cast<State *>(provider); }
 };
+
+// Private memory has no existence apart from its address: a page is made by mapping it.
+inline cistern_status create_private_page(void *, size_t, cistern_page *page) {
+    *page = 0;
+    return CISTERN_OK;
+}
+
+inline cistern_status release_private_page(void *, cistern_page, size_t) {
+    return CISTERN_OK;
+}
 
 // Each system has its own of the rest.
 

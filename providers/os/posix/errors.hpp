@@ -5,13 +5,13 @@
 #include <cistern/plugin/kit.hpp>
 #include <cstring>
 
+#include "src/support/immovable.hpp"
+
 namespace cistern::os {
 
-class ErrorText {
+class ErrorText : support::Immovable {
 public:
     explicit ErrorText(int error) : text_{strerror_r(error, buffer_.data(), buffer_.size())} {}
-    ErrorText(const ErrorText &) = delete;
-    ErrorText &operator=(const ErrorText &) = delete;
 
     [[nodiscard]] const char *c_str() const { return text_; }
 

@@ -10,8 +10,9 @@
 #include <climits>
 #include <cstring>
 
-#include "providers/os/paging.hpp"
 #include "providers/os/posix/errors.hpp"
+#include "src/support/immovable.hpp"
+#include "src/support/try.hpp"
 
 namespace cistern::os {
 namespace {
@@ -21,12 +22,10 @@ constexpr mode_t owner_only = S_IRUSR | S_IWUSR;
 
 // Over reading a file's size and extending it, or a smaller size could land last. It is on a byte
 // that no file has, and apart from the flock of the pool that allocates.
-class SizeLock {
+class SizeLock : support::Immovable {
 public:
     explicit SizeLock(int descriptor) : descriptor_{descriptor} { set(F_WRLCK); }
     ~SizeLock() { set(F_UNLCK); }
-    SizeLock(const SizeLock &) = delete;
-    SizeLock &operator=(const SizeLock &) = delete;
 
 private:
     void set(short type) const {
@@ -53,29 +52,26 @@ void MappedFile::close() {
     ::close(descriptor_);
 }
 
-cistern_status MappedFile::open_path(const char *path, size_t size) {
-    return open_with(path, open_flags, size);
-}
-
-// This is shm_open, which older C libraries keep in librt.
-cistern_status MappedFile::open_shared_memory(const char *name, size_t size) {
-    name += *name == '/' ? 1 : 0;
+cistern_status MappedFile::open_chosen() {
+    if (!is_shared_memory_) return open_with(name_, open_flags);
+    // This is shm_open, which older C libraries keep in librt.
+    const char *name = name_ + (*name_ == '/' ? 1 : 0);
     if (*name == '\0' || std::strchr(name, '/') != nullptr || std::strlen(name) > NAME_MAX)
         return services_.fail(CISTERN_INVALID_ARGUMENT,
                               "shm_name takes up to %d bytes, with no / but at its start",
                               NAME_MAX);
     std::array<char, NAME_MAX + 16> path{};
     (void)std::snprintf(path.data(), path.size(), "/dev/shm/%s", name);
-    return open_with(path.data(), open_flags | O_NOFOLLOW, size);
+    return open_with(path.data(), open_flags | O_NOFOLLOW);
 }
 
 // A file that it has made goes again if it cannot be used.
-cistern_status MappedFile::open_with(const char *path, int flags, size_t size) {
+cistern_status MappedFile::open_with(const char *path, int flags) {
     const bool is_new =
-        size != 0 && (descriptor_ = open(path, flags | O_CREAT | O_EXCL, owner_only)) >= 0;
-    if (!is_new) descriptor_ = open(path, flags | (size == 0 ? 0 : O_CREAT), owner_only);
+        size_ != 0 && (descriptor_ = open(path, flags | O_CREAT | O_EXCL, owner_only)) >= 0;
+    if (!is_new) descriptor_ = open(path, flags | (size_ == 0 ? 0 : O_CREAT), owner_only);
     if (!is_open() && errno == EISDIR) descriptor_ = open(path, flags | O_TMPFILE, owner_only);
-    const cistern_status status = map(path, size);
+    const cistern_status status = map(path, size_);
     if (struct stat facts{};
         status != CISTERN_OK && is_new && fstat(descriptor_, &facts) == 0 && facts.st_size == 0)
         unlink(path);
@@ -89,19 +85,16 @@ cistern_status MappedFile::map(const char *name, size_t size) {
     const SizeLock lock{descriptor_};
     if (fstat(descriptor_, &facts) != 0) return refuse("open", name, errno);
     const auto old_size = static_cast<size_t>(facts.st_size);
-    if (const cistern_status status = choose_size(name, S_ISREG(facts.st_mode), old_size, size);
-        status != CISTERN_OK)
-        return status;
+    CISTERN_TRY(choose_size(name, S_ISREG(facts.st_mode), old_size, size));
     if (is_over_file_limit(size))
         return services_.fail(CISTERN_IO_ERROR,
                               "\"%s\" would pass the limit on files; raise ulimit -f", name);
 
     void *base = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor_, 0);
     if (base == MAP_FAILED) return refuse("map", name, errno);
-    const cistern_status status = extents_.open(base, size);
-    if (status != CISTERN_OK || size <= old_size ||
-        ftruncate(descriptor_, static_cast<off_t>(size)) == 0)
-        return status;
+    CISTERN_TRY(extents_.open(base, size));
+    if (size <= old_size || ftruncate(descriptor_, static_cast<off_t>(size)) == 0)
+        return CISTERN_OK;
     return refuse("extend", name, errno);
 }
 
@@ -110,8 +103,7 @@ cistern_status MappedFile::take_part(size_t size, void **ptr) {
     // makes a second one for a moment.
     if (flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) return refuse_taken();
     void *part = nullptr;
-    if (const cistern_status status = extents_.take(size, &part); status != CISTERN_OK)
-        return status;
+    CISTERN_TRY(extents_.take(size, &part));
     int error = EINTR;
     while (error == EINTR)
         error = posix_fallocate(descriptor_, static_cast<char *>(part) - extents_.base(),

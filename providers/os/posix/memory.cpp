@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <bit>
 #include <cerrno>
-#include <cstring>
 
 #include "providers/os/posix/kernel.hpp"
+#include "src/support/try.hpp"
 
 namespace cistern::os {
 namespace {
@@ -17,10 +17,6 @@ constexpr int private_memory = MAP_PRIVATE | MAP_ANONYMOUS;
 
 // Reservations start on this boundary, so that the kernel can give them transparent huge pages.
 constexpr size_t huge_page_bytes = size_t{2} << 20;
-
-const cistern_services &services_of(void *provider) {
-    return State::from(provider).services;
-}
 
 void close_gaps(void *provider, void *address, size_t size) {
     const auto begin = reinterpret_cast<uintptr_t>(address);
@@ -78,9 +74,9 @@ cistern_status reserve_at(void *provider, void *base, size_t size) {
     if (mapped == MAP_FAILED) return outcome(provider, false, "reserve address space for", size);
     if (mapped == base) return CISTERN_OK;
     munmap(mapped, size);
-    return services_of(provider).fail(CISTERN_BUSY,
-                                      "some of the %s at %p are in use in this process",
-                                      kit::SizeText{size}.c_str(), base);
+    return State::from(provider).services.fail(CISTERN_BUSY,
+                                               "some of the %s at %p are in use in this process",
+                                               kit::SizeText{size}.c_str(), base);
 }
 
 cistern_status settle(void *provider, void *address, size_t size) {
@@ -105,35 +101,24 @@ cistern_status map_private(void *provider, void *&address, size_t size) {
     if (mapped != MAP_FAILED) address = mapped;
     if (mapped != MAP_FAILED || errno != ENOMEM || paging.huge != Paging::Huge::reserved)
         return outcome(provider, mapped != MAP_FAILED, "map", size);
-    return services_of(provider).fail(CISTERN_OUT_OF_MEMORY,
-                                      "the kernel has no %s of free huge pages of %s; raise "
-                                      "nr_hugepages in /sys/kernel/mm/hugepages",
-                                      kit::SizeText{size}.c_str(),
-                                      kit::SizeText{paging.page_bytes}.c_str());
+    return State::from(provider).services.fail(
+        CISTERN_OUT_OF_MEMORY,
+        "the kernel has no %s of free huge pages of %s; raise "
+        "nr_hugepages in /sys/kernel/mm/hugepages",
+        kit::SizeText{size}.c_str(), kit::SizeText{paging.page_bytes}.c_str());
 }
 
 cistern_status map(void *provider, void *address, cistern_page, size_t size) {
-    cistern_status status = CISTERN_OK;
-    if (State::from(provider).paging.huge == Paging::Huge::reserved) {
-        status = map_private(provider, address, size);
+    if (State::from(provider).paging.huge != Paging::Huge::reserved) {
+        const bool is_committed = mprotect(address, size, PROT_READ | PROT_WRITE) == 0;
+        CISTERN_TRY(outcome(provider, is_committed, "commit", size));
+    } else if (const cistern_status status = map_private(provider, address, size)) {
         // The attempt may have taken the reservation away.
-        if (status != CISTERN_OK) discard(provider, address, size);
-    } else {
-        status =
-            outcome(provider, mprotect(address, size, PROT_READ | PROT_WRITE) == 0, "commit", size);
+        discard(provider, address, size);
+        return status;
     }
-    if (status == CISTERN_OK) status = settle(provider, address, size);
-    if (status == CISTERN_OK) close_gaps(provider, address, size);
-    return status;
-}
-
-// Private memory has no existence apart from its address: a page is made by mapping it.
-cistern_status create_page(void *, size_t, cistern_page *page) {
-    *page = 0;
-    return CISTERN_OK;
-}
-
-cistern_status release_page(void *, cistern_page, size_t) {
+    CISTERN_TRY(settle(provider, address, size));
+    close_gaps(provider, address, size);
     return CISTERN_OK;
 }
 
@@ -150,8 +135,8 @@ constexpr cistern_virtual_memory_ops private_virtual_memory{
     .struct_size = sizeof(cistern_virtual_memory_ops),
     .reserve = reserve,
     .unreserve = unreserve,
-    .create_page = create_page,
-    .release_page = release_page,
+    .create_page = create_private_page,
+    .release_page = release_private_page,
     .map = map,
     .unmap = unmap,
     .reserve_at = reserve_at,
@@ -163,10 +148,9 @@ cistern_status alloc_anonymous(void *provider, size_t size, void **ptr) {
     const State &state = State::from(provider);
     if (state.is_shareable) return alloc_shared(provider, size, ptr);
     void *base = nullptr;
-    cistern_status status = CISTERN_OK;
     // Only a reservation is sure to start on a huge page.
-    if (state.paging.huge == Paging::Huge::transparent) status = reserve(provider, size, &base);
-    if (status == CISTERN_OK) status = map_private(provider, base, size);
+    if (state.paging.huge == Paging::Huge::transparent) CISTERN_TRY(reserve(provider, size, &base));
+    cistern_status status = map_private(provider, base, size);
     if (status == CISTERN_OK) status = state.paging.apply(state.services, base, size);
     if (status == CISTERN_OK) *ptr = base;
     if (status != CISTERN_OK && base != nullptr) unreserve(provider, base, size);

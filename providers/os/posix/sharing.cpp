@@ -4,11 +4,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <cerrno>
 #include <cstring>
 #include <mutex>
 
 #include "providers/os/posix/kernel.hpp"
+#include "src/support/try.hpp"
 
 namespace cistern::os {
 namespace {
@@ -57,8 +57,8 @@ cistern_status map_ticket(void *provider, void *&address, const cistern_ticket &
 }
 
 cistern_status map(void *provider, void *address, cistern_page page, size_t size) {
-    const cistern_status status = map_file(provider, address, static_cast<int>(page), size);
-    return status == CISTERN_OK ? settle(provider, address, size) : status;
+    CISTERN_TRY(map_file(provider, address, static_cast<int>(page), size));
+    return settle(provider, address, size);
 }
 
 cistern_status export_page(void *provider, cistern_page page, cistern_ticket *ticket) {
@@ -66,12 +66,12 @@ cistern_status export_page(void *provider, cistern_page page, cistern_ticket *ti
     return outcome(provider, ticket->descriptor >= 0, "export", ticket->size);
 }
 
-// The link to the segment around ptr, or the list's end. The caller holds the lock.
-State::Segment *&link_to(State &state, const void *ptr) {
-    State::Segment **link = &state.segments;
-    while (*link != nullptr && reinterpret_cast<uintptr_t>(ptr) - (*link)->base >= (*link)->size)
-        link = &(*link)->next;
-    return *link;
+// Null if there is none. The caller holds the lock.
+State::Segment *segment_around(const State &state, const void *ptr) {
+    for (State::Segment *segment : state.segments) {
+        if (reinterpret_cast<uintptr_t>(ptr) - segment->base < segment->size) return segment;
+    }
+    return nullptr;
 }
 
 cistern_status export_segment(void *provider, void *ptr, size_t, cistern_ticket *ticket) {
@@ -79,8 +79,8 @@ cistern_status export_segment(void *provider, void *ptr, size_t, cistern_ticket 
     const std::lock_guard lock{state.lock};
     const Extents &whole = state.file.extents();
     const State::Segment file{reinterpret_cast<uintptr_t>(whole.base()), whole.size(),
-                              state.file.descriptor(), nullptr};
-    const State::Segment *segment = state.file.is_chosen() ? &file : link_to(state, ptr);
+                              state.file.descriptor()};
+    const State::Segment *segment = state.file.is_chosen() ? &file : segment_around(state, ptr);
     if (segment == nullptr)
         return state.services.fail(CISTERN_UNSUPPORTED, "%p is not memory that os has given", ptr);
     ticket->size = segment->size;
@@ -99,8 +99,7 @@ cistern_status alloc_shared(void *provider, size_t size, void **ptr) {
     cistern_status status = create_page(provider, size, &file);
     if (status == CISTERN_OK) {
         status = map_file(provider, base, static_cast<int>(file), size);
-        if (status == CISTERN_OK)
-            status = state.paging.apply(State::from(provider).services, base, size);
+        if (status == CISTERN_OK) status = state.paging.apply(state.services, base, size);
         if (status != CISTERN_OK && base != nullptr) munmap(base, size);
         if (status != CISTERN_OK) release_page(provider, file, size);
     }
@@ -109,8 +108,8 @@ cistern_status alloc_shared(void *provider, size_t size, void **ptr) {
         return status;
     }
     const std::lock_guard lock{state.lock};
-    *segment = {reinterpret_cast<uintptr_t>(base), size, static_cast<int>(file), state.segments};
-    state.segments = segment;
+    *segment = {reinterpret_cast<uintptr_t>(base), size, static_cast<int>(file)};
+    state.segments.push(segment);
     *ptr = base;
     return CISTERN_OK;
 }
@@ -118,12 +117,13 @@ cistern_status alloc_shared(void *provider, size_t size, void **ptr) {
 cistern_status free_shared(void *provider, void *ptr, size_t size) {
     State &state = State::from(provider);
     const std::lock_guard lock{state.lock};
-    const cistern_status status = unreserve(provider, ptr, size);
-    if (State::Segment *&link = link_to(state, ptr); status == CISTERN_OK && link != nullptr) {
-        close(link->descriptor);
-        kit::destroy(state.services, std::exchange(link, link->next));
+    CISTERN_TRY(unreserve(provider, ptr, size));
+    if (State::Segment *segment = segment_around(state, ptr)) {
+        close(segment->descriptor);
+        state.segments.remove(segment);
+        kit::destroy(state.services, segment);
     }
-    return status;
+    return CISTERN_OK;
 }
 
 constinit const cistern_virtual_memory_ops shared_virtual_memory{

@@ -5,8 +5,8 @@
 
 #include <mutex>
 
-#include "providers/os/paging.hpp"
 #include "providers/os/windows/error_text.hpp"
+#include "src/support/try.hpp"
 
 namespace cistern::os {
 namespace {
@@ -62,17 +62,15 @@ void MappedFile::close() {
     _close(descriptor_);
 }
 
-cistern_status MappedFile::open_path(const char *path, size_t size) {
-    descriptor_ = open_file(path, size != 0);
-    if (is_open()) return map(path, size);
+cistern_status MappedFile::open_chosen() {
+    if (is_shared_memory_)
+        return services_.fail(CISTERN_UNSUPPORTED,
+                              "Cistern has no shm_name on Windows; use file,path=FILE");
+    descriptor_ = open_file(name_, size_ != 0);
+    if (is_open()) return map(name_, size_);
     const int error = last_error();
-    return error == ERROR_FILE_NOT_FOUND && size == 0 ? refuse_absent(path)
-                                                      : refuse("open", path, error);
-}
-
-cistern_status MappedFile::open_shared_memory(const char *, size_t) {
-    return services_.fail(CISTERN_UNSUPPORTED,
-                          "Cistern has no shm_name on Windows; use file,path=FILE");
+    return error == ERROR_FILE_NOT_FOUND && size_ == 0 ? refuse_absent(name_)
+                                                       : refuse("open", name_, error);
 }
 
 // A mapping that is longer than its file extends it, and takes the room on the disk.
@@ -80,10 +78,7 @@ cistern_status MappedFile::map(const char *name, size_t size) {
     HANDLE file = handle_of(descriptor_);
     LARGE_INTEGER old_size{};
     const bool is_regular = GetFileType(file) == FILE_TYPE_DISK && GetFileSizeEx(file, &old_size);
-    if (const cistern_status status =
-            choose_size(name, is_regular, static_cast<size_t>(old_size.QuadPart), size);
-        status != CISTERN_OK)
-        return status;
+    CISTERN_TRY(choose_size(name, is_regular, static_cast<size_t>(old_size.QuadPart), size));
     HANDLE mapping =
         CreateFileMappingW(file, nullptr, PAGE_READWRITE, static_cast<DWORD>(size >> 32),
                            static_cast<DWORD>(size), nullptr);

@@ -1,6 +1,7 @@
 // Taking memory from Windows, and giving it back.
 #include "providers/os/state.hpp"
 #include "providers/os/windows/error_text.hpp"
+#include "src/support/try.hpp"
 
 namespace cistern::os {
 namespace {
@@ -57,17 +58,12 @@ cistern_status map(void *provider, void *address, cistern_page page, size_t size
     return status;
 }
 
-// Private memory has no existence apart from its address: a page is made by committing it.
 constexpr cistern_virtual_memory_ops virtual_memory{
     .struct_size = sizeof(cistern_virtual_memory_ops),
     .reserve = reserve,
     .unreserve = unreserve,
-    .create_page =
-        [](void *, size_t, cistern_page *page) {
-            *page = 0;
-            return CISTERN_OK;
-        },
-    .release_page = [](void *, cistern_page, size_t) { return CISTERN_OK; },
+    .create_page = create_private_page,
+    .release_page = release_private_page,
     .map = map,
     .unmap = unmap,
     .reserve_at = reserve_at,
@@ -81,10 +77,10 @@ size_t system_page_bytes() {
 
 cistern_status alloc_anonymous(void *provider, size_t size, void **ptr) {
     void *base = nullptr;
-    cistern_status status = reserve(provider, size, &base);
-    if (status == CISTERN_OK) status = map(provider, base, 0, size);
+    CISTERN_TRY(reserve(provider, size, &base));
+    const cistern_status status = map(provider, base, 0, size);
     if (status == CISTERN_OK) *ptr = base;
-    if (status != CISTERN_OK && base != nullptr) unreserve(provider, base, size);
+    if (status != CISTERN_OK) unreserve(provider, base, size);
     return status;
 }
 
