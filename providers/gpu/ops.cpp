@@ -40,6 +40,10 @@ cistern_status describe(Provider &self, cistern_provider_info *info) noexcept {
 }
 
 cistern_status alloc(Provider &self, size_t size, void **ptr) noexcept {
+    // Intel's driver ends the process when it is asked for this much.
+    constexpr size_t least_absurd_bytes = size_t{1} << 45;
+    if (size >= least_absurd_bytes && self.kind() == CISTERN_MEMORY_PINNED)
+        return self.services().fail(CISTERN_OUT_OF_MEMORY, "no host can pin that much");
     return self.run_on_device({takes_memory, "allocate", size},
                               [&] { return self.driver().alloc(self.kind(), size, *ptr); });
 }

@@ -47,7 +47,7 @@ void Backup::finish(bool keeps_memory) {
     std::swap(spare_, image);
 }
 
-bool Backup::trim() {
+bool Backup::drop_cached() {
     return take_spare() != nullptr;
 }
 

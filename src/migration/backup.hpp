@@ -1,4 +1,4 @@
-// Where a suspended pool's contents are. All but trim throw Error.
+// Where a suspended pool's contents are. All but drop_cached throw Error.
 #pragma once
 
 #include "src/migration/blocks.hpp"
@@ -7,7 +7,7 @@
 
 namespace cistern::migration {
 
-// Only the thread that has the pool's operation uses it, but for trim.
+// Only the thread that has the pool's operation uses it, but for drop_cached.
 class Backup final : public core::Extension {
 public:
     static inline constinit core::ExtensionType type{};
@@ -24,7 +24,7 @@ public:
     // The contents are no longer needed. Host memory may be kept to serve again.
     void finish(bool keeps_memory);
 
-    bool trim() override;
+    bool drop_cached() override;
 
 private:
     struct File {

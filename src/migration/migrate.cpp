@@ -49,7 +49,7 @@ void vacate(cistern_pool &from, const Operation &operation, const Blocks &blocks
         core::insist("a block that was migrated stays live",
                      [&] { return core::free_admitted(from, block.record.base); });
     from.access.count_migration();
-    from.extensions.trim();
+    from.extensions.drop_cached();
     core::insist("a pool that was migrated still holds memory",
                  [&] { return core::guarded([&] { operation.trim(); }); });
 }

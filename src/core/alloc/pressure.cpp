@@ -62,7 +62,7 @@ cistern_status make_room(cistern_pool &pool, size_t size, bool is_under_limit,
     const cistern_provider &provider = *pool.provider;
     const auto trim_and_retry = [&](cistern_pool &other) {
         if (!share_memory(provider, *other.provider) || other.access.is_taken()) return false;
-        const bool has_trimmed_imports = other.extensions.trim();
+        const bool has_trimmed_imports = other.extensions.drop_cached();
         const bool trims =
             &other != &pool && other.accounting.held_bytes() != 0 && other.ops.trim != nullptr;
         if (trims) other.ops.trim(other.state, 0);

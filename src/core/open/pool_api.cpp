@@ -39,7 +39,7 @@ cistern_status cistern_pool_allow_peer(cistern_pool *pool, int32_t device) {
 cistern_status cistern_pool_trim(cistern_pool *pool, size_t keep_bytes) {
     CISTERN_TRY(check_usable(pool, __func__));
     CISTERN_TRY(pool->access.admit_free(__func__));
-    pool->extensions.trim();
+    pool->extensions.drop_cached();
     if (pool->ops.trim == nullptr) return CISTERN_OK;
     const cistern_status status = pool->ops.trim(pool->state, keep_bytes);
     return ExclusiveAccess::was_turned_back(status) ? cistern_pool_trim(pool, keep_bytes) : status;

@@ -96,7 +96,7 @@ public:
     virtual void unmapping(uintptr_t /*base*/, size_t /*size*/) {}
 
     // Lets go of what it merely caches. False if that was nothing.
-    virtual bool trim() { return false; }
+    virtual bool drop_cached() { return false; }
 
     // Before a close, a migration, a change of device and a save.
     virtual cistern_status check_idle() { return CISTERN_OK; }
@@ -158,10 +158,10 @@ public:
         return CISTERN_OK;
     }
 
-    bool trim() const {
+    bool drop_cached() const {
         bool has_trimmed = false;
         for (Extension *extension : all_) {
-            if (extension != nullptr && extension->trim()) has_trimmed = true;
+            if (extension != nullptr && extension->drop_cached()) has_trimmed = true;
         }
         return has_trimmed;
     }

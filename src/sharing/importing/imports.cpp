@@ -43,7 +43,7 @@ void Imports::Dropped::unmap() {
 Imports::~Imports() {
     core::insist("an event is left over",
                  [this] { return recorded_.wait_for_all(*pool_.provider); });
-    trim();
+    drop_cached();
     kit::wait_until([this] { return users_ == 0; });
     const std::lock_guard lock{imports_lock};
     Imports **link = &first_;
@@ -52,7 +52,7 @@ Imports::~Imports() {
 }
 
 cistern_status Imports::prepare_device_change() {
-    trim();
+    drop_cached();
     if (check_idle() == CISTERN_OK) return CISTERN_OK;
     return core::fail(CISTERN_BUSY,
                       "the pool has open imports; close them before it changes devices");
@@ -131,7 +131,7 @@ void Imports::sweep(Dropped &dropped) {
     }
 }
 
-bool Imports::trim() {
+bool Imports::drop_cached() {
     Dropped dropped;
     const std::lock_guard lock{imports_lock};
     while (!idle_.empty()) drop(idle_.front(), dropped);

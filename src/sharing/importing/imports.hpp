@@ -27,7 +27,7 @@ public:
         : pool_{pool}, limits_{pool}, next_{std::exchange(first_, this)} {}
     ~Imports() override;
 
-    bool trim() override;
+    bool drop_cached() override;
     cistern_status check_idle() override;
     cistern_status prepare_device_change() override;
     cistern_status record_on_import(const void *block, void *stream) override;
