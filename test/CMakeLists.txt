@@ -103,8 +103,8 @@ function(cistern_add_test name)
 endfunction()
 
 option(CISTERN_TEST_RUNTIMES "Add the tests that scripts/test_runtimes runs" OFF)
-set(folders heap pools providers conformance jemalloc sharing migration guest cli malloc bindings
-  package debug stress fuzz abi faults replay)
+set(folders heap pools providers conformance jemalloc sharing migration cli malloc bindings package
+  debug fuzz abi replay system/faults system/guest system/stress)
 if(is_cross)
   set(folders cross)
 elseif(CISTERN_TEST_RUNTIMES)

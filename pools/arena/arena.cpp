@@ -3,15 +3,13 @@
 #include <mutex>
 
 #include "pools/arena/chunk.hpp"
+#include "pools/common/ops.hpp"
 #include "pools/common/sizing.hpp"
-#include "src/support/bind.hpp"
 #include "src/support/list.hpp"
 #include "src/support/try.hpp"
 
 namespace cistern::arena {
 namespace {
-
-using support::op;
 
 class Arena {
 public:
@@ -218,11 +216,6 @@ private:
     size_t live_bytes_ = 0;
 };
 
-cistern_status create(const cistern_pool_args *args, void **pool) {
-    *pool = kit::create<Arena>(*args->services, *args);
-    return *pool == nullptr ? CISTERN_OUT_OF_MEMORY : CISTERN_OK;
-}
-
 cistern_status query(void *, const cistern_range *range, const void *ptr, void **base,
                      size_t *size) {
     return static_cast<const Chunk *>(range->cookie)->find(ptr, *base, *size)
@@ -230,28 +223,7 @@ cistern_status query(void *, const cistern_range *range, const void *ptr, void *
                : CISTERN_UNKNOWN_POINTER;
 }
 
-constexpr cistern_pool_quiesce_ops quiesce_ops{sizeof quiesce_ops, op<&Arena::pause>,
-                                               op<&Arena::resume>};
-constexpr cistern_pool_walk_ops walk_ops{sizeof walk_ops, op<&Arena::walk>,
-                                         op<&Arena::keep_alignment>};
-
-const void *get_group(void *, cistern_pool_group group) {
-    if (group == CISTERN_POOL_GROUP_WALK) return &walk_ops;
-    return group == CISTERN_POOL_GROUP_QUIESCE ? &quiesce_ops : nullptr;
-}
-
-constexpr cistern_pool_ops pool_ops{
-    .struct_size = sizeof(cistern_pool_ops),
-    .create = create,
-    .destroy = op<&Arena::destroy>,
-    .alloc = op<&Arena::alloc>,
-    .free = op<&Arena::free>,
-    .query = query,
-    .count = op<&Arena::count>,
-    .reset = op<&Arena::reset>,
-    .trim = op<&Arena::trim>,
-    .get_group = get_group,
-};
+constexpr cistern_pool_ops pool_ops = pools::ops_of<Arena>(pools::create<Arena>, query);
 
 }  // namespace
 

@@ -4,16 +4,14 @@
 #include <cistern/plugin/kit.hpp>
 #include <mutex>
 
+#include "pools/common/ops.hpp"
 #include "pools/common/sizing.hpp"
-#include "src/support/bind.hpp"
 #include "src/support/immovable.hpp"
 #include "src/support/list.hpp"
 #include "src/support/try.hpp"
 
 namespace cistern::direct {
 namespace {
-
-using support::op;
 
 // Each block is a range of its own in the address map, and this is the range's cookie. Records are
 // reused but not freed, so a second free that races the first finds one that is not its own.
@@ -177,39 +175,13 @@ private:
     size_t live_bytes_ = 0;
 };
 
-cistern_status create(const cistern_pool_args *args, void **pool) {
-    *pool = kit::create<Direct>(*args->services, *args);
-    return *pool == nullptr ? CISTERN_OUT_OF_MEMORY : CISTERN_OK;
-}
-
 cistern_status query(void *, const cistern_range *range, const void *, void **base, size_t *size) {
     *base = range->base;
     *size = range->size;
     return CISTERN_OK;
 }
 
-constexpr cistern_pool_quiesce_ops quiesce_ops{sizeof quiesce_ops, op<&Direct::pause>,
-                                               op<&Direct::resume>};
-
-constexpr cistern_pool_walk_ops walk_ops{sizeof walk_ops, op<&Direct::walk>,
-                                         op<&Direct::keep_alignment>};
-
-const void *get_group(void *, cistern_pool_group group) {
-    if (group == CISTERN_POOL_GROUP_WALK) return &walk_ops;
-    return group == CISTERN_POOL_GROUP_QUIESCE ? &quiesce_ops : nullptr;
-}
-
-constexpr cistern_pool_ops pool_ops{
-    .struct_size = sizeof(cistern_pool_ops),
-    .create = create,
-    .destroy = op<&Direct::destroy>,
-    .alloc = op<&Direct::alloc>,
-    .free = op<&Direct::free>,
-    .query = query,
-    .count = op<&Direct::count>,
-    .reset = op<&Direct::reset>,
-    .get_group = get_group,
-};
+constexpr cistern_pool_ops pool_ops = pools::ops_of<Direct>(pools::create<Direct>, query);
 
 }  // namespace
 

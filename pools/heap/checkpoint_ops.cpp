@@ -80,7 +80,7 @@ cistern_status Placer::place_together(Supplier &supplier, Records blocks, uintpt
 }
 
 cistern_status Placer::check_cut(const cistern_block_record &block) const {
-    const size_t cell_bytes = config_.cell_bytes();
+    const size_t cell_bytes = config_.cell_bytes;
     const SizeClass size_class = class_of(std::min(block.size, cell_bytes));
     if (block.slab_size == 0
             ? start_of(block) % unit_bytes == 0
@@ -96,7 +96,7 @@ cistern_status Placer::check_cut(const cistern_block_record &block) const {
 // For the block, or for its slab.
 Request Placer::request_for(const cistern_block_record &block) const {
     return block.slab_size == 0 ? block_request(config_, block.size, 1)
-                                : Request{block.slab_size, config_.cell_bytes(), true};
+                                : Request{block.slab_size, config_.cell_bytes, true};
 }
 
 // last is any span that is near them, or null.
@@ -161,7 +161,7 @@ cistern_status Placer::take_at(uintptr_t base, const Request &request, Records l
             const uintptr_t start = start_of(*block);
             if (start > end && start - end > near_bytes) break;
             end = std::max(end,
-                           start + std::max({block->size, block->slab_size, config_.cell_bytes()}));
+                           start + std::max({block->size, block->slab_size, config_.cell_bytes}));
         }
         const uintptr_t start = kit::align_down(base, config_.step_bytes);
         const size_t size = kit::align_up(end - start, config_.step_bytes);

@@ -45,7 +45,7 @@ inline bool try_free_small(void *thread, const void *cookie, void *ptr) {
 
 inline bool try_alloc_large(void *thread, size_t size, size_t alignment, void *&block) {
     auto &own = *static_cast<ThreadCache *>(thread);
-    if (size - 1 >= largest_cached_bytes || alignment > unit_bytes || !own.enter_quickly())
+    if (size - 1 >= largest_cached_block_bytes || alignment > unit_bytes || !own.enter_quickly())
         return false;
     const bool is_done = own.take_large(kit::align_up(size, unit_bytes), block);
     own.leave();

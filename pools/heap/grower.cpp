@@ -7,8 +7,8 @@ bool Grower::may_alias(const Request &request) const {
            request.alignment <= config_.granule_bytes;
 }
 
-cistern_status Grower::reuse_alias(const Locked & /*locked*/, const Request &request,
-                                   const Requester &requester, Span *&span) {
+cistern_status Grower::reuse_alias(const Miss &miss, Span *&span) {
+    const auto &[locked, request, requester, self] = miss;
     span = nullptr;
     if (parts_.aliases.empty() || !may_alias(request)) return CISTERN_OK;
     CISTERN_TRY(parts_.holes.survey(parts_.lanes.all(), requester));
@@ -34,8 +34,8 @@ growth::Demand Grower::demand_of(const Request &request, const Backing::Plan &pl
             .may_alias = may_alias(request)};
 }
 
-cistern_status Grower::grow(const Locked &locked, const Request &request,
-                            const Requester &requester, bool is_pressed, Span *&span) {
+cistern_status Grower::grow(const Miss &miss, bool is_pressed, Span *&span) {
+    const auto &[locked, request, requester, self] = miss;
     Backing::Plan plan;
     CISTERN_TRY(parts_.backing.plan(request, requester, plan));
     growth::Demand demand = demand_of(request, plan);
@@ -49,7 +49,7 @@ cistern_status Grower::grow(const Locked &locked, const Request &request,
 
     const auto [action, spare_bytes, keep_bytes] = growth::decide(config_, demand);
     if (action == growth::Action::alias) {
-        const cistern_status status = stitch(locked, request, requester, spare_bytes, span);
+        const cistern_status status = stitch(miss, spare_bytes, span);
         // With no addresses for an alias, there may still be room for plain growth.
         if (status == CISTERN_OK ? span != nullptr : status != CISTERN_OUT_OF_MEMORY) return status;
     } else if (action == growth::Action::shed) {
@@ -64,9 +64,9 @@ cistern_status Grower::grow(const Locked &locked, const Request &request,
 
 // span stays null if the holes would save too little. The whole budget is spent first: the larger
 // the holes, the fewer of them an alias needs, and the more often it serves again.
-cistern_status Grower::stitch(const Locked &locked, const Request &request,
-                              const Requester &requester, size_t spare_bytes, Span *&span) {
-    CISTERN_TRY(reuse_alias(locked, request, requester, span));
+cistern_status Grower::stitch(const Miss &miss, size_t spare_bytes, Span *&span) {
+    const auto &[locked, request, requester, self] = miss;
+    CISTERN_TRY(reuse_alias(miss, span));
     if (span != nullptr) return CISTERN_OK;
     if (parts_.aliases.is_crowded())
         CISTERN_TRY(reclaimer_.collect(locked, Timeline::Wanted::tags_only));

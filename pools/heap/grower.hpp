@@ -6,25 +6,30 @@
 
 namespace cistern::heap {
 
+// A request that its own lane could not serve.
+struct Miss {
+    Locked &locked;
+    const Request &request;
+    Requester requester;
+    const ThreadCache *self;
+};
+
 class Grower {
 public:
     Grower(Parts &parts, Reclaimer &reclaimer)
         : config_{parts.config}, parts_{parts}, reclaimer_{reclaimer} {}
 
     // span is null if no alias that exists can serve.
-    cistern_status reuse_alias(const Locked &locked, const Request &request,
-                               const Requester &requester, Span *&span);
+    cistern_status reuse_alias(const Miss &miss, Span *&span);
 
     // is_pressed: see growth::Demand.
-    cistern_status grow(const Locked &locked, const Request &request, const Requester &requester,
-                        bool is_pressed, Span *&span);
+    cistern_status grow(const Miss &miss, bool is_pressed, Span *&span);
 
 private:
     [[nodiscard]] bool may_alias(const Request &request) const;
     [[nodiscard]] size_t graph_bytes(const Lane &lane) const;
     [[nodiscard]] growth::Demand demand_of(const Request &request, const Backing::Plan &plan) const;
-    cistern_status stitch(const Locked &locked, const Request &request, const Requester &requester,
-                          size_t spare_bytes, Span *&span);
+    cistern_status stitch(const Miss &miss, size_t spare_bytes, Span *&span);
 
     const Config &config_;
     Parts &parts_;

@@ -38,7 +38,7 @@ inline cistern_status Heap::alloc_for(Caller caller, size_t size, size_t alignme
     const size_t rounded = kit::align_up(size, alignment);
     if (thread == nullptr) [[unlikely]] {
         // It has no cache.
-    } else if (rounded <= config_.cell_bytes()) {
+    } else if (rounded <= config_.cell_bytes) {
         if (thread->enter()) {
             LaneCache *cache = ready_cache(*thread, caller.has_stream, caller.key, caller.stream);
             const bool is_done = cache != nullptr &&

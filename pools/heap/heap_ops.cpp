@@ -1,7 +1,7 @@
 #include "pools/heap/plugin.hpp"
 
+#include "pools/common/ops.hpp"
 #include "pools/heap/heap.hpp"
-#include "src/support/bind.hpp"
 
 namespace cistern::heap {
 namespace {
@@ -14,8 +14,7 @@ cistern_status create(const cistern_pool_args *args, void **pool) {
         return args->services->fail(CISTERN_INVALID_ARGUMENT,
                                     "slab_limit must be a power of two from 4KiB to 64KiB");
     }
-    *pool = kit::create<Heap>(*args->services, *args);
-    return *pool == nullptr ? CISTERN_OUT_OF_MEMORY : CISTERN_OK;
+    return pools::create<Heap>(args, pool);
 }
 
 cistern_status query(void *, const cistern_range *entry, const void *ptr, void **base,
@@ -29,9 +28,6 @@ cistern_status query(void *, const cistern_range *entry, const void *ptr, void *
     return CISTERN_OK;
 }
 
-constexpr cistern_pool_thread_ops thread_ops{sizeof thread_ops, op<&Heap::attach>,
-                                             op<&Heap::detach>};
-
 constexpr cistern_pool_stream_ops stream_ops{sizeof stream_ops, op<&Heap::alloc_async>,
                                              op<&Heap::free_async>, op<&Heap::record_stream>,
                                              op<&Heap::release_stream>};
@@ -40,33 +36,23 @@ constexpr cistern_pool_capture_ops capture_ops{sizeof capture_ops, op<&Heap::beg
                                                op<&Heap::end_capture>, op<&Heap::release_capture>,
                                                op<&Heap::has_graphs>};
 
-constexpr cistern_pool_quiesce_ops quiesce_ops{sizeof quiesce_ops, op<&Heap::pause>,
-                                               op<&Heap::resume>};
-
-constexpr cistern_pool_walk_ops walk_ops{sizeof walk_ops, op<&Heap::walk>,
-                                         op<&Heap::keep_alignment>};
 constexpr cistern_pool_placement_ops placement_ops{sizeof placement_ops, op<&Heap::place>,
                                                    op<&Heap::place_together>};
 constexpr cistern_pool_rebinding_ops rebinding_ops{sizeof rebinding_ops, op<&Heap::rebind>};
 
 const void *get_group(void *pool, cistern_pool_group group) {
     switch (group) {
-        case CISTERN_POOL_GROUP_THREADS:
-            return &thread_ops;
         case CISTERN_POOL_GROUP_STREAMS:
             return static_cast<Heap *>(pool)->has_streams() ? &stream_ops : nullptr;
         case CISTERN_POOL_GROUP_CAPTURES:
             return static_cast<Heap *>(pool)->has_streams() ? &capture_ops : nullptr;
-        case CISTERN_POOL_GROUP_QUIESCE:
-            return &quiesce_ops;
-        case CISTERN_POOL_GROUP_WALK:
-            return &walk_ops;
+
         case CISTERN_POOL_GROUP_PLACEMENT:
             return &placement_ops;
         case CISTERN_POOL_GROUP_REBINDING:
             return &rebinding_ops;
         default:
-            return nullptr;
+            return pools::usual_group<Heap>(pool, group);
     }
 }
 
@@ -77,20 +63,7 @@ constexpr std::array<cistern_option, 4> options{{
     {sizeof(cistern_option), "slack", CISTERN_OPTION_PERCENTAGE, nullptr, "2%"},
 }};
 
-constexpr cistern_pool_ops pool_ops{
-    .struct_size = sizeof(cistern_pool_ops),
-    .options = options.data(),
-    .option_count = options.size(),
-    .create = create,
-    .destroy = op<&Heap::destroy>,
-    .alloc = op<&Heap::alloc>,
-    .free = op<&Heap::free>,
-    .query = query,
-    .count = op<&Heap::count>,
-    .reset = op<&Heap::reset>,
-    .trim = op<&Heap::trim>,
-    .get_group = get_group,
-};
+constexpr cistern_pool_ops pool_ops = pools::ops_of<Heap>(create, query, options, get_group);
 
 }  // namespace
 

@@ -19,7 +19,7 @@ cistern_status Supplier::alloc(Locked &locked, Caller &caller, size_t size, size
 
 cistern_status Supplier::try_alloc(Locked &locked, const Caller &caller, size_t size,
                                    size_t alignment, void **ptr) {
-    const size_t cell_bytes = config_.cell_bytes();
+    const size_t cell_bytes = config_.cell_bytes;
     if (const size_t rounded = kit::align_up(size, alignment);
         rounded <= cell_bytes && !config_.has_lone_blocks) {
         // Where there is no room for a whole slab, there may be for one cell.
@@ -49,7 +49,7 @@ cistern_status Supplier::alloc_small(Locked &locked, const Caller &caller, SizeC
     Span *span = nullptr;
     cistern_status status = take_span(
         locked, caller,
-        {parts_.slabs.span_bytes(*caller.lane, size_class), config_.cell_bytes(), true}, span);
+        {parts_.slabs.span_bytes(*caller.lane, size_class), config_.cell_bytes, true}, span);
     if (status == CISTERN_OK) status = parts_.slabs.create(span, size_class, *caller.lane);
     if (status == CISTERN_OUT_OF_MEMORY) CISTERN_TRY(adopt_slab(caller, size_class));
     return (*ptr = take_slot()) != nullptr ? CISTERN_OK : status;
@@ -98,7 +98,7 @@ cistern_status Supplier::supply(const Miss &miss, Span *&span) {
     CISTERN_TRY(find_idle(miss, false, fit));
     if (fit.first == nullptr) {
         // 3. An alias whose pages are idle.
-        CISTERN_TRY(grower_.reuse_alias(locked, request, requester, span));
+        CISTERN_TRY(grower_.reuse_alias(miss, span));
         if (span != nullptr) return CISTERN_OK;
         // 4. What the threads' caches keep, then what a patient request may wait for.
         if (reclaimer_.drain_caches_if_due(locked, self, request.size))
@@ -109,7 +109,7 @@ cistern_status Supplier::supply(const Miss &miss, Span *&span) {
         CISTERN_TRY(await_idle(miss, fit));
     if (fit.first != nullptr) return take(parts_.spans, fit, request.size, requester, span);
     // 5. New pages, or moved ones.
-    cistern_status status = grower_.grow(locked, request, requester, false, span);
+    cistern_status status = grower_.grow(miss, false, span);
     // 6. The exact size, in place of all idle memory.
     if (status == CISTERN_OUT_OF_MEMORY) status = grow_under_pressure(miss, span);
     reclaimer_.free_retired_tables(locked, self);
@@ -174,11 +174,11 @@ cistern_status Supplier::grow_under_pressure(const Miss &miss, Span *&span) {
     CISTERN_TRY(find_idle(miss, true, fit));
     if (requester.can_wait) CISTERN_TRY(adopt_pending(miss, 0, fit));
     if (fit.first != nullptr) return take(parts_.spans, fit, request.size, requester, span);
-    cistern_status status = grower_.grow(locked, request, requester, true, span);
+    cistern_status status = grower_.grow(miss, true, span);
     if (status != CISTERN_OUT_OF_MEMORY) return status;
     CISTERN_TRY(reclaimer_.give_back_idle(locked, self, 0));
     const size_t held_bytes = config_.held_bytes();
-    status = grower_.grow(locked, request, requester, true, span);
+    status = grower_.grow(miss, true, span);
     if (status == CISTERN_OUT_OF_MEMORY && !request.takes_any_range &&
         config_.services.address_limit_bytes() != SIZE_MAX) {
         Request anywhere = request;

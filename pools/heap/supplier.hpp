@@ -17,14 +17,6 @@ public:
                              Span *&span);
 
 private:
-    // A request that its own lane could not serve.
-    struct Miss {
-        Locked &locked;
-        const Request &request;
-        Requester requester;
-        const ThreadCache *self;
-    };
-
     cistern_status try_alloc(Locked &locked, const Caller &caller, size_t size, size_t alignment,
                              void **ptr);
     cistern_status alloc_small(Locked &locked, const Caller &caller, SizeClass size_class,

@@ -38,16 +38,16 @@ Config::Config(const cistern_pool_args &args)
     spacing_bytes = std::max(info.block_alignment_bytes, unit_bytes);
     has_lone_blocks =
         info.kind == CISTERN_MEMORY_MANAGED && (info.flags & CISTERN_PROVIDER_MIGRATES_WHOLE) != 0;
-    largest_slot_bytes = share_of(
+    cell_bytes = share_of(
         largest_block_bytes, 128, kibibyte,
         has_lone_blocks ? lone_granule_bytes : services.option_number(args.options, "slab_limit"));
-    cell_shift = static_cast<unsigned>(std::countr_zero(largest_slot_bytes));
+    cell_shift = static_cast<unsigned>(std::countr_zero(cell_bytes));
     largest_cache_bytes =
         share_of(std::min(limit_bytes, idle_limit_bytes), 16, unit_bytes, 256 * mebibyte);
     cache_bytes = std::min(largest_cache_bytes, 4 * mebibyte);
 
-    granule_bytes = std::max({has_lone_blocks ? cell_bytes() : info.granularity_bytes,
-                              info.alignment_bytes, unit_bytes});
+    granule_bytes = std::max(
+        {has_lone_blocks ? cell_bytes : info.granularity_bytes, info.alignment_bytes, unit_bytes});
     step_bytes = share_of(largest_block_bytes, 64, granule_bytes, 2 * mebibyte);
     reservation_bytes = services.option_number(args.options, "reserve");
 }

@@ -27,7 +27,6 @@ struct Config {
 
     void bind_streams(const cistern_pool_args &args);
 
-    [[nodiscard]] size_t cell_bytes() const { return largest_slot_bytes; }
     [[nodiscard]] size_t held_bytes() const { return services.held_bytes(owner); }
     [[nodiscard]] bool has_gentle_fence() const {
         return (info.flags & CISTERN_PROVIDER_GENTLE_FENCE) != 0;
@@ -44,7 +43,7 @@ struct Config {
     // Blocks up to a cell are small. A larger one, or a slab, is at least a cell long, so at most
     // one starts in each cell of the address range.
     unsigned cell_shift;
-    size_t largest_slot_bytes;
+    size_t cell_bytes;     // at most the key slab_limit
     size_t spacing_bytes;  // a large block's size is a multiple of this, so the next one is aligned
     bool has_lone_blocks;  // each block has a segment to itself
     bool checks_streams;

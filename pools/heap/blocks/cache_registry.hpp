@@ -28,7 +28,7 @@ public:
 
     // Frees the large block that the thread keeps where one of this size would go.
     void evict_for(ThreadCache &thread, size_t size) {
-        if (size > largest_cached_bytes) return;
+        if (size > largest_cached_block_bytes) return;
         evict(thread, thread.large_for(size));
         restore_room(thread);
     }

@@ -5,8 +5,8 @@ namespace cistern::heap {
 // The fewest cells that hold that many blocks and waste no more than an eighth.
 size_t Slabs::bytes_for(SizeClass size_class, size_t least_slots) const {
     const size_t block_bytes = size_of(size_class);
-    size_t bytes = kit::align_up(least_slots * block_bytes, config_.cell_bytes());
-    while (bytes % block_bytes > bytes / 8) bytes += config_.cell_bytes();
+    size_t bytes = kit::align_up(least_slots * block_bytes, config_.cell_bytes);
+    while (bytes % block_bytes > bytes / 8) bytes += config_.cell_bytes;
     return bytes;
 }
 

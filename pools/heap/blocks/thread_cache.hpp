@@ -36,7 +36,7 @@ struct Bin {
     void resize(size_t size) { top.store(bottom + size, std::memory_order_relaxed); }
 };
 
-inline constexpr size_t largest_cached_bytes = size_t{2} << 20;
+inline constexpr size_t largest_cached_block_bytes = size_t{2} << 20;
 
 // A large block of the host lane, which is hidden from the index.
 struct CachedLargeBlock {
@@ -78,7 +78,7 @@ class alignas(64) ThreadCache : public pools::ThreadGate {
 public:
     ThreadCache(const Config &config, Lane &host_lane, const std::atomic<size_t> &brackets)
         : ThreadGate{config.services},
-          cell_bytes{config.cell_bytes()},
+          cell_bytes{config.cell_bytes},
           open_brackets{brackets},
           by_key{config.services} {
         recent.fill(&host);
@@ -148,7 +148,7 @@ public:
     // False if there is no room.
     bool keep(Span *span, BlockIndex::Entry entry) {
         const size_t size = span->size;
-        if (size > largest_cached_bytes || size > room_bytes) return false;
+        if (size > largest_cached_block_bytes || size > room_bytes) return false;
         CachedLargeBlock &cached = large_for(size);
         if (cached.size.load(std::memory_order_relaxed) != 0) return false;
         room_bytes -= size;
@@ -170,7 +170,7 @@ public:
     bool has_overflowed = false;  // since its last refill
     LaneCache host;
     std::array<LaneCache *, size_t{1} << recent_bits> recent{};
-    std::array<CachedLargeBlock, class_of(largest_cached_bytes) + 1> large{};
+    std::array<CachedLargeBlock, class_of(largest_cached_block_bytes) + 1> large{};
     support::HashMap<LaneCache> by_key;
     support::List<LaneCache> lanes;  // host too
 

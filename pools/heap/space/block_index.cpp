@@ -15,7 +15,7 @@ size_t highest_bit(uint64_t word) {
 
 cistern_status BlockIndex::open(const Config &config, uintptr_t base, size_t size) {
     cell_shift_ = config.cell_shift;
-    origin_ = kit::align_down(base, config.cell_bytes());
+    origin_ = kit::align_down(base, config.cell_bytes);
     const size_t cell_count = cell_of(base + size - 1) + 1;
     const size_t start_words = cell_count / 64 + 1;
     table_bytes_ = cell_count * sizeof(void *) +

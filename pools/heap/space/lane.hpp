@@ -122,7 +122,7 @@ struct Request {
 };
 
 inline Request block_request(const Config &config, size_t size, size_t alignment) {
-    return {.size = std::max(kit::align_up(size, config.spacing_bytes), config.cell_bytes()),
+    return {.size = std::max(kit::align_up(size, config.spacing_bytes), config.cell_bytes),
             .alignment = std::max(alignment, unit_bytes),
             .is_alone = config.has_lone_blocks};
 }

@@ -9,20 +9,14 @@ namespace {
 // In a stack, the lowest provider decides the device.
 ProviderReference create_on(int32_t device, const cistern_provider &model) {
     Spec spec = model.recipe.spec;
-    cistern_provider_setup setup = model.recipe.setup;
-    ProviderReference upstream;
-    if (model.upstreams.empty()) {
-        if (setup.context != nullptr || setup.device != nullptr)
-            throw Error{CISTERN_UNSUPPORTED,
-                        "the pool is in a context of the caller's; migrate it instead"};
-        spec.device = device;
-        spec.sub_device = -1;
-    } else {
-        upstream = create_on(device, *model.upstreams.front());
-        setup.upstream = upstream.get();
-        spec.settings.erase("upstream");
-    }
-    return create_provider(spec, &setup);
+    if (!model.upstreams.empty())
+        return create_like(model, spec, create_on(device, *model.upstreams.front()));
+    if (model.recipe.setup.context != nullptr || model.recipe.setup.device != nullptr)
+        throw Error{CISTERN_UNSUPPORTED,
+                    "the pool is in a context of the caller's; migrate it instead"};
+    spec.device = device;
+    spec.sub_device = -1;
+    return create_like(model, spec);
 }
 
 cistern_provider &provider_on(int32_t device, cistern_pool &pool) {

@@ -197,20 +197,24 @@ ProviderReference create_observer(const std::string &name) {
     return create({name, -1, -1, {{"load_driver", "off"}}}, nullptr, true, 0);
 }
 
-ProviderReference create_with_memory(const cistern_provider &model, const std::string &memory) {
-    Spec spec = model.recipe.spec;
+ProviderReference create_like(const cistern_provider &model, Spec spec,
+                              const ProviderReference &upstream) {
     cistern_provider_setup setup = model.recipe.setup;
-    ProviderReference upstream;
-    if (declares(provider_keys(spec.provider), "memory")) {
-        spec.settings["memory"] = memory;
-    } else if (!model.upstreams.empty()) {
-        upstream = create_with_memory(without_fallback(*model.upstreams.front()), memory);
-        setup.upstream = upstream.get();
-    } else {
-        throw Error{CISTERN_UNSUPPORTED, model.name + " has only one kind"};
-    }
+    if (upstream != nullptr) setup.upstream = upstream.get();
     spec.settings.erase("upstream");
     return create_provider(spec, &setup);
+}
+
+ProviderReference create_with_memory(const cistern_provider &model, const std::string &memory) {
+    Spec spec = model.recipe.spec;
+    if (declares(provider_keys(spec.provider), "memory")) {
+        spec.settings["memory"] = memory;
+        return create_like(model, spec);
+    }
+    if (model.upstreams.empty())
+        throw Error{CISTERN_UNSUPPORTED, model.name + " has only one kind"};
+    return create_like(model, spec,
+                       create_with_memory(without_fallback(*model.upstreams.front()), memory));
 }
 
 ProviderReference create_fallback(cistern_provider &provider, const std::string &memory) {
@@ -229,23 +233,17 @@ ProviderReference create_fallback(cistern_provider &provider, const std::string 
 
 ProviderReference as_shareable(cistern_provider &provider) {
     if (is_shareable(provider)) return retain(provider);
-    const Recipe &recipe = without_fallback(provider).recipe;
-    Spec spec = recipe.spec;
+    Spec spec = without_fallback(provider).recipe.spec;
     spec.settings[shareable_key.key] = "on";
-    spec.settings.erase("upstream");
-    return create_provider(spec, &recipe.setup);
+    return create_like(without_fallback(provider), spec);
 }
 
 ProviderReference as_of_now(cistern_provider &provider) {
     if (!was_reset(provider)) return retain(provider);
-    Spec spec = provider.recipe.spec;
-    cistern_provider_setup setup = provider.recipe.setup;
-    const ProviderReference upstream =
-        provider.upstreams.empty() ? nullptr
-                                   : as_of_now(without_fallback(*provider.upstreams.front()));
-    setup.upstream = upstream.get();
-    spec.settings.erase("upstream");
-    return create_provider(spec, &setup);
+    return create_like(provider, provider.recipe.spec,
+                       provider.upstreams.empty()
+                           ? nullptr
+                           : as_of_now(without_fallback(*provider.upstreams.front())));
 }
 
 }  // namespace cistern::core

@@ -13,6 +13,10 @@ ProviderReference create_provider(const Spec &spec, const cistern_provider_setup
 // One that only classifies, on a driver that the program has loaded.
 ProviderReference create_observer(const std::string &name);
 
+// With the model's setup, and on its upstream unless another is given.
+ProviderReference create_like(const cistern_provider &model, Spec spec,
+                              const ProviderReference &upstream = nullptr);
+
 // The same provider but for its kind of memory, which in a stack the lowest one decides.
 ProviderReference create_with_memory(const cistern_provider &model, const std::string &memory);
 

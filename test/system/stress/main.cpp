@@ -6,8 +6,8 @@
 #include <condition_variable>
 #include <cstdio>
 
-#include "test/stress/audit.hpp"
-#include "test/stress/host_memory.hpp"
+#include "test/system/stress/audit.hpp"
+#include "test/system/stress/host_memory.hpp"
 
 namespace cistern::stress {
 namespace {

@@ -1,4 +1,4 @@
-#include "test/guest/client.hpp"
+#include "test/system/guest/client.hpp"
 
 #include <unistd.h>
 

@@ -7,8 +7,8 @@
 #include <shared_mutex>
 #include <utility>
 
-#include "test/stress/call.hpp"
 #include "test/support/gpu.hpp"
+#include "test/system/stress/call.hpp"
 
 namespace cistern::stress {
 

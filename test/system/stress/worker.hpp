@@ -7,7 +7,7 @@
 #include <span>
 #include <thread>
 
-#include "test/stress/world.hpp"
+#include "test/system/stress/world.hpp"
 
 namespace cistern::stress {
 

@@ -1,7 +1,7 @@
 // Stream order. Blocks are freed with writes still queued, which would spoil a later owner's stamp.
 #include <thread>
 
-#include "test/stress/worker.hpp"
+#include "test/system/stress/worker.hpp"
 
 namespace cistern::stress {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <list>
 
-#include "test/stress/worker.hpp"
+#include "test/system/stress/worker.hpp"
 
 namespace cistern::stress {
 

@@ -1,5 +1,5 @@
 // Opening, closing, trimming and describing pools and providers.
-#include "test/stress/worker.hpp"
+#include "test/system/stress/worker.hpp"
 
 namespace cistern::stress {
 namespace {

@@ -1,4 +1,4 @@
-#include "test/stress/call.hpp"
+#include "test/system/stress/call.hpp"
 
 #include <unistd.h>
 
@@ -10,7 +10,7 @@
 #include <cstring>
 #include <utility>
 
-#include "test/stress/host_memory.hpp"
+#include "test/system/stress/host_memory.hpp"
 
 namespace cistern::stress {
 namespace {

@@ -1,4 +1,4 @@
-#include "test/stress/worker.hpp"
+#include "test/system/stress/worker.hpp"
 
 namespace cistern::stress {
 namespace {

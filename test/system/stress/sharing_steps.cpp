@@ -3,8 +3,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "test/stress/host_memory.hpp"
-#include "test/stress/worker.hpp"
+#include "test/system/stress/host_memory.hpp"
+#include "test/system/stress/worker.hpp"
 
 namespace cistern::stress {
 namespace {

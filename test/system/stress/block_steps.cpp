@@ -1,5 +1,5 @@
 // Allocating, freeing, copying and naming blocks, with no stream.
-#include "test/stress/worker.hpp"
+#include "test/system/stress/worker.hpp"
 
 namespace cistern::stress {
 namespace {

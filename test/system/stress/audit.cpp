@@ -1,4 +1,4 @@
-#include "test/stress/audit.hpp"
+#include "test/system/stress/audit.hpp"
 
 #include <dirent.h>
 #include <malloc.h>
@@ -6,8 +6,8 @@
 
 #include <cstdio>
 
-#include "test/stress/host_memory.hpp"
 #include "test/support/invariants.hpp"
+#include "test/system/stress/host_memory.hpp"
 
 namespace cistern::stress {
 namespace {

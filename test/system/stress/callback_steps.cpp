@@ -1,5 +1,5 @@
 // The log, pressure and region callbacks, which come and go while other threads are in them.
-#include "test/stress/worker.hpp"
+#include "test/system/stress/worker.hpp"
 
 namespace cistern::stress {
 namespace {

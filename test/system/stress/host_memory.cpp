@@ -1,4 +1,4 @@
-#include "test/stress/host_memory.hpp"
+#include "test/system/stress/host_memory.hpp"
 
 #include <malloc.h>
 #include <sys/mman.h>

@@ -5,10 +5,10 @@
 #include <memory>
 #include <set>
 
-#include "test/guest/client.hpp"
 #include "test/support/child.hpp"
 #include "test/support/modules.hpp"
 #include "test/support/open_pool.hpp"
+#include "test/system/guest/client.hpp"
 
 namespace cistern::test {
 namespace {

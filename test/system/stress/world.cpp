@@ -1,4 +1,4 @@
-#include "test/stress/world.hpp"
+#include "test/system/stress/world.hpp"
 
 #include <dlfcn.h>
 

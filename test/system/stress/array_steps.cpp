@@ -1,5 +1,5 @@
 // Counted arrays.
-#include "test/stress/worker.hpp"
+#include "test/system/stress/worker.hpp"
 
 namespace cistern::stress {
 namespace {

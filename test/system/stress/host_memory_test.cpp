@@ -1,5 +1,5 @@
 // What a failed allocation or driver call must not lose, and bookkeeping that must not grow.
-#include "test/stress/host_memory.hpp"
+#include "test/system/stress/host_memory.hpp"
 
 #include <future>
 
