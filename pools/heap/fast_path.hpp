@@ -60,7 +60,7 @@ inline bool try_free_large(void *thread, const void *cookie, void *ptr) {
     BlockIndex::Entry entry{};
     Span *span = range.contains(address) ? range.index.span_at(address, entry) : nullptr;
     const bool is_done = span != nullptr && !span->needs_slow_free && span->lane == own.host.lane &&
-                         own.keep(span, entry);
+                         own.put_large(span, entry);
     own.leave();
     return is_done;
 }

@@ -57,7 +57,7 @@ void compare(Bytes bytes, char value, ptrdiff_t offset, Damage &damage) {
 
 }  // namespace
 
-core::Copier Marks::engine_for(const Block &block) const {
+core::Copier Marks::copier_for(const Block &block) const {
     const cistern_memory_kind kind = core::kind_at(*pool_.provider, block.base);
     return {{kind, kind == CISTERN_MEMORY_HOST ? nullptr : pool_.provider.get(), nullptr},
             std::nullopt};
@@ -69,7 +69,7 @@ bool Marks::is_watched(const Block &block) const {
 
 void Marks::mark_new(Block &block) const {
     if (writes_) {
-        const core::Copier copier = engine_for(block);
+        const core::Copier copier = copier_for(block);
         fill(copier, {block.base, block.size}, new_byte);
         copier.finish();
     }
@@ -88,7 +88,7 @@ void Marks::mark_guards(Block &block) const {
     block.is_marked = false;
     const Permit permit{block, is_watched(block)};
     if (!writes_) return;
-    const core::Copier copier = engine_for(block);
+    const core::Copier copier = copier_for(block);
     for (const auto &[part, value] : forbidden_parts(block)) fill(copier, part, value);
     copier.finish();
     block.is_marked = true;
@@ -105,7 +105,7 @@ Damage Marks::find_damage(const Block &block) const {
     if (!block.is_marked) return damage;
     const Permit permit{block, is_watched(block)};
     std::vector<char, core::BookkeepingAllocator<char>> staged;
-    const core::Copier copier = engine_for(block);
+    const core::Copier copier = copier_for(block);
     for (const auto &[part, value] : forbidden_parts(block)) {
         for (size_t done = 0; done < part.size(); done += most_staged_bytes) {
             Bytes bytes = part.subspan(done, std::min(most_staged_bytes, part.size() - done));

@@ -31,7 +31,7 @@ public:
     void lift(Block &block) const;
 
 private:
-    [[nodiscard]] core::Copier engine_for(const Block &block) const;
+    [[nodiscard]] core::Copier copier_for(const Block &block) const;
     [[nodiscard]] bool is_watched(const Block &block) const;
 
     const cistern_pool &pool_;

@@ -24,7 +24,7 @@ bool may_have_contents(const cistern_provider &provider) {
            is_borrowed(provider);
 }
 
-void set_defaults(const cistern_provider &provider, core::Settings &settings) {
+void set_default(const cistern_provider &provider, core::Settings &settings) {
     if (!settings.contains("debug") && is_on(debug_variable) && !may_have_contents(provider))
         settings["debug"] = "on";
 }
@@ -47,7 +47,7 @@ constexpr cistern_option key{sizeof key, "debug", CISTERN_OPTION_BOOLEAN, nullpt
 constinit core::ExtensionType extension{
     .keys = {&key, 1},
     .has_first_openers_keys = true,
-    .set_defaults = set_defaults,
+    .read_settings = set_default,
     .open = open,
     .lock = &ledger_lock,
     .lock_rank = core::LockRank::in_query,

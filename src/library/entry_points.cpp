@@ -114,11 +114,13 @@ inline bool query_small_in_heap(ThreadState &thread, const void *ptr, cistern_bl
 
 [[gnu::flatten]] cistern_status cistern_free_async(void *ptr, void *stream) {
     const MappedRange *nearest = nearest_range(ptr);
-    if (void *cache = nearest == nullptr ? nullptr : cache_at(nearest->owner->free_slot))
-        [[likely]] {
-        if (heap::try_free_on(cache, nearest->range.cookie, ptr, stream)) return CISTERN_OK;
-        if (!is_present(nearest->owner->streams)) return cistern_free(ptr);
-    }
+    void *cache = nearest == nullptr ? nullptr : cache_at(nearest->owner->free_slot);
+    if (cache != nullptr && heap::try_free_on(cache, nearest->range.cookie, ptr, stream))
+        return CISTERN_OK;
+    if (nearest != nullptr && !is_present(nearest->owner->streams) &&
+        nearest->owner->cache_slot != 0 && nearest->contains(ptr) &&
+        !nearest->owner->extensions.may_be_attached_to(ptr))
+        return cistern_free(ptr);
     return core::free<Call::on_stream>(ptr, nearest, stream);
 }
 

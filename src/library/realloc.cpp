@@ -44,9 +44,8 @@ cistern_status cistern_alloc_zeroed(cistern_pool *pool, size_t size, size_t alig
 cistern_status cistern_realloc(cistern_pool *pool, size_t size, size_t alignment, void **ptr) {
     if (ptr == nullptr) return fail_null(__func__, "ptr");
     void *fresh = nullptr;
-    cistern_status status = check_request(pool, size, alignment, &fresh, __func__);
-    if (status == CISTERN_OK) status = check_memory(*pool);
-    if (status != CISTERN_OK) return status;
+    CISTERN_TRY(check_request(pool, size, alignment, &fresh, __func__));
+    CISTERN_TRY(check_memory(*pool));
     cistern_block_info old{};
     if (*ptr != nullptr && (locate(*ptr, old) != Ownership::live || old.base != *ptr)) {
         return refuse_pointer(*ptr, __func__);
@@ -55,7 +54,7 @@ cistern_status cistern_realloc(cistern_pool *pool, size_t size, size_t alignment
         keeps_alignment(*pool, *ptr, alignment))
         return CISTERN_OK;
 
-    status = cistern_alloc(pool, size, alignment, &fresh);
+    cistern_status status = cistern_alloc(pool, size, alignment, &fresh);
     if (status != CISTERN_OK) {
         // Shrinking never fails for want of room.
         const bool fits = size <= old.size && still_suits(old, pool, old.size, alignment);

@@ -1,5 +1,4 @@
 // What happens once in a process, and at each fork.
-#include "src/library/runtime.hpp"
 
 #include <algorithm>
 

@@ -4,7 +4,7 @@
 #include "src/core/block/lookup.hpp"
 #include "src/core/pool/call_context.hpp"
 #include "src/core/provider/provider_features.hpp"
-#include "src/library/runtime.hpp"
+
 #include "src/platform/capacity.hpp"
 #include "src/platform/library.hpp"
 #include "src/platform/memory.hpp"

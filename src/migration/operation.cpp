@@ -85,7 +85,7 @@ void Operation::wait_for_work() const {
             core::wait_for_context(registrar);
     }
     if (auto *recorded = pool_.extensions.find<core::RecordedBlocks>())
-        check(recorded->wait_for_all());
+        check(recorded->streams.wait_for_all());
 }
 
 void Operation::trim() const {

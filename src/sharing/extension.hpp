@@ -30,13 +30,19 @@ struct Limits {
 };
 
 // Throws Error.
+inline void check_keys(const cistern_provider &provider, core::Settings &settings) {
+    const cistern_options options =
+        core::resolve_options(settings, {keys.begin(), keys.end()}, provider.info.total_bytes);
+    if (core::option_number(&options, "ipc_timeout_ms") == 0)
+        throw core::Error{CISTERN_INVALID_ARGUMENT, "ipc_timeout_ms must be at least 1"};
+}
+
+// This default depends on the machine, and so is no part of the spec that names a pool.
 inline void settle_keys(cistern_pool &pool) {
     const size_t total_bytes = pool.provider->info.total_bytes;
     const size_t usual_bytes = total_bytes != 0 ? total_bytes / 4 : size_t{4} << 30;
     pool.settings.options.values.try_emplace(
         "ipc_cache_bytes", cistern_options::Value{std::to_string(usual_bytes), usual_bytes});
-    if (Limits{pool}.timeout_ms == 0)
-        throw core::Error{CISTERN_INVALID_ARGUMENT, "ipc_timeout_ms must be at least 1"};
 }
 
 }  // namespace cistern::sharing

@@ -28,6 +28,7 @@ constinit ExtensionType exports_extension{.lock = &exports_lock,
 
 constinit ExtensionType imports_extension{
     .keys = keys,
+    .read_settings = check_keys,
     .open = settle_keys,
     .lock = &imports_lock,
     .before_fork = Imports::before_fork,

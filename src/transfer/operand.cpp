@@ -15,13 +15,13 @@ Operand held_by(cistern_memory_kind kind, ProviderReference provider) {
 }
 
 // How well a provider serves for memory of its driver on some device.
-enum class Fit { reset, stack_elsewhere, observer, elsewhere, exact };
+enum class Match { reset, stack_elsewhere, observer, elsewhere, exact };
 
-Fit fit_of(const cistern_provider &provider, int32_t device) {
-    if (lowest(provider).is_known_reset) return Fit::reset;
-    if (provider.is_observer) return Fit::observer;
-    if (device < 0 || device == provider.info.device) return Fit::exact;
-    return provider.upstreams.empty() ? Fit::elsewhere : Fit::stack_elsewhere;
+Match fit_of(const cistern_provider &provider, int32_t device) {
+    if (lowest(provider).is_known_reset) return Match::reset;
+    if (provider.is_observer) return Match::observer;
+    if (device < 0 || device == provider.info.device) return Match::exact;
+    return provider.upstreams.empty() ? Match::elsewhere : Match::stack_elsewhere;
 }
 
 ProviderReference fittest_provider(const Classification &memory) {
@@ -67,7 +67,7 @@ Operand inspect_foreign(const void *ptr) {
         notice_all_resets();
         provider = as_of_now(without_fallback(*fittest_provider(memory)));
     }
-    if (fit_of(*provider, memory.device) != Fit::exact) {
+    if (fit_of(*provider, memory.device) != Match::exact) {
         ProviderReference made = create_on(memory.device, *provider);
         if (share_driver(*made, *provider) || provider->is_observer) provider = std::move(made);
     }

@@ -146,7 +146,7 @@ public:
     }
 
     // False if there is no room.
-    bool keep(Span *span, BlockIndex::Entry entry) {
+    bool put_large(Span *span, BlockIndex::Entry entry) {
         const size_t size = span->size;
         if (size > largest_cached_block_bytes || size > room_bytes) return false;
         CachedLargeBlock &cached = large_for(size);

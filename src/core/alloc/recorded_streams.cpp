@@ -7,15 +7,14 @@
 
 namespace cistern::core {
 
-cistern_status RecordedStreams::add(const cistern_provider &provider, const void *block,
-                                    void *stream) {
+cistern_status RecordedStreams::add(const void *block, void *stream) {
     return guarded([&] {
         cistern_stream_info info;
-        check(describe_stream(provider, stream, info));
+        check(describe_stream(*provider_, stream, info));
         void *event = nullptr;
-        check(provider.streams.create_event(provider.streams.state, stream, &event));
+        check(provider_->streams.create_event(provider_->streams.state, stream, &event));
         const auto destroy = [&](void *spare) {
-            provider.streams.destroy_event(provider.streams.state, spare);
+            provider_->streams.destroy_event(provider_->streams.state, spare);
         };
         std::unique_ptr<void, decltype(destroy)> unless_kept{event, destroy};
         const std::lock_guard lock{locks::tables};
@@ -26,12 +25,11 @@ cistern_status RecordedStreams::add(const cistern_provider &provider, const void
     });
 }
 
-cistern_status RecordedStreams::wait_for_all(const cistern_provider &provider) {
-    return wait_between(provider, 0, UINTPTR_MAX);
+cistern_status RecordedStreams::wait_for_all() {
+    return wait_between(0, UINTPTR_MAX);
 }
 
-cistern_status RecordedStreams::wait_between(const cistern_provider &provider, uintptr_t first,
-                                             uintptr_t last) {
+cistern_status RecordedStreams::wait_between(uintptr_t first, uintptr_t last) {
     for (;;) {
         std::unique_lock lock{locks::tables};
         const auto found = events_.lower_bound({first, 0});
@@ -39,12 +37,13 @@ cistern_status RecordedStreams::wait_between(const cistern_provider &provider, u
         const auto entry = awaited_.insert(events_.extract(found));
         lock.unlock();
 
-        const cistern_stream_ops &ops = provider.streams;
+        const cistern_stream_ops &ops = provider_->streams;
         cistern_status status =
-            ops.record_event_everywhere(provider.streams.state, entry->second, 1);
+            ops.record_event_everywhere(provider_->streams.state, entry->second, 1);
         if (status == CISTERN_OK)
-            status = ops.synchronize_event(provider.streams.state, entry->second);
-        if (status == CISTERN_OK) status = ops.destroy_event(provider.streams.state, entry->second);
+            status = ops.synchronize_event(provider_->streams.state, entry->second);
+        if (status == CISTERN_OK)
+            status = ops.destroy_event(provider_->streams.state, entry->second);
         lock.lock();
         auto node = awaited_.extract(entry);
         // The stream may have been recorded on the block again meanwhile.
@@ -54,8 +53,8 @@ cistern_status RecordedStreams::wait_between(const cistern_provider &provider, u
     }
 }
 
-cistern_status RecordedStreams::release(const cistern_provider &provider, void *stream) {
-    const auto &ops = provider.streams;
+cistern_status RecordedStreams::release(void *stream) {
+    const auto &ops = provider_->streams;
     cistern_stream_info info{sizeof info, 0, 0};
     const cistern_status described = ops.describe_stream(ops.state, stream, &info);
     if (described != CISTERN_OK || (info.flags & CISTERN_STREAM_EXCLUSIVE) == 0) return described;

@@ -13,15 +13,16 @@ namespace cistern::core {
 class RecordedStreams {
 public:
     // It counts each block in the filter, if it has one, for as long as a stream is recorded on it.
-    explicit RecordedStreams(BlockFilter *filter = nullptr) : filter_{filter} {}
+    explicit RecordedStreams(const PoolProvider &provider, BlockFilter *filter = nullptr)
+        : provider_{provider}, filter_{filter} {}
 
-    cistern_status add(const cistern_provider &provider, const void *block, void *stream);
+    cistern_status add(const void *block, void *stream);
 
-    cistern_status wait_for_all(const cistern_provider &provider);
+    cistern_status wait_for_all();
     // For the blocks that start at these addresses, or between them.
-    cistern_status wait_between(const cistern_provider &provider, uintptr_t first, uintptr_t last);
+    cistern_status wait_between(uintptr_t first, uintptr_t last);
     // An exclusive stream cannot be waited for after its release, so it is waited for now.
-    cistern_status release(const cistern_provider &provider, void *stream);
+    cistern_status release(void *stream);
 
 private:
     using Key = std::pair<uintptr_t, uint64_t>;  // a block, and a stream's id
@@ -30,6 +31,7 @@ private:
         if (filter_ != nullptr) filter_->remove(key.first);
     }
 
+    const PoolProvider &provider_;
     BlockFilter *filter_;
     // Both are guarded by locks::tables.
     std::map<Key, void *> events_;
@@ -41,32 +43,22 @@ class RecordedBlocks final : public Extension {
 public:
     static inline constinit ExtensionType type{};
 
-    explicit RecordedBlocks(cistern_pool &pool)
-        : provider_{pool.provider}, streams_{&pool.watch_blocks()} {}
-
-    cistern_status add(const void *block, void *stream) {
-        return streams_.add(*provider_, block, stream);
-    }
-    cistern_status wait_for_all() { return streams_.wait_for_all(*provider_); }
+    explicit RecordedBlocks(cistern_pool &pool) : streams{pool.provider, &pool.watch_blocks()} {}
 
     cistern_status freeing(const void *ptr, const Release &release) override {
         const auto address = reinterpret_cast<uintptr_t>(ptr);
-        CISTERN_TRY(streams_.wait_between(*provider_, address, address));
+        CISTERN_TRY(streams.wait_between(address, address));
         return release();
     }
 
     cistern_status resetting(const Release &release) override {
-        const cistern_status status = wait_for_all();
-        return status == CISTERN_OK ? release() : status;
+        CISTERN_TRY(streams.wait_for_all());
+        return release();
     }
 
-    cistern_status release_stream(void *stream) override {
-        return streams_.release(*provider_, stream);
-    }
+    cistern_status release_stream(void *stream) override { return streams.release(stream); }
 
-private:
-    const PoolProvider &provider_;
-    RecordedStreams streams_;
+    RecordedStreams streams;
 };
 
 }  // namespace cistern::core

@@ -22,8 +22,9 @@ cistern_status cistern_record_stream(void *ptr, void *stream) {
         return status == CISTERN_UNKNOWN_POINTER ? refuse_pointer(ptr, __func__) : status;
     }
     if (!is_present(pool.provider->streams)) return CISTERN_OK;
-    return guarded(
-        [&] { check(pool.extensions.ensure<RecordedBlocks>(pool).add(block.base, stream)); });
+    return guarded([&] {
+        check(pool.extensions.ensure<RecordedBlocks>(pool).streams.add(block.base, stream));
+    });
 }
 
 cistern_status cistern_stream_release(cistern_pool *pool, void *stream) {

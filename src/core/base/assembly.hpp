@@ -31,6 +31,7 @@ namespace cistern::assembly {
 void start_runtime();
 
 const cistern_services &services();
+cistern_status precede_fork_handlers(const void *library);  // one of them
 
 extern const std::span<const cistern_plugin *const> built_in_plugins;
 extern const cistern_plugin &default_pool;   // the entry points try its caches inline

@@ -24,6 +24,9 @@ constinit size_t retired_count = 0;
 // Ranges that are not plain host memory. With none, a forked child need not walk the map.
 constinit size_t driver_range_count = 0;
 
+// Until a range has been put inside another, no block needs to be searched for one.
+constinit std::atomic<bool> has_nested{false};
+
 // By level. Each node has one slot more than it needs, which links these.
 constinit std::array<Slot *, shifts.size() - 1> spare_nodes{};
 
@@ -179,6 +182,7 @@ cistern_status range_insert(cistern_pool *owner, const std::atomic<bool> &is_voi
         slot.store(reinterpret_cast<uintptr_t>(mapped), std::memory_order_release);
         return true;
     });
+    if (wanted.outer != nullptr) has_nested = true;
     if (kind != CISTERN_MEMORY_HOST) ++driver_range_count;
     *range = &mapped->range;
     return CISTERN_OK;
@@ -221,8 +225,9 @@ void reserve_driver_ranges() {
 }
 
 bool holds_other_range(const cistern_pool &pool, void *base, size_t size) {
-    return overlaps_such(base, size,
-                         [&](const MappedRange &other) { return other.owner != &pool; });
+    return has_nested && overlaps_such(base, size, [&](const MappedRange &other) {
+               return other.owner != &pool;
+           });
 }
 
 bool overlaps_range(void *base, size_t size) {

@@ -126,7 +126,7 @@ cistern_pool *create_pool(cistern_provider &given, const PoolChoice &choice, Set
     check(check_usable(given));
     settings.try_emplace(shareable_key.key, is_shareable(given) ? "on" : "off");
     for (const ExtensionType *type : assembly::extensions) {
-        if (type->set_defaults != nullptr) type->set_defaults(given, settings);
+        if (type->read_settings != nullptr) type->read_settings(given, settings);
     }
     cistern_options options = resolve_options(settings, choice.keys, given.info.total_bytes);
     options.values["pool"].text = choice.name;

@@ -25,7 +25,8 @@ struct ExtensionType {
     std::span<const cistern_option> keys{};  // that every pool takes
     // Whoever opens a named pool first decides these keys, and a later spec may differ in them.
     bool has_first_openers_keys = false;
-    void (*set_defaults)(const cistern_provider &provider, Settings &settings) = nullptr;
+    // Before anything is opened. It may refuse them, or add defaults.
+    void (*read_settings)(const cistern_provider &provider, Settings &settings) = nullptr;
     // The pool has its state, and is not open yet. This is the time for a Layer.
     void (*open)(cistern_pool &pool) = nullptr;
 

@@ -41,8 +41,7 @@ void Imports::Dropped::unmap() {
 }
 
 Imports::~Imports() {
-    core::insist("an event is left over",
-                 [this] { return recorded_.wait_for_all(*pool_.provider); });
+    core::insist("an event is left over", [this] { return recorded_.wait_for_all(); });
     drop_cached();
     kit::wait_until([this] { return users_ == 0; });
     const std::lock_guard lock{imports_lock};

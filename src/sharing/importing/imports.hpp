@@ -138,7 +138,7 @@ private:
     std::unordered_map<uint64_t, Import *> by_secret_;
     ImportList open_;
     ImportList idle_;  // oldest first
-    core::RecordedStreams recorded_;
+    core::RecordedStreams recorded_{pool_.provider};
     std::atomic<bool> was_recorded_{false};
     std::atomic<size_t> users_{0};
     size_t idle_bytes_ = 0;

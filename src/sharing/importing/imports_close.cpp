@@ -124,8 +124,7 @@ void Imports::end_uses(uintptr_t pointer, const OpenBlocks::Opens &opens, Lock &
         const uintptr_t end = is_last ? first + import->share.size : opens.end;
         const Tally tally{self->users_};
         lock.unlock();
-        const cistern_status status =
-            self->recorded_.wait_between(*self->pool_.provider, first, end - 1);
+        const cistern_status status = self->recorded_.wait_between(first, end - 1);
         // A reset has ended the work.
         if (status != CISTERN_OK && !core::was_reset(*self->pool_.provider)) core::raise(status);
         lock.lock();
@@ -206,14 +205,14 @@ cistern_status Imports::record_on_import(const void *block, void *stream) {
         self->was_recorded_ = import->has_streams = true;
         const Tally tally{self->users_};
         lock.unlock();
-        CISTERN_TRY(self->recorded_.add(*self->pool_.provider, block, stream));
+        CISTERN_TRY(self->recorded_.add(block, stream));
         lock.lock();
     }
     return CISTERN_OK;
 }
 
 cistern_status Imports::release_stream(void *stream) {
-    return was_recorded_ ? recorded_.release(*pool_.provider, stream) : CISTERN_OK;
+    return was_recorded_ ? recorded_.release(stream) : CISTERN_OK;
 }
 
 }  // namespace cistern::sharing

@@ -6,7 +6,8 @@
 namespace cistern::sharing {
 
 constinit core::ExtensionType exports_extension{};
-constinit core::ExtensionType imports_extension{.keys = keys, .open = settle_keys};
+constinit core::ExtensionType imports_extension{
+    .keys = keys, .read_settings = check_keys, .open = settle_keys};
 
 }  // namespace cistern::sharing
 
