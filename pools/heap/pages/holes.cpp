@@ -29,6 +29,8 @@ cistern_status Holes::survey(const support::List<Lane> &lanes, const Requester &
             if (span->size < config_.granule_bytes / 2) return false;
             if (span->range->kind != Range::Kind::reservation || !requester.can_take(span))
                 return true;
+            // Where addresses are scarce, an alias would take as many of them a second time.
+            if (span->range->least_request_bytes != 0) return true;
             // The first large span of a run speaks for it.
             for (const Span *lower = span->before; requester.can_take(lower);
                  lower = lower->before) {
