@@ -12,6 +12,8 @@ namespace {
 // Never destroyed: the process exits with them in use.
 Gpu *gpu = nullptr;
 cistern_pool *pool = nullptr;
+// ROCr 7.2 can free its table of exports twice at exit, from two threads.
+bool skips_exit_handlers = false;
 
 // As a container does. It holds for the threads that start afterwards too.
 cistern_status deny_pidfd(int error) {
@@ -35,6 +37,8 @@ cistern_status obey(Message &message) {
     const auto byte = static_cast<unsigned char>(message.value);
     switch (message.order) {
         case Order::start_gpu:
+            skips_exit_handlers = static_cast<Backend>(message.value) == Backend::real_hip;
+
             gpu = open_gpu(static_cast<Backend>(message.value), message.profile).release();
             return gpu == nullptr ? CISTERN_UNAVAILABLE : CISTERN_OK;
         case Order::open_pool:
@@ -107,6 +111,8 @@ int main() {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     try {
         cistern::test::serve();
+        if (cistern::test::skips_exit_handlers) std::_Exit(0);
+
         return 0;
     } catch (const std::exception &error) {
         std::fprintf(stderr, "sharing_peer: %s\n", error.what());
