@@ -116,6 +116,7 @@ public:
     bool put(LaneCache &cache, void *address, Slot slot) {
         if (!cache.is_for(slot)) [[unlikely]]
             return false;
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): is_for has seen the slab.
         Bin &bin = cache.bins[slot.slab->size_class];
         Cached *top = bin.top.load(std::memory_order_relaxed);
         if (top == bin.limit || bin.block_bytes > room_bytes) [[unlikely]]

@@ -83,6 +83,7 @@ Result Marks::take_spare(const Functions &hip, Mark *&mark) noexcept {
         CISTERN_GPU_TRY(hip.alloc_pinned(sizeof(Page), memory));
         for (Mark &fresh : *new (memory) Page) fresh.next_spare_ = std::exchange(*link, &fresh);
     }
+    // NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): a page is never empty.
     mark = std::exchange(*link, (*link)->next_spare_);
     mark->home_ = this;
     return {};

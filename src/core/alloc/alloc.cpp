@@ -46,9 +46,9 @@ inline cistern_status alloc_in(cistern_pool &pool, void *thread, size_t size, si
 template <Call call>
 [[gnu::noinline]] cistern_status alloc_unusual(cistern_pool *pool, size_t size, size_t alignment,
                                                void **ptr, void *stream) {
-    CISTERN_TRY(check_request(pool, size, alignment, ptr, alloc_name(call)));
-    return size == 0 ? CISTERN_OK
-                     : alloc_in<call>(*pool, thread_in(*pool), size, alignment, ptr, stream);
+    const cistern_status status = check_request(pool, size, alignment, ptr, alloc_name(call));
+    if (pool == nullptr || ptr == nullptr || status != CISTERN_OK || size == 0) return status;
+    return alloc_in<call>(*pool, thread_in(*pool), size, alignment, ptr, stream);
 }
 
 template <Call call>
@@ -133,6 +133,7 @@ cistern_status check_request(const cistern_pool *pool, size_t size, size_t align
                              const char *function) {
     if (ptr == nullptr) return fail_null(function, "ptr");
     *ptr = nullptr;
+    if (pool == nullptr) return fail_null(function, "pool");
     CISTERN_TRY(check_usable(pool, function));
     CISTERN_TRY(pool->access.admit_alloc(function));
     if (!is_power_of_two_or_zero(alignment)) {
