@@ -18,6 +18,9 @@ public:
         if (is_present(provider->transfers) && operand.uniform_bytes == SIZE_MAX) {
             provider_ = provider;
             stream_ = order ? *order : own_stream(*provider);
+            migrates_whole_ = operand.kind == CISTERN_MEMORY_MANAGED &&
+                              (provider->info.flags & CISTERN_PROVIDER_MIGRATES_WHOLE) != 0;
+
         } else if (operand.kind == CISTERN_MEMORY_DEVICE) {
             throw Error{
                 CISTERN_UNSUPPORTED,
@@ -42,6 +45,14 @@ public:
         } else {
             check(provider_->transfers.copy(provider_->transfers.state, dst, src, size, stream_));
         }
+    }
+
+    // One side is plain host memory. Where the other must migrate first, a wait on another thread
+    // can make Intel's driver free its record of the plain side in the middle of the copy.
+    void copy_plain(void *dst, const void *src, size_t size) const {
+        if (!migrates_whole_) return copy(dst, src, size);
+        wait();
+        std::memcpy(dst, src, size);
     }
 
     // False if the driver cannot, and the host may stand in for it.
@@ -111,6 +122,7 @@ private:
     cistern_provider *provider_ = nullptr;
     void *stream_ = nullptr;
     bool done_on_return_;
+    bool migrates_whole_ = false;
 };
 
 }  // namespace cistern::core

@@ -76,9 +76,10 @@ void copy_uniform(char *dst, const Operand &to, const char *src, const Operand &
         return;
     }
     const Copier copier{remoteness(from) > remoteness(to) ? from : to, order};
-    copier.copy(dst, src, size);
-    // Later transfers of plain host memory ignore the stream, so none may be left queued.
     const bool has_plain_side = to.provider == nullptr || from.provider == nullptr;
+    has_plain_side ? copier.copy_plain(dst, src, size) : copier.copy(dst, src, size);
+    // Later transfers of plain host memory ignore the stream, so none may be left queued.
+
     if (has_plain_side && copier.queues_host_copies()) {
         copier.wait();
     } else {
@@ -121,7 +122,7 @@ void write_once(const Copier &copier, char *dst, const char *pattern, size_t siz
     } else {
         // A capture would keep the pattern's address. Asking after the stream refuses one.
         if (order) copier.check_can_wait();
-        copier.copy(dst, pattern, size);
+        copier.copy_plain(dst, pattern, size);
         if (order) copier.wait();
     }
 }
