@@ -165,11 +165,12 @@ private:
 
 public:
     const size_t cell_bytes;
-    const std::atomic<size_t> &open_brackets;  // while the heap has one, no stream is trusted
     size_t room_bytes = 0;
-    size_t allowed_bytes = 0;     // what it has, and its room
-    bool has_overflowed = false;  // since its last refill
+    const std::atomic<size_t> &open_brackets;  // while the heap has one, no stream is trusted
+    size_t allowed_bytes = 0;                  // what it has, and its room
     LaneCache host;
+    bool has_overflowed = false;  // since its last refill
+
     std::array<LaneCache *, size_t{1} << recent_bits> recent{};
     std::array<CachedLargeBlock, class_of(largest_cached_block_bytes) + 1> large{};
     support::HashMap<LaneCache> by_key;
