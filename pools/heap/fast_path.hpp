@@ -65,13 +65,18 @@ inline bool try_free_large(void *thread, const void *cookie, void *ptr) {
     return is_done;
 }
 
+inline bool enter_for_stream(ThreadCache &own) {
+    if (own.open_brackets.load(std::memory_order_relaxed) != 0) [[unlikely]]
+        return false;
+    return own.enter_quickly();
+}
+
 // These two serve a trusted stream that the thread has used lately.
 
 inline bool try_alloc_on(void *thread, size_t last_byte, void *stream, void *&block) {
     auto &own = *static_cast<ThreadCache *>(thread);
-    if (last_byte >= own.cell_bytes || own.open_brackets.load(std::memory_order_relaxed) != 0 ||
-        !own.enter_quickly())
-        return false;
+    if (last_byte >= own.cell_bytes || !enter_for_stream(own)) return false;
+
     LaneCache &cache = *own.recent_for(stream);
     const bool is_done = cache.trusted_stream == stream &&
                          own.take(cache.bins[class_of_last_byte(last_byte)], block);
@@ -81,8 +86,8 @@ inline bool try_alloc_on(void *thread, size_t last_byte, void *stream, void *&bl
 
 inline bool try_free_on(void *thread, const void *cookie, void *ptr, void *stream) {
     auto &own = *static_cast<ThreadCache *>(thread);
-    if (own.open_brackets.load(std::memory_order_relaxed) != 0 || !own.enter_quickly())
-        return false;
+    if (!enter_for_stream(own)) return false;
+
     LaneCache &cache = *own.recent_for(stream);
     const bool is_done =
         cache.trusted_stream == stream && own.put(cache, ptr, plain_slot(cookie, ptr));
