@@ -1,5 +1,6 @@
-// UMF. The configuration is "cuda" for its disjoint pool on device memory, or one of its pools on
-// host memory: "scalable", "jemalloc" or "disjoint".
+// UMF. The configuration is "cuda" for its disjoint pool on device memory, "cuda-ur" for the same
+// with Unified Runtime's settings, or one of its pools on host memory: "scalable", "jemalloc" or
+// "disjoint".
 #include <umf/pools/pool_disjoint.h>
 #include <umf/pools/pool_scalable.h>
 #include <umf/providers/provider_cuda.h>
@@ -39,6 +40,19 @@ umf_memory_provider_handle_t create_provider(bool on_gpu) {
     return provider;
 }
 
+struct DisjointSettings {
+    size_t largest_pooled_bytes;
+    size_t idle_slabs_per_bucket;
+    size_t least_bucket_bytes;
+    size_t least_slab_bytes;
+};
+
+// Left as it comes, the pool sends each block above 2 MiB to the provider, and keeps four slabs.
+constexpr DisjointSettings every_size_on_host{size_t{1} << 40, 1024, 16, 64 << 10};
+constexpr DisjointSettings every_size_on_gpu{size_t{1} << 40, 1024, 256, 2 << 20};
+// The defaults of its DisjointPoolAllConfigs for device memory. They put no cap on the whole pool.
+constexpr DisjointSettings unified_runtime{4 << 20, 4, 512, 64 << 10};
+
 // UMF has no stream order: a freed block may be handed out at once, on any stream.
 template <typename Place>
 class UmfPool : public Place {
@@ -48,8 +62,10 @@ public:
             create_scalable();
         } else if (configuration == "jemalloc") {
             create(umfJemallocPoolOps(), nullptr);
+        } else if (configuration == "cuda-ur") {
+            create_disjoint(unified_runtime);
         } else {
-            create_disjoint();
+            create_disjoint(Place::on_gpu ? every_size_on_gpu : every_size_on_host);
         }
     }
     UmfPool(const UmfPool &) = delete;
@@ -86,14 +102,13 @@ private:
         umfScalablePoolParamsDestroy(parameters);
     }
 
-    // Left as it comes, it sends each block above 2 MiB to the provider, and keeps four slabs.
-    void create_disjoint() {
+    void create_disjoint(const DisjointSettings &settings) {
         umf_disjoint_pool_params_handle_t parameters = nullptr;
         check(umfDisjointPoolParamsCreate(&parameters));
-        check(umfDisjointPoolParamsSetMaxPoolableSize(parameters, size_t{1} << 40));
-        check(umfDisjointPoolParamsSetCapacity(parameters, 1024));
-        check(umfDisjointPoolParamsSetMinBucketSize(parameters, Place::on_gpu ? 256 : 16));
-        if (Place::on_gpu) check(umfDisjointPoolParamsSetSlabMinSize(parameters, 2 << 20));
+        check(umfDisjointPoolParamsSetMaxPoolableSize(parameters, settings.largest_pooled_bytes));
+        check(umfDisjointPoolParamsSetCapacity(parameters, settings.idle_slabs_per_bucket));
+        check(umfDisjointPoolParamsSetMinBucketSize(parameters, settings.least_bucket_bytes));
+        check(umfDisjointPoolParamsSetSlabMinSize(parameters, settings.least_slab_bytes));
         create(umfDisjointPoolOps(), parameters);
         umfDisjointPoolParamsDestroy(parameters);
     }
@@ -103,12 +118,13 @@ private:
 
 void add_rows() {
     const std::string &name = options().configuration;
-    if (name == "cuda") {
+    if (name == "cuda" || name == "cuda-ur") {
         add_gpu_rows<UmfPool<OnGpu>>();
     } else if (name == "scalable" || name == "jemalloc" || name == "disjoint") {
         add_host_rows<UmfPool<OnHost>>();
     } else {
-        throw replay::BadInput("the configuration must be cuda, scalable, jemalloc or disjoint");
+        throw replay::BadInput(
+            "the configuration must be cuda, cuda-ur, scalable, jemalloc or disjoint");
     }
 }
 
