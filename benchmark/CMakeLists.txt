@@ -27,7 +27,8 @@ if(NOT CISTERN_BENCHMARKS)
 endif()
 find_package(benchmark 1.7 REQUIRED)
 
-add_library(benchmark_harness STATIC cuda_driver.cpp gpu.cpp harness.cpp rows/tag_kernels.cpp)
+add_library(benchmark_harness STATIC
+  cuda_driver.cpp driver_calls.cpp gpu.cpp harness.cpp rows/tag_kernels.cpp)
 cistern_configure_target(benchmark_harness)
 target_link_libraries(benchmark_harness PUBLIC cistern_replay benchmark::benchmark ${CMAKE_DL_LIBS})
 

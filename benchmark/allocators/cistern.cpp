@@ -40,8 +40,41 @@ struct HostPool : AnyPool, OnHost {
     }
 };
 
+cistern_memory_kind kind_of(const std::string &spec) {
+    const replay::Pool pool = replay::open_pool(spec);
+    void *block = nullptr;
+    replay::check(cistern_alloc(pool.get(), 1, 0, &block));
+    cistern_block_info info{};
+    info.struct_size = sizeof info;
+    replay::check(cistern_query(block, &info));
+    replay::check(cistern_free(block));
+    return info.kind;
+}
+
+// What the program's spec gives.
+struct GpuMemory {
+    // The driver grants more managed memory than the device has, and using it can hang the GPU.
+    GpuMemory() {
+        const size_t free_bytes = gpu().free_bytes();
+        kind = kind_of(spec);
+        if (kind == CISTERN_MEMORY_MANAGED && AnyPool{spec}.stats().limit_bytes > free_bytes) {
+            spec += ",limit=" + std::to_string(free_bytes);
+        }
+    }
+
+    std::string spec = options().configuration;
+    cistern_memory_kind kind;
+};
+
+const GpuMemory &gpu_memory() {
+    static const GpuMemory memory;
+    return memory;
+}
+
 struct DevicePool : AnyPool, OnGpu {
-    using AnyPool::AnyPool;
+    explicit DevicePool(const std::string & /*configuration*/) : AnyPool(gpu_memory().spec) {}
+
+    static bool in_device_memory() { return gpu_memory().kind == CISTERN_MEMORY_DEVICE; }
 
     bool allocate(size_t size, void *stream, void **block) {
         return cistern_alloc_async(pool_.get(), size, 0, stream, block) == CISTERN_OK;

@@ -5,6 +5,7 @@
 // OnGpu. It may have these:
 //     bool query(const void *pointer);   // whether the pointer is in a live block
 //     cistern_stats stats();
+//     static bool in_device_memory();    // if not, its stats give its footprint
 #pragma once
 
 #include <algorithm>

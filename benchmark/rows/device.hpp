@@ -2,6 +2,7 @@
 #pragma once
 
 #include "benchmark/rows/pending.hpp"
+#include "benchmark/rows/sampled.hpp"
 #include "benchmark/rows/shared.hpp"
 
 namespace cistern::benchmark {
@@ -19,6 +20,9 @@ void add_gpu_rows() {
     add_trace_rows("trace", replay_on_gpu<Allocator, MainStream::default_stream>);
     add_trace_rows("created", replay_on_gpu<Allocator, MainStream::created>);
     add_trace_rows("pending", pending<Allocator>);
+    // These come last, because nothing can be timed once driver calls have been counted.
+    add_trace_rows("sampled/trace", sample_passes<Allocator, MainStream::default_stream>);
+    add_trace_rows("sampled/created", sample_passes<Allocator, MainStream::created>);
 }
 
 }  // namespace cistern::benchmark

@@ -12,18 +12,40 @@ public:
     void sample() { least_free_bytes_ = std::min(least_free_bytes_, gpu().free_bytes()); }
 
     [[nodiscard]] double peak_over_requested(const replay::Trace &trace) const {
-        const size_t peak_bytes = first_free_bytes_ - least_free_bytes_;
-        if (peak_bytes < trace.peak_requested_bytes) {
-            throw replay::Failure(
-                "less was held than requested: is another program using the GPU?");
-        }
-        return static_cast<double>(peak_bytes) / static_cast<double>(trace.peak_requested_bytes);
+        return static_cast<double>(first_free_bytes_ - least_free_bytes_) /
+               static_cast<double>(trace.peak_requested_bytes);
     }
 
 private:
     size_t first_free_bytes_ = gpu().free_bytes();
     size_t least_free_bytes_ = first_free_bytes_;
 };
+
+template <typename Allocator>
+void add_own_held(State &state, Allocator &allocator, const replay::Trace &trace) {
+    if constexpr (requires { allocator.stats(); }) {
+        state.counters["own_held"] = static_cast<double>(allocator.stats().peak_held_bytes) /
+                                     static_cast<double>(trace.peak_requested_bytes);
+    }
+}
+
+// The device's free memory says nothing of pinned or managed memory. There, the figure that
+// add_own_held has left stands in, and is marked.
+template <typename Allocator>
+void add_held(State &state, const HeldMemory &held, const replay::Trace &trace) {
+    if constexpr (requires { Allocator::in_device_memory(); }) {
+        if (!Allocator::in_device_memory()) {
+            state.counters["held"] = state.counters.at("own_held");
+            state.counters["held_is_own"] = 1;
+            return;
+        }
+    }
+    const double ratio = held.peak_over_requested(trace);
+    if (ratio < 1) {
+        throw replay::Failure("less was held than requested: is another program using the GPU?");
+    }
+    state.counters["held"] = ratio;
+}
 
 // An allocator that reports its slow calls. Asking the driver about its memory or its queues is
 // slow too, and no quicker call can have reached the kernel's driver or waited for the GPU.

@@ -51,7 +51,7 @@ void pending(State &state, const replay::Trace &trace) {
         add_own_counts(state, allocator, trace, cold_moves, 1);
     }
     if (state.counters["checked_tags"] == 0) throw replay::Failure("the kernels checked no tag");
-    state.counters["held"] = held.peak_over_requested(trace);
+    add_held<Allocator>(state, held, trace);
 }
 
 // The same kernels with no allocator and no blocks, as the time to compare with.

@@ -1,9 +1,9 @@
 // Replays a trace with no kernels, for its speed and its footprint.
 #pragma once
 
-#include <array>
-
+#include "benchmark/median.hpp"
 #include "benchmark/rows/held.hpp"
+#include "benchmark/rows/repeats.hpp"
 #include "src/replay/player.hpp"
 
 namespace cistern::benchmark {
@@ -35,53 +35,51 @@ void add_own_counts(State &state, Allocator &allocator, const replay::Trace &tra
     if constexpr (requires { allocator.stats(); }) {
         state.counters["moves"] =
             (moved_pages(allocator) - cold_moves) / static_cast<double>(passes);
-        state.counters["own_held"] = static_cast<double>(allocator.stats().peak_held_bytes) /
-                                     static_cast<double>(trace.peak_requested_bytes);
     }
+    add_own_held(state, allocator, trace);
 }
 
-// Each of three fresh allocators plays a first pass, and the last goes on to the warm passes.
+// Each of up to three fresh allocators plays a first pass, and the last goes on to the warm passes.
 template <typename Allocator>
 void time_passes(State &state, const replay::Trace &trace, const std::vector<void *> &streams,
                  const std::function<void()> &after_pass) {
-    std::array<double, 3> first_passes{};
-    for (double &first_seconds : first_passes) {
+    std::vector<double> first_seconds;
+    Repeats fresh{1, 3};
+    for (bool again = fresh.next(); again;) {
         // Some allocators take their memory when they are made.
         const auto start = Clock::now();
         Allocator allocator{options().configuration};
-        first_seconds = std::chrono::duration<double>{Clock::now() - start}.count();
+        const std::chrono::duration<double> creation = Clock::now() - start;
         replay::Player player{trace, allocator, streams};
-        first_seconds += player.play();
+        first_seconds.push_back(creation.count() + player.play());
         after_pass();
-        if (&first_seconds != &first_passes.back()) continue;
+        again = fresh.next();
+        if (again) continue;
 
         const double cold_moves = moved_pages(allocator);
         double seconds = 0;
-        for (size_t pass = 0; pass < warm_passes; ++pass) seconds += player.play();
+        Repeats passes{1, warm_passes};
+        while (passes.next()) seconds += player.play();
         after_pass();
         state.counters["ns"] =
-            seconds * 1e9 / static_cast<double>(warm_passes * trace.events.size());
-        add_own_counts(state, allocator, trace, cold_moves, warm_passes);
+            seconds * 1e9 / static_cast<double>(passes.count() * trace.events.size());
+        if (passes.count() < warm_passes) {
+            state.counters["fewer_passes"] = static_cast<double>(passes.count());
+        }
+        add_own_counts(state, allocator, trace, cold_moves, passes.count());
     }
-    std::ranges::sort(first_passes);
-    state.counters["first_ms"] = first_passes[1] * 1e3;
+    state.counters["first_ms"] = median(first_seconds) * 1e3;
 }
 
-// A further fresh allocator goes through the same passes untimed, while its memory is sampled.
+// Memory is sampled only between passes. The rows of sampled.hpp see the peaks within them.
 template <typename Allocator, MainStream main>
 void replay_on_gpu(State &state, const replay::Trace &trace) {
     const std::vector<void *> streams = trace_streams<Allocator>(trace, main);
     start_up<Allocator>(streams);
     HeldMemory held;
-    while (state.KeepRunning()) {
+    while (state.KeepRunning())
         time_passes<Allocator>(state, trace, streams, [&] { held.sample(); });
-        Allocator allocator{options().configuration};
-        Watched watched{allocator, [&](Clock::duration) { held.sample(); }};
-        replay::Player player{trace, watched, streams};
-        for (size_t pass = 0; pass < 1 + warm_passes; ++pass) player.play();
-        held.sample();
-    }
-    state.counters["held"] = held.peak_over_requested(trace);
+    state.counters["between_passes_held"] = held.peak_over_requested(trace);
 }
 
 // The blocks are never touched, so a trace may be larger than the host's memory.

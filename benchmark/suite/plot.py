@@ -12,11 +12,14 @@ from results import Results
 COLOURS = {
     "cistern": "#1f7ae0",
     "declared": "#0f9aa8",
+    "native": "#123f8c",
     "driver": "#3f9b2f",
     "pytorch": "#d9542b",
     "expandable": "#b8820a",
     "rmm": "#9560e0",
     "umf": "#7d8590",
+    "umf-ur": "#3d444d",
+    "umpire": "#d6409f",
 }
 
 

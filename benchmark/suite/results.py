@@ -18,6 +18,7 @@ class Results:
     figures: dict[str, dict[str, Counters]] = field(default_factory=dict)  # by contender and row
     absent: dict[str, str] = field(default_factory=dict)  # the reason, by contender
     failed: dict[str, dict[str, str]] = field(default_factory=dict)  # by contender and row
+    uncounted: dict[str, str] = field(default_factory=dict)  # why no driver calls, by contender
 
     def get(self, contender: str, row: str, counter: str = "ns") -> float | None:
         return self.figures.get(contender, {}).get(row, {}).get(counter)

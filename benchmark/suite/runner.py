@@ -20,6 +20,8 @@ ABSENT_CODES = (3, 127)  # the program's own, and the loader's for a missing lib
 # Settings of the user's that would change a contender.
 SETTINGS = re.compile(r"CISTERN_|PYTORCH_|UMF_|MIMALLOC_|TCMALLOC_|MALLOC_|BENCHMARK_|LD_PRELOAD")
 NOT_COUNTERS = re.compile(r".*_index|repetitions|threads|iterations|real_time|cpu_time")
+# A program's row "sampled/ROW" holds the untimed passes of ROW. Here the two become one.
+SAMPLED = "sampled/"
 
 
 class AbsentError(Exception):
@@ -71,12 +73,20 @@ def row_name(full_name: str) -> str:
     return full_name.rsplit("/iterations:", 1)[0]
 
 
+def whole_row(name: str) -> str:
+    return name.removeprefix(SAMPLED)
+
+
 def list_rows(plan: Plan, contender: Contender) -> list[str]:
     process = start(plan, contender, "--benchmark_list_tests")
     if process.returncode != 0:
         raise AbsentError(cause(process))
-    names = map(row_name, process.stdout.splitlines())
-    return [name for name in names if re.match(contender.rows, name) and plan.rows.search(name)]
+    names = {name: whole_row(name) for name in map(row_name, process.stdout.splitlines())}
+    return [
+        name
+        for name, row in names.items()
+        if re.match(contender.rows, row) and plan.rows.search(row)
+    ]
 
 
 def finished_rows(output: str) -> dict[str, dict[str, Any]]:
@@ -86,7 +96,7 @@ def finished_rows(output: str) -> dict[str, dict[str, Any]]:
 
 
 def run_rows(
-    plan: Plan, contender: Contender, rows: list[str], failed: dict[str, str]
+    plan: Plan, contender: Contender, rows: list[str], results: Results
 ) -> dict[str, Counters]:
     """A row that fails ends its process, and the rest go on in another."""
     figures = {}
@@ -99,9 +109,13 @@ def run_rows(
                 for name, value in record.items()
                 if isinstance(value, int | float) and not NOT_COUNTERS.fullmatch(name)
             }
+            if row.startswith(SAMPLED) and "label" in record:
+                results.uncounted[contender.key] = record["label"]
         rows = [row for row in rows if row not in figures]
         if rows:
-            failed[rows.pop(0)] = cause(process)
+            failed = whole_row(rows[0])
+            results.failed.setdefault(contender.key, {})[failed] = cause(process)
+            rows = [row for row in rows if whole_row(row) != failed]
     return figures
 
 
@@ -118,14 +132,11 @@ def describe_hardware(plan: Plan, cores: int) -> str:
 
 def run_contender(plan: Plan, contender: Contender, results: Results) -> dict[str, Counters]:
     rows = list_rows(plan, contender)
-    results.rows += [row for row in rows if row not in results.rows]
-    failed: dict[str, str] = {}
+    results.rows += [row for row in rows if row not in results.rows and row == whole_row(row)]
     figures = {}
     # On the host each row can have a fresh heap. A GPU's context takes too long to create.
     for together in [[row] for row in rows] if plan.place == "host" else [rows]:
-        figures.update(run_rows(plan, contender, together, failed))
-    if failed:
-        results.failed.setdefault(contender.key, {}).update(failed)
+        figures.update(run_rows(plan, contender, together, results))
     return figures
 
 
@@ -142,7 +153,7 @@ def run(plan: Plan) -> Results:
             began = time.monotonic()
             try:
                 for row, counters in run_contender(plan, contender, results).items():
-                    samples[contender.key, row].append(counters)
+                    samples[contender.key, whole_row(row)].append(counters)
             except AbsentError as reason:
                 results.absent[contender.key] = str(reason)
             print(f"{contender.key} {time.monotonic() - began:.1f} s", end=", ", file=sys.stderr)
@@ -156,9 +167,11 @@ def run(plan: Plan) -> Results:
 
 def combine(rounds: list[Counters]) -> Counters:
     """The median of each time, and the worst of what must hold in every round."""
-    worst = re.compile(r".*(held|waits|damaged_tags)")
+    worst = re.compile(r".*(held|waits|damaged_tags|driver_calls|driver_allocations)")
     combined = {}
-    for name in rounds[0]:
-        values = [counters[name] for counters in rounds]
+    for name in dict.fromkeys(name for counters in rounds for name in counters):
+        values = [counters[name] for counters in rounds if name in counters]
         combined[name] = max(values) if worst.fullmatch(name) else statistics.median(values)
+    if "held" in combined:
+        combined["held"] = max(combined["held"], combined.pop("between_passes_held", 0))
     return combined

@@ -27,6 +27,29 @@ HEADINGS = {
     "scaling/streams_100": "100 streams",
 }
 
+TRACE_TITLES = {
+    "gpt2_train": "GPT-2",
+    "llama_decode": "Decode",
+    "llama_lora_checkpointed": "LoRA",
+    "moe_train": "Experts",
+    "prefetch_two_streams": "Two streams",
+    "resnet50_train": "ResNet-50",
+    "serving_long": "Serving",
+    "small_text_train": "Small GPT-2",
+    "tables_small": "Tables",
+}
+
+# By figure: the counter that says it was taken in another way, its mark, and what that means.
+MARKS = {
+    "held": ("held_is_own", "†", "By the pool's own count: it is not device memory."),
+    "ns": ("fewer_passes", "‡", "Over fewer than ten passes, because they were slow."),
+}
+
+
+def heading_of(row: str) -> str:
+    name = row.partition("/")[2]
+    return HEADINGS.get(row) or TRACE_TITLES.get(name, name)
+
 
 def number(value: float | None, digits: int) -> str:
     return "-" if value is None else f"{value:,.{digits}f}"
@@ -48,7 +71,9 @@ class Tables:
         def cell(key: str) -> str:
             if row in self.results.failed.get(key, {}):
                 return "failed"
-            return number(self.results.get(key, row, counter), digits)
+            figure = number(self.results.get(key, row, counter), digits)
+            flag, mark, _ = MARKS.get(counter, ("", "", ""))
+            return f"{figure} {mark}" if self.results.get(key, row, flag) else figure
 
         return heading, cell
 
@@ -57,16 +82,15 @@ class Tables:
             [name, *(cell(key) for _, cell in columns)] for key, name in self.results.titles.items()
         ]
         measured = [line for line in lines if set(line[1:]) - {"-"}]
-        return markdown(title, ["Allocator", *(heading for heading, _ in columns)], measured, 1)
+        table = markdown(title, ["Allocator", *(heading for heading, _ in columns)], measured, 1)
+        keys = [f"{mark} {meaning}" for _, mark, meaning in MARKS.values() if mark in table]
+        return "\n\n".join([table, *keys])
 
     def group(
         self, title: str, group: str, counter: str = "ns", digits: int = 1, *, mean: bool = False
     ) -> str:
         rows = self.results.group(group)
-        columns = [
-            self.column(HEADINGS.get(row, row.partition("/")[2]), row, counter, digits)
-            for row in rows
-        ]
+        columns = [self.column(heading_of(row), row, counter, digits) for row in rows]
         if mean and len(rows) > 1:
             find = self.results.geometric_mean
             columns.append(("Geometric mean", lambda key: number(find(key, rows, counter), digits)))
@@ -110,6 +134,10 @@ class Tables:
             for why in dict.fromkeys(rows.values()):
                 names = ", ".join(row for row in rows if rows[row] == why)
                 notes.append(f"- {titles[key]} failed on {names}: {why}")
+        uncounted = self.results.uncounted
+        for why in dict.fromkeys(uncounted.values()):
+            names = "; ".join(titles[key] for key in uncounted if uncounted[key] == why)
+            notes.append(f"- Driver calls were not counted for {names}: {why}")
         return "\n".join(notes)
 
     def targets(self) -> str:
@@ -127,6 +155,16 @@ class Tables:
             group(f"Traces: {held}, by Cistern's own count", "trace", "own_held", 3, mean=True),
             group("Traces: ns per warm event", "trace", mean=True),
             group("Traces: first pass, ms", "trace", "first_ms", mean=True),
+            *(
+                group(
+                    f"Traces: driver {what} in the {which} pass",
+                    "trace",
+                    f"{which}_driver_{what}",
+                    0,
+                )
+                for what in ("allocations", "calls")
+                for which in ("first", "fourth")
+            ),
             group("Traces: pages moved per warm pass", "trace", "moves"),
             group(f"Traces on a created stream: {held}", "created", "held", 3, mean=True),
             group("Traces on a created stream: ns per warm event", "created", mean=True),

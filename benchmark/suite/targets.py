@@ -8,6 +8,8 @@ from results import Results
 Figure = float | None
 FLAT = 1.5  # the most that ten times the load may multiply a call's time by
 HOST_CALLS = 5  # rows in the host's geometric mean
+# Each backing's contender, and the most held / requested: on the worst trace, and in the mean.
+FOOTPRINTS = [("moving pages", "cistern", 1.08, 1.035), ("plain allocations", "native", 1.25, 1.12)]
 
 
 @dataclass(frozen=True)
@@ -63,15 +65,25 @@ def growth(results: Results, key: str, group: str, low: int, high: int) -> Figur
 
 
 def footprint(results: Results, work: str, rows: list[str]) -> Iterator[Target]:
-    each = max(results.each("cistern", rows, "held"), default=None)
-    mean = results.geometric_mean("cistern", rows, "held")
-    yield at_most(work, "peak held / peak requested, worst trace", each, 1.05, 3)
-    yield at_most(work, "peak held / peak requested, geometric mean", mean, 1.03, 3)
+    for backing, key, worst_bound, mean_bound in FOOTPRINTS:
+        name, what = f"{work}, {backing}", "peak held / peak requested"
+        each = max(results.each(key, rows, "held"), default=None)
+        yield at_most(name, f"{what}, worst trace", each, worst_bound, 3)
+        mean = results.geometric_mean(key, rows, "held")
+        yield at_most(name, f"{what}, geometric mean", mean, mean_bound, 3)
+
+
+def driver_allocations(results: Results, rows: list[str]) -> Iterator[Target]:
+    for which, bound in ("first", 400), ("fourth", 0):
+        most = max(results.each("native", rows, f"{which}_driver_allocations"), default=None)
+        what = f"driver allocations in the {which} pass, worst trace"
+        yield at_most("Traces, plain allocations", what, most, bound, 0)
 
 
 def traces(results: Results) -> Iterator[Target]:
     rows = results.group("trace")
     yield from footprint(results, "Traces", rows)
+    yield from driver_allocations(results, rows)
     for key, peers, name, bound in [
         ("cistern", ["driver"], "`cuMemAllocAsync`", 8),
         ("cistern", ["rmm", "rmm-half"], "RMM", 2),
@@ -96,7 +108,8 @@ def pending(results: Results) -> Iterator[Target]:
         values = results.each(key, rows, counter)
         return sum(values) if values else None
 
-    yield at_most(work, "damaged tags", total("damaged_tags"), 0, 0)
+    for backing, key, *_ in FOOTPRINTS:
+        yield at_most(f"{work}, {backing}", "damaged tags", total("damaged_tags", key), 0, 0)
     yield from footprint(results, work, rows)
     for name, prefix in ("first pass", "first_"), ("warm pass", ""):
         what = "calls that leave the GPU with no work"

@@ -1,4 +1,4 @@
-add_library(driver_with_pool MODULE driver_with_pool.c)
+add_library(driver_with_pool MODULE cupti.c driver_with_pool.c)
 cistern_configure_target(driver_with_pool)
 set_target_properties(driver_with_pool PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/simulated)

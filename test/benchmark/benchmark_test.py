@@ -29,8 +29,10 @@ class SuiteTest(unittest.TestCase):
         # A build with no peers, whatever the real one has.
         (self.folder / "bin").symlink_to(BUILD / "bin")
 
-    def install_driver(self, name: str) -> None:
-        (self.folder / "libcuda.so.1").symlink_to(BUILD / "lib" / "simulated" / name)
+    def install_driver(self, name: str, cupti: str = "") -> None:
+        simulated = BUILD / "lib" / "simulated"
+        (self.folder / "libcuda.so.1").symlink_to(simulated / name)
+        (self.folder / "libcupti.so.13").symlink_to(simulated / (cupti or name))
 
     def suite(self, *words: str, code: int = 0) -> subprocess.CompletedProcess[str]:
         process = subprocess.run(
@@ -69,8 +71,45 @@ class Measuring(SuiteTest):
         figures = self.figures("gpu")
         for row in "trace/job", "created/job":
             self.assertEqual(figures["driver"][row]["held"], 1)
-            for key in "cistern", "declared":
+            for key in "cistern", "declared", "native":
                 self.assertEqual(figures[key][row]["held"], figures[key][row]["own_held"])
+
+    def test_counts_the_drivers_calls_in_the_first_pass_and_the_fourth(self) -> None:
+        self.install_driver("libdriver_with_pool.so")
+        output = self.measure("gpu", "job.csv", "--rows=^trace", "--contenders=driver").stdout
+        figures = self.figures("gpu")
+        # This pool sends both blocks to the driver and back in every pass.
+        for which in "first", "fourth":
+            self.assertEqual(figures["driver"]["trace/job"][f"{which}_driver_allocations"], 2)
+            self.assertEqual(figures["driver"]["trace/job"][f"{which}_driver_calls"], 4)
+        self.assertIn("### Traces: driver calls in the fourth pass", output)
+
+    def test_says_why_the_drivers_calls_were_not_counted(self) -> None:
+        self.install_driver("libdriver_with_pool.so", cupti="libstub_cuda.so")
+        output = self.measure("gpu", "job.csv", "--rows=trace", "--contenders=native").stdout
+        self.assertIn(
+            "not counted for Cistern, backing=native: CUPTI has no cuptiSubscribe", output
+        )
+        self.assertNotIn("### Traces: driver", output)
+        self.assertIn("in the fourth pass, worst trace: none | - | not measured |", output)
+        self.assertGreaterEqual(self.figures("gpu")["native"]["trace/job"]["held"], 1)
+
+    def test_marks_the_pools_own_count_for_pinned_and_managed_memory(self) -> None:
+        self.install_driver("libdriver_with_pool.so")
+        specs = ["cuda:0,memory=pinned", "cuda:0,memory=managed"]
+        words = ["job.csv", "--rows=trace", "--contenders=native", *(f"--spec={s}" for s in specs)]
+        output = self.measure("gpu", *words).stdout
+        for spec in specs:
+            row = self.figures("gpu")[spec]["trace/job"]
+            self.assertEqual(row["held"], row["own_held"])
+            self.assertIn(f"| Cistern, {spec} | {row['held']:.3f} † |", output)
+        self.assertNotRegex(output, "backing=native.*†")
+
+    def test_takes_no_more_managed_memory_than_the_device_has_free(self) -> None:
+        self.install_driver("libdriver_with_pool.so")
+        (self.folder / "huge.csv").write_text("Action,Pointer,Size\nallocate,1,0x1500000000\n")
+        words = ["huge.csv", "--rows=trace", "--contenders=^$", "--spec=cuda:0,memory=managed"]
+        self.assertRegex(self.measure("gpu", *words, code=1).stdout, "failed on trace/huge.*limit")
 
     def test_measures_a_further_spec(self) -> None:
         words = ["host", "job.csv", "--rows=trace", "--contenders=cistern", "--spec=os,limit=100M"]
@@ -122,10 +161,16 @@ class Reporting(SuiteTest):
 
         figures = {
             "cistern": traces(100, 1.0404),
+            "native": traces(100, 1.3),
             "driver": traces(700, 1.1),
             "rmm": traces(400, 2),
             "rmm-half": traces(300, 9),
         }
+        for row, first in ("trace/a", 30), ("trace/b", 401):
+            figures["native"][row] |= {
+                "first_driver_allocations": first,
+                "fourth_driver_allocations": 0,
+            }
         results = {
             "place": "gpu",
             "hardware": "A <made-up> GPU",
@@ -138,8 +183,12 @@ class Reporting(SuiteTest):
 
     def test_judges_each_target_against_the_best_form_of_its_peer(self) -> None:
         output = self.suite("tables", "run.json").stdout
-        self.assertIn("worst trace: at most 1.05 | 1.040 | met |", output)
-        self.assertIn("geometric mean: at most 1.03 | 1.020 | met |", output)
+        self.assertIn("worst trace: at most 1.08 | 1.040 | met |", output)
+        self.assertIn("geometric mean: at most 1.035 | 1.020 | met |", output)
+        self.assertIn("worst trace: at most 1.25 | 1.300 | **missed** |", output)
+        self.assertIn("geometric mean: at most 1.12 | 1.140 | **missed** |", output)
+        self.assertIn("first pass, worst trace: at most 400 | 401 | **missed** |", output)
+        self.assertIn("fourth pass, worst trace: none | 0 | met |", output)
         self.assertIn("`cuMemAllocAsync`: at least 8 | 7.00 | **missed** |", output)
         self.assertIn("RMM (RMM-HALF): at least 2 | 3.00 | met |", output)
         self.assertIn("UMF: at least 1 | - | not measured |", output)

@@ -4,6 +4,8 @@
 #include <stdint.h>
 #include <time.h>
 
+#include "test/benchmark/cupti.h"
+
 #pragma GCC visibility push(default)
 
 int cuMemAlloc_v2(void **block, size_t size);
@@ -35,10 +37,14 @@ int cuMemPoolTrimTo(void *pool, size_t keep_bytes) {
 int cuMemAllocAsync(void **block, size_t size, void *stream) {
     (void)stream;
     nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL);
+    announce(id_alloc_async);
+    announce(id_alloc);
     return keeps_memory ? cuMemAlloc_v2(block, size) : 1;
 }
 
 int cuMemFreeAsync(void *block, void *stream) {
     (void)stream;
+    announce(id_free_async);
+    announce(id_free);
     return cuMemFree_v2(block);
 }
