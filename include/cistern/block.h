@@ -27,7 +27,8 @@ CISTERN_API cistern_status cistern_alloc_zeroed(cistern_pool *pool, size_t size,
 
 /* Replaces the block at *ptr with one of size bytes in pool, keeping the contents that fit. The
  * old block may be NULL, or of another pool or kind; it must have no work pending. Size 0 frees it
- * and gives NULL. On failure *ptr and its block are unchanged. */
+ * and gives NULL. On failure *ptr and its block are unchanged. Where it can, it changes the block
+ * in place or moves its pages, and copies nothing. */
 CISTERN_API cistern_status cistern_realloc(cistern_pool *pool, size_t size, size_t alignment,
                                            void **ptr);
 

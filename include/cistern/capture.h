@@ -29,6 +29,12 @@ CISTERN_API cistern_status cistern_capture_begin(cistern_pool *pool, void *strea
  * destroyed. */
 CISTERN_API cistern_status cistern_capture_end(cistern_capture *capture);
 
+/* Opens an ended bracket again, for a further graph, on any stream of the pool's device. That graph
+ * reuses what the earlier ones freed, so the caller vouches that no two of them ever run at once.
+ * A block that one of them leaves live may lie in the scratch memory of an earlier one, and then
+ * holds its contents only until that one is launched. One release serves them all. */
+CISTERN_API cistern_status cistern_capture_resume(cistern_capture *capture, void *stream);
+
 /* Lets the memory be reused, and frees the handle. The caller vouches that the graph will not run
  * again, and that no work on its memory is pending. Blocks that are live stay so. It ends the
  * capture if need be. Until then, closing the pool is CISTERN_BUSY. NULL is fine. */

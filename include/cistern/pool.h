@@ -30,11 +30,12 @@ typedef struct cistern_stats {
                                elsewhere */
     size_t suspended_bytes; /* given back by a suspend, and to be taken again by the resume */
     size_t imported_bytes;  /* other processes' memory that it has mapped, open or cached */
+    size_t peak_live_bytes; /* it may count blocks that other threads' caches kept at the time */
 } cistern_stats;
 
-/* spec is "provider[:device][,key=value]...", or "auto[,key=value]...". A pool takes no memory
- * before it is first used, and creates no GPU context unless CISTERN_UNIFIED_MEMORY makes it try
- * managed memory. On failure *pool is NULL. */
+/* spec is "provider[:device][,key=value]...", or "auto[,key=value]...". Without the key initial, a
+ * pool takes no memory before it is first used, and creates no GPU context unless
+ * CISTERN_UNIFIED_MEMORY makes it try managed memory. On failure *pool is NULL. */
 CISTERN_API cistern_status cistern_pool_open(const char *spec, cistern_pool **pool);
 
 /* Adds a reference, which takes a close of its own. */
@@ -61,6 +62,13 @@ CISTERN_API cistern_status cistern_pool_allow_peer(cistern_pool *pool, int32_t d
 
 /* Exact while no other thread is using the pool. */
 CISTERN_API cistern_status cistern_pool_stats(cistern_pool *pool, cistern_stats *stats);
+
+/* Starts both peaks anew, from what is live and held now. */
+CISTERN_API cistern_status cistern_pool_reset_peaks(cistern_pool *pool);
+
+/* Changes the cap on held bytes; SIZE_MAX lifts it. A pool that holds more is trimmed first. If it
+ * still does, this is CISTERN_BUSY, and the limit stays as it was. */
+CISTERN_API cistern_status cistern_pool_set_limit(cistern_pool *pool, size_t limit_bytes);
 
 CISTERN_END_DECLARATIONS
 

@@ -69,7 +69,7 @@ cistern_status Placer::place_together(Supplier &supplier, Records blocks, uintpt
         alignment = std::max({alignment, request.alignment, block->alignment});
     }
     const size_t lead_bytes = begin % alignment;
-    if (std::max(size, alignment) > config_.largest_block_bytes)
+    if (std::max(size, alignment) > config_.largest_block_bytes())
         return refuse_size(locked_, parts_, size);
     // As for a slab, the room is in no alias. It is free again for the blocks to be cut from.
     Span *room = nullptr;
@@ -121,7 +121,7 @@ cistern_status Placer::place_first(Records blocks, uintptr_t shift, Span *&last,
     const cistern_block_record &first = *blocks.front();
     const uintptr_t base = start_of(first);
     CISTERN_TRY(check_cut(first));
-    if (first.size > config_.largest_block_bytes) return refuse_size(locked_, parts_, first.size);
+    if (first.size > config_.largest_block_bytes()) return refuse_size(locked_, parts_, first.size);
     CISTERN_TRY(take_at(base + shift, request_for(first), blocks, last));
     if (first.slab_size == 0) {
         parts_.large.hand_out(last, first.alignment);
@@ -171,16 +171,14 @@ cistern_status Placer::take_at(uintptr_t base, const Request &request, Records l
         range = parts_.backing.ranges().first();
     }
     const Requester requester{parts_.lanes.host(), nullptr, false};
-    Backing::Plan plan{
-        fit_at(span != nullptr && span->range == range ? span : range->first_span, base), 0};
-    for (const Span *part = plan.fit.first;; part = part->after) {
-        if (range->kind == Range::Kind::aliases || range->kind == Range::Kind::spill ||
-            part == nullptr || (part->state != SpanState::vacant && !requester.can_take(part))) {
-            return config_.services.fail(CISTERN_BUSY,
-                                         "the pool has another use for the addresses at %p",
-                                         reinterpret_cast<void *>(base));
-        }
-        if (request.fits(base, part->end())) break;
+    const Fit fit =
+        fit_at(span != nullptr && span->range == range ? span : range->first_span, base);
+    Backing::Plan plan = Backing::plan_at(fit, request.size, requester);
+    if (range->kind == Range::Kind::aliases || range->kind == Range::Kind::spill ||
+        plan.fit.first == nullptr) {
+        return config_.services.fail(CISTERN_BUSY,
+                                     "the pool has another use for the addresses at %p",
+                                     reinterpret_cast<void *>(base));
     }
     CISTERN_TRY(parts_.backing.grow(request, requester.lane, true, 0, plan));
     return take(parts_.spans, plan.fit, request.size, requester, span);

@@ -8,7 +8,7 @@ bool Grower::may_alias(const Request &request) const {
 }
 
 cistern_status Grower::reuse_alias(const Miss &miss, Span *&span) {
-    const auto &[locked, request, requester, self] = miss;
+    const auto &[locked, request, requester, self, may_grow] = miss;
     span = nullptr;
     if (parts_.aliases.empty() || !may_alias(request)) return CISTERN_OK;
     CISTERN_TRY(parts_.holes.survey(parts_.lanes.all(), requester));
@@ -34,14 +34,49 @@ growth::Demand Grower::demand_of(const Request &request, const Backing::Plan &pl
             .may_alias = may_alias(request)};
 }
 
+size_t Grower::peak_bytes(const Request &request, const Lane &lane) const {
+    const size_t used_bytes = parts_.large.bytes() + request.size + graph_bytes(lane);
+    return std::max(parts_.large.peak_bytes(), used_bytes) + parts_.slabs.bytes();
+}
+
+growth::Demand Grower::segment_demand(const Request &request, const Lane &lane) const {
+    growth::Demand demand = demand_of(request, {{}, parts_.backing.segment_bytes(request)});
+    demand.peak_bytes = peak_bytes(request, lane);
+    return demand;
+}
+
+cistern_status Grower::take_initial() {
+    const Request request{kit::align_up(config_.initial_bytes, unit_bytes), unit_bytes};
+    Lane &host = parts_.lanes.host();
+    Backing::Plan plan;
+    CISTERN_TRY(parts_.backing.plan(request, {host, nullptr, false}, plan));
+    CISTERN_TRY(parts_.backing.grow(request, host, true, 0, plan));
+    plan.fit.first->range->open_to_all();
+    return CISTERN_OK;
+}
+
+bool Grower::are_holes_scattered() const {
+    constexpr size_t most_holes = 1024;
+    growth::Scatter scatter;
+    for (const Lane *lane : parts_.lanes.all()) {
+        lane->bins.visit_largest_first([&](const Span *span) {
+            if (span->size < config_.cell_bytes) return false;
+            scatter.add(span->size);
+            return scatter.hole_count < most_holes;
+        });
+    }
+    return scatter.calls_for_small_pages(config_.held_bytes());
+}
+
 cistern_status Grower::grow(const Miss &miss, bool is_pressed, Span *&span) {
-    const auto &[locked, request, requester, self] = miss;
+    const auto &[locked, request, requester, self, may_grow] = miss;
     Backing::Plan plan;
     CISTERN_TRY(parts_.backing.plan(request, requester, plan));
     growth::Demand demand = demand_of(request, plan);
-    const size_t used_bytes = parts_.large.bytes() + request.size + graph_bytes(requester.lane);
-    demand.peak_bytes = std::max(parts_.large.peak_bytes(), used_bytes) + parts_.slabs.bytes();
+    demand.peak_bytes = peak_bytes(request, requester.lane);
     demand.is_pressed = is_pressed;
+    if (config_.has_aliases && !parts_.backing.is_scattered)
+        parts_.backing.is_scattered = are_holes_scattered();
     if (growth::depends_on_holes(config_, demand)) {
         CISTERN_TRY(parts_.holes.survey(parts_.lanes.all(), requester));
         demand.largest_hole_bytes = parts_.holes.largest_bytes();
@@ -65,7 +100,7 @@ cistern_status Grower::grow(const Miss &miss, bool is_pressed, Span *&span) {
 // span stays null if the holes would save too little. The whole budget is spent first: the larger
 // the holes, the fewer of them an alias needs, and the more often it serves again.
 cistern_status Grower::stitch(const Miss &miss, size_t spare_bytes, Span *&span) {
-    const auto &[locked, request, requester, self] = miss;
+    const auto &[locked, request, requester, self, may_grow] = miss;
     CISTERN_TRY(reuse_alias(miss, span));
     if (span != nullptr) return CISTERN_OK;
     if (parts_.aliases.is_crowded())

@@ -12,6 +12,7 @@ struct Miss {
     const Request &request;
     Requester requester;
     const ThreadCache *self;
+    bool may_grow = true;
 };
 
 class Grower {
@@ -25,10 +26,18 @@ public:
     // is_pressed: see growth::Demand.
     cistern_status grow(const Miss &miss, bool is_pressed, Span *&span);
 
+    // Of a segment for the request.
+    [[nodiscard]] growth::Demand segment_demand(const Request &request, const Lane &lane) const;
+
+    // Takes the key initial's worth of idle memory.
+    cistern_status take_initial();
+
 private:
     [[nodiscard]] bool may_alias(const Request &request) const;
     [[nodiscard]] size_t graph_bytes(const Lane &lane) const;
+    [[nodiscard]] size_t peak_bytes(const Request &request, const Lane &lane) const;
     [[nodiscard]] growth::Demand demand_of(const Request &request, const Backing::Plan &plan) const;
+    [[nodiscard]] bool are_holes_scattered() const;
     cistern_status stitch(const Miss &miss, size_t spare_bytes, Span *&span);
 
     const Config &config_;

@@ -3,6 +3,7 @@
 #include "pools/heap/checkpoint_ops.hpp"
 #include "pools/heap/fast_path.hpp"
 #include "pools/heap/invariants.hpp"
+#include "pools/heap/resizer.hpp"
 #include "pools/heap/usage.hpp"
 
 namespace cistern::heap {
@@ -46,15 +47,16 @@ inline cistern_status Heap::alloc_for(Caller caller, size_t size, size_t alignme
             thread->leave();
             if (is_done) return CISTERN_OK;
         }
-    } else if (alignment <= config_.spacing_bytes && size <= config_.largest_block_bytes &&
+    } else if (alignment <= config_.spacing_bytes && size <= config_.source_bytes &&
                !config_.has_lone_blocks) [[likely]] {
         const size_t span_bytes = kit::align_up(size, config_.spacing_bytes);
         const Locked locked{lock_};
+        parts_.caches.note_peak(thread);
         if (!caller.has_stream) parts_.caches.evict_for(*thread, span_bytes);
         const LaneCache *cache = ready_cache(*thread, caller.has_stream, caller.key, caller.stream);
         Span *fit = cache == nullptr ? nullptr : cache->lane->bins.find(span_bytes);
         if (fit != nullptr && (fit->base & (alignment - 1)) == 0 && !is_part_of_hole(*fit) &&
-            span_bytes >= fit->range->least_request_bytes && parts_.spans.prepare() == CISTERN_OK)
+            fit->range->takes_block(span_bytes, fit->size) && parts_.spans.prepare() == CISTERN_OK)
             [[likely]] {
             *ptr = parts_.large.hand_out(parts_.spans.carve_front(fit, span_bytes), alignment);
             return CISTERN_OK;
@@ -89,7 +91,9 @@ inline cistern_status Heap::free_for(Caller caller, const cistern_range *range, 
         const LaneCache *cache = ready_cache(*thread, caller.has_stream, caller.key, caller.stream);
         if (span != nullptr && cache != nullptr && belongs_in(*span, *cache->lane)) [[likely]] {
             CISTERN_TRY(record_if_eager(*cache));
+            parts_.caches.note_peak(thread);
             parts_.large.take_back(span, *cache->lane);
+            replacer_.check_idle(locked, thread);
             reclaimer_.check_idle_limit(locked, thread);
             return CISTERN_OK;
         }
@@ -126,6 +130,7 @@ inline cistern_status Heap::free_for(Caller caller, const cistern_range *range, 
                                                     void **ptr) {
     Locked locked{lock_};
     CISTERN_ASSERT_COSTLY(find_broken_invariant(locked, parts_) == nullptr);
+    const NotedPeak noted{parts_.caches, caller.thread};
     return supplier_.alloc(locked, caller, size, alignment, ptr);
 }
 
@@ -133,6 +138,7 @@ inline cistern_status Heap::free_for(Caller caller, const cistern_range *range, 
                                                    void *ptr) {
     Locked locked{lock_};
     CISTERN_ASSERT_COSTLY(find_broken_invariant(locked, parts_) == nullptr);
+    const NotedPeak noted{parts_.caches, caller.thread};
     CISTERN_TRY(parts_.router.find_lane(locked, caller));
     const Block block = block_at(range, ptr);
     if (!block.exists()) return CISTERN_UNKNOWN_POINTER;
@@ -142,8 +148,19 @@ inline cistern_status Heap::free_for(Caller caller, const cistern_range *range, 
     CISTERN_TRY(reclaimer_.free(locked, caller, block));
     // If this fails, the memory just stays pending until the capture ends.
     if (timeline.is_held_off() && timeline.owes_record()) timeline.record(caller.stream);
+    replacer_.check_idle(locked, caller.thread);
     reclaimer_.check_idle_limit(locked, caller.thread);
     return CISTERN_OK;
+}
+
+cistern_status Heap::take_initial() {
+    if (config_.initial_bytes == 0) return CISTERN_OK;
+    const Locked locked{lock_};
+    const cistern_status status = grower_.take_initial();
+    if (status == CISTERN_OK) return status;
+    return config_.services.fail(status, "%s: cannot take the initial %s: %s", config_.info.name,
+                                 kit::SizeText{config_.initial_bytes}.c_str(),
+                                 config_.services.last_error());
 }
 
 cistern_status Heap::record_stream(const cistern_range *range, void *ptr, void *stream) {
@@ -158,16 +175,25 @@ cistern_status Heap::release_stream(void *stream) {
     return parts_.router.release(locked, stream, info);
 }
 
-cistern_status Heap::begin_capture(void *stream, void **capture) {
+cistern_status Heap::open_bracket(void *stream, Capture *&capture) {
     cistern_stream_info info;
     CISTERN_TRY(config_.describe(stream, info));
     const Locked locked{lock_};
     // The stream's cached blocks are of use to the capture only if they are given up before it.
     reclaimer_.drain_caches(locked, nullptr);
+    return parts_.captures.begin(stream, info, capture);
+}
+
+cistern_status Heap::begin_capture(void *stream, void **capture) {
     Capture *begun = nullptr;
-    CISTERN_TRY(parts_.captures.begin(stream, info, begun));
+    CISTERN_TRY(open_bracket(stream, begun));
     *capture = begun;
     return CISTERN_OK;
+}
+
+cistern_status Heap::resume_capture(void *capture, void *stream) {
+    auto *ended = static_cast<Capture *>(capture);
+    return open_bracket(stream, ended);
 }
 
 void Heap::end_capture(void *capture) {
@@ -192,6 +218,28 @@ void Heap::count(size_t *live_blocks, size_t *live_bytes) {
     const Usage now = usage(Locked{lock_}, parts_);
     *live_blocks = now.live_blocks;
     *live_bytes = now.live_bytes;
+}
+
+size_t Heap::peak_bytes() {
+    const Locked locked{lock_};
+    return parts_.caches.peak_bytes();
+}
+
+void Heap::restart_peak() {
+    const Locked locked{lock_};
+    const StoppedCaches stopped{parts_.caches, nullptr};
+    parts_.caches.restart_peak();
+}
+
+cistern_status Heap::resize(void *thread, const cistern_range *range, void **ptr,
+                            const cistern_resize *request) {
+    Locked locked{lock_};
+    CISTERN_ASSERT_COSTLY(find_broken_invariant(locked, parts_) == nullptr);
+    auto *self = static_cast<ThreadCache *>(thread);
+    const NotedPeak noted{parts_.caches, self};
+    const Block block = block_at(range, *ptr);
+    if (block.span == nullptr) return CISTERN_UNSUPPORTED;
+    return Resizer{locked, parts_, reclaimer_, self}.resize(block.span, *request, *ptr);
 }
 
 cistern_status Heap::reset() {

@@ -9,6 +9,9 @@ class Heap {
 public:
     explicit Heap(const cistern_pool_args &args) : config_{args} {}
 
+    // The last step of opening.
+    cistern_status take_initial();
+
     // The pool's ops.
     void destroy();
     cistern_status alloc(void *thread, size_t size, size_t alignment, void **ptr);
@@ -19,10 +22,15 @@ public:
     cistern_status record_stream(const cistern_range *range, void *ptr, void *stream);
     cistern_status release_stream(void *stream);
     cistern_status begin_capture(void *stream, void **capture);
+    cistern_status resume_capture(void *capture, void *stream);
     void end_capture(void *capture);
     void release_capture(void *capture);
     int32_t has_graphs();
     void count(size_t *live_blocks, size_t *live_bytes);
+    size_t peak_bytes();
+    void restart_peak();
+    cistern_status resize(void *thread, const cistern_range *range, void **ptr,
+                          const cistern_resize *request);
     cistern_status reset();
     cistern_status trim(size_t keep_bytes);
     void *attach();
@@ -43,6 +51,7 @@ public:
 
 private:
     cistern_status identify(Caller &caller) const;
+    cistern_status open_bracket(void *stream, Capture *&capture);
     cistern_status alloc_for(Caller caller, size_t size, size_t alignment, void **ptr);
     cistern_status free_for(Caller caller, const cistern_range *range, void *ptr);
     cistern_status alloc_slowly(Caller caller, size_t size, size_t alignment, void **ptr);
@@ -52,7 +61,9 @@ private:
     alignas(64) kit::Lock lock_;
     Parts parts_{config_};
     Reclaimer reclaimer_{parts_};
-    Supplier supplier_{parts_, reclaimer_};
+    Grower grower_{parts_, reclaimer_};
+    Replacer replacer_{parts_, reclaimer_};
+    Supplier supplier_{parts_, reclaimer_, grower_, replacer_};
 };
 
 }  // namespace cistern::heap

@@ -14,7 +14,20 @@ cistern_status create(const cistern_pool_args *args, void **pool) {
         return args->services->fail(CISTERN_INVALID_ARGUMENT,
                                     "slab_limit must be a power of two from 4KiB to 64KiB");
     }
-    return pools::create<Heap>(args, pool);
+    const cistern_services &services = *args->services;
+    const size_t initial_bytes = services.option_number(args->options, "initial");
+    const bool passes_idle_limit =
+        services.option_text(args->options, "idle_limit") != nullptr &&
+        initial_bytes > services.option_number(args->options, "idle_limit");
+    if (passes_idle_limit || initial_bytes > std::min(args->limit_bytes, span_size_bound / 4)) {
+        return services.fail(
+            CISTERN_INVALID_ARGUMENT, "an initial size of %s is more than the pool may hold%s",
+            kit::SizeText{initial_bytes}.c_str(), passes_idle_limit ? " idle" : "");
+    }
+    CISTERN_TRY(pools::create<Heap>(args, pool));
+    const cistern_status status = static_cast<Heap *>(*pool)->take_initial();
+    if (status != CISTERN_OK) static_cast<Heap *>(*pool)->destroy();
+    return status;
 }
 
 cistern_status query(void *, const cistern_range *entry, const void *ptr, void **base,
@@ -32,13 +45,17 @@ constexpr cistern_pool_stream_ops stream_ops{sizeof stream_ops, op<&Heap::alloc_
                                              op<&Heap::free_async>, op<&Heap::record_stream>,
                                              op<&Heap::release_stream>};
 
-constexpr cistern_pool_capture_ops capture_ops{sizeof capture_ops, op<&Heap::begin_capture>,
+constexpr cistern_pool_capture_ops capture_ops{sizeof capture_ops,     op<&Heap::begin_capture>,
                                                op<&Heap::end_capture>, op<&Heap::release_capture>,
-                                               op<&Heap::has_graphs>};
+                                               op<&Heap::has_graphs>,  op<&Heap::resume_capture>};
 
 constexpr cistern_pool_placement_ops placement_ops{sizeof placement_ops, op<&Heap::place>,
                                                    op<&Heap::place_together>};
 constexpr cistern_pool_rebinding_ops rebinding_ops{sizeof rebinding_ops, op<&Heap::rebind>};
+
+constexpr cistern_pool_peak_ops peak_ops{sizeof peak_ops, op<&Heap::peak_bytes>,
+                                         op<&Heap::restart_peak>};
+constexpr cistern_pool_resizing_ops resizing_ops{sizeof resizing_ops, op<&Heap::resize>};
 
 const void *get_group(void *pool, cistern_pool_group group) {
     switch (group) {
@@ -51,13 +68,19 @@ const void *get_group(void *pool, cistern_pool_group group) {
             return &placement_ops;
         case CISTERN_POOL_GROUP_REBINDING:
             return &rebinding_ops;
+        case CISTERN_POOL_GROUP_PEAK:
+            return &peak_ops;
+        case CISTERN_POOL_GROUP_RESIZING:
+            return &resizing_ops;
         default:
             return pools::usual_group<Heap>(pool, group);
     }
 }
 
-constexpr std::array<cistern_option, 4> options{{
+constexpr std::array<cistern_option, 6> options{{
     {sizeof(cistern_option), "idle_limit", CISTERN_OPTION_SIZE, nullptr, nullptr},
+    {sizeof(cistern_option), "initial", CISTERN_OPTION_SIZE, nullptr, nullptr},
+    {sizeof(cistern_option), "replace", CISTERN_OPTION_BOOLEAN, nullptr, "on"},
     {sizeof(cistern_option), "reserve", CISTERN_OPTION_SIZE, nullptr, nullptr},
     {sizeof(cistern_option), "slab_limit", CISTERN_OPTION_SIZE, nullptr, "64KiB"},
     {sizeof(cistern_option), "slack", CISTERN_OPTION_PERCENTAGE, nullptr, "2%"},

@@ -153,10 +153,32 @@ void Reclaimer::shrink_to_idle_limit(Locked &locked, ThreadCache *self) {
 
 cistern_status Reclaimer::trim(Locked &locked, size_t keep_bytes) {
     parts_.large.restart_peak();
+    parts_.backing.is_scattered = false;
     cistern_status status = shrink_and_wait(locked, keep_bytes);
+    if (status == CISTERN_OK && config_.held_bytes() > keep_bytes) discard_holes();
     if (status == CISTERN_OK && keep_bytes == 0) status = parts_.lanes.forget_released(locked);
     free_spare_bookkeeping(locked, nullptr);
     return status;
+}
+
+// What could not go back, since it shares a page or a segment with live blocks.
+void Reclaimer::discard_holes() {
+    constexpr size_t least_bytes = 4 * kibibyte;
+    bool can_discard = config_.streams == nullptr;
+    const auto discard = [&](uintptr_t base, size_t size) {
+        if (can_discard && size >= least_bytes)
+            can_discard =
+                config_.services.discard(config_.owner, reinterpret_cast<void *>(base), size) != 0;
+        return can_discard;
+    };
+    const Lane &host = parts_.lanes.host();
+    host.bins.visit_largest_first(
+        [&](const Span *span) { return discard(span->base, span->size); });
+    for (const support::List<Slab> &slabs : host.partial_slabs) {
+        for (Slab *slab : slabs) {
+            if (can_discard) Slabs::visit_free_runs(*slab, discard);
+        }
+    }
 }
 
 cistern_status Reclaimer::shrink_and_wait(Locked &locked, size_t keep_bytes) {

@@ -38,6 +38,7 @@ public:
 private:
     cistern_status defer(const Locked &locked, const Caller &caller, const Block &block);
     void shrink_to_idle_limit(Locked &locked, ThreadCache *self);
+    void discard_holes();
     cistern_status shrink_and_wait(Locked &locked, size_t keep_bytes);
 
     const Config &config_;

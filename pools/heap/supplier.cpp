@@ -6,15 +6,39 @@ namespace cistern::heap {
 
 cistern_status Supplier::alloc(Locked &locked, Caller &caller, size_t size, size_t alignment,
                                void **ptr) {
-    if (size > config_.largest_block_bytes || alignment > span_size_bound / 4)
+    if (size > config_.largest_block_bytes() || alignment > span_size_bound / 4)
         return refuse_size(locked, parts_, size);
     CISTERN_TRY(parts_.router.find_lane(locked, caller));
-    cistern_status status = try_alloc(locked, caller, size, alignment, ptr);
+    *ptr = nullptr;
+    cistern_status status = reuse_or_make_way(locked, caller, size, alignment, ptr);
+    if (status == CISTERN_OK && *ptr == nullptr)
+        status = try_alloc(locked, caller, size, alignment, ptr);
     // 7. It follows the steps of supply, and starts again from the lane.
     if (status == CISTERN_OUT_OF_MEMORY)
         status = wait_and_retry(locked, caller, size, alignment, ptr);
     if (status == CISTERN_OUT_OF_MEMORY) status = spill(locked, caller, size, alignment, ptr);
     return status == CISTERN_OK ? status : explain(locked, parts_, status, size);
+}
+
+// Making way may release the lock, and so cannot be a step of supply.
+cistern_status Supplier::reuse_or_make_way(Locked &locked, Caller &caller, size_t size,
+                                           size_t alignment, void **ptr) {
+    const bool is_small =
+        kit::align_up(size, alignment) <= config_.cell_bytes && !config_.has_lone_blocks;
+    if (replacer_.is_stale()) {
+        CISTERN_TRY(replacer_.start_afresh(locked, caller));
+        CISTERN_TRY(parts_.router.find_lane(locked, caller));
+    }
+    if (!config_.replaces_segments || is_small) return CISTERN_OK;
+    const Request request = block_request(config_, size, alignment);
+    Span *span = nullptr;
+    CISTERN_TRY(take_span(locked, caller, request, span, false));
+    if (span != nullptr) {
+        *ptr = parts_.large.hand_out(span, alignment);
+        return CISTERN_OK;
+    }
+    CISTERN_TRY(replacer_.make_way(locked, caller, grower_.segment_demand(request, *caller.lane)));
+    return parts_.router.find_lane(locked, caller);
 }
 
 cistern_status Supplier::try_alloc(Locked &locked, const Caller &caller, size_t size,
@@ -47,23 +71,26 @@ cistern_status Supplier::alloc_small(Locked &locked, const Caller &caller, SizeC
     if ((*ptr = take_slot()) != nullptr) return CISTERN_OK;
 
     Span *span = nullptr;
-    cistern_status status = take_span(
-        locked, caller,
-        {parts_.slabs.span_bytes(*caller.lane, size_class), config_.cell_bytes, true}, span);
+    const Request request{.size = parts_.slabs.span_bytes(*caller.lane, size_class),
+                          .alignment = config_.cell_bytes,
+                          .is_for_slab = true,
+                          .wants_slab_segment = config_.virtual_memory == nullptr};
+    cistern_status status = take_span(locked, caller, request, span);
     if (status == CISTERN_OK) status = parts_.slabs.create(span, size_class, *caller.lane);
     if (status == CISTERN_OUT_OF_MEMORY) CISTERN_TRY(adopt_slab(caller, size_class));
     return (*ptr = take_slot()) != nullptr ? CISTERN_OK : status;
 }
 
 cistern_status Supplier::take_span(Locked &locked, const Caller &caller, const Request &request,
-                                   Span *&span) {
+                                   Span *&span, bool may_grow) {
     const FreeBins &bins = caller.lane->bins;
-    Span *own = bins.find(request.size);
+    Span *own = request.find_in(bins);
     if (own != nullptr && !request.fits(*own, *own))
-        own = bins.find(request.size + request.alignment - unit_bytes);
+        own = bins.find(request.size + request.alignment - unit_bytes, request.wants_slab_segment);
     if (own == nullptr || !request.fits(*own, *own)) {
-        CISTERN_TRY(
-            supply_around_captures({locked, request, caller.requester(), caller.thread}, span));
+        CISTERN_TRY(supply_around_captures(
+            {locked, request, caller.requester(), caller.thread, may_grow}, span));
+        if (span == nullptr) return CISTERN_OK;
     } else if (is_part_of_hole(*own) && caller.lane->capture == nullptr) {
         CISTERN_TRY(take(parts_.spans, best_hole_from(own, request), request.size,
                          caller.requester(), span));
@@ -92,7 +119,7 @@ cistern_status Supplier::supply_around_captures(Miss miss, Span *&span) {
 
 // The steps are those of "When a lane runs dry" in docs/architecture.md.
 cistern_status Supplier::supply(const Miss &miss, Span *&span) {
-    const auto &[locked, request, requester, self] = miss;
+    const auto &[locked, request, requester, self, may_grow] = miss;
     // 1 and 2. Neighbouring free spans from any lanes, then pending blocks.
     Fit fit;
     CISTERN_TRY(find_idle(miss, false, fit));
@@ -108,6 +135,14 @@ cistern_status Supplier::supply(const Miss &miss, Span *&span) {
         config_.services.is_patient() != 0)
         CISTERN_TRY(await_idle(miss, fit));
     if (fit.first != nullptr) return take(parts_.spans, fit, request.size, requester, span);
+    if (!may_grow) return CISTERN_OK;
+    // A segment is kept for larger requests only while that costs others on the device little.
+    if (config_.virtual_memory == nullptr && config_.held_bytes() > config_.source_bytes / 4 &&
+        growth::crowds_device(config_, parts_.backing.segment_bytes(request),
+                              config_.services.room_bytes(config_.owner))) {
+        CISTERN_TRY(take_from_any_range(miss, span));
+        if (span != nullptr) return CISTERN_OK;
+    }
     // 5. New pages, or moved ones.
     cistern_status status = grower_.grow(miss, false, span);
     // 6. The exact size, in place of all idle memory.
@@ -117,7 +152,7 @@ cistern_status Supplier::supply(const Miss &miss, Span *&span) {
 }
 
 cistern_status Supplier::find_idle(const Miss &miss, bool thorough, Fit &fit) {
-    const auto &[locked, request, requester, self] = miss;
+    const auto &[locked, request, requester, self, may_grow] = miss;
     fit = parts_.search.best_run(parts_.lanes.all(), request, requester, thorough);
     // What a stream can wait for, only a poll can show to be ready for the host.
     const bool may_poll_help =
@@ -167,8 +202,18 @@ cistern_status Supplier::await_idle(const Miss &miss, Fit &fit) {
     return CISTERN_OK;
 }
 
+// span stays null if there is no fit.
+cistern_status Supplier::take_from_any_range(const Miss &miss, Span *&span) {
+    Request anywhere = miss.request;
+    anywhere.takes_any_range = true;
+    const Fit fit = parts_.search.best_run(parts_.lanes.all(), anywhere, miss.requester, true);
+    if (fit.first == nullptr) return CISTERN_OK;
+    fit.first->range->admit(anywhere.size, anywhere.wants_slab_segment);
+    return take(parts_.spans, fit, anywhere.size, miss.requester, span);
+}
+
 cistern_status Supplier::grow_under_pressure(const Miss &miss, Span *&span) {
-    const auto &[locked, request, requester, self] = miss;
+    const auto &[locked, request, requester, self, may_grow] = miss;
     reclaimer_.drain_caches(locked, self);
     Fit fit;
     CISTERN_TRY(find_idle(miss, true, fit));
@@ -176,14 +221,19 @@ cistern_status Supplier::grow_under_pressure(const Miss &miss, Span *&span) {
     if (fit.first != nullptr) return take(parts_.spans, fit, request.size, requester, span);
     cistern_status status = grower_.grow(miss, true, span);
     if (status != CISTERN_OUT_OF_MEMORY) return status;
+    if (config_.virtual_memory == nullptr) {
+        CISTERN_TRY(take_from_any_range(miss, span));
+        if (span != nullptr) return CISTERN_OK;
+    }
     CISTERN_TRY(reclaimer_.give_back_idle(locked, self, 0));
     const size_t held_bytes = config_.held_bytes();
     status = grower_.grow(miss, true, span);
-    if (status == CISTERN_OUT_OF_MEMORY && !request.takes_any_range &&
-        config_.services.address_limit_bytes() != SIZE_MAX) {
+    if (status == CISTERN_OUT_OF_MEMORY && config_.services.address_limit_bytes() != SIZE_MAX) {
         Request anywhere = request;
         anywhere.takes_any_range = true;
-        status = grow_under_pressure({locked, anywhere, requester, self}, span);
+        fit = parts_.search.best_run(parts_.lanes.all(), anywhere, requester, true);
+        if (fit.first != nullptr) return take(parts_.spans, fit, request.size, requester, span);
+        status = grower_.grow({locked, anywhere, requester, self}, true, span);
     }
     // A request that failed halfway must not leave the rest of the device in this pool.
     if (status != CISTERN_OK && config_.held_bytes() > held_bytes) {

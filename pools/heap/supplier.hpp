@@ -2,21 +2,28 @@
 #pragma once
 
 #include "pools/heap/grower.hpp"
+#include "pools/heap/replacer.hpp"
 
 namespace cistern::heap {
 
 class Supplier {
 public:
-    Supplier(Parts &parts, Reclaimer &reclaimer)
-        : config_{parts.config}, parts_{parts}, reclaimer_{reclaimer}, grower_{parts, reclaimer} {}
+    Supplier(Parts &parts, Reclaimer &reclaimer, Grower &grower, Replacer &replacer)
+        : config_{parts.config},
+          parts_{parts},
+          reclaimer_{reclaimer},
+          grower_{grower},
+          replacer_{replacer} {}
 
     cistern_status alloc(Locked &locked, Caller &caller, size_t size, size_t alignment, void **ptr);
 
-    // From the caller's own lane, or else by supply.
+    // From the caller's own lane, or else by supply. Unless it may grow, span may stay null.
     cistern_status take_span(Locked &locked, const Caller &caller, const Request &request,
-                             Span *&span);
+                             Span *&span, bool may_grow = true);
 
 private:
+    cistern_status reuse_or_make_way(Locked &locked, Caller &caller, size_t size, size_t alignment,
+                                     void **ptr);
     cistern_status try_alloc(Locked &locked, const Caller &caller, size_t size, size_t alignment,
                              void **ptr);
     cistern_status alloc_small(Locked &locked, const Caller &caller, SizeClass size_class,
@@ -32,12 +39,14 @@ private:
     cistern_status find_idle(const Miss &miss, bool thorough, Fit &fit);
     cistern_status adopt_pending(const Miss &miss, size_t least_bytes, Fit &fit);
     cistern_status await_idle(const Miss &miss, Fit &fit);
+    cistern_status take_from_any_range(const Miss &miss, Span *&span);
     cistern_status grow_under_pressure(const Miss &miss, Span *&span);
 
     const Config &config_;
     Parts &parts_;
     Reclaimer &reclaimer_;
-    Grower grower_;
+    Grower &grower_;
+    Replacer &replacer_;
 };
 
 }  // namespace cistern::heap

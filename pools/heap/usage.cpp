@@ -16,13 +16,13 @@ Usage usage(const Locked & /*locked*/, const Parts &parts) {
 }
 
 cistern_status refuse_size(const Locked &locked, const Parts &parts, size_t size) {
-    const size_t most = parts.config.largest_block_bytes;
+    const size_t most = parts.config.largest_block_bytes();
     const cistern_services &services = parts.config.services;
     if (size <= most) {
         services.fail(CISTERN_OUT_OF_MEMORY, "no address space has room for that alignment");
     } else {
         services.fail(CISTERN_OUT_OF_MEMORY, "that is more than %s of %s",
-                      most == parts.config.limit_bytes ? "the limit" : "the total",
+                      most == parts.config.limit_bytes() ? "the limit" : "the total",
                       kit::SizeText{most}.c_str());
     }
     return explain(locked, parts, CISTERN_OUT_OF_MEMORY, size);

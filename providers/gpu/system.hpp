@@ -43,6 +43,10 @@ void on_fork_in_child(void (*hook)()) noexcept;
 // A copy that no program inherits, numbered from least on if the system lets one choose; or -1.
 int duplicate_descriptor(int descriptor, int least) noexcept;
 
+// Sets an environment variable, unless it is set. Other threads may be reading theirs. False if
+// there is no memory for it.
+bool add_variable(const char *name, const char *value) noexcept;
+
 // Whether one of the process's local sockets has this in its name.
 bool has_socket_named(const char *part) noexcept;
 

@@ -222,6 +222,15 @@ cistern_status relay(void *provider, Arguments... arguments) {
     return (self.pages->*member)(self.upstream.provider, arguments...);
 }
 
+// The same for an op of the upstream itself. The kernel keeps a range's policy through them all.
+template <auto member, typename... Arguments>
+cistern_status relay_own(void *provider, Arguments... arguments) {
+    const cistern_upstream &upstream = Provider::from(provider).upstream;
+    const bool is_known = upstream.ops->struct_size >= sizeof(cistern_provider_ops);
+    return is_known ? (upstream.ops->*member)(upstream.provider, arguments...)
+                    : CISTERN_UNSUPPORTED;
+}
+
 using Pages = cistern_virtual_memory_ops;
 
 constexpr Pages page_ops{sizeof page_ops,
@@ -261,6 +270,9 @@ constexpr cistern_provider_ops provider_ops{
     .free = op<&Provider::free>,
     .get_group = get_group,
     .available = op<&Provider::available>,
+    .discard = relay_own<&cistern_provider_ops::discard>,
+    .zero = relay_own<&cistern_provider_ops::zero>,
+    .move_page = relay_own<&cistern_provider_ops::move_page>,
 };
 
 constexpr cistern_plugin plugin{sizeof plugin, CISTERN_PLUGIN_ABI_VERSION, "numa", &provider_ops,

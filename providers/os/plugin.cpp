@@ -111,6 +111,26 @@ cistern_status available(void *provider, size_t *available_bytes) {
     return CISTERN_OK;
 }
 
+template <bool (*call)(void *, size_t)>
+cistern_status if_on_demand(void *provider, void *ptr, size_t size) {
+    return State::from(provider).is_on_demand() && call(ptr, size) ? CISTERN_OK
+                                                                   : CISTERN_UNSUPPORTED;
+}
+
+// A private page is only its addresses, so it can be in two places for as long as a copy takes.
+cistern_status move_page(void *provider, cistern_page page, void *from, void *to, size_t size) {
+    const State &state = State::from(provider);
+    if (state.is_shareable) return CISTERN_UNSUPPORTED;
+    const cistern_virtual_memory_ops &pages = virtual_memory_of(state);
+    if (!state.is_on_demand() || !remap_private(provider, from, to, size)) {
+        CISTERN_TRY(pages.map(provider, to, page, size));
+        std::memcpy(to, from, size);
+    }
+    // The contents are safe. If this fails, the old addresses only stay accessible.
+    pages.unmap(provider, from, page, size);
+    return CISTERN_OK;
+}
+
 constexpr cistern_option key(const char *name, cistern_option_type type,
                              const char *choices = nullptr, const char *usual = nullptr) {
     return {sizeof(cistern_option), name, type, choices, usual};
@@ -140,6 +160,9 @@ constexpr cistern_provider_ops provider_ops{
     .get_group = get_group,
     .available = available,
     .commit = [](void *provider) { return State::from(provider).file.commit(); },
+    .discard = if_on_demand<drop_private>,
+    .zero = if_on_demand<zero_private>,
+    .move_page = move_page,
 };
 
 }  // namespace

@@ -28,6 +28,12 @@ struct State {
     support::List<Segment> segments{};
     Gaps gaps{};  // in private memory
 
+    // Whether its memory is private, and is given when it is first touched.
+    [[nodiscard]] bool is_on_demand() const {
+        return !is_shareable && !file.is_chosen() && paging.huge != Paging::Huge::reserved &&
+               !paging.prefaults && !paging.locks;
+    }
+
     static State &from(void *provider) { return *static_cast<State *>(provider); }
 };
 
@@ -47,6 +53,12 @@ inline cistern_status release_private_page(void *, cistern_page, size_t) {
 cistern_status alloc_anonymous(void *provider, size_t size, void **ptr);
 cistern_status free_anonymous(void *provider, void *ptr, size_t size);
 const cistern_virtual_memory_ops &virtual_memory_of(const State &state);
+
+// For memory that is on demand. Each is false, and changes nothing, if the system cannot do it.
+bool drop_private(void *ptr, size_t size);
+bool zero_private(void *ptr, size_t size);
+// The old addresses stay mapped, with no RAM.
+bool remap_private(void *provider, void *from, void *to, size_t size);
 
 // For CISTERN_FEATURE_SHARING and CISTERN_FEATURE_PAGE_SHARING.
 cistern_status get_sharing_group(const State &state, cistern_feature feature, const void **ops);

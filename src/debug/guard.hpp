@@ -29,6 +29,13 @@ public:
     cistern_status query(const cistern_range *range, const void *ptr, void **base,
                          size_t *size) override;
     void count(size_t *live_blocks, size_t *live_bytes) override;
+    size_t peak_bytes() override { return ledger_.peak_bytes(); }
+    void restart_peak() override { ledger_.restart_peak(); }
+    // The old block is to be checked and poisoned.
+    cistern_status resize(void * /*thread*/, const cistern_range * /*range*/, void ** /*ptr*/,
+                          const cistern_resize * /*request*/) override {
+        return CISTERN_UNSUPPORTED;
+    }
     cistern_status reset() override;
     cistern_status trim(size_t keep_bytes) override;
     void walk(void (*visit)(const cistern_block_record *, void *), void *data) override;

@@ -26,6 +26,7 @@ Ledger::Claim Ledger::add(const Block &block) {
         const std::lock_guard lock{ledger_lock};
         added = &blocks_.emplace(block.base, block).first->second;
         count_in(live_, block.size);
+        peak_bytes_ = std::max(peak_bytes_, live_.bytes);
     });
     return Claim{added};
 }
@@ -114,6 +115,16 @@ bool Ledger::find_live(const void *ptr, void *&base, size_t &size) const {
 core::Holding Ledger::live() const {
     const std::lock_guard lock{ledger_lock};
     return live_;
+}
+
+size_t Ledger::peak_bytes() const {
+    const std::lock_guard lock{ledger_lock};
+    return peak_bytes_;
+}
+
+void Ledger::restart_peak() {
+    const std::lock_guard lock{ledger_lock};
+    peak_bytes_ = live_.bytes;
 }
 
 size_t Ledger::delayed_blocks() const {

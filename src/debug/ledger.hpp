@@ -71,6 +71,8 @@ public:
 
     bool find_live(const void *ptr, void *&base, size_t &size) const;
     [[nodiscard]] core::Holding live() const;
+    [[nodiscard]] size_t peak_bytes() const;
+    void restart_peak();
     [[nodiscard]] size_t delayed_blocks() const;
     void walk(void (*visit)(const cistern_block_record *, void *), void *data) const;
 
@@ -89,6 +91,7 @@ private:
     void enqueue(Block &block);
 
     Blocks blocks_;
+    size_t peak_bytes_ = 0;
     core::Holding live_;
     core::Holding delayed_;
     Block *oldest_ = nullptr;

@@ -2,10 +2,16 @@
 #include <cistern/transfer.h>
 
 #include "src/core/alloc/alloc.hpp"
+#include "src/core/alloc/pressure.hpp"
+#include "src/transfer/copier.hpp"
 
 using namespace cistern::core;
 
 namespace {
+
+// A block that grows in steps of less than this part of it gets as much more each time it must
+// move, so that all the moves add up to a few times its size.
+constexpr size_t headroom_parts = 8;
 
 // Frees a block that the caller never saw, and keeps the message of the failure that led here.
 cistern_status abandon(void *block, cistern_status status) {
@@ -14,20 +20,106 @@ cistern_status abandon(void *block, cistern_status status) {
     return status;
 }
 
-// A block is kept unless that would waste most of it.
-bool still_suits(const cistern_block_info &block, const cistern_pool *pool, size_t size,
-                 size_t alignment) {
-    return block.pool == pool &&
-           (pool->settings.has_exact_sizes ? size == block.size : size <= block.size) &&
-           std::max(size, pool->least_alignment) > block.size / 2 &&
-           (alignment == 0 || reinterpret_cast<uintptr_t>(block.base) % alignment == 0);
-}
+// One call of cistern_realloc for a live block and a size that is not 0.
+class Reallocation {
+public:
+    Reallocation(cistern_pool &pool, const cistern_block_info &old, size_t size, size_t alignment)
+        : pool_{pool},
+          old_{old},
+          size_{size},
+          alignment_{std::max(alignment, pool.least_alignment)},
+          may_stay_{old.pool == &pool && reinterpret_cast<uintptr_t>(old.base) % alignment_ == 0} {}
 
-// A migration or a load gives a block the alignment that its pool knows of.
-bool keeps_alignment(const cistern_pool &pool, void *block, size_t alignment) {
-    return alignment <= pool.least_alignment || !is_present(pool.walk) ||
-           pool.walk.keep_alignment(pool.state, &find_range(block)->range, block, alignment) != 0;
-}
+    cistern_status run(void **ptr) {
+        if (holds_it_within(size_ / headroom_parts) && keeps_alignment()) return CISTERN_OK;
+        cistern_status status = resize_somehow(ptr);
+        if (status != CISTERN_UNSUPPORTED && status != CISTERN_OUT_OF_MEMORY) return status;
+        // A block is kept unless that would waste most of it.
+        if (holds_it_within(std::max(size_, pool_.least_alignment) - 1) && keeps_alignment())
+            return CISTERN_OK;
+        status = replace(ptr);
+        // Shrinking never fails for want of room.
+        if (status != CISTERN_OUT_OF_MEMORY || !may_stay_ || size_ > old_.size) return status;
+        keeps_alignment();
+        return CISTERN_OK;
+    }
+
+private:
+    [[nodiscard]] bool holds_it_within(size_t spare_bytes) const {
+        return may_stay_ && size_ <= old_.size &&
+               old_.size - size_ <= (pool_.settings.has_exact_sizes ? 0 : spare_bytes);
+    }
+
+    // A migration or a load gives a block the alignment that its pool knows of.
+    bool keeps_alignment() {
+        return alignment_ <= pool_.least_alignment || !is_present(pool_.walk) ||
+               pool_.walk.keep_alignment(pool_.state, &find_range(old_.base)->range, old_.base,
+                                         alignment_) != 0;
+    }
+
+    // With headroom, if it is growing in small steps and the pool has room for that.
+    [[nodiscard]] size_t roomy_size(size_t reused_bytes) const {
+        const size_t roomy = old_.size + old_.size / headroom_parts;
+        const bool is_worthwhile = old_.pool == &pool_ && size_ > old_.size && size_ < roomy &&
+                                   !pool_.settings.has_exact_sizes &&
+                                   roomy - reused_bytes <= pool_.accounting.allowed_bytes() / 2;
+        return is_worthwhile ? roomy : size_;
+    }
+
+    cistern_status resize(void **ptr, size_t size, bool may_move) {
+        const auto copy = [](void *data, void *dst, const void *src, size_t bytes) {
+            return guarded([&] {
+                cistern_provider &provider = *static_cast<cistern_pool *>(data)->provider;
+                const bool is_host = provider.info.kind == CISTERN_MEMORY_HOST;
+                const Copier copier{{provider.info.kind, is_host ? nullptr : &provider, nullptr},
+                                    std::nullopt};
+                copier.copy(dst, src, bytes);
+                copier.finish();
+            });
+        };
+        const cistern_resize request{sizeof request, size, alignment_, may_move ? +copy : nullptr,
+                                     &pool_};
+        CISTERN_TRY(pool_.access.admit_alloc("cistern_realloc"));
+        return pool_.resizing.resize(pool_.state, thread_in(pool_), &find_range(old_.base)->range,
+                                     ptr, &request);
+    }
+
+    // What is attached to a block follows it only through a free.
+    cistern_status resize_somehow(void **ptr) {
+        if (!may_stay_ || !is_present(pool_.resizing) ||
+            pool_.extensions.may_be_attached_to(old_.base))
+            return CISTERN_UNSUPPORTED;
+        const size_t roomy = roomy_size(old_.size);
+        cistern_status status = resize(ptr, size_, roomy == size_);
+        if (status == CISTERN_UNSUPPORTED && roomy != size_) status = resize(ptr, roomy, true);
+        if (status != CISTERN_OUT_OF_MEMORY || size_ < old_.size) return status;
+        const auto attempt = [&] { return resize(ptr, size_, true); };
+        if (roomy != size_ && (status = attempt()) != CISTERN_OUT_OF_MEMORY) return status;
+        return make_room(pool_, size_ - old_.size, false, std::cref(attempt));
+    }
+
+    cistern_status replace(void **ptr) {
+        void *fresh = nullptr;
+        // Headroom is no reason to disturb other pools, or the program.
+        const size_t roomy = roomy_size(0);
+        if (roomy == size_ ||
+            pool_.ops.alloc(pool_.state, thread_in(pool_), roomy, alignment_, &fresh) != CISTERN_OK)
+            CISTERN_TRY(cistern_alloc(&pool_, size_, alignment_, &fresh));
+        cistern_status status = cistern_copy(fresh, old_.base, std::min(size_, old_.size));
+        if (status == CISTERN_OK)
+            status = old_.pool->extensions.ask(&Extension::pass_on, old_, fresh);
+        if (status == CISTERN_OK) status = cistern_free(old_.base);
+        if (status != CISTERN_OK) return abandon(fresh, status);
+        *ptr = fresh;
+        return CISTERN_OK;
+    }
+
+    cistern_pool &pool_;
+    const cistern_block_info &old_;
+    const size_t size_;
+    const size_t alignment_;
+    const bool may_stay_;
+};
 
 }  // namespace
 
@@ -36,8 +128,13 @@ cistern_status cistern_alloc_zeroed(cistern_pool *pool, size_t size, size_t alig
     if (status != CISTERN_OK || size == 0) return status;
     cistern_block_info block{};
     locate(*ptr, block);
-    const char zero = 0;
-    status = cistern_fill(*ptr, &zero, 1, std::max(size, block.size));
+    size = std::max(size, block.size);
+    const cistern_provider &provider = *pool->provider;
+    // A memory checker must see the bytes written.
+    const bool may_skip_pages = provider.ops.zero != nullptr && !pool->settings.has_exact_sizes;
+    status = may_skip_pages ? provider.ops.zero(provider.state, *ptr, size) : CISTERN_UNSUPPORTED;
+    if (const char zero = 0; status == CISTERN_UNSUPPORTED)
+        status = cistern_fill(*ptr, &zero, 1, size);
     return status == CISTERN_OK ? status : abandon(std::exchange(*ptr, nullptr), status);
 }
 
@@ -46,27 +143,12 @@ cistern_status cistern_realloc(cistern_pool *pool, size_t size, size_t alignment
     void *fresh = nullptr;
     CISTERN_TRY(check_request(pool, size, alignment, &fresh, __func__));
     CISTERN_TRY(check_memory(*pool));
+    if (*ptr == nullptr) return cistern_alloc(pool, size, alignment, ptr);
     cistern_block_info old{};
-    if (*ptr != nullptr && (locate(*ptr, old) != Ownership::live || old.base != *ptr)) {
+    if (locate(*ptr, old) != Ownership::live || old.base != *ptr)
         return refuse_pointer(*ptr, __func__);
-    }
-    if (size != 0 && still_suits(old, pool, size, alignment) &&
-        keeps_alignment(*pool, *ptr, alignment))
-        return CISTERN_OK;
-
-    cistern_status status = cistern_alloc(pool, size, alignment, &fresh);
-    if (status != CISTERN_OK) {
-        // Shrinking never fails for want of room.
-        const bool fits = size <= old.size && still_suits(old, pool, old.size, alignment);
-        if (status != CISTERN_OUT_OF_MEMORY || !fits) return status;
-        keeps_alignment(*pool, *ptr, alignment);
-        return CISTERN_OK;
-    }
-    status = cistern_copy(fresh, *ptr, std::min(size, old.size));
-    if (status == CISTERN_OK && fresh != nullptr && old.pool != nullptr)
-        status = old.pool->extensions.ask(&Extension::pass_on, old, fresh);
-    if (status == CISTERN_OK) status = cistern_free(*ptr);
-    if (status != CISTERN_OK) return abandon(fresh, status);
-    *ptr = fresh;
+    if (size != 0) return Reallocation{*pool, old, size, alignment}.run(ptr);
+    CISTERN_TRY(cistern_free(*ptr));
+    *ptr = nullptr;
     return CISTERN_OK;
 }

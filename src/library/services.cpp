@@ -82,6 +82,13 @@ constexpr cistern_services make_services(void (*fence_threads)()) {
         .has_library = has_library,
         .is_patient = [] { return Patience::holds() && !ProviderCall::holds() ? 1 : 0; },
         .address_limit_bytes = platform::address_limit_bytes,
+        .limit_bytes = [](const cistern_pool *owner) { return owner->accounting.limit_bytes(); },
+        .page_move = [](cistern_pool *owner, cistern_page page, void *from, void *to,
+                        size_t size) { return owner->mappings.move_page(page, from, to, size); },
+        .can_move_pages =
+            [](const cistern_pool *owner) { return owner->mappings.can_move_pages() ? 1 : 0; },
+        .discard = [](cistern_pool *owner, void *ptr,
+                      size_t size) { return owner->mappings.discard(ptr, size) ? 1 : 0; },
     };
 }
 

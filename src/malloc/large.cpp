@@ -1,40 +1,16 @@
 // glibc maps a large block by itself, so calloc touches none of it, realloc holds it only once, and
 // free gives it back. Programs count on all three.
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <sys/resource.h>
+
 #include <algorithm>
-#include <array>
-#include <cerrno>
 #include <cistern/plugin/kit.hpp>
 #include <cstring>
 
 #include "src/malloc/state.hpp"
+#include "src/support/posix/anonymous_memory.hpp"
 
 namespace cistern::preload {
 namespace {
-
-struct Pages {
-    // Those that lie wholly in a range.
-    Pages(void *base, size_t bytes) {
-        const auto address = reinterpret_cast<uintptr_t>(base);
-        start = static_cast<char *>(base) + (kit::align_up(address, page_bytes) - address);
-        size = kit::align_down(address + bytes, page_bytes) - reinterpret_cast<uintptr_t>(start);
-    }
-
-    const size_t page_bytes = static_cast<size_t>(sysconf(_SC_PAGESIZE));
-    char *start;
-    size_t size;
-};
-
-// The kernel refuses for locked and for explicit huge pages.
-bool drop(char *start, size_t size) {
-    const int before = errno;
-    const bool is_dropped = madvise(start, size, MADV_DONTNEED) == 0;
-    errno = before;
-    return is_dropped;
-}
 
 // A program that reuses a buffer would fault its pages in again each time. So drops get 200 MB a
 // second, whose faults take about a twentieth of it. They start with a little, and may save up.
@@ -50,23 +26,6 @@ bool can_afford(size_t size) {
                           static_cast<int64_t>(size) * nanoseconds_per_byte;
     if (until <= now) spent_until.store(until, std::memory_order_relaxed);
     return until <= now;
-}
-
-// Pages that are in RAM are cheaper to wipe than to fault in again. The others may be in swap.
-void zero_pages(char *start, size_t size, size_t page_bytes) {
-    std::array<unsigned char, 1024> is_resident{};
-    for (const char *end = start + size; start != end;) {
-        const size_t count =
-            std::min(is_resident.size(), static_cast<size_t>(end - start) / page_bytes);
-        if (mincore(start, count * page_bytes, is_resident.data()) != 0) is_resident.fill(1);
-        for (size_t first = 0, last = 0; first < count; first = last) {
-            const bool resides = (is_resident[first] & 1) != 0;
-            while (last < count && ((is_resident[last] & 1) != 0) == resides) ++last;
-            const size_t run_bytes = (last - first) * page_bytes;
-            if (resides || !drop(start, run_bytes)) std::memset(start, 0, run_bytes);
-            start += run_bytes;
-        }
-    }
 }
 
 // By at least that much. Under ulimit -v, idle memory also takes addresses that the program may
@@ -88,17 +47,11 @@ cistern_status trim(size_t bytes) {
 }  // namespace
 
 void zero(void *block, size_t size) {
-    constexpr size_t large_bytes = size_t{256} << 10;
-    auto *bytes = static_cast<char *>(block);
-    if (size < large_bytes || !settings.is_anonymous) {
+    if (settings.is_anonymous) {
+        support::zero_sparsely(block, size);
+    } else {
         std::memset(block, 0, size);
-        return;
     }
-    const Pages pages{block, size};
-    const auto lead = static_cast<size_t>(pages.start - bytes);
-    std::memset(bytes, 0, lead);
-    zero_pages(pages.start, pages.size, pages.page_bytes);
-    std::memset(pages.start + pages.size, 0, size - lead - pages.size);
 }
 
 void free_giving_back(void *block, size_t size) {
@@ -106,10 +59,7 @@ void free_giving_back(void *block, size_t size) {
     constexpr size_t most_kept_bytes = size_t{32} << 20;
     const bool is_dropped =
         settings.drops_pages && size >= least_bytes && (size > most_kept_bytes || can_afford(size));
-    if (is_dropped) {
-        const Pages pages{block, size};
-        drop(pages.start, pages.size);
-    }
+    if (is_dropped) support::drop_pages(block, size);
     inside([&] {
         cistern_free(block);
         // Not every free comes this way, but enough of them do.
@@ -132,7 +82,7 @@ void move(void *to, void *from, size_t size) {
             std::memcpy(target, source, step);
             continue;
         }
-        const Pages pages{source, step};
+        const support::WholePages pages{source, step};
         // Pages that were never touched read as zero, and their copies must stay out of RAM too.
         size_t start = 0;
         for (size_t at = 0; at < step; at += pages.page_bytes) {
@@ -144,7 +94,7 @@ void move(void *to, void *from, size_t size) {
             start = at + bytes;
         }
         zero(target + start, step - start);
-        drop(pages.start, pages.size);
+        support::drop_pages(source, step);
     }
 }
 

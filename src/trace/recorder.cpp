@@ -63,10 +63,17 @@ public:
     cistern_status free(void *thread, const cistern_range *range, void *ptr, Order order) override {
         const uint64_t serial = note_leaving(ptr, order);
         CISTERN_TRY(Layer::free(thread, range, ptr, order));
-        const std::lock_guard lock{trace_lock};
-        if (const auto found = blocks_.find(ptr);
-            found != blocks_.end() && found->second.serial == serial)
-            note_free(found, order);
+        note_gone(ptr, serial, order);
+        return CISTERN_OK;
+    }
+
+    cistern_status resize(void *thread, const cistern_range *range, void **ptr,
+                          const cistern_resize *request) override {
+        const void *old = *ptr;
+        const uint64_t serial = note_leaving(old, std::nullopt);
+        CISTERN_TRY(Layer::resize(thread, range, ptr, request));
+        note_gone(old, serial, std::nullopt);
+        note_alloc(*ptr, request->size, request->alignment, std::nullopt);
         return CISTERN_OK;
     }
 
@@ -179,6 +186,13 @@ private:
         if (found == blocks_.end()) return 0;
         found->second.leaves_on = order;
         return found->second.serial;
+    }
+
+    void note_gone(const void *ptr, uint64_t serial, Order order) {
+        const std::lock_guard lock{trace_lock};
+        if (const auto found = blocks_.find(ptr);
+            found != blocks_.end() && found->second.serial == serial)
+            note_free(found, order);
     }
 
     void note_free(Blocks::iterator block, Order order) {

@@ -37,6 +37,7 @@ struct Profile {
     bool peers = true;  // each device can be given access to the memory of every other
     bool stream_ids = true;
     bool unpinning_waits = true;
+    bool ordered_frees = false;           // of plain allocations, which then wait for no device
     bool always_needs_a_context = false;  // even to describe a stream or to reserve addresses
     bool top_addresses = false;  // device memory lies just under 2^64, as on Intel's newer GPUs
     int level_zero_minor = 14;   // of its API

@@ -220,6 +220,8 @@ cistern_services FakeDevice::make_services() {
                                 void *data) {
         return current->forbids_borrowing ? CISTERN_UNSUPPORTED : use(data);
     };
+    services.limit_bytes = [](const cistern_pool *) { return current->limit_bytes; };
+    services.discard = [](cistern_pool *, void *, size_t) { return 0; };
     services.is_patient = [] { return 0; };
     services.address_limit_bytes = [] { return SIZE_MAX; };
     return services;

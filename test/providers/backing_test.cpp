@@ -76,6 +76,36 @@ TEST_F(Choice, CudaTakesPlainAllocationsWhereAnOldNcclCouldMapItsPages) {
     expect_backing("shareable", "moving", "nothing");
 }
 
+TEST_F(Choice, AnNcclThatIsLoadedLaterIsToldNotToRegisterPages) {
+    const char *name = "NCCL_GRAPH_REGISTER";
+    const VariableScope restored{name, "1"};
+    expect_backing("", "moving", "nothing");
+    EXPECT_STREQ(std::getenv(name), "1");
+    unsetenv(name);
+    expect_backing("backing=native", "native", "backing=native");
+    become(Backend::simulated_cuda, {.device_count = 1});
+    expect_backing("", "moving", "nothing");
+    EXPECT_EQ(std::getenv(name), nullptr);
+    const std::string path = std::getenv("PATH");
+    expect_backing("shareable", "moving", "nothing");
+    EXPECT_STREQ(std::getenv(name), "00");
+    EXPECT_EQ(std::getenv("PATH"), path);
+}
+
+TEST_F(Choice, CudaFreesWithoutWaitingUnlessAnMpiMayBeWatching) {
+    become(Backend::simulated_cuda, {.ordered_frees = true});
+    const OpenPool pool{gpu->spec("pool=direct")};
+    void *stream = gpu->create_stream();
+    const std::unique_ptr<Stall> stall = gpu->stall(stream);
+    require(cistern_free(pool.alloc(4 * mib)));
+    EXPECT_FALSE(stall->released());
+    EXPECT_EQ(gpu->simulation()->resources().bytes, 0U);
+    stall->release();
+    const Module mpi = neighbour("mpi");
+    require(cistern_free(pool.alloc(4 * mib)));
+    EXPECT_EQ(gpu->simulation()->calls("cuMemFree_v2"), 1U);
+}
+
 TEST_F(Choice, HipAndLevelZeroTakePlainAllocationsUnlessToldOtherwise) {
     become(Backend::simulated_hip7);
     expect_backing("", "native", "virtual_memory=on");

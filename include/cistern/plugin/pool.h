@@ -26,6 +26,8 @@ typedef enum cistern_pool_group {
     CISTERN_POOL_GROUP_WALK = 5,
     CISTERN_POOL_GROUP_PLACEMENT = 6,
     CISTERN_POOL_GROUP_REBINDING = 7,
+    CISTERN_POOL_GROUP_PEAK = 8,
+    CISTERN_POOL_GROUP_RESIZING = 9,
     CISTERN_POOL_GROUP_FORCE_32_BITS = 0x7fffffff
 } cistern_pool_group;
 
@@ -50,7 +52,8 @@ typedef struct cistern_pool_stream_ops {
     cistern_status (*release)(void *pool, void *stream);
 } cistern_pool_stream_ops;
 
-/* The brackets of capture.h. Each capture is ended, then released, once each and before destroy. */
+/* The brackets of capture.h. Each capture is ended after each begin or resume, then released once,
+ * before destroy. */
 typedef struct cistern_pool_capture_ops {
     size_t struct_size;
     cistern_status (*begin)(void *pool, void *stream, void **capture);
@@ -58,6 +61,8 @@ typedef struct cistern_pool_capture_ops {
     void (*release)(void *pool, void *capture);
     /* Optional. Whether it keeps memory for any graph now, bracketed or not. */
     int32_t (*has_graphs)(void *pool);
+    /* Optional. */
+    cistern_status (*resume)(void *pool, void *capture, void *stream);
 } cistern_pool_capture_ops;
 
 /* Between pause and resume no other thread is changing the pool. The core brackets a fork with
@@ -67,6 +72,31 @@ typedef struct cistern_pool_quiesce_ops {
     void (*pause)(void *pool);
     void (*resume)(void *pool);
 } cistern_pool_quiesce_ops;
+
+/* The peak of live bytes. Without it, the core reports that of held bytes, which is no less. */
+typedef struct cistern_pool_peak_ops {
+    size_t struct_size;
+    size_t (*peak_bytes)(void *pool);
+    void (*restart_peak)(void *pool);
+} cistern_pool_peak_ops;
+
+/* What a cistern_realloc asks of a block that has no work pending and nothing attached. */
+typedef struct cistern_resize {
+    size_t struct_size;
+    size_t size;
+    size_t alignment; /* the block has it already */
+    /* NULL if the block must stay where it is. Else it copies between any of the pool's memory, is
+     * done on return, and may be called with the pool's lock held. */
+    cistern_status (*copy)(void *data, void *dst, const void *src, size_t size);
+    void *data;
+} cistern_resize;
+
+typedef struct cistern_pool_resizing_ops {
+    size_t struct_size;
+    /* CISTERN_UNSUPPORTED, with no message, where a new block and a copy are the only way. */
+    cistern_status (*resize)(void *pool, void *thread, const cistern_range *range, void **ptr,
+                             const cistern_resize *request);
+} cistern_pool_resizing_ops;
 
 /* A live block, as a pool describes it. */
 typedef struct cistern_block_record {
@@ -114,7 +144,7 @@ typedef struct cistern_pool_args {
     const cistern_services *services;
     const cistern_options *options; /* the pool's own keys, streams, and backing but never auto */
     cistern_pool *owner;            /* what the services know this pool by */
-    size_t limit_bytes;             /* SIZE_MAX if there is none */
+    size_t limit_bytes;             /* as it opens; SIZE_MAX if there is none */
     const cistern_provider_info *provider_info;
     /* Each group is NULL if it is absent, and is followed by the first argument of its ops. */
     const cistern_virtual_memory_ops *virtual_memory; /* also NULL with backing=native */

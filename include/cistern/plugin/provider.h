@@ -206,9 +206,10 @@ typedef struct cistern_dma_buf_ops {
 
 /* The provider that a stacked one wraps: upstream->ops->alloc(upstream->provider, size, &ptr).
  *
- * ops has alloc, free, get_group and available, and nothing else. They serve what the upstream
- * inherits too, so get_group gives a whole table or fails. The first argument of every op in such a
- * table is provider, and copy_peer's src_provider is that of the source's upstream. */
+ * ops has alloc, free, get_group, available, discard, zero and move_page, and nothing else. They
+ * serve what the upstream inherits too, so get_group gives a whole table or fails. The first
+ * argument of every op in such a table is provider, and copy_peer's src_provider is that of the
+ * source's upstream. */
 typedef struct cistern_upstream {
     size_t struct_size;
     void *provider;
@@ -280,6 +281,18 @@ typedef struct cistern_provider_ops {
      * provider or opens a pool on it, so what would outlast the process, such as a new file, waits
      * for this. A pool or a stacked provider may call alloc earlier. */
     cistern_status (*commit)(void *provider);
+
+    /* For host memory that the system gives when it is first touched. Of a stack only the highest
+     * is asked, since it alone knows what else has been done with the memory. Each may be
+     * CISTERN_UNSUPPORTED, with no message. */
+
+    /* Gives back the RAM of the system's pages that lie wholly in the range. It stays mapped. */
+    cistern_status (*discard)(void *provider, void *ptr, size_t size);
+    /* Zeroes the range, and leaves out of RAM what is not in it. */
+    cistern_status (*zero)(void *provider, void *ptr, size_t size);
+    /* As unmap and then map, but the contents go along. */
+    cistern_status (*move_page)(void *provider, cistern_page page, void *from, void *to,
+                                size_t size);
 } cistern_provider_ops;
 
 CISTERN_END_DECLARATIONS

@@ -122,6 +122,19 @@ typedef struct cistern_services {
 
     /* The cap on this process's addresses, as by ulimit -v; SIZE_MAX if there is none. */
     size_t (*address_limit_bytes)(void);
+
+    /* The pool's limit, which the program may have changed since it opened. */
+    size_t (*limit_bytes)(const cistern_pool *owner);
+
+    /* Maps a page at reserved addresses, with its contents, in place of its one mapping. */
+    cistern_status (*page_move)(cistern_pool *owner, cistern_page page, void *from, void *to,
+                                size_t size);
+    /* Whether page_move is worth a try. It may still be CISTERN_UNSUPPORTED. */
+    int (*can_move_pages)(const cistern_pool *owner);
+
+    /* Lets the system have the RAM behind idle memory, which stays mapped and held, and loses its
+     * contents. 0 if the provider never can; anything else promises nothing. */
+    int (*discard)(cistern_pool *owner, void *ptr, size_t size);
 } cistern_services;
 
 CISTERN_END_DECLARATIONS

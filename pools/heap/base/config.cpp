@@ -15,8 +15,7 @@ using pools::share_of;
 }  // namespace
 
 Config::Config(const cistern_pool_args &args)
-    : limit_bytes{args.limit_bytes},
-      services{*args.services},
+    : services{*args.services},
       owner{args.owner},
       info{*args.provider_info},
       virtual_memory{args.virtual_memory},
@@ -26,29 +25,32 @@ Config::Config(const cistern_pool_args &args)
                            ? SIZE_MAX
                            : services.option_number(args.options, "idle_limit");
     checks_streams = std::string_view{services.option_text(args.options, "streams")} == "checked";
-    moves_pages = virtual_memory != nullptr &&
-                  std::string_view{services.option_text(args.options, "backing")} == "moving";
+    const std::string_view backing = services.option_text(args.options, "backing");
+    moves_pages = virtual_memory != nullptr && backing == "moving";
+    replaces_segments = virtual_memory == nullptr && backing != "stable" &&
+                        services.option_number(args.options, "replace") != 0;
     has_aliases = moves_pages && (info.flags & CISTERN_PROVIDER_ALIASES_PAGES) != 0;
     slack_millionths = services.option_number(args.options, "slack");
     // Managed memory and a fallback may exceed the device, by as much as the host has.
     const bool is_bounded =
         info.total_bytes != 0 && info.kind != CISTERN_MEMORY_MANAGED && args.has_fallback == 0;
-    largest_block_bytes =
-        std::min({limit_bytes, is_bounded ? info.total_bytes : SIZE_MAX, span_size_bound / 4});
+    source_bytes = std::min(is_bounded ? info.total_bytes : SIZE_MAX, span_size_bound / 4);
+    const size_t capacity_bytes = std::min(args.limit_bytes, source_bytes);
     spacing_bytes = std::max(info.block_alignment_bytes, unit_bytes);
     has_lone_blocks =
         info.kind == CISTERN_MEMORY_MANAGED && (info.flags & CISTERN_PROVIDER_MIGRATES_WHOLE) != 0;
     cell_bytes = share_of(
-        largest_block_bytes, 128, kibibyte,
+        capacity_bytes, 128, kibibyte,
         has_lone_blocks ? lone_granule_bytes : services.option_number(args.options, "slab_limit"));
     cell_shift = static_cast<unsigned>(std::countr_zero(cell_bytes));
     largest_cache_bytes =
-        share_of(std::min(limit_bytes, idle_limit_bytes), 16, unit_bytes, 256 * mebibyte);
+        share_of(std::min(args.limit_bytes, idle_limit_bytes), 16, unit_bytes, 256 * mebibyte);
     cache_bytes = std::min(largest_cache_bytes, 4 * mebibyte);
 
     granule_bytes = std::max(
         {has_lone_blocks ? cell_bytes : info.granularity_bytes, info.alignment_bytes, unit_bytes});
-    step_bytes = share_of(largest_block_bytes, 64, granule_bytes, 2 * mebibyte);
+    step_bytes = share_of(capacity_bytes, 64, granule_bytes, 2 * mebibyte);
+    initial_bytes = services.option_number(args.options, "initial");
     reservation_bytes = services.option_number(args.options, "reserve");
 }
 

@@ -1,5 +1,7 @@
-// What every part of one heap works with, fixed when it opens but for a change of device.
+// What every part of one heap works with, fixed when it opens but for a change of device or limit.
 #pragma once
+
+#include <algorithm>
 
 #include <cistern/plugin/kit.hpp>
 
@@ -18,6 +20,8 @@ inline constexpr size_t unit_bytes = 256;
 
 // No span is this large.
 inline constexpr size_t span_size_bound = size_t{1} << 48;
+// Nor is a segment that is kept for slabs.
+inline constexpr size_t slab_segment_size_bound = 256 * mebibyte;
 
 // A place in a stream's order: see Timeline. Tag 0 has always passed.
 using Tag = uint64_t;
@@ -28,6 +32,16 @@ struct Config {
     void bind_streams(const cistern_pool_args &args);
 
     [[nodiscard]] size_t held_bytes() const { return services.held_bytes(owner); }
+    [[nodiscard]] size_t limit_bytes() const { return services.limit_bytes(owner); }
+    // What its limit lets it take now.
+    [[nodiscard]] size_t allowed_bytes() const {
+        const size_t limit = limit_bytes();
+        return limit - std::min(limit, held_bytes());
+    }
+    // A request for more cannot succeed, whatever is freed.
+    [[nodiscard]] size_t largest_block_bytes() const {
+        return std::min(limit_bytes(), source_bytes);
+    }
     [[nodiscard]] bool has_gentle_fence() const {
         return (info.flags & CISTERN_PROVIDER_GENTLE_FENCE) != 0;
     }
@@ -54,14 +68,15 @@ struct Config {
     // and whether that is by a second mapping, or else by giving them back.
     bool moves_pages;
     bool has_aliases;
+    bool replaces_segments;  // whether idle ones make way for a larger, likewise
     uint64_t slack_millionths;
 
     size_t granule_bytes;      // memory comes and goes in multiples of this
     size_t step_bytes;         // and is taken in multiples of this, while that is possible
     size_t reservation_bytes;  // 0 if they grow with the pool
-    size_t limit_bytes;
+    size_t initial_bytes;
     size_t idle_limit_bytes;
-    size_t largest_block_bytes;  // a request for more cannot succeed, whatever is freed
+    size_t source_bytes;  // the most that the provider could ever give
 
     const cistern_services &services;
     cistern_pool *owner;

@@ -13,11 +13,13 @@ ThreadCache *CacheRegistry::create(Lane &host_lane, const std::atomic<size_t> &o
     auto *thread = kit::create<ThreadCache>(config_.services, config_, host_lane, open_brackets);
     if (thread == nullptr) return nullptr;
     thread->room_bytes = thread->allowed_bytes = first_room_bytes();
+    thread->mark_room();
     threads_.push(thread);
     return thread;
 }
 
 void CacheRegistry::destroy(ThreadCache *thread) {
+    note_peak(thread);
     for (LaneCache *cache : thread->lanes) remove(*thread, cache);
     threads_.remove(thread);
     kit::destroy(config_.services, thread);
@@ -70,6 +72,7 @@ void CacheRegistry::free_empty_arrays() {
 void CacheRegistry::remove_lane(const Lane &lane) {
     CISTERN_ASSERT(is_stopped_);
     for (ThreadCache *thread : threads_) {
+        const NotedPeak noted{*this, thread};
         for (LaneCache *cache : thread->lanes) {
             if (cache->lane == &lane) remove(*thread, cache);
         }
@@ -108,12 +111,16 @@ void CacheRegistry::allow_more(ThreadCache &thread) const {
 
 void CacheRegistry::withhold_room(ThreadCache *self) {
     is_withholding_ = true;
-    if (self != nullptr) self->allowed_bytes -= std::exchange(self->room_bytes, 0);
+    if (self == nullptr) return;
+    const NotedPeak noted{*this, self};
+    self->allowed_bytes -= std::exchange(self->room_bytes, 0);
 }
 
 void CacheRegistry::stop_withholding(ThreadCache *self) {
     is_withholding_ = false;
-    if (self != nullptr) restore_room(*self);
+    if (self == nullptr) return;
+    const NotedPeak noted{*this, self};
+    restore_room(*self);
 }
 
 void *CacheRegistry::refill_and_take(ThreadCache &thread, LaneCache &cache, SizeClass size_class) {
@@ -208,6 +215,7 @@ void CacheRegistry::drain(ThreadCache &thread, LaneCache &cache, Claims claims) 
 void CacheRegistry::drain(Claims claims) {
     CISTERN_ASSERT(is_stopped_);
     for (ThreadCache *thread : threads_) {
+        const NotedPeak noted{*this, thread};
         for (LaneCache *cache : thread->lanes) drain(*thread, *cache, claims);
         thread->room_bytes = thread->allowed_bytes = first_room_bytes();
     }
@@ -222,6 +230,17 @@ void CacheRegistry::stop(const ThreadCache *self) {
 void CacheRegistry::restart() {
     is_stopped_ = false;
     ThreadCache::restart(threads_);
+}
+
+size_t CacheRegistry::peak_bytes() const {
+    size_t bytes = std::max(peak_bytes_, threads_.empty() ? most_live_bytes(nullptr) : 0);
+    for (const ThreadCache *thread : threads_) bytes = std::max(bytes, most_live_bytes(thread));
+    return bytes;
+}
+
+void CacheRegistry::restart_peak() {
+    drain();
+    peak_bytes_ = 0;
 }
 
 void CacheRegistry::count(size_t &blocks, size_t &bytes) const {

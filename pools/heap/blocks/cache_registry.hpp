@@ -31,6 +31,7 @@ public:
         if (size > largest_cached_block_bytes) return;
         evict(thread, thread.large_for(size));
         restore_room(thread);
+        thread.mark_room();
     }
 
     // Each cached block may keep a whole page from going back. So while the pool has too much idle
@@ -57,7 +58,25 @@ public:
 
     void count(size_t &blocks, size_t &bytes) const;
 
+    // The peak of live bytes costs a cache no word with the heap: it only keeps its most room. That
+    // must be noted before the thread changes what the heap has given out, and marked anew after
+    // its room has changed too.
+    void note_peak(ThreadCache *thread) {
+        peak_bytes_ = std::max(peak_bytes_, most_live_bytes(thread));
+        if (thread != nullptr) thread->mark_room();
+    }
+    [[nodiscard]] size_t peak_bytes() const;
+    void restart_peak();  // it needs the caches stopped
+
 private:
+    // Since its room was last marked. What other threads keep counts as live.
+    [[nodiscard]] size_t most_live_bytes(const ThreadCache *thread) const {
+        const size_t taken_bytes = large_.bytes() + slabs_.taken_bytes();
+        if (thread == nullptr) return taken_bytes;
+        const size_t most_room_bytes = thread->most_room_bytes.load(std::memory_order_relaxed);
+        return std::max(taken_bytes + most_room_bytes, thread->allowed_bytes) -
+               thread->allowed_bytes;
+    }
     bool enlarge(Bin &bin, SizeClass size_class);
     [[nodiscard]] size_t first_room_bytes() const {
         return is_withholding_ ? 0 : config_.cache_bytes;
@@ -79,8 +98,23 @@ private:
     Slabs &slabs_;
     LargeBlocks &large_;
     support::List<ThreadCache> threads_;
+    size_t peak_bytes_ = 0;
     bool is_withholding_ = false;
     bool is_stopped_ = false;
+};
+
+// Stands around a call that may change the thread's room.
+class NotedPeak : support::Immovable {
+public:
+    NotedPeak(CacheRegistry &caches, ThreadCache *thread) : thread_{thread} {
+        caches.note_peak(thread);
+    }
+    ~NotedPeak() {
+        if (thread_ != nullptr) thread_->mark_room();
+    }
+
+private:
+    ThreadCache *thread_;
 };
 
 class StoppedCaches : support::Immovable {

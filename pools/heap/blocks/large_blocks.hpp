@@ -24,10 +24,15 @@ public:
     // For a block that waits for nothing but the lane.
     void take_back(Span *span, Lane &lane) {
         CISTERN_ASSERT(span->state == SpanState::block && !span->needs_slow_free);
-        note_gone(span->size);
-        span->range->index.remove_block(span);
+        withdraw(span);
         const Tag inherited = span->lane == &lane ? span->tag : 0;
         spans_.release(span, lane, std::max(inherited, lane.timeline.tag_of_frees()));
+    }
+
+    // A live block's span stops being one, and is the caller's to hand out again.
+    void withdraw(Span *span) {
+        note_gone(span->size);
+        span->range->index.remove_block(span);
     }
 
     void note_gone(size_t size) {

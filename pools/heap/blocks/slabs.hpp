@@ -52,6 +52,17 @@ public:
     // The same for slots that the caller has written just above the slab's stack.
     void finish_giving_back(Slab *slab, uint32_t count);
 
+    // Calls visit(base, size) on each run of the slots that nobody has taken.
+    template <typename Visit>
+    static void visit_free_runs(Slab &slab, Visit visit) {
+        uint16_t *slots = slab.free_slots();
+        std::sort(slots, slots + slab.free_count, std::greater<>{});
+        for (size_t highest = 0, next = 1; highest < slab.free_count; highest = next++) {
+            while (next < slab.free_count && slots[next] + 1 == slots[next - 1]) ++next;
+            visit(slab.address_of(slots[next - 1]), (next - highest) * slab.block_bytes);
+        }
+    }
+
     // What is live, cached or pending.
     [[nodiscard]] size_t taken_blocks() const { return taken_blocks_; }
     [[nodiscard]] size_t taken_bytes() const { return taken_bytes_; }

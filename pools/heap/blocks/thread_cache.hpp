@@ -106,7 +106,7 @@ public:
         if (top == bin.bottom) [[unlikely]]
             return false;
         bin.top.store(--top, std::memory_order_relaxed);
-        room_bytes += bin.block_bytes;
+        gain_room(bin.block_bytes);
         block = top->address;
         top->state->store(SlotState::live, std::memory_order_release);
         return true;
@@ -140,7 +140,7 @@ public:
         const size_t cached_bytes = cached.size.load(std::memory_order_relaxed);
         if (cached_bytes - size >= size / 16) return false;
         cached.size.store(0, std::memory_order_relaxed);
-        room_bytes += cached_bytes;
+        gain_room(cached_bytes);
         block = reinterpret_cast<void *>(cached.span->base);
         cached.entry.show();
         return true;
@@ -160,15 +160,25 @@ public:
         return true;
     }
 
+    // From here on, most_room_bytes tells the least that it has kept.
+    void mark_room() { most_room_bytes.store(room_bytes, std::memory_order_relaxed); }
+
 private:
     static constexpr unsigned recent_bits = 9;
+
+    void gain_room(size_t bytes) {
+        room_bytes += bytes;
+        if (room_bytes > most_room_bytes.load(std::memory_order_relaxed)) [[unlikely]]
+            mark_room();
+    }
 
 public:
     const size_t cell_bytes;
     size_t room_bytes = 0;
     const std::atomic<size_t> &open_brackets;  // while the heap has one, no stream is trusted
-    size_t allowed_bytes = 0;                  // what it has, and its room
+    std::atomic<size_t> most_room_bytes{0};    // atomic only so that statistics can read it
     LaneCache host;
+    size_t allowed_bytes = 0;     // what it has, and its room
     bool has_overflowed = false;  // since its last refill
 
     std::array<LaneCache *, size_t{1} << recent_bits> recent{};

@@ -26,6 +26,13 @@ public:
     // The fit, among spans that are vacant or that the requester can take, that lacks the least.
     cistern_status plan(const Request &request, const Requester &requester, Plan &plan);
 
+    // The same for these very addresses. It has no fit if they are not all vacant or for the
+    // taking.
+    static Plan plan_at(Fit fit, size_t size, const Requester &requester);
+
+    // What a segment for the request would be, while there is room.
+    [[nodiscard]] size_t segment_bytes(const Request &request) const;
+
     // Adds what is missing. Unless exact, it may add more, to save calls later: a step, or what
     // fills a page within spare_bytes in all. After a failure some new memory may be left idle.
     cistern_status grow(const Request &request, Lane &lane, bool exact, size_t spare_bytes,
@@ -39,6 +46,14 @@ public:
     // The fallback's idle memory, which is kept from the lanes so that it serves only as a last
     // resort.
     FreeBins &spilled() { return spilled_; }
+
+    // A vacant span of at least this size, in a new reservation if need be.
+    cistern_status find_vacant(size_t size, Span *&span);
+
+    // Puts the page at `from`, which lies in the free span, at the address `to` in the vacant one,
+    // with its contents. Each span becomes the one that is then at its address. The spans must be
+    // prepared for two carves.
+    cistern_status move_page(Span *&free, uintptr_t from, Span *&vacant, uintptr_t to);
 
     // Adds a range of at least this size to the bins.
     cistern_status reserve(size_t least_bytes, Range::Kind kind, FreeBins &vacant);
@@ -59,9 +74,13 @@ public:
     // may wait for the device, so the lock is released over it. It returns only once the segments
     // that other threads are freeing have gone.
     cistern_status free_segments(Locked &locked, FreeBins &bins, size_t keep_bytes);
+    // The same for one segment of the host lane, which is one free span.
+    cistern_status remove_segment(Locked &locked, Range *range);
     void wait_for_leaving_segments(Locked &locked) const {
         locked.wait_until([this] { return leaving_segments_ == 0; });
     }
+
+    [[nodiscard]] size_t segments_taken() const { return segments_taken_; }
 
     // Of a page that is held, and mapped nowhere.
     [[nodiscard]] size_t orphan_bytes() const { return orphan_.size; }
@@ -69,6 +88,8 @@ public:
     // Frees the tables of the ranges that were given back. No thread may be reading them.
     void free_retired();
     [[nodiscard]] bool has_retired() const { return !retired_.empty(); }
+
+    bool is_scattered = false;  // its holes have called for small pages since the last trim
 
 private:
     [[nodiscard]] Plan cheapest_plan(const Request &request, const Requester &requester) const;
@@ -78,6 +99,8 @@ private:
     cistern_status map_page(Span *&span, uintptr_t address, size_t size, Lane &lane);
     cistern_status add_segment(const Request &request, Lane &lane, FreeBins &bins, bool exact,
                                Fit &fit);
+    void reserve_for(const Request &request, Range &range) const;
+    [[nodiscard]] size_t least_segment_bytes(const Request &request) const;
     cistern_status take_addresses(size_t &size, void *&base);
     cistern_status add_reservation(void *base, size_t size, Range::Kind kind, FreeBins &vacant);
     cistern_status add_range(void *base, size_t size, Range::Kind kind, Span *&span);
@@ -86,7 +109,6 @@ private:
     [[nodiscard]] Page *last_loose_page(const Range &range, uintptr_t from, uintptr_t to) const;
     cistern_status unmap_pages(Span *span, size_t keep_bytes, bool is_move);
     cistern_status release_page(const Page &page);
-    cistern_status remove_segment(Locked &locked, Range *range);
     // Ends the removal of a range that is one span. If the provider has refused, it comes back.
     cistern_status finish_removal(Range *range, cistern_status status);
     cistern_status release_orphan();
@@ -101,6 +123,8 @@ private:
     support::List<Range> retired_;
     support::List<Range> spare_;
     size_t leaving_segments_ = 0;
+    size_t segments_taken_ = 0;  // for blocks, since it opened
+    size_t slab_segment_bytes_ = 0;
     Page orphan_{};  // unmapped, but the provider refused to release it
 };
 

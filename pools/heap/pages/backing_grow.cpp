@@ -59,9 +59,9 @@ cistern_status Backing::spill(const Request &request, Span *&span) {
 cistern_status Backing::check_room(size_t bytes) const {
     using kit::SizeText;
     const cistern_services &services = config_.services;
-    if (bytes > config_.limit_bytes - config_.held_bytes()) {
+    if (bytes > config_.allowed_bytes()) {
         return services.fail(CISTERN_OUT_OF_MEMORY, "%s more would pass the limit of %s",
-                             SizeText{bytes}.c_str(), SizeText{config_.limit_bytes}.c_str());
+                             SizeText{bytes}.c_str(), SizeText{config_.limit_bytes()}.c_str());
     }
     constexpr size_t least_checked_bytes = size_t{128} << 20;
     if (bytes < least_checked_bytes) return CISTERN_OK;
@@ -75,26 +75,36 @@ cistern_status Backing::check_room(size_t bytes) const {
 Backing::Plan Backing::cheapest_plan(const Request &request, const Requester &requester) const {
     Plan best;
     vacant_.visit_largest_first([&](Span *vacant) {
-        if (!request.suits(*vacant->range)) return true;
+        if (!request.suits(*vacant->range, vacant->size)) return true;
         Span *first = vacant;
         while (requester.can_take(first->before)) first = first->before;
         if (!request.fits(first->base, first->range->base + first->range->size)) return true;
-        const uintptr_t start = request.start_from(first->base);
-        const uintptr_t end = start + request.size;
-        size_t missing = 0;
-        for (const Span *span = first; span != nullptr; span = span->after) {
-            if (span->state != SpanState::vacant && !requester.can_take(span)) break;
-            if (span->state == SpanState::vacant && span->end() > start) {
-                missing += std::min(span->end(), end) - std::max(span->base, start);
-            }
-            if (span->end() < end) continue;
-            // Of equals the last is in the smallest hole.
-            if (missing <= best.missing_bytes) best = {fit_at(first, start), missing};
-            break;
-        }
+        const Plan plan =
+            plan_at(fit_at(first, request.start_from(first->base)), request.size, requester);
+        // Of equals the last is in the smallest hole.
+        if (plan.fit.first != nullptr && plan.missing_bytes <= best.missing_bytes) best = plan;
         return true;
     });
     return best;
+}
+
+Backing::Plan Backing::plan_at(Fit fit, size_t size, const Requester &requester) {
+    size_t missing_bytes = 0;
+    for (const Span *span = fit.first; span != nullptr; span = span->after) {
+        const bool is_vacant = span->state == SpanState::vacant;
+        if (!is_vacant && !requester.can_take(span)) break;
+        const size_t reached = std::min(span->end() - fit.start, size);
+        if (is_vacant) missing_bytes += reached - (std::max(span->base, fit.start) - fit.start);
+        if (reached == size) return {fit, missing_bytes};
+    }
+    return {};
+}
+
+cistern_status Backing::find_vacant(size_t size, Span *&span) {
+    if (vacant_.find(size) == nullptr)
+        CISTERN_TRY(reserve(size, Range::Kind::reservation, vacant_));
+    span = vacant_.find(size);
+    return CISTERN_OK;
 }
 
 cistern_status Backing::reserve(size_t least_bytes, Range::Kind kind, FreeBins &vacant) {
@@ -158,7 +168,7 @@ cistern_status Backing::back(Fit &fit, const Request &request, size_t most_bytes
         const size_t page_bytes = std::min(
             {needed_bytes + kit::align_down(extra_bytes, rounding_bytes), span->end() - address,
              growth::largest_page_bytes(config_, request.size, request.is_for_slab,
-                                        config_.held_bytes())});
+                                        config_.held_bytes(), is_scattered)});
         CISTERN_TRY(map_page(span, address, page_bytes, lane));
         most_bytes -= std::min(most_bytes, page_bytes);
     }
@@ -184,20 +194,63 @@ cistern_status Backing::map_page(Span *&span, uintptr_t address, size_t size, La
     return CISTERN_OK;
 }
 
+cistern_status Backing::move_page(Span *&free, uintptr_t from, Span *&vacant, uintptr_t to) {
+    PageTable &old_pages = free->range->pages;
+    PageTable &new_pages = vacant->range->pages;
+    CISTERN_TRY(new_pages.prepare(config_.services));
+    Page *entry = old_pages.first_ending_after(from);
+    const Page page{to, entry->size, entry->handle};
+    CISTERN_TRY(config_.services.page_move(config_.owner, page.handle,
+                                           reinterpret_cast<void *>(from),
+                                           reinterpret_cast<void *>(to), page.size));
+    old_pages.remove(entry);
+    new_pages.insert(page);
+    // Until they merge, the two carved spans stay what they are.
+    Span *source = spans_.carve({free, from}, page.size);
+    Span *target = spans_.carve({vacant, to}, page.size);
+    source->state = target->state = SpanState::pending;
+    vacant = spans_.release(target, host_lane_, 0);
+    free = spans_.vacate(source, vacant_);
+    return CISTERN_OK;
+}
+
+size_t Backing::least_segment_bytes(const Request &request) const {
+    const size_t given = config_.info.alignment_bytes;
+    return request.size + (request.alignment > given ? request.alignment - given : 0);
+}
+
+size_t Backing::segment_bytes(const Request &request) const {
+    const size_t size = least_segment_bytes(request);
+    if (request.is_alone) return kit::align_up(size, config_.info.alignment_bytes);
+    if (request.wants_slab_segment)
+        return growth::slab_segment_bytes(config_, size, slab_segment_bytes_);
+    const bool keeps_segments = (config_.info.flags & CISTERN_PROVIDER_KEEPS_EXPORTS) != 0 &&
+                                config_.is_pinned(0, SIZE_MAX);
+    return growth::segment_bytes(config_, size, config_.held_bytes(), keeps_segments);
+}
+
+// Slabs and large blocks live apart, since a thread's cache may keep a slab for good.
+void Backing::reserve_for(const Request &request, Range &range) const {
+    const size_t size = range.size;
+    range.takes_slabs = request.wants_slab_segment;
+    if (request.wants_slab_segment) {
+        range.first_span->is_for_slabs = size < slab_segment_size_bound;
+        return;
+    }
+    size_t room_bytes = SIZE_MAX;
+    if (growth::is_large_share(config_, size)) {
+        room_bytes =
+            std::min({config_.allowed_bytes(), config_.services.room_bytes(config_.owner),
+                      config_.source_bytes - std::min(config_.source_bytes, config_.held_bytes())});
+    }
+    range.cut_shift = growth::cut_shift(config_, size, room_bytes);
+}
+
 cistern_status Backing::add_segment(const Request &request, Lane &lane, FreeBins &bins, bool exact,
                                     Fit &fit) {
-    const size_t given = config_.info.alignment_bytes;
-    size_t size = request.size + (request.alignment > given ? request.alignment - given : 0);
-    if (request.is_alone) {
-        size = kit::align_up(size, given);
-    } else if (exact) {
-        size = kit::align_up(size, config_.granule_bytes);
-    } else {
-        const bool keeps_segments = (config_.info.flags & CISTERN_PROVIDER_KEEPS_EXPORTS) != 0 &&
-                                    config_.is_pinned(0, SIZE_MAX);
-        size = growth::segment_bytes(config_, size, config_.held_bytes(), keeps_segments);
-    }
-
+    const size_t size = exact && !request.is_alone
+                            ? kit::align_up(least_segment_bytes(request), config_.granule_bytes)
+                            : segment_bytes(request);
     const bool spills = &bins == &spilled_;
     const Range::Kind kind = spills ? Range::Kind::spill : Range::Kind::segment;
     void *base = nullptr;
@@ -213,6 +266,9 @@ cistern_status Backing::add_segment(const Request &request, Lane &lane, FreeBins
                              "%s: cannot reserve address space, so the pool uses plain allocations",
                              config_.info.name);
     }
+    if (!spills && config_.virtual_memory == nullptr) reserve_for(request, *span->range);
+    if (span->is_for_slabs) slab_segment_bytes_ += size;
+    if (!span->is_for_slabs) ++segments_taken_;
     spans_.release(span, lane, 0, bins);
     fit = {span, request.start_from(span->base)};
     return CISTERN_OK;
@@ -240,6 +296,7 @@ cistern_status Backing::add_range(void *base, size_t size, Range::Kind kind, Spa
     span = spans_.create(range, start, kit::align_down(range->base + size, unit_bytes) - start);
     range->first_span = span;
     range->kind = kind;
+    range->open_to_all();
     range->least_request_bytes =
         kind == Range::Kind::reservation
             ? growth::least_request_bytes(config_, size, services.address_limit_bytes())

@@ -104,8 +104,6 @@ cistern_status Backing::release_orphan() {
 }
 
 cistern_status Backing::free_segments(Locked &locked, FreeBins &bins, size_t keep_bytes) {
-    // The fallback's blocks may each have a segment of their own.
-    const size_t least_bytes = &bins == &spilled_ ? 0 : config_.granule_bytes / 2;
     const auto free_idle = [&] {
         while (config_.held_bytes() > keep_bytes) {
             Range *idle = nullptr;
@@ -113,7 +111,7 @@ cistern_status Backing::free_segments(Locked &locked, FreeBins &bins, size_t kee
                 if (span->range->is_segment() && span->before == nullptr &&
                     span->after == nullptr && !config_.is_pinned(span->base, span->size))
                     idle = span->range;
-                return idle == nullptr && span->size >= least_bytes;
+                return idle == nullptr;
             });
             if (idle == nullptr) break;
             CISTERN_TRY(remove_segment(locked, idle));
@@ -165,6 +163,7 @@ cistern_status Backing::finish_removal(Range *range, cistern_status status) {
         span->bins->insert(span);
         return status;
     }
+    if (span->is_for_slabs) slab_segment_bytes_ -= range->size;
     range->size = 0;
     spans_.recycle(span);
     ranges_.remove(range);

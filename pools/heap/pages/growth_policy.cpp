@@ -10,7 +10,9 @@ using pools::share_of;
 // A constant that ends in "parts" divides: 16 parts of the held bytes is a sixteenth of them.
 
 // A small pool gets more than its share, since moves would cost it much and save little.
+// Aliases cost the least, since they serve again.
 constexpr size_t least_slack_bytes = 32 * mebibyte;
+constexpr size_t least_aliasing_slack_bytes = 16 * mebibyte;
 
 // Blocks that grow in turn each just miss the hole that the one before has left. Moving its pages
 // would only leave the next block in the same spot. One block more lets the holes merge.
@@ -35,10 +37,14 @@ constexpr size_t overshoot_held_parts = 8;
 // Slabs are short, but fill any hole.
 constexpr size_t usual_page_bytes = 12 * mebibyte;
 constexpr size_t most_page_bytes = 256 * mebibyte;
-constexpr size_t page_request_parts = 4;
+constexpr size_t page_request_parts = 8;
 constexpr size_t page_held_parts = 36;
 constexpr size_t slab_page_held_parts = 64;
 constexpr size_t page_limit_parts = 64;
+// Where blocks die in no order, holes are many, and small pages are worth their calls.
+constexpr size_t least_scattered_holes = 8;
+constexpr size_t scattered_held_parts = 16;
+constexpr size_t scattered_page_request_parts = 16;
 // With no aliases, not even one of those stranded parts can be used.
 constexpr size_t shed_page_bytes = 8 * mebibyte;
 constexpr size_t shed_page_held_parts = 1024;
@@ -48,11 +54,37 @@ constexpr size_t most_shared_page_bytes = 4 * gibibyte;
 constexpr size_t shared_page_held_parts = 32;
 constexpr size_t shared_page_limit_parts = 16;
 
-// Segments grow with the pool, so that there are few, and little of them is spare. Where they can
+// Only a segment that is wholly idle can go back, so a large block has one to itself. Smaller ones
+// share, more of them as the pool grows, so that the driver's calls stay few. Where segments can
 // never go back, blocks that grow in turn would each leave one behind, so they grow faster.
-constexpr size_t segment_held_parts = 16;
-constexpr size_t most_spare_segment_bytes = 64 * mebibyte;
+constexpr size_t segment_held_parts = 128;
+constexpr size_t small_segment_held_parts = 16;
+constexpr size_t small_segment_bytes = 8 * mebibyte;
+constexpr size_t most_shared_segment_bytes = 64 * mebibyte;
 constexpr size_t kept_segment_held_parts = 2;
+
+// A block that lives on keeps its whole segment. So it takes no hole of a thousand times its size,
+// nor of twice its size in a segment that the pool has no room to take a second time.
+constexpr uint8_t usual_cut_shift = 10;
+constexpr uint8_t irreplaceable_cut_shift = 1;
+constexpr size_t large_share_capacity_parts = 3;
+constexpr size_t others_device_parts = 16;
+
+// Giving back no more than is taken would leave segments that have been outgrown, and giving back
+// all would upset the next step.
+constexpr size_t replaced_times_missing = 2;
+
+// A program that repeats itself must stop calling the driver. So after a few replacements at one
+// peak, each further one lets the pool hold a little more.
+constexpr size_t new_peak_parts = 100;
+constexpr size_t free_replacements = 4;
+constexpr size_t replacement_peak_parts = 64;
+constexpr size_t most_rewarded_replacements = 8;
+
+// Work that runs again meets the segments that it left, and may need some percent more in them.
+// With few, that is unlikely, and starting afresh would double the cost of a short loop.
+constexpr size_t near_capacity_parts = 8;
+constexpr size_t least_segments_to_forget = 8;
 
 // Holes take addresses and no memory, and they merge only within a range. So ranges are roomy, and
 // grow with the pool so that they stay few; but never at the cost of the program's own addresses.
@@ -79,18 +111,26 @@ bool passes_budget(const Config &config, const Demand &demand) {
            demand.missing_bytes > spare_bytes(config, demand);
 }
 
+bool is_new_peak(const Replacements &past, size_t peak_bytes) {
+    return peak_bytes < past.peak_bytes - past.peak_bytes / new_peak_parts ||
+           peak_bytes > past.peak_bytes + past.peak_bytes / new_peak_parts;
+}
+
 }  // namespace
 
 size_t budget_bytes(const Config &config, size_t peak_bytes) {
     const size_t slack_bytes = peak_bytes / 1'000'000 * config.slack_millionths;
-    return std::min(config.limit_bytes, peak_bytes + std::max(slack_bytes, least_slack_bytes));
+    const size_t least_bytes = config.has_aliases ? least_aliasing_slack_bytes : least_slack_bytes;
+    return std::min(
+        config.limit_bytes(),
+        std::max(config.initial_bytes, peak_bytes + std::max(slack_bytes, least_bytes)));
 }
 
 bool depends_on_holes(const Config &config, const Demand &demand) {
     const size_t slack_bytes = less(budget_bytes(config, demand.peak_bytes), demand.peak_bytes);
     return passes_budget(config, demand) && !demand.is_pressed && !demand.is_for_slab &&
            demand.held_bytes + demand.missing_bytes <=
-               std::min(config.limit_bytes,
+               std::min(config.limit_bytes(),
                         demand.peak_bytes + slack_bytes * near_miss_slack_halves / 2);
 }
 
@@ -126,8 +166,18 @@ size_t overshoot_bytes(size_t missing_bytes, size_t spare_bytes, size_t held_byt
     return std::min(less(spare_bytes, missing_bytes), held_bytes / overshoot_held_parts);
 }
 
+void Scatter::add(size_t hole_bytes) {
+    ++hole_count;
+    stranded_bytes += std::min(hole_bytes, usual_page_bytes);
+}
+
+bool Scatter::calls_for_small_pages(size_t held_bytes) const {
+    return hole_count >= least_scattered_holes &&
+           stranded_bytes > held_bytes / scattered_held_parts;
+}
+
 size_t largest_page_bytes(const Config &config, size_t request_bytes, bool is_for_slab,
-                          size_t held_bytes) {
+                          size_t held_bytes, bool is_scattered) {
     const cistern_provider_info &info = config.info;
     if ((info.flags & CISTERN_PROVIDER_EQUAL_PAGES) != 0) return config.granule_bytes;
     const size_t after_bytes = held_bytes + request_bytes;
@@ -135,26 +185,79 @@ size_t largest_page_bytes(const Config &config, size_t request_bytes, bool is_fo
         if ((info.flags & CISTERN_PROVIDER_SHAREABLE) == 0) return config.step_bytes;
         const size_t wanted = std::max(shared_page_bytes, after_bytes / shared_page_held_parts);
         return std::min(kit::align_up(wanted, config.step_bytes),
-                        share_of(config.limit_bytes, shared_page_limit_parts, config.step_bytes,
+                        share_of(config.limit_bytes(), shared_page_limit_parts, config.step_bytes,
                                  most_shared_page_bytes));
     }
     const size_t share =
         is_for_slab ? held_bytes / slab_page_held_parts
                     : std::min(request_bytes / page_request_parts, after_bytes / page_held_parts);
-    const size_t wanted = config.moves_pages && !config.has_aliases
-                              ? std::max(shed_page_bytes, held_bytes / shed_page_held_parts)
-                              : std::max(usual_page_bytes, share);
+    size_t wanted = config.moves_pages && !config.has_aliases
+                        ? std::max(shed_page_bytes, held_bytes / shed_page_held_parts)
+                        : std::max(usual_page_bytes, share);
+    if (is_scattered) wanted = std::min(wanted, request_bytes / scattered_page_request_parts + 1);
     return std::min(
         kit::align_up(wanted, config.granule_bytes),
-        share_of(config.limit_bytes, page_limit_parts, config.granule_bytes, most_page_bytes));
+        share_of(config.limit_bytes(), page_limit_parts, config.granule_bytes, most_page_bytes));
 }
 
 size_t segment_bytes(const Config &config, size_t least_bytes, size_t held_bytes,
                      bool keeps_segments) {
-    size_t bytes =
-        std::max(least_bytes, std::min(held_bytes / segment_held_parts, most_spare_segment_bytes));
+    const size_t share =
+        std::clamp(held_bytes / segment_held_parts,
+                   std::min(held_bytes / small_segment_held_parts, small_segment_bytes),
+                   most_shared_segment_bytes);
+    // A program that wants one block of a size is likely to want more.
+    size_t bytes = std::max(least_bytes, share - share % least_bytes);
     if (keeps_segments) bytes += std::min(bytes, held_bytes / kept_segment_held_parts);
     return kit::align_up(bytes, config.step_bytes);
+}
+
+size_t slab_segment_bytes(const Config &config, size_t least_bytes, size_t held_bytes) {
+    const size_t share = std::min(held_bytes / small_segment_held_parts, most_shared_segment_bytes);
+    return kit::align_up(std::max(least_bytes, share), config.step_bytes);
+}
+
+bool is_large_share(const Config &config, size_t segment_bytes) {
+    return segment_bytes >= config.largest_block_bytes() / large_share_capacity_parts;
+}
+
+uint8_t cut_shift(const Config &config, size_t segment_bytes, size_t room_bytes) {
+    const bool is_irreplaceable =
+        is_large_share(config, segment_bytes) && segment_bytes > room_bytes;
+    return is_irreplaceable ? irreplaceable_cut_shift : usual_cut_shift;
+}
+
+bool crowds_device(const Config &config, size_t segment_bytes, size_t room_bytes) {
+    return less(room_bytes, segment_bytes) < config.info.total_bytes / others_device_parts;
+}
+
+bool should_replace(const Config &config, const Replacements &past, const Demand &demand) {
+    size_t most_bytes = budget_bytes(config, demand.peak_bytes);
+    if (past.count >= free_replacements && !is_new_peak(past, demand.peak_bytes)) {
+        const size_t rewarded =
+            std::min(past.count - free_replacements + 1, most_rewarded_replacements);
+        const size_t settled_bytes =
+            past.settled_bytes + demand.peak_bytes / replacement_peak_parts * rewarded;
+        most_bytes = std::max(most_bytes, std::min(settled_bytes, config.limit_bytes()));
+    }
+    return demand.held_bytes + demand.missing_bytes > most_bytes;
+}
+
+size_t replaced_bytes(const Replacements &past, const Demand &demand) {
+    return (past.count < free_replacements ? replaced_times_missing : 1) * demand.missing_bytes;
+}
+
+Replacements after_replacing(const Replacements &past, const Demand &demand) {
+    if (is_new_peak(past, demand.peak_bytes)) return {demand.peak_bytes, 0, demand.held_bytes};
+    return {past.peak_bytes, past.count + 1,
+            past.count < free_replacements ? std::max(past.settled_bytes, demand.held_bytes)
+                                           : past.settled_bytes};
+}
+
+bool should_start_afresh(const Config &config, size_t most_wanted_bytes, size_t segments_taken) {
+    const size_t capacity_bytes = config.largest_block_bytes();
+    return segments_taken >= least_segments_to_forget &&
+           most_wanted_bytes > capacity_bytes - capacity_bytes / near_capacity_parts;
 }
 
 size_t reservation_bytes(const Config &config, size_t request_bytes, size_t held_bytes,
@@ -165,7 +268,7 @@ size_t reservation_bytes(const Config &config, size_t request_bytes, size_t held
         bytes = std::min(after_bytes, address_bytes / reservation_address_parts);
     if (config.reservation_bytes != 0)
         bytes = std::max(config.reservation_bytes, held_bytes / fixed_reservation_held_parts);
-    bytes = std::min({bytes, reservation_times_largest_block * config.largest_block_bytes,
+    bytes = std::min({bytes, reservation_times_largest_block * config.largest_block_bytes(),
                       most_reservation_bytes});
     return std::max(request_bytes, kit::align_up(bytes, config.step_bytes));
 }

@@ -49,12 +49,45 @@ bool is_drain_due(size_t missed_bytes, size_t held_bytes);
 // How far the last new page may reach past its block, where the budget has spare_bytes.
 size_t overshoot_bytes(size_t missing_bytes, size_t spare_bytes, size_t held_bytes);
 
+// How much of its holes a pool could not move, in pages of the usual size.
+struct Scatter {
+    size_t hole_count = 0;
+    size_t stranded_bytes = 0;
+
+    void add(size_t hole_bytes);
+    [[nodiscard]] bool calls_for_small_pages(size_t held_bytes) const;
+};
+
 size_t largest_page_bytes(const Config &config, size_t request_bytes, bool is_for_slab,
-                          size_t held_bytes);
+                          size_t held_bytes, bool is_scattered = false);
 
 // keeps_segments: the driver will not take back some that the pool has.
 size_t segment_bytes(const Config &config, size_t least_bytes, size_t held_bytes,
                      bool keeps_segments);
+size_t slab_segment_bytes(const Config &config, size_t least_bytes, size_t held_bytes);
+
+// See Range::cut_shift. room_bytes is what else the pool could still take; it is read only if
+// is_large_share.
+bool is_large_share(const Config &config, size_t segment_bytes);
+uint8_t cut_shift(const Config &config, size_t segment_bytes, size_t room_bytes);
+
+// Whether a segment would take memory that others on the device are likely to need.
+bool crowds_device(const Config &config, size_t segment_bytes, size_t room_bytes);
+
+// What the pool remembers of the segments that it has replaced since its peak last rose.
+struct Replacements {
+    size_t peak_bytes = 0;
+    size_t count = 0;
+    size_t settled_bytes = 0;  // the most that it held before they became too many
+};
+
+// Whether idle segments should make way for a new one.
+bool should_replace(const Config &config, const Replacements &past, const Demand &demand);
+size_t replaced_bytes(const Replacements &past, const Demand &demand);
+Replacements after_replacing(const Replacements &past, const Demand &demand);
+
+// Whether a pool should forget how its segments were cut, once it is idle.
+bool should_start_afresh(const Config &config, size_t most_wanted_bytes, size_t segments_taken);
 
 // address_bytes is the process's limit, or SIZE_MAX.
 size_t reservation_bytes(const Config &config, size_t request_bytes, size_t held_bytes,

@@ -1,4 +1,5 @@
 // Best fit in constant time: free spans in bins by size, with bitmaps of the bins that have any.
+// The spans of slabs' segments have the lowest bins, where no search for a block comes.
 #pragma once
 
 #include <array>
@@ -14,7 +15,7 @@ public:
     [[nodiscard]] bool empty() const { return used_rows_ == 0; }
 
     void insert(Span *span) {
-        const unsigned bin = bin_of(span->size);
+        const unsigned bin = bin_of(*span);
         span->bins = this;
         span->bin = static_cast<uint16_t>(bin);
         bins_[bin].push(span);
@@ -23,7 +24,7 @@ public:
     }
 
     void remove(Span *span) {
-        CISTERN_ASSERT(span->bins == this && span->bin == bin_of(span->size));
+        CISTERN_ASSERT(span->bins == this && span->bin == bin_of(*span));
         const unsigned bin = span->bin;
         bins_[bin].remove(span);
         if (!bins_[bin].empty()) return;
@@ -33,16 +34,17 @@ public:
 
     // Whether the span is linked into the bin for its size.
     [[nodiscard]] bool holds(const Span &span) const {
-        return span.bin == bin_of(span.size) &&
+        return span.bin == bin_of(span) &&
                (used_bins_[span.bin / row_bins] >> (span.bin % row_bins) & 1) != 0 &&
                (span.previous == nullptr ? bins_[span.bin].first() : span.previous->next) == &span;
     }
 
     // A span of at least size bytes, within a bin's width of the smallest; null if there is none.
-    // It looks at only the first few of the size's own bin, so it may miss one there.
-    [[nodiscard]] Span *find(size_t size) const {
+    // It looks at only the first few of the size's own bin, so it may miss one there. A search for
+    // slabs goes on among the other spans.
+    [[nodiscard]] Span *find(size_t size, bool for_slabs = false) const {
         // Programs repeat exact sizes, so the size's own bin comes first.
-        const unsigned bin = bin_of(size);
+        const unsigned bin = bin_of(size, for_slabs);
         if (Span *span = best_in(bin, size)) return span;
         unsigned row = bin / row_bins;
         uint32_t above = used_bins_[row] & (~uint32_t{1} << (bin % row_bins));
@@ -55,7 +57,8 @@ public:
         return best_in(row * row_bins + static_cast<unsigned>(std::countr_zero(above)), size);
     }
 
-    // From the largest bin down, until visit returns false. visit may remove the span that it is
+    // From the largest bin down, the slabs' last, until visit returns false. visit may remove the
+    // span that it is
     // given, and may insert spans, which it is then given or not.
     template <typename Visit>
     void visit_largest_first(Visit visit) const {
@@ -73,15 +76,23 @@ private:
     // A row for each doubling, so a bin is at most 1/32 of its sizes wide.
     static constexpr unsigned row_shift = 5;
     static constexpr unsigned row_bins = 1U << row_shift;
+    static constexpr unsigned slab_rows =
+        static_cast<unsigned>(std::countr_zero(slab_segment_size_bound / unit_bytes)) - row_shift +
+        1;
     static constexpr unsigned row_count =
-        static_cast<unsigned>(std::countr_zero(span_size_bound / unit_bytes)) - row_shift + 1;
+        slab_rows + static_cast<unsigned>(std::countr_zero(span_size_bound / unit_bytes)) -
+        row_shift + 1;
+    static_assert(row_count <= 64);
     static constexpr int spans_tried = 4;
 
-    static unsigned bin_of(size_t size) {
+    static unsigned bin_of(const Span &span) { return bin_of(span.size, span.is_for_slabs); }
+
+    static unsigned bin_of(size_t size, bool for_slabs) {
         const size_t units = size / unit_bytes;
         const unsigned shift =
             63 - row_shift - static_cast<unsigned>(std::countl_zero(units | row_bins));
-        return shift * row_bins + static_cast<unsigned>(units >> shift);
+        return (shift + (for_slabs ? 0 : slab_rows)) * row_bins +
+               static_cast<unsigned>(units >> shift);
     }
 
     static unsigned take_highest(uint64_t &bits) {

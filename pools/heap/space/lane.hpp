@@ -54,6 +54,8 @@ struct Lane {
     // See adopt_slab. It stands for all frees of small blocks on the lane, unless it is 0.
     Tag tag_of_slots = 0;
 
+    Tag overdue_tag = 0;  // see Lanes::await_queued_work
+
     // What tells a sweep that the stream is still in use.
     bool was_looked_up = false;
     Tag recorded_at_sweep = 0;
@@ -96,10 +98,18 @@ struct Request {
     size_t alignment;
     bool is_for_slab = false;
     bool is_alone = false;         // nothing else may be in its segment
-    bool takes_any_range = false;  // as a last resort, even one that is kept for larger requests
+    bool takes_any_range = false;  // as a last resort, even one that is kept for other requests
+    bool wants_slab_segment = false;
 
-    [[nodiscard]] bool suits(const Range &range) const {
-        return takes_any_range || size + alignment >= range.least_request_bytes;
+    [[nodiscard]] bool suits(const Range &range, size_t hole_bytes) const {
+        if (takes_any_range) return true;
+        return wants_slab_segment ? range.takes_slabs
+                                  : range.takes_block(size + alignment, hole_bytes);
+    }
+
+    // The best fit in size alone, or null.
+    [[nodiscard]] Span *find_in(const FreeBins &bins) const {
+        return bins.find(size, wants_slab_segment);
     }
 
     // Whether it has room in [begin, end). Memory may lie just under 2^64, so it adds to no
@@ -110,7 +120,8 @@ struct Request {
 
     // Whether it can have the spans from first to last.
     [[nodiscard]] bool fits(const Span &first, const Span &last) const {
-        if (!fits(first.base, last.end()) || !suits(*first.range)) return false;
+        if (!fits(first.base, last.end()) || !suits(*first.range, last.end() - first.base))
+            return false;
         return !is_alone || (first.before == nullptr && last.after == nullptr &&
                              last.end() - first.base <= size + size / 4 + alignment);
     }

@@ -15,6 +15,8 @@ struct Range {
         spill,    // a segment of the provider's fallback
         aliases,  // a reservation for second mappings
     };
+    static constexpr uint8_t any_cut = 63;
+
     std::atomic<size_t> size{0};  // set last and cleared first; the rest is valid only while not 0
     uintptr_t base = 0;
     BlockIndex index;
@@ -23,11 +25,30 @@ struct Range {
     Span *first_span = nullptr;
     PageTable pages;
     size_t least_request_bytes = 0;  // smaller ones go elsewhere
+    uint8_t cut_shift = any_cut;     // a block is at least its hole's size, shifted down by this
+    bool takes_slabs = true;
     Kind kind = Kind::segment;
     Range *previous = nullptr;
     Range *next = nullptr;
 
     [[nodiscard]] bool is_segment() const { return kind == Kind::segment || kind == Kind::spill; }
+
+    [[nodiscard]] bool takes_block(size_t block_bytes, size_t hole_bytes) const {
+        return block_bytes >= std::max(least_request_bytes, hole_bytes >> cut_shift);
+    }
+
+    // For a range that is kept for other requests, once one has had nowhere else to go.
+    void admit(size_t block_bytes, bool is_slab) {
+        takes_slabs = takes_slabs || is_slab;
+        least_request_bytes = 0;
+        while (!is_slab && !takes_block(block_bytes, size)) ++cut_shift;
+    }
+
+    void open_to_all() {
+        least_request_bytes = 0;
+        cut_shift = any_cut;
+        takes_slabs = true;
+    }
 
     [[nodiscard]] bool contains(uintptr_t address) const {
         const size_t bytes = size.load(std::memory_order_acquire);

@@ -19,7 +19,7 @@ Fit best_hole_from(Span *roomy, const Request &request) {
             best = fit_at(first, request.start_from(first->base));
             best_bytes = last->end() - first->base;
         }
-        roomy = roomy->bins->find(roomy->size + unit_bytes);
+        roomy = roomy->bins->find(roomy->size + unit_bytes, roomy->is_for_slabs);
     }
     return best;
 }
@@ -55,7 +55,7 @@ Fit Search::best_run(const support::List<Lane> &lanes, const Request &request,
 
     for (const Lane *lane : lanes) {
         if (lane->bins.empty()) continue;
-        try_run_around(lane->bins.find(request.size));
+        try_run_around(request.find_in(lane->bins));
         size_t tried = 0;
         lane->bins.visit_largest_first([&](Span *span) {
             try_run_around(span);

@@ -40,6 +40,7 @@ struct Span {
     uint16_t bin = 0;
     uint8_t alignment_shift = 0;  // of a block, as it was asked for
     SpanState state = SpanState::vacant;
+    bool is_for_slabs = false;     // its segment is, and so it is binned apart
     bool needs_slow_free = false;  // a block with recorded streams, in an alias, or spilled
 
     [[nodiscard]] uintptr_t end() const { return base + size; }

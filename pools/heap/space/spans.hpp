@@ -25,8 +25,11 @@ public:
     explicit Spans(const cistern_services &services) : services_{services} {}
     ~Spans() { free_spare(); }
 
-    // Makes the next carve, or create, succeed.
-    cistern_status prepare() { return spare_count_ >= spans_per_carve ? CISTERN_OK : add_spare(); }
+    // Makes the next carves, or creates, succeed.
+    cistern_status prepare(size_t carves = 1) {
+        return spare_count_ >= carves * spans_per_carve ? CISTERN_OK
+                                                        : add_spare(carves * spans_per_carve);
+    }
 
     Span *create(Range *range, uintptr_t base, size_t size) {
         Span *span = take_spare();
@@ -68,6 +71,12 @@ public:
         return span;
     }
 
+    // A block's span becomes shorter, and the rest is returned in no bin. It needs a prepare.
+    Span *cut_back(Span *span, size_t size) { return split(span, span->base + size); }
+
+    // It takes in the span after it, which is in no bin.
+    void extend(Span *span) { absorb_next(span); }
+
     // Frees a span on a lane, as one with its neighbours there. Returns the merged span.
     Span *release(Span *span, Lane &lane, Tag tag) { return release(span, lane, tag, lane.bins); }
 
@@ -84,8 +93,8 @@ public:
     }
 
     // For addresses that have no memory, or no longer.
-    void vacate(Span *span, FreeBins &bins) {
-        merge(span, SpanState::vacant, bins, [](const Span &) { return true; });
+    Span *vacate(Span *span, FreeBins &bins) {
+        return merge(span, SpanState::vacant, bins, [](const Span &) { return true; });
     }
 
 private:
@@ -111,8 +120,8 @@ private:
         return span;
     }
 
-    [[gnu::noinline]] cistern_status add_spare() {
-        while (spare_count_ < spans_per_carve) {
+    [[gnu::noinline]] cistern_status add_spare(size_t count) {
+        while (spare_count_ < count) {
             Span *span = kit::create<Span>(services_);
             if (span == nullptr) return CISTERN_OUT_OF_MEMORY;
             recycle(span);

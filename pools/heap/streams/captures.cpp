@@ -27,7 +27,14 @@ cistern_status Captures::begin(void *stream, const cistern_stream_info &info, Ca
     }
     // Until the capture starts, the streams can still be asked what they have finished with.
     CISTERN_TRY(lanes_.poll());
-    CISTERN_TRY(create(name, 0, capture));
+    if (capture == nullptr) {
+        CISTERN_TRY(create(name, 0, capture));
+    } else {
+        // The first stream's lane has most of the memory, and goes to the new first stream.
+        if (Lane *joined = lane_in(*capture, name)) joined->name = capture->origin->name;
+        capture->origin->name = name;
+        capture->id = 0;
+    }
     capture->is_bracketed = capture->is_open = true;
     ++open_brackets_;
     lanes_.hold_off(true);

@@ -29,6 +29,7 @@ class Captures : support::Immovable {
 public:
     Captures(const Config &config, Lanes &lanes) : config_{config}, lanes_{lanes} {}
 
+    // capture is null for a new one, or else one that has ended.
     cistern_status begin(void *stream, const cistern_stream_info &info, Capture *&capture);
     void end(Capture &capture);
     void release(Capture *capture);

@@ -56,6 +56,7 @@ enum class DeviceAttribute : unsigned {
     virtual_memory = 102,
     page_descriptors = 103,
     rdma_pages = 110,
+    ordered_frees = 115,
     dma_buf = 124,
 };
 
@@ -169,6 +170,7 @@ inline void *to_pointer(Address address) noexcept {
     X(captures, cuStreamGetCaptureInfo_v3,                                                         \
       (Stream, CaptureStatus *, uint64_t *, Graph *, const GraphNode **, const GraphEdge **,       \
        size_t *))                                                                                  \
+    X(nothing, cuMemFreeAsync, (Address, Stream))                                                  \
     X(nothing, cuLaunchHostFunc, (Stream, HostFunction, void *))                                   \
     X(nothing, cuUserObjectCreate, (UserObject *, void *, HostFunction, unsigned, unsigned))       \
     X(nothing, cuUserObjectRelease, (UserObject, unsigned))                                        \

@@ -27,6 +27,11 @@ public:
         return cuGetErrorString(static_cast<Status>(code), &text) ? text : nullptr;
     }
 
+    cistern_status configure(const cistern_provider_args &args) noexcept override {
+        services_ = args.services;
+        return CISTERN_OK;
+    }
+
     Result initialize() noexcept override { return cuInit(0); }
     Result count_devices(int &count) noexcept override { return cuDeviceGetCount(&count); }
     // A device's handle is its ordinal.
@@ -52,6 +57,14 @@ public:
         CISTERN_GPU_TRY(ask_flag(ask, DeviceAttribute::dma_buf, facts.dma_buf));
         CISTERN_GPU_TRY(ask_flag(ask, DeviceAttribute::registration, registers));
         CISTERN_GPU_TRY(ask_flag(ask, DeviceAttribute::rdma_pages, rdma));
+        CISTERN_GPU_TRY(ask_flag(ask, DeviceAttribute::ordered_frees, has_ordered_frees_));
+        // A library that stands in for cuMemFree alone must see every free.
+        const auto library_of = [](const Entry &entry) {
+            return system::library_base_at(reinterpret_cast<const void *>(entry.address));
+        };
+        has_ordered_frees_ = has_ordered_frees_ && cuMemFreeAsync.is_present() &&
+                             first_missing(entries, Need::streams) == nullptr &&
+                             library_of(cuMemFreeAsync) == library_of(cuMemFree_v2);
         facts.unpinning_waits = registers && cuLaunchHostFunc.is_present() &&
                                 first_missing(entries, Need::registration) == nullptr;
         facts.shares_pages = has_page_descriptors_ = facts.shares_pages && facts.virtual_memory;
@@ -142,7 +155,11 @@ public:
         });
     }
     Result free(cistern_memory_kind kind, void *ptr) noexcept override {
-        return kind == CISTERN_MEMORY_PINNED ? cuMemFreeHost(ptr) : cuMemFree_v2(to_address(ptr));
+        if (kind == CISTERN_MEMORY_PINNED) return cuMemFreeHost(ptr);
+        const bool may_skip_wait =
+            kind == CISTERN_MEMORY_DEVICE && has_ordered_frees_ && !may_watch_frees(*services_);
+        return may_skip_wait && free_without_waiting(ptr) ? Result{}
+                                                          : cuMemFree_v2(to_address(ptr));
     }
 
     Result reserve(void *hint, size_t size, void *&base) noexcept override {
@@ -334,6 +351,17 @@ public:
     }
 
 private:
+    // cuMemFree waits for the whole device, and holds up every other thread's calls meanwhile. This
+    // waits for an empty stream. False if the memory is still allocated.
+    bool free_without_waiting(void *ptr) noexcept {
+        void *stream = nullptr;
+        if (!create_stream(stream)) return false;
+        const bool is_freed = static_cast<bool>(cuMemFreeAsync(to_address(ptr), as_stream(stream)));
+        if (is_freed) (void)synchronize_stream(stream);
+        (void)destroy_stream(stream);
+        return is_freed;
+    }
+
     [[nodiscard]] PageProperties page_properties(bool rdma) const noexcept {
         PageProperties properties{};
         properties.type = allocation_pinned;
@@ -346,6 +374,8 @@ private:
 
     Device device_ = 0;
     std::atomic<bool> rdma_pages_{false};
+    const cistern_services *services_ = nullptr;
+    bool has_ordered_frees_ = false;
     bool has_page_descriptors_ = false;
     bool exports_pages_ = false;
 };

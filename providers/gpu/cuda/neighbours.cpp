@@ -18,6 +18,8 @@ constexpr std::array launcher_variables{
     "OMPI_COMM_WORLD_RANK", "PMIX_RANK",  "PMI_RANK", "PMI_PORT",
     "MV2_COMM_WORLD_RANK",  "PALS_RANKID"};
 
+constexpr const char *graph_variable = "NCCL_GRAPH_REGISTER";
+
 bool has_mpi_library(const cistern_services &services) noexcept {
     const bool is_global = system::find_global_symbol("MPI_Init") != nullptr;
     system::take_loader_error();
@@ -33,21 +35,30 @@ bool has_mpi_launcher() noexcept {
 
 // NCCL registers the buffers of a captured collective with its peers, unless told not to.
 bool nccl_registers_in_graphs() noexcept {
-    const char *setting = std::getenv("NCCL_GRAPH_REGISTER");
+    const char *setting = std::getenv(graph_variable);
     return setting == nullptr || std::strcmp(setting, "0") != 0;
 }
 
-// Before 2.28 it registers a buffer through the handle of its first page.
-bool nccl_takes_buffers_for_one_page() noexcept {
-    constexpr int first_to_check = 22800;
+// 0 if it is not loaded.
+int nccl_version() noexcept {
     void *library = system::reopen_library("libnccl.so.2");
     void *symbol = library != nullptr ? system::find_symbol(library, "ncclGetVersion")
                                       : system::find_global_symbol("ncclGetVersion");
-    int version = first_to_check;
+    int version = 0;
     if (symbol != nullptr) reinterpret_cast<int (*)(int *)>(symbol)(&version);
     if (library != nullptr) system::close_library(library);
     system::take_loader_error();
-    return version < first_to_check;
+    return version;
+}
+
+// Before 2.28 it registers a buffer through the handle of its first page. One that is loaded later
+// could not be seen in time, so it is told not to register. It reads "00" as 0, and Cistern does
+// not: a copy that Cistern cannot see may have read the variable already.
+bool may_nccl_take_buffers_for_one_page() noexcept {
+    constexpr int first_to_check = 22800;
+    if (!nccl_registers_in_graphs()) return false;
+    const int version = nccl_version();
+    return version == 0 ? !system::add_variable(graph_variable, "00") : version < first_to_check;
 }
 
 }  // namespace
@@ -58,11 +69,15 @@ const char *who_needs_plain_memory(const cistern_services &services,
         return "an MPI library is loaded, and MPI's fast paths need plain allocations";
     if (has_mpi_launcher())
         return "an MPI launcher started this process, and MPI's fast paths need plain allocations";
-    if (may_leave_device && nccl_registers_in_graphs() && nccl_takes_buffers_for_one_page()) {
-        return "NCCL before 2.28 is loaded, whose graphs map only a buffer's first page unless "
+    if (may_leave_device && may_nccl_take_buffers_for_one_page()) {
+        return "NCCL before 2.28 may be in use, whose graphs map only a buffer's first page unless "
                "NCCL_GRAPH_REGISTER=0";
     }
     return nullptr;
+}
+
+bool may_watch_frees(const cistern_services &services) noexcept {
+    return has_mpi_library(services) || services.has_library("libucm.") != 0;
 }
 
 // NCCL has no call that tells whether it is in use, but each communicator keeps such a socket.

@@ -1,4 +1,4 @@
-// The libraries in this process that go wrong on pages of virtual memory.
+// The libraries in this process that depend on how memory is taken and given back.
 #pragma once
 
 #include <cistern/plugin/services.h>
@@ -10,5 +10,8 @@ namespace cistern::gpu::cuda {
 const char *who_needs_plain_memory(const cistern_services &services,
                                    bool may_leave_device) noexcept;
 const char *who_may_hold_pages() noexcept;
+
+// Whether one may be keeping its cache of registrations by cuMemFree.
+bool may_watch_frees(const cistern_services &services) noexcept;
 
 }  // namespace cistern::gpu::cuda

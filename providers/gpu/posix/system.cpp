@@ -9,6 +9,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -88,6 +89,29 @@ void on_fork_in_child(void (*hook)()) noexcept {
 
 int duplicate_descriptor(int descriptor, int least) noexcept {
     return fcntl(descriptor, F_DUPFD_CLOEXEC, least);
+}
+
+// setenv may free the array that another thread is reading, so this one is new and stays for good.
+bool add_variable(const char *name, const char *value) noexcept {
+    for (;;) {
+        char **old = __atomic_load_n(&environ, __ATOMIC_ACQUIRE);
+        if (std::getenv(name) != nullptr) return true;
+        size_t count = 0;
+        while (old != nullptr && old[count] != nullptr) ++count;
+        const size_t text_bytes = std::strlen(name) + std::strlen(value) + 2;
+        const size_t size = (count + 2) * sizeof(char *) + text_bytes;
+        void *memory =
+            mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (memory == MAP_FAILED) return false;
+        auto **entries = static_cast<char **>(memory);
+        std::copy_n(old, count, entries);
+        entries[count] = reinterpret_cast<char *>(entries + count + 2);
+        (void)std::snprintf(entries[count], text_bytes, "%s=%s", name, value);
+        if (__atomic_compare_exchange_n(&environ, &old, entries, false, __ATOMIC_RELEASE,
+                                        __ATOMIC_RELAXED))
+            return true;
+        munmap(memory, size);
+    }
 }
 
 bool has_socket_named(const char *part) noexcept {

@@ -129,6 +129,11 @@ int duplicate_descriptor(int descriptor, int) noexcept {
     return _dup(descriptor);
 }
 
+// Its one use is for NCCL, which Windows lacks.
+bool add_variable(const char *, const char *) noexcept {
+    return true;
+}
+
 bool has_socket_named(const char *) noexcept {
     return false;
 }

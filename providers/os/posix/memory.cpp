@@ -8,6 +8,7 @@
 #include <cerrno>
 
 #include "providers/os/posix/kernel.hpp"
+#include "src/support/posix/anonymous_memory.hpp"
 #include "src/support/try.hpp"
 
 namespace cistern::os {
@@ -160,6 +161,26 @@ cistern_status alloc_anonymous(void *provider, size_t size, void **ptr) {
 cistern_status free_anonymous(void *provider, void *ptr, size_t size) {
     return State::from(provider).is_shareable ? free_shared(provider, ptr, size)
                                               : unreserve(provider, ptr, size);
+}
+
+bool drop_private(void *ptr, size_t size) {
+    return support::drop_pages(ptr, size);
+}
+
+bool zero_private(void *ptr, size_t size) {
+    support::zero_sparsely(ptr, size);
+    return true;
+}
+
+bool remap_private(void *provider, void *from, void *to, size_t size) {
+    constexpr int keep_source = 4;  // MREMAP_DONTUNMAP, of Linux 5.7
+    if (mremap(from, size, size, MREMAP_MAYMOVE | MREMAP_FIXED | keep_source, to) == MAP_FAILED) {
+        // The attempt may have taken the reservation away.
+        discard(provider, to, size);
+        return false;
+    }
+    close_gaps(provider, to, size);
+    return true;
 }
 
 const cistern_virtual_memory_ops &virtual_memory_of(const State &state) {

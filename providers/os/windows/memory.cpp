@@ -88,6 +88,19 @@ cistern_status free_anonymous(void *provider, void *ptr, size_t size) {
     return unreserve(provider, ptr, size);
 }
 
+// A page that is reset keeps its charge, and need not read as zero.
+bool drop_private(void *, size_t) {
+    return false;
+}
+
+bool zero_private(void *, size_t) {
+    return false;
+}
+
+bool remap_private(void *, void *, void *, size_t) {
+    return false;
+}
+
 const cistern_virtual_memory_ops &virtual_memory_of(const State &) {
     return virtual_memory;
 }

@@ -14,6 +14,23 @@ struct cistern_capture {
 
 using namespace cistern::core;
 
+namespace {
+
+template <typename TellPool>
+cistern_status open_bracket(cistern_capture &capture, void *stream, TellPool tell_pool) {
+    if (is_present(capture.pool.captures)) {
+        const StreamInHand in_hand{stream};
+        CISTERN_TRY(tell_pool());
+        capture.bracket.stream = stream;
+    }
+    if (capture.bracket.stream != nullptr) start_bracket(capture.bracket);
+    capture.is_open = true;
+    ++capture.pool.brackets.open;
+    return CISTERN_OK;
+}
+
+}  // namespace
+
 cistern_status cistern_capture_begin(cistern_pool *pool, void *stream, cistern_capture **capture) {
     if (capture == nullptr) return fail_null(__func__, "capture");
     *capture = nullptr;
@@ -26,17 +43,29 @@ cistern_status cistern_capture_begin(cistern_pool *pool, void *stream, cistern_c
                     pool->provider->name.c_str(), cistern::assembly::default_pool.name);
     }
     return guarded([&] {
-        auto made = std::make_unique<cistern_capture>(cistern_capture{*pool, nullptr, true, {}});
-        if (is_present(pool->captures)) {
-            const StreamInHand in_hand{stream};
-            check(pool->captures.begin(pool->state, stream, &made->state));
-            made->bracket.stream = stream;
-        }
-        if (made->bracket.stream != nullptr) start_bracket(made->bracket);
+        auto made = std::make_unique<cistern_capture>(cistern_capture{*pool, nullptr, false, {}});
+        check(open_bracket(*made, stream, [&] {
+            return pool->captures.begin(pool->state, stream, &made->state);
+        }));
         ++pool->brackets.unreleased;
-        ++pool->brackets.open;
         *capture = made.release();
     });
+}
+
+cistern_status cistern_capture_resume(cistern_capture *capture, void *stream) {
+    if (capture == nullptr) return fail_null(__func__, "capture");
+    cistern_pool &pool = capture->pool;
+    CISTERN_TRY(check_usable(&pool, __func__));
+    CISTERN_TRY(pool.access.admit_alloc(__func__));
+    if (capture->is_open)
+        return fail(CISTERN_INVALID_ARGUMENT, "%s: the capture is open; end it first", __func__);
+    if (is_present(pool.captures) && pool.captures.resume == nullptr) {
+        return fail(CISTERN_UNSUPPORTED,
+                    "%s: this kind of pool keeps each graph's memory apart; use pool=%s", __func__,
+                    cistern::assembly::default_pool.name);
+    }
+    return open_bracket(*capture, stream,
+                        [&] { return pool.captures.resume(pool.state, capture->state, stream); });
 }
 
 cistern_status cistern_capture_end(cistern_capture *capture) {

@@ -21,8 +21,7 @@ bool share_memory(const cistern_provider &one, const cistern_provider &other) {
 
 // Nothing that another pool does makes room under this one's limit.
 bool fits_limit(const cistern_pool &pool, size_t size) {
-    return std::max(size, pool.provider->info.granularity_bytes) <=
-           pool.accounting.limit_bytes() - pool.accounting.held_bytes();
+    return std::max(size, pool.provider->info.granularity_bytes) <= pool.accounting.allowed_bytes();
 }
 
 // Adds to this thread's message who has the memory.

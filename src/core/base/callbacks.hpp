@@ -64,6 +64,12 @@ public:
         return true;
     }
 
+    static bool empty() {
+        if (entries_ == nullptr) return true;
+        const std::lock_guard lock{locks::tables};
+        return find_oldest([](const Entry &entry) { return !entry.is_removed; }) == nullptr;
+    }
+
     static bool is_in_one() { return running_ != nullptr; }
 
     // In a forked child: the callbacks that other threads were in will never return.

@@ -50,5 +50,28 @@ cistern_status cistern_pool_stats(cistern_pool *pool, cistern_stats *stats) {
     if (stats == nullptr) return fail_null(__func__, "stats");
     cistern_stats now = held_stats(*pool);
     pool->ops.count(pool->state, &now.live_blocks, &now.live_bytes);
+    const size_t peak_bytes =
+        is_present(pool->peak) ? pool->peak.peak_bytes(pool->state) : now.peak_held_bytes;
+    now.peak_live_bytes = std::max(peak_bytes, now.live_bytes);
     return write_struct(stats, now, __func__);
+}
+
+cistern_status cistern_pool_reset_peaks(cistern_pool *pool) {
+    CISTERN_TRY(check_usable(pool, __func__));
+    pool->accounting.restart_peak();
+    if (is_present(pool->peak)) pool->peak.restart_peak(pool->state);
+    return CISTERN_OK;
+}
+
+cistern_status cistern_pool_set_limit(cistern_pool *pool, size_t limit_bytes) {
+    CISTERN_TRY(check_usable(pool, __func__));
+    CISTERN_TRY(check_limit(limit_bytes, pool->provider->info));
+    if (pool->accounting.set_limit(limit_bytes)) return CISTERN_OK;
+    CISTERN_TRY(cistern_pool_trim(pool, limit_bytes));
+    if (pool->accounting.set_limit(limit_bytes)) return CISTERN_OK;
+    return fail(CISTERN_BUSY,
+                "%s: %s still holds %s after a trim, which is more than %s; free some blocks first",
+                __func__, pool->provider->name.c_str(),
+                cistern::kit::SizeText{pool->accounting.held_bytes()}.c_str(),
+                cistern::kit::SizeText{limit_bytes}.c_str());
 }

@@ -48,11 +48,8 @@ struct PoolChoice {
 size_t read_limit(const cistern_options &options, const cistern_provider_info &info) {
     if (option_text(&options, "limit") == nullptr) return SIZE_MAX;
     const size_t limit = option_number(&options, "limit");
-    if (limit >= info.granularity_bytes) return limit;
-    throw Error{CISTERN_INVALID_ARGUMENT,
-                std::string{"a limit of "} + kit::SizeText{limit}.c_str() + " is under " +
-                    info.name + "'s granularity of " +
-                    kit::SizeText{info.granularity_bytes}.c_str() + "; raise it"};
+    check(check_limit(limit, info));
+    return limit;
 }
 
 bool read_shareable(const cistern_options &options, const cistern_provider_info &info) {
@@ -85,6 +82,8 @@ void create_state(cistern_pool &pool) {
     read_group(pool, CISTERN_POOL_GROUP_WALK, pool.walk);
     read_group(pool, CISTERN_POOL_GROUP_PLACEMENT, pool.placement);
     read_group(pool, CISTERN_POOL_GROUP_REBINDING, pool.rebinding);
+    read_group(pool, CISTERN_POOL_GROUP_PEAK, pool.peak);
+    read_group(pool, CISTERN_POOL_GROUP_RESIZING, pool.resizing);
 }
 
 void complete(cistern_pool &pool) {

@@ -6,6 +6,7 @@
 #include <cistern/plugin/kit.hpp>
 
 #include "src/core/base/error.hpp"
+#include "src/core/base/locks.hpp"
 #include "src/support/assert.hpp"
 
 namespace cistern::core {
@@ -21,17 +22,28 @@ public:
     [[nodiscard]] size_t limit_bytes() const { return limit_bytes_; }
     [[nodiscard]] size_t held_bytes() const { return held_bytes_; }
 
+    [[nodiscard]] size_t allowed_bytes() const {
+        const size_t limit = limit_bytes_;
+        return limit - std::min(limit, held_bytes_.load());
+    }
+
+    // False if it holds more.
+    bool set_limit(size_t limit_bytes) {
+        const std::lock_guard lock{locks::regions};
+        if (promised_bytes_ > limit_bytes) return false;
+        limit_bytes_ = limit_bytes;
+        return true;
+    }
+
+    void restart_peak() { peak_held_bytes_ = held_bytes_.load(); }
+
     // take() asks the provider for size bytes, unless that would pass the limit.
     template <typename Take>
     cistern_status hold(size_t size, Take take) {
-        size_t promised = promised_bytes_;
-        do {
-            if (size > limit_bytes_ - promised) {
-                return fail(CISTERN_OUT_OF_MEMORY, "%s more would pass the limit of %s",
-                            kit::SizeText{size}.c_str(), kit::SizeText{limit_bytes_}.c_str());
-            }
-        } while (!promised_bytes_.compare_exchange_weak(promised, promised + size));
-
+        if (!promise(size)) {
+            return fail(CISTERN_OUT_OF_MEMORY, "%s more would pass the limit of %s",
+                        kit::SizeText{size}.c_str(), kit::SizeText{limit_bytes_}.c_str());
+        }
         if (const cistern_status status = take(); status != CISTERN_OK) {
             promised_bytes_ -= size;
             return status;
@@ -67,7 +79,15 @@ public:
     }
 
 private:
-    size_t limit_bytes_ = SIZE_MAX;
+    bool promise(size_t size) {
+        const std::lock_guard lock{locks::regions};
+        if (size > limit_bytes_ - promised_bytes_) return false;
+        promised_bytes_ += size;
+        return true;
+    }
+
+    // The promised bytes rise, and the limit changes, only under locks::regions.
+    std::atomic<size_t> limit_bytes_{SIZE_MAX};
     std::atomic<size_t> promised_bytes_{0};  // held, or being asked of the provider
     std::atomic<size_t> held_bytes_{0};
     std::atomic<size_t> peak_held_bytes_{0};

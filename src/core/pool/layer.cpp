@@ -68,12 +68,16 @@ Layer::Layer(cistern_pool &pool) noexcept : pool_{pool}, inner_{pool} {
             {sizeof pool.captures, Relay<&PoolTables::captures, &cistern_pool_capture_ops::begin>{},
              Relay<&PoolTables::captures, &cistern_pool_capture_ops::end>{},
              Relay<&PoolTables::captures, &cistern_pool_capture_ops::release>{},
-             Relay<&PoolTables::captures, &cistern_pool_capture_ops::has_graphs>{}});
+             Relay<&PoolTables::captures, &cistern_pool_capture_ops::has_graphs>{},
+             Relay<&PoolTables::captures, &cistern_pool_capture_ops::resume>{}});
+    if (inner_.captures.resume == nullptr) pool.captures.resume = nullptr;
     if (inner_.captures.has_graphs == nullptr) pool.captures.has_graphs = nullptr;
     replace(pool.walk, {sizeof pool.walk, op<&Layer::walk>, op<&Layer::keep_alignment>});
     replace(pool.placement,
             {sizeof pool.placement, op<&Layer::place>,
              inner_.placement.place_together == nullptr ? nullptr : op<&Layer::place_together>});
+    replace(pool.peak, {sizeof pool.peak, op<&Layer::peak_bytes>, op<&Layer::restart_peak>});
+    replace(pool.resizing, {sizeof pool.resizing, op<&Layer::resize>});
     replace(pool.rebinding, {sizeof pool.rebinding,
                              Relay<&PoolTables::rebinding, &cistern_pool_rebinding_ops::rebind>{}});
 }
@@ -103,6 +107,19 @@ cistern_status Layer::query(const cistern_range *range, const void *ptr, void **
 
 void Layer::count(size_t *live_blocks, size_t *live_bytes) {
     inner_.ops.count(inner_.state, live_blocks, live_bytes);
+}
+
+size_t Layer::peak_bytes() {
+    return inner_.peak.peak_bytes(inner_.state);
+}
+
+void Layer::restart_peak() {
+    inner_.peak.restart_peak(inner_.state);
+}
+
+cistern_status Layer::resize(void *thread, const cistern_range *range, void **ptr,
+                             const cistern_resize *request) {
+    return inner_.resizing.resize(inner_.state, thread, range, ptr, request);
 }
 
 cistern_status Layer::reset() {

@@ -24,6 +24,10 @@ public:
     virtual cistern_status query(const cistern_range *range, const void *ptr, void **base,
                                  size_t *size);
     virtual void count(size_t *live_blocks, size_t *live_bytes);
+    virtual size_t peak_bytes();
+    virtual void restart_peak();
+    virtual cistern_status resize(void *thread, const cistern_range *range, void **ptr,
+                                  const cistern_resize *request);
     virtual cistern_status reset();
     virtual cistern_status trim(size_t keep_bytes);
     virtual void walk(void (*visit)(const cistern_block_record *, void *), void *data);

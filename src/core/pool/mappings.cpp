@@ -170,6 +170,34 @@ cistern_status Mappings::release_page(cistern_page page, size_t size) {
     });
 }
 
+bool Mappings::can_move_pages() const {
+    return provider_->ops.move_page != nullptr ||
+           (provider_->info.flags & CISTERN_PROVIDER_ALIASES_PAGES) != 0;
+}
+
+cistern_status Mappings::move_page(cistern_page page, void *from, void *to, size_t size) {
+    const cistern_provider &provider = *provider_;
+    const cistern_page handle = behind(page).handle;
+    const auto carry = [&] {
+        if ((provider.info.flags & CISTERN_PROVIDER_ALIASES_PAGES) == 0)
+            return provider.ops.move_page(provider.state, handle, from, to, size);
+        CISTERN_TRY(forward<&Ops::map>(to, handle, size));
+        const cistern_status status = forward<&Ops::unmap>(from, handle, size);
+        if (status != CISTERN_OK) forward<&Ops::unmap>(to, handle, size);
+        return status;
+    };
+    return pass_if_running([&] { return regions.move(from, to, carry); });
+}
+
+// A network's card would go on using the RAM that was registered, and the program would get other.
+bool Mappings::discard(void *ptr, size_t size) {
+    const cistern_provider &provider = *provider_;
+    if (provider.ops.discard == nullptr) return false;
+    if (regions.may_be_registered(reinterpret_cast<uintptr_t>(ptr), size)) return true;
+    return pass_if_running([&] { return provider.ops.discard(provider.state, ptr, size); }) ==
+           CISTERN_OK;
+}
+
 constinit const Ops Mappings::virtual_memory{
     .struct_size = sizeof(Ops),
     .reserve = support::op<&Mappings::reserve>,

@@ -34,6 +34,9 @@ public:
     cistern_status free_segment(void *ptr, size_t size);
     cistern_status create_page(size_t size, cistern_page *page);
     cistern_status release_page(cistern_page page, size_t size);
+    cistern_status move_page(cistern_page page, void *from, void *to, size_t size);
+    [[nodiscard]] bool can_move_pages() const;
+    bool discard(void *ptr, size_t size);
 
     // The provider's group as a pool gets it. Its first argument is this object.
     static const cistern_virtual_memory_ops virtual_memory;

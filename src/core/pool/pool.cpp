@@ -23,6 +23,13 @@ void refresh_mode(cistern_pool &pool) {
                                                                        : PoolMode::open);
 }
 
+cistern_status check_limit(size_t limit_bytes, const cistern_provider_info &info) {
+    if (limit_bytes >= info.granularity_bytes) return CISTERN_OK;
+    return fail(CISTERN_INVALID_ARGUMENT, "a limit of %s is under %s's granularity of %s; raise it",
+                kit::SizeText{limit_bytes}.c_str(), info.name,
+                kit::SizeText{info.granularity_bytes}.c_str());
+}
+
 bool notice_reset(cistern_pool &pool) {
     if (!was_reset(*pool.provider)) return false;
     pool.check_every_alloc();

@@ -71,6 +71,9 @@ inline cistern_status check_memory(const cistern_pool &pool) {
                                                               : CISTERN_OK;
 }
 
+// Whether a pool of this memory could take any under that limit.
+cistern_status check_limit(size_t limit_bytes, const cistern_provider_info &info);
+
 // Whether its device has been reset. If so, the pool gives no further block.
 bool notice_reset(cistern_pool &pool);
 

@@ -63,6 +63,8 @@ struct PoolTables {
     cistern_pool_walk_ops walk{};
     cistern_pool_placement_ops placement{};
     cistern_pool_rebinding_ops rebinding{};
+    cistern_pool_peak_ops peak{};
+    cistern_pool_resizing_ops resizing{};
 };
 
 }  // namespace cistern::core

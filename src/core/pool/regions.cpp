@@ -22,9 +22,11 @@ uint64_t Run::id() const {
 }
 
 cistern_status Regions::add(Region region) {
+    const bool is_heard = !RegionCallbacks::empty();
     const cistern_status status = guarded([&] {
         const std::lock_guard lock{locks::regions};
         region.id = ++last_id;
+        region.was_shown = is_heard;
         by_end_.insert_or_assign(region.end(), region);
     });
     if (status == CISTERN_OK) announce(CISTERN_REGION_MAPPED, region);
@@ -51,6 +53,7 @@ cistern_status Regions::withdraw(const void *base, Map::node_type &node) {
 
 // All who listen have let go of it, so it comes back as a new one.
 void Regions::restore(Map::node_type node, bool is_aside) {
+    node.mapped().was_shown = !RegionCallbacks::empty();
     std::unique_lock lock{locks::regions};
     node.mapped().id = ++last_id;
     node.mapped().is_aside = is_aside;
@@ -127,6 +130,7 @@ Run Regions::run_under(uintptr_t base, size_t size, std::vector<Region> *parts) 
         const std::lock_guard lock{locks::regions};
         auto [next, end] = covering(base, size);
         for (run = {next->second.base}; next != end; ++next, ++run.count) {
+            next->second.was_shown = true;
             run.size += next->second.size;
             run.newest_id = std::max(run.newest_id, next->second.id);
             if (parts != nullptr && run.count < parts->size()) (*parts)[run.count] = next->second;
@@ -162,14 +166,25 @@ void Regions::keep(uintptr_t base) {
     has_kept_ = true;
 }
 
-bool Regions::is_pinned(uintptr_t base, size_t size) const {
-    if (!has_pins() && !has_kept_) return false;
+template <typename Matches>
+bool Regions::has_any(uintptr_t base, size_t size, Matches matches) const {
     const std::lock_guard lock{locks::regions};
     for (auto next = by_end_.upper_bound(base);
          next != by_end_.end() && next->second.base < base + size; ++next) {
-        if (next->second.pins != 0 || next->second.is_kept) return true;
+        if (matches(next->second)) return true;
     }
     return false;
+}
+
+bool Regions::is_pinned(uintptr_t base, size_t size) const {
+    return (has_pins() || has_kept_) && has_any(base, size, [](const Region &region) {
+               return region.pins != 0 || region.is_kept;
+           });
+}
+
+bool Regions::may_be_registered(uintptr_t base, size_t size) const {
+    return has_any(base, size,
+                   [](const Region &region) { return region.pins != 0 || region.was_shown; });
 }
 
 }  // namespace cistern::core

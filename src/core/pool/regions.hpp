@@ -26,8 +26,9 @@ struct Region {
     Page *page;       // null for a segment
     uint64_t id = 0;  // a later mapping has a larger one
     size_t pins = 0;
-    bool is_kept = false;   // the driver would not take it back
-    bool is_aside = false;  // not mapped, while its pool is suspended
+    bool is_kept = false;    // the driver would not take it back
+    bool was_shown = false;  // to the program, which may have registered it with a network
+    bool is_aside = false;   // not mapped, while its pool is suspended
 
     [[nodiscard]] uintptr_t end() const { return base + size; }
 };
@@ -67,6 +68,20 @@ public:
         return status;
     }
 
+    // The same for a page that carry() maps at other addresses.
+    template <typename Carry>
+    cistern_status move(const void *from, const void *to, Carry carry) {
+        Map::node_type node;
+        CISTERN_TRY(withdraw(from, node));
+        const cistern_status status = carry();
+        if (status == CISTERN_OK) {
+            node.mapped().base = reinterpret_cast<uintptr_t>(to);
+            node.key() = node.mapped().end();
+        }
+        restore(std::move(node), false);
+        return status;
+    }
+
     // For one that was set aside, once the provider has mapped it again.
     void bring_back(uintptr_t base);
 
@@ -85,6 +100,8 @@ public:
 
     // Or kept.
     [[nodiscard]] bool is_pinned(uintptr_t base, size_t size) const;
+    // Whether something outside the process's page tables may have the addresses of its RAM.
+    [[nodiscard]] bool may_be_registered(uintptr_t base, size_t size) const;
     [[nodiscard]] bool has_pins() const { return pins_ != 0; }
 
     [[nodiscard]] cistern_region_info describe(const Run &run) const;
@@ -92,6 +109,8 @@ public:
 private:
     cistern_status withdraw(const void *base, Map::node_type &node);
     void restore(Map::node_type node, bool is_aside);
+    template <typename Matches>
+    [[nodiscard]] bool has_any(uintptr_t base, size_t size, Matches matches) const;
     void announce(cistern_region_event event, const Region &region) const;
     // The caller holds locks::regions.
     std::pair<Map::iterator, Map::iterator> covering(uintptr_t base, size_t size);

@@ -70,6 +70,12 @@ cistern_status get_group(void *view, cistern_feature feature, const void **ops) 
     return CISTERN_OK;
 }
 
+template <auto Member, typename... Arguments>
+cistern_status call_if_present(void *view, Arguments... arguments) {
+    const auto op = from(view).ops.*Member;
+    return op == nullptr ? CISTERN_UNSUPPORTED : op(from(view).state, arguments...);
+}
+
 constexpr cistern_provider_ops view_ops{
     .struct_size = sizeof view_ops,
     .options = nullptr,
@@ -84,6 +90,9 @@ constexpr cistern_provider_ops view_ops{
     .get_group = get_group,
     .available = [](void *view,
                     size_t *bytes) { return cistern_provider_available(&from(view), bytes); },
+    .discard = call_if_present<&cistern_provider_ops::discard>,
+    .zero = call_if_present<&cistern_provider_ops::zero>,
+    .move_page = call_if_present<&cistern_provider_ops::move_page>,
 };
 
 }  // namespace

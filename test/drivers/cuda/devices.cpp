@@ -24,6 +24,8 @@ bool has(const simulated::Profile &profile, DeviceAttribute attribute) {
             return profile.page_descriptors;
         case DeviceAttribute::registration:
             return true;
+        case DeviceAttribute::ordered_frees:
+            return profile.ordered_frees;
         case DeviceAttribute::dma_buf:
             return profile.dma_buf;
         case DeviceAttribute::rdma_pages:

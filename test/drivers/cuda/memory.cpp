@@ -74,6 +74,14 @@ Status cuMemFree_v2(Address address) {
     return Face::simulate([&](Machine &machine) { machine.free(address, false); });
 }
 
+Status cuMemFreeAsync(Address address, Stream /*stream*/) {
+    return Face::simulate([&](Machine &machine) {
+        machine.contexts.current();
+        if (!machine.profile.ordered_frees) throw Refusal{Error::unsupported};
+        machine.memory.free(address, false);
+    });
+}
+
 Status cuMemFreeHost(void *ptr) {
     return Face::simulate([&](Machine &machine) { machine.free(handle(ptr), true); });
 }
