@@ -13,7 +13,8 @@ module cistern_c_api
 
     type, bind(C) :: cistern_stats
         integer(c_size_t) :: struct_size = 0, live_blocks = 0, live_bytes = 0, held_bytes = 0, &
-                             peak_held_bytes = 0
+                             peak_held_bytes = 0, limit_bytes = 0, moved_pages = 0, &
+                             suspended_bytes = 0, imported_bytes = 0, peak_live_bytes = 0
     end type cistern_stats
 
     type, bind(C) :: c_provider_info
@@ -91,6 +92,18 @@ module cistern_c_api
             type(c_ptr), value :: pool
             type(cistern_stats), intent(inout) :: stats
         end function c_pool_stats
+        integer(c_int) function c_pool_reset_peaks(pool) bind(C, name="cistern_pool_reset_peaks")
+            import
+            implicit none
+            type(c_ptr), value :: pool
+        end function c_pool_reset_peaks
+        integer(c_int) function c_pool_set_limit(pool, limit_bytes) &
+            bind(C, name="cistern_pool_set_limit")
+            import
+            implicit none
+            type(c_ptr), value :: pool
+            integer(c_size_t), value :: limit_bytes
+        end function c_pool_set_limit
         integer(c_int) function c_provider_describe(provider, info) &
             bind(C, name="cistern_provider_describe")
             import

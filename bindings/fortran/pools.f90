@@ -2,14 +2,20 @@
 ! copies undefined. After a failure it is as it was.
 module cistern_pools
     use, intrinsic :: iso_c_binding, only: c_null_char, c_sizeof
+    use, intrinsic :: iso_fortran_env, only: int32, int64
     use cistern_c_api
     implicit none(type, external)
     private
     public :: cistern_open, cistern_close, cistern_trim, cistern_stats_of, cistern_memory_of, &
-              cistern_create_stream, cistern_synchronize, cistern_destroy_stream, handle_of, info_of
+              cistern_create_stream, cistern_synchronize, cistern_destroy_stream, handle_of, info_of, &
+              cistern_reset_peaks, cistern_set_limit
 
     integer, parameter, public :: cistern_memory_host = 1, cistern_memory_pinned = 2, &
                                   cistern_memory_device = 3, cistern_memory_managed = 4
+
+    ! It stands for C's SIZE_MAX, which Fortran's signed integers read as -1.
+    integer(int64), parameter, public :: cistern_no_limit = huge(0_int64)
+    integer(c_size_t), parameter :: size_max = -1
 
     type, public :: cistern_pool
         type(c_ptr) :: handle = c_null_ptr
@@ -21,6 +27,10 @@ module cistern_pools
         type(c_ptr) :: handle = c_null_ptr
         type(c_ptr), private :: pool = c_null_ptr
     end type cistern_stream
+
+    interface cistern_set_limit
+        module procedure set_limit_32, set_limit_64
+    end interface cistern_set_limit
 
 contains
 
@@ -56,7 +66,40 @@ contains
 
         stats%struct_size = c_sizeof(stats)
         call report(c_pool_stats(pool%handle, stats))
+        if (stats%limit_bytes < 0) stats%limit_bytes = cistern_no_limit
     end function cistern_stats_of
+
+    subroutine cistern_reset_peaks(pool, stat, errmsg)
+        type(cistern_pool), intent(in) :: pool
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+
+        call report(c_pool_reset_peaks(pool%handle), stat, errmsg)
+    end subroutine cistern_reset_peaks
+
+    subroutine set_limit_32(pool, limit_bytes, stat, errmsg)
+        type(cistern_pool), intent(in) :: pool
+        integer(int32), intent(in) :: limit_bytes
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+
+        call set_limit_64(pool, int(limit_bytes, int64), stat, errmsg)
+    end subroutine set_limit_32
+
+    subroutine set_limit_64(pool, limit_bytes, stat, errmsg)
+        type(cistern_pool), intent(in) :: pool
+        integer(int64), intent(in) :: limit_bytes
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+        integer(c_size_t) :: bytes
+
+        if (limit_bytes < 0) then
+            call report(cistern_invalid_argument, stat, errmsg, "a limit cannot be negative")
+            return
+        end if
+        bytes = merge(size_max, int(limit_bytes, c_size_t), limit_bytes == cistern_no_limit)
+        call report(c_pool_set_limit(pool%handle, bytes), stat, errmsg)
+    end subroutine set_limit_64
 
     type(c_provider_info) function info_of(pool) result(info)
         type(c_ptr), intent(in) :: pool

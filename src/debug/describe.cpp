@@ -75,7 +75,8 @@ std::string statistics_of(cistern_pool &pool) {
          {"limit_bytes", stats.limit_bytes == SIZE_MAX ? "null" : to_string(stats.limit_bytes)},
          {"moved_pages", to_string(stats.moved_pages)},
          {"suspended_bytes", to_string(stats.suspended_bytes)},
-         {"imported_bytes", to_string(stats.imported_bytes)}});
+         {"imported_bytes", to_string(stats.imported_bytes)},
+         {"peak_live_bytes", to_string(stats.peak_live_bytes)}});
 }
 
 std::string labels_of(const cistern_pool &pool) {

@@ -112,6 +112,33 @@ contains
         EXPECT(refused(cistern_out_of_memory, "overflows") .and. .not. cistern_allocated(array))
     end subroutine check_sizes
 
+    subroutine check_peaks_and_limits(pool_handle, shared_handle) bind(C)
+        type(c_ptr), value :: pool_handle, shared_handle
+        integer, parameter :: mib = 2**20
+        type(cistern_array) :: kept, dropped
+        type(cistern_stats) :: stats
+
+        call take(pool_handle, shared_handle)
+        call cistern_allocate(kept, pool, 0_int32, [2*mib])
+        call cistern_set_limit(pool, 64*mib)
+        call cistern_set_limit(pool, -1, stat, message)
+        EXPECT(refused(cistern_invalid_argument, "negative"))
+        call cistern_set_limit(pool, 4_int64*mib, stat, message)
+        EXPECT(refused(cistern_busy, "still holds"))
+        stats = cistern_stats_of(pool)
+        EXPECT(stats%limit_bytes == 64*mib)
+        call cistern_set_limit(pool, cistern_no_limit)
+
+        call cistern_allocate(dropped, pool, 0_int32, [16*mib])
+        call cistern_deallocate(dropped)
+        stats = cistern_stats_of(pool)
+        EXPECT(stats%limit_bytes == cistern_no_limit .and. stats%peak_live_bytes == 72*mib)
+        call cistern_reset_peaks(pool)
+        stats = cistern_stats_of(pool)
+        EXPECT(stats%peak_live_bytes == 8*mib)
+        call cistern_deallocate(kept)
+    end subroutine check_peaks_and_limits
+
     subroutine check_misuse(pool_handle, shared_handle) bind(C)
         type(c_ptr), value :: pool_handle, shared_handle
         type(cistern_array) :: array, alias

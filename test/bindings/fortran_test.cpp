@@ -5,7 +5,7 @@
 
 using Check = void(cistern_pool *pool, cistern_pool *shared);
 extern "C" Check check_round_trips, check_sizes, check_misuse, check_mirrors, check_passing,
-    check_dropped, check_own_stream, check_temporaries;
+    check_dropped, check_own_stream, check_temporaries, check_peaks_and_limits;
 
 namespace cistern::test {
 namespace {
@@ -36,6 +36,10 @@ TEST_P(Fortran, RoundTripsEveryTypeAndRank) {
 
 TEST_P(Fortran, TakesHugeAndEmptyArraysAndRefusesAnOverflow) {
     run(check_sizes);
+}
+
+TEST_P(Fortran, ResetsPeaksAndChangesTheLimit) {
+    run(check_peaks_and_limits);
 }
 
 TEST_P(Fortran, ReportsMisuse) {

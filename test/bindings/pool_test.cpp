@@ -38,6 +38,32 @@ TEST_P(Pools, BuffersFreeThemselvesOnceAndKeepThePoolOpen) {
     EXPECT_GE(block_at(kept.data()).size, 20 * sizeof(int));
 }
 
+TEST_P(Pools, ResetTheirPeaks) {
+    const Pool pool{spec()};
+    const Buffer<> kept{pool, 4 * mib};
+    { const Buffer<> dropped{pool, 8 * mib}; }
+    EXPECT_EQ(pool.stats().peak_live_bytes, 12 * mib);
+    pool.reset_peaks();
+    EXPECT_EQ(pool.stats().peak_live_bytes, 4 * mib);
+}
+
+TEST_P(Pools, ChangeTheirLimitUnlessItIsBadOrTheyHoldMore) {
+    const Pool pool{spec()};
+    const Buffer<> kept{pool, 8 * mib};
+    pool.set_limit(64 << 20);
+    EXPECT_THROW(pool.set_limit(-1), InvalidArgument);
+    EXPECT_THROW(pool.set_limit(0), InvalidArgument);
+    try {
+        pool.set_limit(4 * mib);
+        FAIL();
+    } catch (const RuntimeError &error) {
+        EXPECT_EQ(error.status(), CISTERN_BUSY);
+    }
+    EXPECT_EQ(pool.stats().limit_bytes, 64 * mib);
+    pool.set_limit(SIZE_MAX);
+    EXPECT_EQ(pool.stats().limit_bytes, SIZE_MAX);
+}
+
 TEST_P(Pools, ServeContainersWhereTheHostCanReach) {
     struct alignas(1024) Wide {
         int value;

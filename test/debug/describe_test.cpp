@@ -69,6 +69,12 @@ TEST(Json, HasTheStatisticsAndTheLabelsLargestFirst) {
                            R"({"label": "a \"b\"\u000a\ufffd", "live_blocks": 1,)"));
 }
 
+TEST(Json, HasThePeakOfLiveBytes) {
+    const OpenPool pool{"os"};
+    require(cistern_free(alloc_as(pool, 3 * mib, "gone")));
+    EXPECT_TRUE(says(pool.json(), R"("peak_live_bytes": 3145728)"));
+}
+
 TEST(OutOfMemory, NamesTheLabelsThatHoldTheMost) {
     const OpenPool pool{"os,limit=64MiB"};
     alloc_as(pool, 4 * mib, "cache");

@@ -35,6 +35,30 @@ def test_counts_limits_and_trims(spec):
     assert pool.stats().held_bytes == 0
 
 
+def test_resets_its_peaks(spec):
+    pool = cistern.Pool(spec)
+    buffers = [pool.buffer(4 << 20), pool.buffer(8 << 20)]
+    buffers.pop()
+    assert pool.stats().peak_live_bytes == 12 << 20
+    pool.reset_peaks()
+    assert pool.stats().peak_live_bytes == 4 << 20
+
+
+def test_changes_its_limit_unless_it_is_bad_or_it_holds_more(spec):
+    pool = cistern.Pool(spec)
+    buffer = pool.buffer(8 << 20)
+    pool.set_limit(64 << 20)
+    with pytest.raises(ValueError, match="cannot be -1"):
+        pool.set_limit(-1)
+    with pytest.raises(cistern.InvalidArgumentError, match="granularity"):
+        pool.set_limit(0)
+    with pytest.raises(cistern.Error, match="still holds") as refusal:
+        pool.set_limit(buffer.nbytes // 2)
+    assert (refusal.value.status, pool.stats().limit_bytes) == ("busy", 64 << 20)
+    pool.set_limit(None)
+    assert pool.stats().limit_bytes is None
+
+
 def test_describes_itself_and_finds_an_overrun():
     pool = cistern.Pool("os,debug=on,limit=8MiB")
     buffer = pool.buffer(100)

@@ -9,6 +9,7 @@ using Libdl: dlopen, dlsym
 using Serialization: Serialization, AbstractSerializer
 
 export Pool, UnifiedArray, CisternError, stats, trim!, prefetch!, advise!, record_stream!
+export reset_peaks!, set_limit!
 
 include("library.jl")
 include("pool.jl")

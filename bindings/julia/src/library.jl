@@ -18,6 +18,7 @@ const NAMES = (
     :last_error, :pool_open, :pool_retain, :pool_close, :pool_stats, :pool_trim, :pool_provider,
     :provider_describe, :stream_synchronize, :prefetch, :advise, :array_create_async, :array_retain,
     :array_release, :array_describe, :array_record_stream, :array_modify, :array_sync,
+    :pool_reset_peaks, :pool_set_limit,
 )
 
 # All are looked up at the start, since a finalizer must not take the loader's lock.

@@ -60,12 +60,39 @@ function Base.show(io::IO, pool::Pool)
     return print(io, "Pool(", name, ")")
 end
 
-const STATS = (:live_blocks, :live_bytes, :held_bytes, :peak_held_bytes)
+struct Stats
+    struct_size::Csize_t
+    live_blocks::Csize_t
+    live_bytes::Csize_t
+    held_bytes::Csize_t
+    peak_held_bytes::Csize_t
+    others::NTuple{4,Csize_t}
+    peak_live_bytes::Csize_t
+end
 
-"""The pool's `live_blocks`, `live_bytes`, `held_bytes` and `peak_held_bytes`."""
-function stats(pool::Pool)::NamedTuple{STATS,NTuple{4,Int}}
-    figures = GC.@preserve pool filled(:pool_stats, handle(pool), NTuple{5,Int})
-    return NamedTuple{STATS}(Base.tail(figures))
+const STATS = (:live_blocks, :live_bytes, :held_bytes, :peak_held_bytes, :peak_live_bytes)
+
+"""The pool's `live_blocks`, `live_bytes`, `held_bytes`, `peak_held_bytes` and `peak_live_bytes`."""
+function stats(pool::Pool)::NamedTuple{STATS,NTuple{length(STATS),Int}}
+    figures = GC.@preserve pool filled(:pool_stats, handle(pool), Stats)
+    return NamedTuple{STATS}(map(name -> Int(getfield(figures, name)), STATS))
+end
+
+"""Starts both peaks anew, from what is live and held now."""
+function reset_peaks!(pool::Pool)::Pool
+    GC.@preserve pool check(ccall(address(:pool_reset_peaks), Cint, (Handle,), handle(pool)))
+    return pool
+end
+
+"""
+Changes the cap on held bytes; `nothing` lifts it. If the pool holds more even after a trim, it throws a
+`CisternError` whose status is `:busy`.
+"""
+function set_limit!(pool::Pool, limit_bytes::Union{Integer,Nothing})::Pool
+    bytes = something(limit_bytes, typemax(Csize_t))
+    bytes < 0 && throw(ArgumentError("a limit cannot be negative"))
+    GC.@preserve pool check(ccall(address(:pool_set_limit), Cint, (Handle, Csize_t), handle(pool), bytes))
+    return pool
 end
 
 """Gives idle memory back, until the pool holds no more than `keep_bytes`."""

@@ -79,6 +79,20 @@ const SPECS = ["os"; ARGS]
     @test stats(twin).peak_held_bytes > 0
 end
 
+@testset "peaks and limits on $spec" for spec in SPECS
+    pool = Pool(spec)
+    kept = UnifiedArray{UInt8}(undef, pool, 8 << 20)
+    @test set_limit!(pool, 64 << 20) === pool
+    @test_throws "cannot be negative" set_limit!(pool, -1)
+    @test_throws "CisternError(:busy)" set_limit!(pool, 4 << 20)
+    @test_throws "CisternError(:out_of_memory)" UnifiedArray{UInt8}(undef, pool, 64 << 20)
+    set_limit!(pool, nothing)
+    finalize(UnifiedArray{UInt8}(undef, pool, 64 << 20))
+    @test stats(pool).peak_live_bytes == 72 << 20
+    @test stats(reset_peaks!(pool)).peak_live_bytes == 8 << 20
+    finalize(kept)
+end
+
 @testset "an array over 4 GiB outlives its pool" begin
     pool = Pool("os")
     array = UnifiedArray{Float64}(undef, pool, 2^15, 2^14 + 1)

@@ -17,6 +17,7 @@ LIBRARY.cistern_pool_provider.restype = c_void_p
 LIBRARY.cistern_pool_provider.argtypes = [c_void_p]
 LIBRARY.cistern_relocation_destroy.argtypes = [c_void_p]
 
+SIZE_MAX = c_size_t(-1).value
 KINDS = ("unknown", "host", "pinned", "device", "managed")
 
 
@@ -64,6 +65,8 @@ pool_close.argtypes = [c_void_p]
 pool_retain = _bind("pool_retain", "p")
 pool_stats = _bind("pool_stats", "pp")
 pool_trim = _bind("pool_trim", "ps")
+pool_reset_peaks = _bind("pool_reset_peaks", "p")
+pool_set_limit = _bind("pool_set_limit", "ps")
 pool_json = _bind("pool_json", "ppp")
 pool_verify = _bind("pool_verify", "p")
 pool_suspend = _bind("pool_suspend", "pt")
@@ -100,7 +103,7 @@ class StatsStruct(ctypes.Structure):
     _fields_ = _fields(
         c_size_t,
         "struct_size live_blocks live_bytes held_bytes peak_held_bytes limit_bytes moved_pages"
-        " suspended_bytes imported_bytes",
+        " suspended_bytes imported_bytes peak_live_bytes",
     )
 
 
@@ -175,4 +178,4 @@ def size(value: int) -> int:
     value = operator.index(value)
     if value < 0:
         raise ValueError(f"a size cannot be {value}")
-    return min(value, c_size_t(-1).value)
+    return min(value, SIZE_MAX)

@@ -1,6 +1,5 @@
 """Pools."""
 
-import ctypes
 import json
 import os
 import sys
@@ -24,6 +23,7 @@ class Stats:
     moved_pages: int
     suspended_bytes: int
     imported_bytes: int = 0
+    peak_live_bytes: int = 0
 
 
 class Pool:
@@ -59,9 +59,20 @@ class Pool:
     def stats(self) -> Stats:
         found = c.filled(c.pool_stats, self.handle, c.StatsStruct)
         figures = {one.name: getattr(found, one.name) for one in fields(Stats)}
-        if found.limit_bytes == ctypes.c_size_t(-1).value:
+        if found.limit_bytes == c.SIZE_MAX:
             figures["limit_bytes"] = None
         return Stats(**figures)
+
+    def reset_peaks(self) -> None:
+        """Starts both peaks anew, from what is live and held now."""
+        c.pool_reset_peaks(self.handle)
+
+    def set_limit(self, limit_bytes: int | None) -> None:
+        """Changes the cap on held bytes; None lifts it.
+
+        If the pool holds more even after a trim, it raises an Error whose status is "busy".
+        """
+        c.pool_set_limit(self.handle, c.SIZE_MAX if limit_bytes is None else c.size(limit_bytes))
 
     def describe(self) -> dict[str, Any]:
         """The effective settings, the statistics, and what each label holds."""

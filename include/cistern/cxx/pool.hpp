@@ -7,6 +7,7 @@
 #include <cistern/cxx/error.hpp>
 #include <memory>
 #include <string>
+#include <type_traits>
 #include <utility>
 
 namespace CISTERN_MODULES_OWN cistern {
@@ -63,6 +64,17 @@ public:
     }
 
     void trim(size_t keep_bytes = 0) const { throw_on_error(cistern_pool_trim(get(), keep_bytes)); }
+
+    void reset_peaks() const { throw_on_error(cistern_pool_reset_peaks(get())); }
+
+    // As cistern_pool_set_limit. A size_t parameter would take a negative limit for a huge one.
+    template <typename Integer, typename = std::enable_if_t<std::is_integral_v<Integer>>>
+    void set_limit(Integer limit_bytes) const {
+        if constexpr (std::is_signed_v<Integer>) {
+            if (limit_bytes < 0) throw InvalidArgument{"a limit cannot be negative"};
+        }
+        throw_on_error(cistern_pool_set_limit(get(), static_cast<size_t>(limit_bytes)));
+    }
 
     // As cistern_alloc and cistern_alloc_async.
     [[nodiscard]] void *allocate(size_t size, size_t alignment = 0) const {
