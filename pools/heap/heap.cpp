@@ -156,7 +156,11 @@ inline cistern_status Heap::free_for(Caller caller, const cistern_range *range, 
 cistern_status Heap::take_initial() {
     if (config_.initial_bytes == 0) return CISTERN_OK;
     const Locked locked{lock_};
-    const cistern_status status = grower_.take_initial();
+    const cistern_status status =
+        config_.initial_bytes <= config_.source_bytes
+            ? grower_.take_initial()
+            : config_.services.fail(CISTERN_OUT_OF_MEMORY, "that is more than the total of %s",
+                                    kit::SizeText{config_.source_bytes}.c_str());
     if (status == CISTERN_OK) return status;
     return config_.services.fail(status, "%s: cannot take the initial %s: %s", config_.info.name,
                                  kit::SizeText{config_.initial_bytes}.c_str(),

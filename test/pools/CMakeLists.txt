@@ -5,7 +5,8 @@ cistern_add_test(pools_test LIBRARIES cistern::cistern cistern_part_heap cistern
 add_dependencies(pools_test cistern_cuda)
 
 cistern_add_test(footprint_test LIBRARIES cistern::cistern cistern_test_gpu SOURCES
-  move_test.cpp pressure_test.cpp ../conformance/fixture.cpp)
+  budget_test.cpp move_test.cpp pressure_test.cpp resident_test.cpp resize_test.cpp
+  segment_test.cpp ../conformance/fixture.cpp)
 cistern_compile_alone(footprint_test pressure_test.cpp)
 
 cistern_add_test(capture_test LIBRARIES cistern::cistern cistern_test_gpu SOURCES

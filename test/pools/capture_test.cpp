@@ -33,6 +33,38 @@ TEST_P(Capture, KeepsItsTemporariesFromEveryoneElseUntilItIsReleased) {
     }
 }
 
+TEST_P(Capture, GraphsUnderOneResumedBracketShareTheirTemporaries) {
+    if (!is_bracketed()) GTEST_SKIP() << "it takes a bracket";
+    for (const char *keys : {"", "backing=native"}) {
+        open(keys);
+        char *result = pool->alloc(16 * mib);
+        cistern_capture *shared = nullptr;
+        std::vector<std::unique_ptr<CapturedGraph>> graphs;
+        for (uint8_t batch = 8; batch != 0; --batch) {
+            void *on = batch % 2 == 0 ? stream : new_stream();
+            require(shared == nullptr ? cistern_capture_begin(pool->get(), on, &shared)
+                                      : cistern_capture_resume(shared, on));
+            EXPECT_FAILS(cistern_capture_resume(shared, on), CISTERN_INVALID_ARGUMENT, {"is open"});
+            gpu->begin_capture(on);
+            fill_through_temporary(result, batch, 2 * mib * batch, on);
+            graphs.push_back(gpu->end_graph(on));
+            require(cistern_capture_end(shared));
+        }
+        EXPECT_LE(pool->held_after_trim(), 36 * mib) << keys;
+        const char *other = pool->alloc_painted(16 * mib, 0xee);
+        for (const uint8_t batch : {uint8_t{3}, uint8_t{8}, uint8_t{1}}) {
+            graphs[8 - batch]->launch(stream);
+            gpu->synchronize(stream);
+            EXPECT_TRUE(holds(result, 2 * mib * batch, batch));
+        }
+        EXPECT_TRUE(holds(other, 16 * mib, 0xee));
+        graphs.clear();
+        cistern_capture_release(shared);
+        require(cistern_pool_reset(pool->get()));
+        expect_all_memory_back();
+    }
+}
+
 TEST_P(Capture, ReusesItsOwnTemporaries) {
     for (const size_t size : sizes) {
         char *result = pool->alloc(size);

@@ -126,7 +126,7 @@ TEST_P(FragmentedHeap, BlocksThatGrowInTurnMoveNoPages) {
 }
 
 TEST_P(FragmentedHeap, GrowsInsteadUnlessItsBackingIsMoving) {
-    for (const char *keys : {"backing=stable,slack=0%", "backing=native,slack=0%"}) {
+    for (const char *keys : {"backing=stable,slack=0%", "backing=native,slack=0%,replace=off"}) {
         SCOPED_TRACE(keys);
         fragment(keys);
         pool->alloc(large_bytes);

@@ -10,7 +10,11 @@ void trim(Worker &worker) {
 }
 
 void measure(Worker &worker) {
-    stats_of(any_of(worker.world.pools));
+    const Pool &pool = any_of(worker.world.pools);
+    stats_of(pool);
+    if (one_in(8)) INSIST(cistern_pool_reset_peaks, pool.handle);
+    // Other threads count on its limit, and one that is the same trims nothing.
+    if (one_in(8)) INSIST(cistern_pool_set_limit, pool.handle, stats_of(pool).limit_bytes);
 }
 
 // Other threads' blocks come and go meanwhile, and this one's must all be there.

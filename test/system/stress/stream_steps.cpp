@@ -210,7 +210,10 @@ void bracket_nothing(Worker &worker) {
     const Outcome begun =
         CALL(cistern_capture_begin, pool.handle, any_of(worker.streams), &bracket);
     begun.expect(pool.is_plain_host() ? CISTERN_OK : CISTERN_UNSUPPORTED);
-    if (bracket != nullptr && one_in(2)) INSIST(cistern_capture_end, bracket);
+    if (bracket != nullptr && one_in(2)) {
+        INSIST(cistern_capture_end, bracket);
+        INSIST(cistern_capture_resume, bracket, any_of(worker.streams));
+    }
     CALL(cistern_capture_release, bracket);
 }
 
