@@ -91,6 +91,8 @@ typedef struct cistern_provider_info {
 #define CISTERN_PROVIDER_KEEPS_EXPORTS UINT64_C(4096)
 /* A reset of the device takes its pages too, and not just its plain allocations. */
 #define CISTERN_PROVIDER_RESET_TAKES_PAGES UINT64_C(8192)
+/* Freeing a plain allocation waits for no work on the device. */
+#define CISTERN_PROVIDER_GENTLE_FREE UINT64_C(16384)
 
 /* What a provider may offer beyond plain allocation. */
 typedef enum cistern_feature {

@@ -163,8 +163,8 @@ cistern_status Placer::take_at(uintptr_t base, const Request &request, Records l
             end = std::max(end,
                            start + std::max({block->size, block->slab_size, config_.cell_bytes}));
         }
-        const uintptr_t start = kit::align_down(base, config_.step_bytes);
-        const size_t size = kit::align_up(end - start, config_.step_bytes);
+        const uintptr_t start = kit::align_down(base, config_.step_bytes());
+        const size_t size = kit::align_up(end - start, config_.step_bytes());
         if (size > UINTPTR_MAX - start)
             return config_.services.fail(CISTERN_BUSY, "the last page cannot be reserved");
         CISTERN_TRY(parts_.backing.reserve_at(start, size));

@@ -46,7 +46,9 @@ growth::Demand Grower::segment_demand(const Request &request, const Lane &lane) 
 }
 
 cistern_status Grower::take_initial() {
-    const Request request{kit::align_up(config_.initial_bytes, unit_bytes), unit_bytes};
+    const size_t most_bytes = kit::align_down(config_.limit_bytes(), config_.granule_bytes);
+    const Request request{std::min(kit::align_up(config_.initial_bytes, unit_bytes), most_bytes),
+                          unit_bytes};
     Lane &host = parts_.lanes.host();
     Backing::Plan plan;
     CISTERN_TRY(parts_.backing.plan(request, {host, nullptr, false}, plan));

@@ -185,7 +185,10 @@ cistern_status Heap::open_bracket(void *stream, Capture *&capture) {
     const Locked locked{lock_};
     // The stream's cached blocks are of use to the capture only if they are given up before it.
     reclaimer_.drain_caches(locked, nullptr);
-    return parts_.captures.begin(stream, info, capture);
+    const bool is_resumed = capture != nullptr;
+    CISTERN_TRY(parts_.captures.begin(stream, info, capture));
+    if (is_resumed) parts_.pending.return_to_graph(*capture);
+    return CISTERN_OK;
 }
 
 cistern_status Heap::begin_capture(void *stream, void **capture) {
@@ -243,7 +246,9 @@ cistern_status Heap::resize(void *thread, const cistern_range *range, void **ptr
     const NotedPeak noted{parts_.caches, self};
     const Block block = block_at(range, *ptr);
     if (block.span == nullptr) return CISTERN_UNSUPPORTED;
-    return Resizer{locked, parts_, reclaimer_, self}.resize(block.span, *request, *ptr);
+    CISTERN_TRY((Resizer{locked, parts_, reclaimer_, self}.resize(block.span, *request, *ptr)));
+    reclaimer_.check_idle_limit(locked, self);
+    return CISTERN_OK;
 }
 
 cistern_status Heap::reset() {

@@ -148,7 +148,7 @@ void Reclaimer::shrink_to_idle_limit(Locked &locked, ThreadCache *self) {
     frees_until_idle_retry_ = frees_between_tries;
     idle_retry_held_bytes_ = config_.held_bytes();
     idle_retry_used_bytes_ =
-        is_within() ? SIZE_MAX : used_bytes - std::min(used_bytes, config_.step_bytes);
+        is_within() ? SIZE_MAX : used_bytes - std::min(used_bytes, config_.step_bytes());
 }
 
 cistern_status Reclaimer::trim(Locked &locked, size_t keep_bytes) {

@@ -34,84 +34,106 @@ Range *Replacer::smallest_idle(size_t below_bytes) const {
     return smallest;
 }
 
-cistern_status Replacer::make_way(Locked &locked, const Caller &caller,
-                                  const growth::Demand &demand) {
+void Replacer::make_way(Locked &locked, const Caller &caller, const growth::Demand &demand) {
+    idle_below_bytes_ = std::max(idle_below_bytes_, growth::idle_below_bytes(config_, demand));
     // A segment that is larger than the request was kept from it, and would soon be wanted again.
-    const size_t below_bytes = demand.request_bytes;
-
-    most_wanted_bytes_ = std::max(most_wanted_bytes_, demand.held_bytes + demand.missing_bytes);
-    is_near_capacity_ =
-        config_.initial_bytes == 0 &&
-        growth::should_start_afresh(config_, most_wanted_bytes_,
-                                    parts_.backing.segments_taken() - segments_at_start_);
-    if (!growth::should_replace(config_, past_, demand) || smallest_idle(below_bytes) == nullptr)
-        return CISTERN_OK;
-    bool are_idle = false;
-    CISTERN_TRY(await_streams(locked, caller, are_idle));
-    if (!are_idle) return CISTERN_OK;
-
+    // But at the limit, the request would otherwise go into the largest, and keep that.
+    const bool is_at_limit = demand.missing_bytes > config_.allowed_bytes();
+    const size_t below_bytes = is_at_limit
+                                   ? std::max(demand.request_bytes, config_.limit_bytes() / 4)
+                                   : demand.request_bytes;
+    const Timeline::Deadline deadline = std::chrono::steady_clock::now() + longest_wait;
+    if (!growth::should_replace(config_, past_, demand) || smallest_idle(below_bytes) == nullptr ||
+        !may_free(locked, caller, deadline))
+        return;
     past_ = growth::after_replacing(past_, demand);
-    Lane &host = parts_.lanes.host();
-    // The smallest are the least use. Those that stay keep the next step's blocks where they were.
-    for (size_t freed_bytes = 0; freed_bytes < growth::replaced_bytes(past_, demand);) {
-        Range *range = smallest_idle(below_bytes);
-        if (range == nullptr) break;
-        // Other idle memory stays in its lane, where best fit can see all of it.
-        const Requester requester{host, nullptr, false};
-        Span *span = range->first_span;
-        const size_t size = kit::align_down(range->base + range->size, unit_bytes) - span->base;
-        if (Backing::plan_at({span, span->base}, size, requester).fit.first == nullptr) break;
-        CISTERN_TRY(take(parts_.spans, {span, span->base}, size, requester, span));
-        parts_.spans.release(span, host, 0);
-        freed_bytes += range->size;
-        CISTERN_TRY(parts_.backing.remove_segment(locked, range));
-    }
-    return CISTERN_OK;
+    free_smallest(locked, below_bytes, growth::replaced_bytes(past_, demand), deadline);
 }
 
-// A driver's free may wait for the whole device, with every other thread held up. So it must not be
+// Most drivers' free waits for the whole device, with every other thread held up. So it must not be
 // called beside work that is waiting for this program's next step.
-cistern_status Replacer::await_streams(Locked &locked, const Caller &caller, bool &are_idle) {
-    are_idle = config_.streams == nullptr;
-    if (are_idle || caller.is_captured || parts_.captures.has_brackets() ||
-        !parts_.captures.allows_fence())
-        return CISTERN_OK;
-    if (caller.lane->timeline.is_eager()) CISTERN_TRY(caller.lane->timeline.record(caller.stream));
+bool Replacer::may_free(Locked &locked, const Caller &caller, Timeline::Deadline deadline) {
+    if (config_.streams == nullptr) return true;
+    if (caller.is_captured || parts_.captures.has_brackets() || !parts_.captures.allows_fence())
+        return false;
+    if ((config_.info.flags & CISTERN_PROVIDER_GENTLE_FREE) != 0) return true;
+    if (Timeline &own = caller.lane->timeline;
+        own.is_eager() && own.record(caller.stream) != CISTERN_OK)
+        return false;
     // The default stream, if there is one, stands for the blocking streams that the pool has not
     // seen.
-    if (cistern_stream_info info; config_.describe(nullptr, info) == CISTERN_OK &&
-                                  (info.flags & CISTERN_STREAM_PERMANENT) != 0 &&
-                                  parts_.lanes.find(info.id) == nullptr) {
-        Lane *lane = nullptr;
-        CISTERN_TRY(parts_.lanes.open(info, nullptr, lane));
+    cistern_stream_info info;
+    const bool has_default = config_.describe(nullptr, info) == CISTERN_OK &&
+                             (info.flags & CISTERN_STREAM_PERMANENT) != 0;
+    if (Lane *lane = nullptr; has_default && parts_.lanes.find(info.id) == nullptr &&
+                              parts_.lanes.open(info, nullptr, lane) != CISTERN_OK)
+        return false;
+    for (Lane *lane : parts_.lanes.all()) {
+        if (lane->capture != nullptr) continue;
+        Timeline &timeline = lane->timeline;
+        // Of a stream that may be gone, only what has been recorded can be asked about.
+        const Tag tag = timeline.is_lazy() ? timeline.tag_of_queued_work()
+                                           : std::min(timeline.tag_of_frees(), timeline.recorded());
+        if (!timeline.passes_by(locked, tag, deadline)) return false;
     }
-    CISTERN_TRY(parts_.lanes.await_queued_work(
-        locked, std::chrono::steady_clock::now() + longest_wait, are_idle));
-    parts_.pending.collect();
-    return CISTERN_OK;
+    return true;
+}
+
+// The smallest are the least use. Those that stay keep the next step's blocks where they were, and
+// stay in their lanes, where best fit sees them all.
+void Replacer::free_smallest(Locked &locked, size_t below_bytes, size_t wanted_bytes,
+                             Timeline::Deadline deadline) {
+    const Requester host{parts_.lanes.host(), nullptr, false};
+    for (size_t freed_bytes = 0; freed_bytes < wanted_bytes;) {
+        Range *range = smallest_idle(below_bytes);
+        if (range == nullptr) return;
+        Span *span = range->first_span;
+        size_t size = 0;
+        const Span *pending = span;
+        for (; host.can_take(pending); pending = pending->after) size += pending->size;
+        if (pending != nullptr) {
+            if (std::chrono::steady_clock::now() > deadline ||
+                !pending->lane->timeline.passes_by(locked, pending->tag, deadline))
+                return;
+            continue;
+        }
+        if (take(parts_.spans, {span, span->base}, size, host, span) != CISTERN_OK) return;
+        parts_.spans.release(span, host.lane, 0);
+        freed_bytes += size;
+        if (parts_.backing.remove_segment(locked, range) != CISTERN_OK) return;
+    }
+}
+
+growth::Turnover Replacer::turnover() const {
+    return {parts_.backing.segments_taken(), parts_.backing.segments_freed()};
 }
 
 void Replacer::note_idle(const Locked &locked, ThreadCache *self) {
-    is_near_capacity_ = false;
+    const bool is_owed = began_beside_blocks_ && parts_.large.bytes() <= config_.cache_bytes;
+    if (!is_owed && !growth::should_start_afresh(at_start_, turnover())) return;
+    idle_below_bytes_ = 0;
     is_stale_ = true;
     for (Range *range : parts_.backing.ranges()) range->least_request_bytes = SIZE_MAX;
     parts_.caches.withhold_room(self);
     reclaimer_.drain_caches(locked, self);
 }
 
-cistern_status Replacer::start_afresh(Locked &locked, const Caller &caller) {
+void Replacer::start_afresh(Locked &locked, const Caller &caller) {
     is_stale_ = false;
-    past_ = {};
-    most_wanted_bytes_ = 0;
-    segments_at_start_ = parts_.backing.segments_taken();
+    // That may be in the middle of the work, whose end must then bring another fresh start.
+    began_beside_blocks_ = parts_.large.bytes() > config_.cache_bytes;
+    if (began_beside_blocks_) idle_below_bytes_ = config_.cache_bytes + 1;
     for (Range *range : parts_.backing.ranges()) range->least_request_bytes = 0;
     parts_.caches.stop_withholding(caller.thread);
-    bool are_idle = false;
-    CISTERN_TRY(await_streams(locked, caller, are_idle));
-    if (!are_idle) return CISTERN_OK;
-    CISTERN_TRY(reclaimer_.give_back_idle(locked, caller.thread, 0));
+    const Timeline::Deadline deadline = std::chrono::steady_clock::now() + longest_wait;
+    if (!may_free(locked, caller, deadline)) return;
+    free_smallest(locked, SIZE_MAX, SIZE_MAX, deadline);
+    // The slabs' segments are left.
+    if (reclaimer_.give_back_idle(locked, caller.thread, 0) == CISTERN_OK)
+        parts_.backing.free_segments(locked, parts_.lanes.host().bins, 0);
     parts_.large.restart_peak();
-    return parts_.backing.free_segments(locked, parts_.lanes.host().bins, 0);
+    past_ = {};
+    at_start_ = turnover();
 }
 
 }  // namespace cistern::heap

@@ -1,13 +1,18 @@
 #include "pools/heap/resizer.hpp"
+#include "pools/heap/pages/growth_policy.hpp"
 
 namespace cistern::heap {
 
 cistern_status Resizer::resize(Span *block, const cistern_resize &asked, void *&ptr) {
-    if (asked.size <= config_.cell_bytes / 2 || asked.size > config_.largest_block_bytes())
-        return CISTERN_UNSUPPORTED;
+    if (asked.size > config_.largest_block_bytes()) return CISTERN_UNSUPPORTED;
     const Request request = block_request(config_, asked.size, asked.alignment);
-    if (block->needs_slow_free || block->lane->capture != nullptr || request.is_alone ||
-        !request.suits(*block->range, block->size))
+    const bool is_own_span = block->range->kind == Range::Kind::reservation ||
+                             block->range->kind == Range::Kind::segment;
+    const bool is_better_elsewhere =
+        asked.size <= config_.cell_bytes / 2 || !request.suits(*block->range, block->size);
+    if (!is_own_span || block->lane->capture != nullptr || request.is_alone ||
+        (is_better_elsewhere && asked.copy != nullptr) ||
+        parts_.pending.is_recorded_in_graph(*block))
         return CISTERN_UNSUPPORTED;
     const size_t alignment = std::max(size_t{1} << block->alignment_shift, asked.alignment);
     const size_t old_bytes = block->size;
@@ -32,20 +37,49 @@ cistern_status Resizer::shrink(Span *block, size_t size) {
     if (size == block->size) return CISTERN_OK;
     // The work of the owner before may still touch the rest.
     const bool is_ready = block->lane->timeline.has_passed(block->tag);
-    parts_.spans.release(parts_.spans.cut_back(block, size),
-                         is_ready ? parts_.lanes.host() : *block->lane, is_ready ? 0 : block->tag);
+    Span *rest = parts_.spans.cut_back(block, size);
+    rest->needs_slow_free = false;
+    parts_.spans.release(rest, is_ready ? parts_.lanes.host() : *block->lane,
+                         is_ready ? 0 : block->tag);
     return CISTERN_OK;
 }
 
 cistern_status Resizer::grow(Span *&block, size_t size, const cistern_resize &asked,
                              bool is_pressed) {
-    cistern_status status = extend(block, size, is_pressed);
-    if (status == CISTERN_UNSUPPORTED && !parts_.lanes.has_all_passed()) {
+    const size_t more_bytes = size - block->size;
+    const auto plan_in_place = [&] {
+        return Backing::plan_at({block->after, block->end()}, more_bytes, host());
+    };
+    if (plan_in_place().fit.first == nullptr && !parts_.lanes.has_all_passed())
         CISTERN_TRY(reclaimer_.collect(locked_));
-        status = extend(block, size, is_pressed);
+    if (const Backing::Plan plan = plan_in_place(); plan.fit.first != nullptr) {
+        if (!is_pressed) CISTERN_TRY(afford(*block, size, plan.missing_bytes));
+        return extend(block, size, is_pressed);
     }
-    return status == CISTERN_UNSUPPORTED && asked.copy != nullptr ? relocate(block, size, asked)
-                                                                  : status;
+    if (asked.copy == nullptr || asked.alignment > config_.granule_bytes)
+        return CISTERN_UNSUPPORTED;
+    Inside inside{};
+    CISTERN_TRY(find_movable(*block, inside));
+    if (!is_pressed) CISTERN_TRY(afford(*block, size, size - (inside.end - inside.begin)));
+    return relocate(block, size, inside, asked);
+}
+
+// Beyond the budget, a copy into a hole is better than new pages. With no such hole, idle pages
+// make way.
+cistern_status Resizer::afford(const Span &block, size_t size, size_t missing_bytes) {
+    const size_t used_bytes = parts_.large.bytes() + size - block.size;
+    const size_t budget_bytes = growth::budget_bytes(
+        config_, std::max(parts_.large.peak_bytes(), used_bytes) + parts_.slabs.bytes());
+    if (missing_bytes == 0 || config_.held_bytes() + missing_bytes <= budget_bytes)
+        return CISTERN_OK;
+    const size_t alignment = size_t{1} << block.alignment_shift;
+    if (parts_.search.best_run(parts_.lanes.all(), {size, alignment}, host(), false).first !=
+        nullptr)
+        return CISTERN_UNSUPPORTED;
+    return config_.moves_pages
+               ? reclaimer_.give_back_idle(locked_, self_,
+                                           budget_bytes - std::min(budget_bytes, missing_bytes))
+               : CISTERN_OK;
 }
 
 // Makes all of it idle memory.
@@ -72,7 +106,7 @@ cistern_status Resizer::extend(Span *block, size_t size, bool is_pressed) {
 
 // CISTERN_UNSUPPORTED unless they are most of the block, and nothing else maps or pins them.
 cistern_status Resizer::find_movable(const Span &block, Inside &inside) {
-    if (block.range->kind != Range::Kind::reservation ||
+    if (!config_.moves_pages || block.range->kind != Range::Kind::reservation ||
         config_.services.can_move_pages(config_.owner) == 0 ||
         !block.lane->timeline.has_passed(block.tag) || config_.is_pinned(block.base, block.size))
         return CISTERN_UNSUPPORTED;
@@ -91,10 +125,8 @@ cistern_status Resizer::find_movable(const Span &block, Inside &inside) {
 }
 
 // The pages at its ends may hold its neighbours too, so its parts of those are copied.
-cistern_status Resizer::relocate(Span *&block, size_t size, const cistern_resize &asked) {
-    Inside inside{};
-    if (asked.alignment > config_.granule_bytes) return CISTERN_UNSUPPORTED;
-    CISTERN_TRY(find_movable(*block, inside));
+cistern_status Resizer::relocate(Span *&block, size_t size, Inside inside,
+                                 const cistern_resize &asked) {
     const uintptr_t old_base = block->base;
     const size_t old_bytes = block->size;
     const size_t head_bytes = inside.begin - old_base;
@@ -120,6 +152,9 @@ cistern_status Resizer::relocate(Span *&block, size_t size, const cistern_resize
     constexpr size_t most_carves = 6;
     CISTERN_TRY(parts_.spans.prepare(most_carves));
     const size_t old_alignment = size_t{1} << block->alignment_shift;
+    // The caller vouches for the streams that were recorded on it.
+    parts_.pending.forget_recorded({{}, block});
+    block->needs_slow_free = false;
     parts_.large.withdraw(block);
     Span *from = parts_.spans.release(block, parts_.lanes.host(), 0);
     Span *to = range.first_span;

@@ -27,9 +27,10 @@ private:
 
     cistern_status shrink(Span *block, size_t size);
     cistern_status grow(Span *&block, size_t size, const cistern_resize &asked, bool is_pressed);
+    cistern_status afford(const Span &block, size_t size, size_t missing_bytes);
     cistern_status extend(Span *block, size_t size, bool is_pressed);
     cistern_status find_movable(const Span &block, Inside &inside);
-    cistern_status relocate(Span *&block, size_t size, const cistern_resize &asked);
+    cistern_status relocate(Span *&block, size_t size, Inside inside, const cistern_resize &asked);
     cistern_status back(Fit &fit, size_t size, bool is_pressed);
     cistern_status move_pages(Span *&from, Inside &inside, Span *&to, uintptr_t shift);
     [[nodiscard]] Requester host() const { return {parts_.lanes.host(), nullptr, false}; }

@@ -26,7 +26,7 @@ cistern_status Supplier::reuse_or_make_way(Locked &locked, Caller &caller, size_
     const bool is_small =
         kit::align_up(size, alignment) <= config_.cell_bytes && !config_.has_lone_blocks;
     if (replacer_.is_stale()) {
-        CISTERN_TRY(replacer_.start_afresh(locked, caller));
+        replacer_.start_afresh(locked, caller);
         CISTERN_TRY(parts_.router.find_lane(locked, caller));
     }
     if (!config_.replaces_segments || is_small) return CISTERN_OK;
@@ -37,7 +37,7 @@ cistern_status Supplier::reuse_or_make_way(Locked &locked, Caller &caller, size_
         *ptr = parts_.large.hand_out(span, alignment);
         return CISTERN_OK;
     }
-    CISTERN_TRY(replacer_.make_way(locked, caller, grower_.segment_demand(request, *caller.lane)));
+    replacer_.make_way(locked, caller, grower_.segment_demand(request, *caller.lane));
     return parts_.router.find_lane(locked, caller);
 }
 

@@ -32,6 +32,7 @@ struct DeviceFacts {
     bool equal_pages = false;    // see CISTERN_PROVIDER_EQUAL_PAGES
     bool keeps_exports = false;  // see CISTERN_PROVIDER_KEEPS_EXPORTS
     bool reset_takes_pages = false;
+    bool frees_device_memory_gently = false;  // see CISTERN_PROVIDER_GENTLE_FREE
     bool unpinning_waits = false;          // for all work in the context, and it spoils no capture
     bool synchronizing_is_gentle = false;  // synchronize_context spoils none
     bool may_skip_waits = false;           // see CISTERN_STREAM_MAY_SKIP_WAITS

@@ -235,6 +235,9 @@ void Provider::describe(cistern_provider_info &info) const noexcept {
                  (facts_.keeps_exports ? CISTERN_PROVIDER_KEEPS_EXPORTS : 0) |
                  (facts_.reset_takes_pages ? CISTERN_PROVIDER_RESET_TAKES_PAGES : 0) |
                  (facts_.has_gentle_fence() ? CISTERN_PROVIDER_GENTLE_FENCE : 0) |
+                 (facts_.frees_device_memory_gently && kind_ == CISTERN_MEMORY_DEVICE
+                      ? CISTERN_PROVIDER_GENTLE_FREE
+                      : 0) |
                  (facts_.aliases_pages ? CISTERN_PROVIDER_ALIASES_PAGES : 0) |
                  (facts_.migrates_whole ? CISTERN_PROVIDER_MIGRATES_WHOLE : 0);
 }

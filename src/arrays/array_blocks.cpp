@@ -24,6 +24,11 @@ void *ArrayBlocks::add(cistern_pool &pool, cistern_array &array,
     return block;
 }
 
+bool ArrayBlocks::needs_free(const void *base) {
+    const std::lock_guard lock{lock_};
+    return owners_.contains(base);
+}
+
 cistern_status ArrayBlocks::freeing(const void *ptr, const Release &release) {
     std::unique_lock lock{lock_};
     const auto found = owners_.find(ptr);

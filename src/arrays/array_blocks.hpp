@@ -22,6 +22,7 @@ public:
                      const std::function<cistern_status(void **block)> &allocate);
 
     cistern_status freeing(const void *ptr, const Release &release) override;
+    bool needs_free(const void *base) override;
     cistern_status resetting(const Release &release) override;
     cistern_status check_movable() override;
     cistern_status prepare_save() override;

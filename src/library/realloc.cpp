@@ -20,6 +20,17 @@ cistern_status abandon(void *block, cistern_status status) {
     return status;
 }
 
+// A suspend, a save or a migration waits for the call, unless it has begun.
+template <typename Call>
+cistern_status keep_still(cistern_pool &pool, Call call) {
+    const cistern_status status = pool.access.pass([&] {
+        CISTERN_TRY(pool.access.admit_access("cistern_realloc"));
+        return call();
+    });
+    (void)ExclusiveAccess::was_turned_back(status);
+    return status;
+}
+
 // One call of cistern_realloc for a live block and a size that is not 0.
 class Reallocation {
 public:
@@ -40,7 +51,9 @@ public:
         status = replace(ptr);
         // Shrinking never fails for want of room.
         if (status != CISTERN_OUT_OF_MEMORY || !may_stay_ || size_ > old_.size) return status;
+        CISTERN_TRY(check_old());
         keeps_alignment();
+        if (may_resize()) resize(ptr, size_, false);
         return CISTERN_OK;
     }
 
@@ -79,16 +92,35 @@ private:
         };
         const cistern_resize request{sizeof request, size, alignment_, may_move ? +copy : nullptr,
                                      &pool_};
-        CISTERN_TRY(pool_.access.admit_alloc("cistern_realloc"));
-        return pool_.resizing.resize(pool_.state, thread_in(pool_), &find_range(old_.base)->range,
-                                     ptr, &request);
+        const auto by_op = [&] {
+            return pool_.resizing.resize(pool_.state, thread_in(pool_),
+                                         &find_range(old_.base)->range, ptr, &request);
+        };
+        const auto around = [ptr](Extension &extension, const Extension::Release &inner) {
+            return extension.resizing(ptr, inner);
+        };
+        return keep_still(pool_, [&] {
+            CISTERN_TRY(check_old());
+            return pool_.extensions.may_be_attached_to(old_.base)
+                       ? pool_.extensions.surround(around, std::cref(by_op))
+                       : by_op();
+        });
     }
 
-    // What is attached to a block follows it only through a free.
+    [[nodiscard]] bool may_resize() const {
+        return may_stay_ && is_present(pool_.resizing) && !pool_.extensions.needs_free(old_.base);
+    }
+
+    // A callback may have freed or migrated it.
+    [[nodiscard]] cistern_status check_old() const {
+        cistern_block_info now{};
+        const bool is_same = locate(old_.base, now) == Ownership::live && now.base == old_.base &&
+                             now.pool == old_.pool;
+        return is_same ? CISTERN_OK : refuse_pointer(old_.base, "cistern_realloc");
+    }
+
     cistern_status resize_somehow(void **ptr) {
-        if (!may_stay_ || !is_present(pool_.resizing) ||
-            pool_.extensions.may_be_attached_to(old_.base))
-            return CISTERN_UNSUPPORTED;
+        if (!may_resize()) return CISTERN_UNSUPPORTED;
         const size_t roomy = roomy_size(old_.size);
         cistern_status status = resize(ptr, size_, roomy == size_);
         if (status == CISTERN_UNSUPPORTED && roomy != size_) status = resize(ptr, roomy, true);
@@ -102,10 +134,14 @@ private:
         void *fresh = nullptr;
         // Headroom is no reason to disturb other pools, or the program.
         const size_t roomy = roomy_size(0);
-        if (roomy == size_ ||
+        if (roomy == size_ || pool_.mode != PoolMode::open ||
             pool_.ops.alloc(pool_.state, thread_in(pool_), roomy, alignment_, &fresh) != CISTERN_OK)
             CISTERN_TRY(cistern_alloc(&pool_, size_, alignment_, &fresh));
-        cistern_status status = cistern_copy(fresh, old_.base, std::min(size_, old_.size));
+        const auto copy = [&] {
+            CISTERN_TRY(check_old());
+            return cistern_copy(fresh, old_.base, std::min(size_, old_.size));
+        };
+        cistern_status status = keep_still(pool_, [&] { return keep_still(*old_.pool, copy); });
         if (status == CISTERN_OK)
             status = old_.pool->extensions.ask(&Extension::pass_on, old_, fresh);
         if (status == CISTERN_OK) status = cistern_free(old_.base);

@@ -21,6 +21,7 @@ public:
     void add(const cistern_block_info &block, cistern_advice advice, int32_t device);
 
     cistern_status freeing(const void *ptr, const Release &release) override;
+    bool needs_free(const void * /*base*/) override { return true; }
     cistern_status resetting(const Release &release) override;
 
 private:

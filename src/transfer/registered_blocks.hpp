@@ -16,6 +16,7 @@ public:
     explicit RegisteredBlocks(cistern_pool &pool) : pool_{pool} { pool.watch_blocks(); }
 
     cistern_status freeing(const void *ptr, const Release &release) override;
+    bool needs_free(const void * /*base*/) override { return true; }
     cistern_status resetting(const Release &release) override;
     cistern_status pass_on(const cistern_block_info &old, void *fresh) override;
     cistern_status await(const cistern_block_info &block, void *stream) override {

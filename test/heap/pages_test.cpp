@@ -50,7 +50,7 @@ TEST_F(GrowthPolicy, LetsABlockThatJustMissesAHolePassTheBudgetButNotFarOrUnderP
 
 TEST_F(GrowthPolicy, NeverAsksForLessThanIsNeededOrForPartOfAPage) {
     device.info.flags &= ~CISTERN_PROVIDER_EQUAL_PAGES;
-    for (size_t request = config.step_bytes; request < 1024 * gibibyte; request *= 3) {
+    for (size_t request = config.step_bytes(); request < 1024 * gibibyte; request *= 3) {
         for (size_t held = 0; held < 1024 * gibibyte; held = 5 * held + mebibyte) {
             EXPECT_GE(growth::segment_bytes(config, request, held, false), request);
             EXPECT_GE(growth::reservation_bytes(config, request, held, 4 * gibibyte), request);

@@ -84,6 +84,22 @@ TEST_P(HeapBudget, TheInitialSizeServesBlocksOfEverySize) {
     EXPECT_EQ(pool->held_after_trim(), 0U);
 }
 
+TEST_P(HeapBudget, TheInitialSizeMayBeTheLimit) {
+    pool.emplace(spec("initial=33MB,limit=33MB"));
+    EXPECT_GE(pool->stats().held_bytes, 30 * mib);
+}
+
+TEST_P(HeapBudget, ThePeakLeavesOutWhatIsFreedAndPending) {
+    if (gpu == nullptr) GTEST_SKIP() << "nothing is pending on the host";
+    void *stream = gpu->create_stream();
+    const std::unique_ptr<Stall> stall = gpu->stall(stream);
+    for (int count = 0; count < 20; ++count) {
+        char *block = pool->alloc(32 * kib);
+        require(cistern_free_async(block, stream));
+    }
+    EXPECT_EQ(pool->stats().peak_live_bytes, 32 * kib);
+}
+
 TEST_P(HeapBudget, AnInitialSizeThatCannotBeHeldFailsTheOpen) {
     EXPECT_FAILS(try_open(spec("initial=9MiB,limit=8MiB")), CISTERN_INVALID_ARGUMENT,
                  {"initial", "9.0 MiB"});

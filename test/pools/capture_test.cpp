@@ -65,6 +65,32 @@ TEST_P(Capture, GraphsUnderOneResumedBracketShareTheirTemporaries) {
     }
 }
 
+TEST_P(Capture, GraphsUnderOneResumedBracketShareWhatTheirSideStreamsUsed) {
+    if (!is_bracketed() || !has_capture_ids())
+        GTEST_SKIP() << "it takes one bracket for all streams";
+    char *result = pool->alloc(4 * mib);
+    cistern_capture *shared = nullptr;
+    for (uint8_t value = 1; value <= 6; ++value) {
+        require(shared == nullptr ? cistern_capture_begin(pool->get(), stream, &shared)
+                                  : cistern_capture_resume(shared, stream));
+        gpu->begin_capture(stream);
+        void *side = new_stream();
+        gpu->follow(side, stream);
+        char *recorded = pool->alloc_on(stream, 4 * mib);
+        require(cistern_record_stream(recorded, side));
+        fill_through_temporary(result, value, 4 * mib, side);
+        gpu->follow(stream, side);
+        require(cistern_free_async(recorded, stream));
+        const std::unique_ptr<CapturedGraph> graph = gpu->end_graph(stream);
+        require(cistern_capture_end(shared));
+        graph->launch(stream);
+        gpu->synchronize(stream);
+        EXPECT_TRUE(holds(result, 4 * mib, value));
+    }
+    EXPECT_LE(pool->stats().peak_held_bytes, 16 * mib);
+    cistern_capture_release(shared);
+}
+
 TEST_P(Capture, ReusesItsOwnTemporaries) {
     for (const size_t size : sizes) {
         char *result = pool->alloc(size);

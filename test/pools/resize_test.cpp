@@ -1,7 +1,10 @@
 // What cistern_realloc copies, and how much room it needs.
+#include <cistern/handle.h>
+#include <cistern/migration.h>
 #include <cistern/region.h>
 
 #include <random>
+#include <thread>
 
 #include "test/conformance/fixture.hpp"
 
@@ -104,6 +107,78 @@ TEST_P(ResizePages, NeedsRoomOnlyForTheDifferenceBetweenTwoNeighbours) {
     EXPECT_TRUE(is_intact(block));
 }
 
+TEST_P(ResizePages, NeedsNoMoreRoomForALabelOrARecordedStream) {
+    limit_to(64 * mib);
+    Filled block = filled(40 * mib);
+    filled(300 * kib);
+    require(cistern_block_set_label(block.ptr, "grown"));
+    uint64_t handle = 0;
+    require(cistern_handle_find(pool->get(), "grown", &handle));
+    if (gpu != nullptr) require(cistern_record_stream(block.ptr, nullptr));
+    ASSERT_OK(resize(block, 56 * mib));
+    EXPECT_TRUE(is_intact(block));
+    void *last = nullptr;
+    EXPECT_OK(cistern_handle_resolve(pool->get(), handle, 56 * mib - 1, &last));
+    EXPECT_EQ(address_of(last), address_of(block.ptr) + 56 * mib - 1);
+    require(cistern_free(block.ptr));
+    EXPECT_FAILS(cistern_handle_find(pool->get(), "grown", &handle), CISTERN_STALE);
+}
+
+TEST_P(ResizePages, BuffersThatAreGrownAgainAndAgainReuseTheIdleMemory) {
+    for (int round = 0; round < 12; ++round) {
+        std::array<void *, 2> blocks{};
+        for (size_t size = mib; size <= 16 * mib; size *= 2) {
+            for (void *&block : blocks) require(cistern_realloc(pool->get(), size, 0, &block));
+        }
+        for (void *block : blocks) require(cistern_free(block));
+    }
+    EXPECT_LE(pool->stats().peak_held_bytes, 80 * mib);
+}
+
+TEST_P(ResizePages, ShrinkingKeepsTheIdleLimit) {
+    pool.emplace(spec("idle_limit=8MiB"));
+    void *block = pool->alloc(128 * mib);
+    require(cistern_realloc(pool->get(), mib, 0, &block));
+    EXPECT_LE(pool->stats().held_bytes, 40 * mib);
+}
+
+TEST_P(ResizePages, LosesNothingToASuspendOnAnotherThread) {
+    Filled block = filled(9 * mib);
+    std::atomic<bool> is_done{false};
+    std::thread other{[&] {
+        for (int round = 0; round < 20; ++round) {
+            if (cistern_pool_suspend(pool->get(), nullptr) == CISTERN_OK) {
+                EXPECT_OK(cistern_pool_resume(pool->get(), nullptr));
+            }
+            std::this_thread::sleep_for(std::chrono::microseconds(300));
+        }
+        is_done = true;
+    }};
+    for (size_t step = 0; !is_done; ++step) {
+        void *neighbour = nullptr;
+        cistern_alloc(pool->get(), 300 * kib, 0, &neighbour);
+        const cistern_status status = resize(block, step % 2 == 0 ? 14 * mib : 9 * mib);
+        EXPECT_TRUE(status == CISTERN_OK || status == CISTERN_BUSY) << cistern_last_error();
+        EXPECT_OK(cistern_free(neighbour));
+    }
+    other.join();
+    EXPECT_TRUE(is_intact(block));
+}
+
+TEST(Realloc, KeepsTheMappingsOfAStablePool) {
+    const OpenPool pool{"os,backing=stable"};
+    void *block = pool.alloc(20 * mib);
+    pool.alloc(mib);
+    size_t unmapped = 0;
+    const auto count = [](cistern_region_event event, const cistern_region_info *, void *data) {
+        if (event == CISTERN_REGION_UNMAPPING) ++*static_cast<size_t *>(data);
+    };
+    require(cistern_region_add_callback(count, &unmapped));
+    EXPECT_OK(cistern_realloc(pool.get(), 30 * mib, 0, &block));
+    cistern_region_remove_callback(count, &unmapped);
+    EXPECT_EQ(unmapped, 0U);
+}
+
 TEST_P(ResizePages, LeavesAPinnedPageWhereItIs) {
     Filled block = filled(20 * mib);
     filled(mib);
@@ -144,8 +219,7 @@ INSTANTIATE_TEST_SUITE_P(RealCuda, Resize,
                          testing::Values(Pair{Backend::real_cuda, "pool=heap"},
                                          Pair{Backend::real_cuda, "pool=heap,backing=native"}));
 INSTANTIATE_TEST_SUITE_P(Host, ResizePages,
-                         testing::Values(Pair{{}, "pool=heap"},
-                                         Pair{{}, "pool=heap,prefault=on,backing=stable"},
+                         testing::Values(Pair{{}, "pool=heap"}, Pair{{}, "pool=heap,prefault=on"},
                                          Pair{{}, "pool=heap,shareable=on"}));
 INSTANTIATE_TEST_SUITE_P(SimulatedCuda, ResizePages,
                          testing::Values(Pair{Backend::simulated_cuda, "pool=heap"}));

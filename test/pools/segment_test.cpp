@@ -116,13 +116,25 @@ TEST_P(Segments, NoneGoesBackBesideWorkThatDoesNotEnd) {
     require(cistern_free_async(kept, other));
     for (const size_t size : {50 * mib, 60 * mib}) use_scratch(size);
     EXPECT_FALSE(stall->released());
-    EXPECT_EQ(pool->stats().held_bytes, 154 * mib);
+    const bool frees_gently = (pool->provider_info().flags & CISTERN_PROVIDER_GENTLE_FREE) != 0;
+    EXPECT_EQ(pool->stats().held_bytes, frees_gently ? 64 * mib : 154 * mib);
 
     stall->release();
     gpu->synchronize(other);
     use_scratch(70 * mib);
     EXPECT_EQ(pool->stats().held_bytes, 70 * mib);
     retire_stream(*gpu, other, *pool, "streams=declared");
+}
+
+TEST_P(Segments, OneThatTheDriverWillNotFreeFailsNoAllocation) {
+    if (GetParam().backend != Backend::simulated_cuda) GTEST_SKIP() << "it names a call of CUDA's";
+    use_scratch(40 * mib);
+    gpu->simulation()->fail_call(
+        1, simulated::Failure::unknown,
+        pool->provider_info().kind == CISTERN_MEMORY_PINNED ? "cuMemFreeHost" : "cuMemFree_v2");
+    use_scratch(50 * mib);
+    EXPECT_NE(gpu->simulation()->failed_call(), "");
+    EXPECT_EQ(pool->stats().held_bytes, 90 * mib);
 }
 
 TEST_P(Segments, AJobThatRepeatsItselfStopsCallingTheDriver) {

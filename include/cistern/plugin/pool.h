@@ -80,13 +80,14 @@ typedef struct cistern_pool_peak_ops {
     void (*restart_peak)(void *pool);
 } cistern_pool_peak_ops;
 
-/* What a cistern_realloc asks of a block that has no work pending and nothing attached. */
+/* What a cistern_realloc asks of a block that has no work pending. */
 typedef struct cistern_resize {
     size_t struct_size;
     size_t size;
     size_t alignment; /* the block has it already */
-    /* NULL if the block must stay where it is. Else it copies between any of the pool's memory, is
-     * done on return, and may be called with the pool's lock held. */
+    /* NULL if the block must stay where it is, even where a new one would waste less. Else it
+     * copies between any of the pool's memory, is done on return, and may be called with the pool's
+     * lock held. */
     cistern_status (*copy)(void *data, void *dst, const void *src, size_t size);
     void *data;
 } cistern_resize;

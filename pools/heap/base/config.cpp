@@ -49,9 +49,13 @@ Config::Config(const cistern_pool_args &args)
 
     granule_bytes = std::max(
         {has_lone_blocks ? cell_bytes : info.granularity_bytes, info.alignment_bytes, unit_bytes});
-    step_bytes = share_of(capacity_bytes, 64, granule_bytes, 2 * mebibyte);
+
     initial_bytes = services.option_number(args.options, "initial");
     reservation_bytes = services.option_number(args.options, "reserve");
+}
+
+size_t Config::step_bytes() const {
+    return share_of(largest_block_bytes(), 64, granule_bytes, 2 * mebibyte);
 }
 
 void Config::bind_streams(const cistern_pool_args &args) {

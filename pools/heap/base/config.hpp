@@ -42,6 +42,8 @@ struct Config {
     [[nodiscard]] size_t largest_block_bytes() const {
         return std::min(limit_bytes(), source_bytes);
     }
+    // Memory is taken in multiples of this, while that is possible.
+    [[nodiscard]] size_t step_bytes() const;
     [[nodiscard]] bool has_gentle_fence() const {
         return (info.flags & CISTERN_PROVIDER_GENTLE_FENCE) != 0;
     }
@@ -71,8 +73,8 @@ struct Config {
     bool replaces_segments;  // whether idle ones make way for a larger, likewise
     uint64_t slack_millionths;
 
-    size_t granule_bytes;      // memory comes and goes in multiples of this
-    size_t step_bytes;         // and is taken in multiples of this, while that is possible
+    size_t granule_bytes;  // memory comes and goes in multiples of this
+
     size_t reservation_bytes;  // 0 if they grow with the pool
     size_t initial_bytes;
     size_t idle_limit_bytes;

@@ -71,7 +71,7 @@ public:
 private:
     // Since its room was last marked. What other threads keep counts as live.
     [[nodiscard]] size_t most_live_bytes(const ThreadCache *thread) const {
-        const size_t taken_bytes = large_.bytes() + slabs_.taken_bytes();
+        const size_t taken_bytes = large_.bytes() + slabs_.taken_bytes() - slabs_.pending_bytes;
         if (thread == nullptr) return taken_bytes;
         const size_t most_room_bytes = thread->most_room_bytes.load(std::memory_order_relaxed);
         return std::max(taken_bytes + most_room_bytes, thread->allowed_bytes) -

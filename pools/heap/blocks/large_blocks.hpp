@@ -16,6 +16,7 @@ public:
         span->state = SpanState::block;
         span->range->index.add_block(span);
         ++count_;
+
         bytes_ += span->size;
         peak_bytes_ = std::max(peak_bytes_, bytes_);
         return reinterpret_cast<void *>(span->base);
@@ -42,6 +43,7 @@ public:
     }
 
     [[nodiscard]] size_t count() const { return count_; }
+
     [[nodiscard]] size_t bytes() const { return bytes_; }
     [[nodiscard]] size_t peak_bytes() const { return peak_bytes_; }
     void restart_peak() { peak_bytes_ = bytes_; }
@@ -49,6 +51,7 @@ public:
 private:
     Spans &spans_;
     size_t count_ = 0;
+
     size_t bytes_ = 0;
     size_t peak_bytes_ = 0;
 };

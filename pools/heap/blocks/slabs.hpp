@@ -73,6 +73,8 @@ public:
     // Frees the structs of the slabs that are gone. No thread may be reading them.
     void free_spare();
 
+    size_t pending_bytes = 0;  // of the taken ones, those that were freed and wait for streams
+
 private:
     static constexpr size_t short_slab_slots = 4;
     static constexpr size_t long_slab_slots = 64;

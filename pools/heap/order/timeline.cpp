@@ -161,6 +161,18 @@ cistern_status Timeline::poll(Wanted wanted) {
     return CISTERN_OK;
 }
 
+bool Timeline::passes_by(Locked &locked, Tag tag, Deadline deadline) {
+    locked.wait_until([&] {
+        if (poll(Wanted::tags_only) != CISTERN_OK || has_passed(tag) || tag > recorded() ||
+            !has_passed(overdue_))
+            return true;
+        if (std::chrono::steady_clock::now() <= deadline) return false;
+        overdue_ = tag;
+        return true;
+    });
+    return has_passed(tag);
+}
+
 cistern_status Timeline::wait(Locked &locked, bool may_fence_context) {
     // Only a capture keeps it from a lazy stream, and any other fence would spoil that.
     return wait_for_latest(locked, config_.has_gentle_fence() || (may_fence_context && is_eager()));

@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <span>
 #include <utility>
 
@@ -130,6 +131,12 @@ public:
         return status == CISTERN_UNSUPPORTED ? CISTERN_OK : status;
     }
 
+    // Polls until the tag has passed. False if that is not seen by the deadline, and at once while
+    // an
+    // earlier such tag is still pending.
+    using Deadline = std::chrono::steady_clock::time_point;
+    bool passes_by(Locked &locked, Tag tag, Deadline deadline);
+
     // As wait, for a pool that is closing, and would have to leave what is pending mapped for good.
     cistern_status finish(Locked &locked);
 
@@ -177,6 +184,7 @@ private:
     Tag passed_ = 0;
     Tag latest_ = 0;  // the highest tag given out
     Tag first_unpolled_ = 0;
+    Tag overdue_ = 0;
     size_t waiters_ = 0;
     size_t fencers_ = 0;  // the waiters that fence the whole context first
 

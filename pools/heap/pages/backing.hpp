@@ -80,7 +80,9 @@ public:
         locked.wait_until([this] { return leaving_segments_ == 0; });
     }
 
+    // Those for large blocks, since it opened.
     [[nodiscard]] size_t segments_taken() const { return segments_taken_; }
+    [[nodiscard]] size_t segments_freed() const { return segments_freed_; }
 
     // Of a page that is held, and mapped nowhere.
     [[nodiscard]] size_t orphan_bytes() const { return orphan_.size; }
@@ -123,7 +125,8 @@ private:
     support::List<Range> retired_;
     support::List<Range> spare_;
     size_t leaving_segments_ = 0;
-    size_t segments_taken_ = 0;  // for blocks, since it opened
+    size_t segments_taken_ = 0;
+    size_t segments_freed_ = 0;
     size_t slab_segment_bytes_ = 0;
     Page orphan_{};  // unmapped, but the provider refused to release it
 };

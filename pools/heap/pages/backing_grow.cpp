@@ -29,7 +29,7 @@ cistern_status Backing::grow(const Request &request, Lane &lane, bool exact, siz
     CISTERN_TRY(check_room(plan.missing_bytes));
     const size_t extra_bytes =
         growth::overshoot_bytes(plan.missing_bytes, spare_bytes, config_.held_bytes());
-    return back(plan.fit, request, SIZE_MAX, exact ? config_.granule_bytes : config_.step_bytes,
+    return back(plan.fit, request, SIZE_MAX, exact ? config_.granule_bytes : config_.step_bytes(),
                 extra_bytes, lane);
 }
 
@@ -237,13 +237,7 @@ void Backing::reserve_for(const Request &request, Range &range) const {
         range.first_span->is_for_slabs = size < slab_segment_size_bound;
         return;
     }
-    size_t room_bytes = SIZE_MAX;
-    if (growth::is_large_share(config_, size)) {
-        room_bytes =
-            std::min({config_.allowed_bytes(), config_.services.room_bytes(config_.owner),
-                      config_.source_bytes - std::min(config_.source_bytes, config_.held_bytes())});
-    }
-    range.cut_shift = growth::cut_shift(config_, size, room_bytes);
+    range.cut_shift = growth::cut_shift(config_, size);
 }
 
 cistern_status Backing::add_segment(const Request &request, Lane &lane, FreeBins &bins, bool exact,

@@ -57,7 +57,7 @@ cistern_status Backing::shed(size_t keep_bytes, uintptr_t from, uintptr_t to) {
             const bool is_spared = span->base < to && from < span->end();
             if (!is_spared && last_loose_page(*span->range, span->base, span->end()) != nullptr)
                 smallest = span;
-            return span->size >= config_.step_bytes;
+            return span->size >= config_.step_bytes();
         });
         if (smallest == nullptr) break;
         CISTERN_TRY(unmap_pages(smallest, keep_bytes, true));
@@ -164,6 +164,7 @@ cistern_status Backing::finish_removal(Range *range, cistern_status status) {
         return status;
     }
     if (span->is_for_slabs) slab_segment_bytes_ -= range->size;
+    if (!span->is_for_slabs && range->kind == Range::Kind::segment) ++segments_freed_;
     range->size = 0;
     spans_.recycle(span);
     ranges_.remove(range);

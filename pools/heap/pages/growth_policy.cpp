@@ -64,10 +64,9 @@ constexpr size_t most_shared_segment_bytes = 64 * mebibyte;
 constexpr size_t kept_segment_held_parts = 2;
 
 // A block that lives on keeps its whole segment. So it takes no hole of a thousand times its size,
-// nor of twice its size in a segment that the pool has no room to take a second time.
-constexpr uint8_t usual_cut_shift = 10;
-constexpr uint8_t irreplaceable_cut_shift = 1;
-constexpr size_t large_share_capacity_parts = 3;
+// and less the more of the pool's capacity the segment is: down to four times, from a half up.
+constexpr size_t most_cut_shift = 10;
+constexpr size_t cut_shift_per_halving = 2;
 constexpr size_t others_device_parts = 16;
 
 // Giving back no more than is taken would leave segments that have been outgrown, and giving back
@@ -82,9 +81,11 @@ constexpr size_t replacement_peak_parts = 64;
 constexpr size_t most_rewarded_replacements = 8;
 
 // Work that runs again meets the segments that it left, and may need some percent more in them.
-// With few, that is unlikely, and starting afresh would double the cost of a short loop.
+// That is unlikely if they are few or none has gone back, and starting afresh would be most of such
+// work. Under a limit, a little may stay live throughout.
 constexpr size_t near_capacity_parts = 8;
-constexpr size_t least_segments_to_forget = 8;
+constexpr size_t least_segments_to_forget = 4;
+constexpr size_t idle_limit_parts = 16;
 
 // Holes take addresses and no memory, and they merge only within a range. So ranges are roomy, and
 // grow with the pool so that they stay few; but never at the cost of the program's own addresses.
@@ -182,10 +183,10 @@ size_t largest_page_bytes(const Config &config, size_t request_bytes, bool is_fo
     if ((info.flags & CISTERN_PROVIDER_EQUAL_PAGES) != 0) return config.granule_bytes;
     const size_t after_bytes = held_bytes + request_bytes;
     if (info.kind == CISTERN_MEMORY_HOST) {
-        if ((info.flags & CISTERN_PROVIDER_SHAREABLE) == 0) return config.step_bytes;
+        if ((info.flags & CISTERN_PROVIDER_SHAREABLE) == 0) return config.step_bytes();
         const size_t wanted = std::max(shared_page_bytes, after_bytes / shared_page_held_parts);
-        return std::min(kit::align_up(wanted, config.step_bytes),
-                        share_of(config.limit_bytes(), shared_page_limit_parts, config.step_bytes,
+        return std::min(kit::align_up(wanted, config.step_bytes()),
+                        share_of(config.limit_bytes(), shared_page_limit_parts, config.step_bytes(),
                                  most_shared_page_bytes));
     }
     const size_t share =
@@ -209,22 +210,18 @@ size_t segment_bytes(const Config &config, size_t least_bytes, size_t held_bytes
     // A program that wants one block of a size is likely to want more.
     size_t bytes = std::max(least_bytes, share - share % least_bytes);
     if (keeps_segments) bytes += std::min(bytes, held_bytes / kept_segment_held_parts);
-    return kit::align_up(bytes, config.step_bytes);
+    return kit::align_up(bytes, config.step_bytes());
 }
 
 size_t slab_segment_bytes(const Config &config, size_t least_bytes, size_t held_bytes) {
     const size_t share = std::min(held_bytes / small_segment_held_parts, most_shared_segment_bytes);
-    return kit::align_up(std::max(least_bytes, share), config.step_bytes);
+    return kit::align_up(std::max(least_bytes, share), config.step_bytes());
 }
 
-bool is_large_share(const Config &config, size_t segment_bytes) {
-    return segment_bytes >= config.largest_block_bytes() / large_share_capacity_parts;
-}
-
-uint8_t cut_shift(const Config &config, size_t segment_bytes, size_t room_bytes) {
-    const bool is_irreplaceable =
-        is_large_share(config, segment_bytes) && segment_bytes > room_bytes;
-    return is_irreplaceable ? irreplaceable_cut_shift : usual_cut_shift;
+uint8_t cut_shift(const Config &config, size_t segment_bytes) {
+    const size_t times = std::max<size_t>(1, config.largest_block_bytes() / segment_bytes);
+    return static_cast<uint8_t>(std::min(
+        most_cut_shift, cut_shift_per_halving * static_cast<size_t>(std::bit_width(times))));
 }
 
 bool crowds_device(const Config &config, size_t segment_bytes, size_t room_bytes) {
@@ -254,10 +251,19 @@ Replacements after_replacing(const Replacements &past, const Demand &demand) {
                                            : past.settled_bytes};
 }
 
-bool should_start_afresh(const Config &config, size_t most_wanted_bytes, size_t segments_taken) {
+size_t idle_below_bytes(const Config &config, const Demand &demand) {
     const size_t capacity_bytes = config.largest_block_bytes();
-    return segments_taken >= least_segments_to_forget &&
-           most_wanted_bytes > capacity_bytes - capacity_bytes / near_capacity_parts;
+    if (config.initial_bytes != 0 || demand.held_bytes + demand.missing_bytes <=
+                                         capacity_bytes - capacity_bytes / near_capacity_parts)
+        return 0;
+    // A thread's cache may keep the last few.
+    const bool is_limited = capacity_bytes < config.source_bytes;
+    return std::max(config.cache_bytes + 1, is_limited ? capacity_bytes / idle_limit_parts : 0);
+}
+
+bool should_start_afresh(const Turnover &at_start, const Turnover &now) {
+    return now.segments_freed != at_start.segments_freed &&
+           now.segments_taken - at_start.segments_taken >= least_segments_to_forget;
 }
 
 size_t reservation_bytes(const Config &config, size_t request_bytes, size_t held_bytes,
@@ -270,7 +276,7 @@ size_t reservation_bytes(const Config &config, size_t request_bytes, size_t held
         bytes = std::max(config.reservation_bytes, held_bytes / fixed_reservation_held_parts);
     bytes = std::min({bytes, reservation_times_largest_block * config.largest_block_bytes(),
                       most_reservation_bytes});
-    return std::max(request_bytes, kit::align_up(bytes, config.step_bytes));
+    return std::max(request_bytes, kit::align_up(bytes, config.step_bytes()));
 }
 
 size_t least_request_bytes(const Config &config, size_t range_bytes, size_t address_bytes) {

@@ -66,10 +66,8 @@ size_t segment_bytes(const Config &config, size_t least_bytes, size_t held_bytes
                      bool keeps_segments);
 size_t slab_segment_bytes(const Config &config, size_t least_bytes, size_t held_bytes);
 
-// See Range::cut_shift. room_bytes is what else the pool could still take; it is read only if
-// is_large_share.
-bool is_large_share(const Config &config, size_t segment_bytes);
-uint8_t cut_shift(const Config &config, size_t segment_bytes, size_t room_bytes);
+// See Range::cut_shift.
+uint8_t cut_shift(const Config &config, size_t segment_bytes);
 
 // Whether a segment would take memory that others on the device are likely to need.
 bool crowds_device(const Config &config, size_t segment_bytes, size_t room_bytes);
@@ -86,8 +84,18 @@ bool should_replace(const Config &config, const Replacements &past, const Demand
 size_t replaced_bytes(const Replacements &past, const Demand &demand);
 Replacements after_replacing(const Replacements &past, const Demand &demand);
 
-// Whether a pool should forget how its segments were cut, once it is idle.
-bool should_start_afresh(const Config &config, size_t most_wanted_bytes, size_t segments_taken);
+// With fewer bytes in large blocks than this, the pool counts as idle; 0 if the demand is not near
+// its capacity.
+size_t idle_below_bytes(const Config &config, const Demand &demand);
+
+// Counts of the segments for large blocks.
+struct Turnover {
+    size_t segments_taken = 0;
+    size_t segments_freed = 0;
+};
+
+// Whether such a pool should forget how its segments were cut.
+bool should_start_afresh(const Turnover &at_start, const Turnover &now);
 
 // address_bytes is the process's limit, or SIZE_MAX.
 size_t reservation_bytes(const Config &config, size_t request_bytes, size_t held_bytes,

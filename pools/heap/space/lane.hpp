@@ -54,8 +54,6 @@ struct Lane {
     // See adopt_slab. It stands for all frees of small blocks on the lane, unless it is 0.
     Tag tag_of_slots = 0;
 
-    Tag overdue_tag = 0;  // see Lanes::await_queued_work
-
     // What tells a sweep that the stream is still in use.
     bool was_looked_up = false;
     Tag recorded_at_sweep = 0;

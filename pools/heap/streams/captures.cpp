@@ -30,8 +30,10 @@ cistern_status Captures::begin(void *stream, const cistern_stream_info &info, Ca
     if (capture == nullptr) {
         CISTERN_TRY(create(name, 0, capture));
     } else {
-        // The first stream's lane has most of the memory, and goes to the new first stream.
-        if (Lane *joined = lane_in(*capture, name)) joined->name = capture->origin->name;
+        // Its lanes go to the next graph's streams, in the order in which those are seen.
+        for (Lane *lane : lanes_.all()) {
+            if (lane->capture == capture) lane->name = {};
+        }
         capture->origin->name = name;
         capture->id = 0;
     }
@@ -90,7 +92,10 @@ cistern_status Captures::find_lane(void *stream, const cistern_stream_info &info
             return ask_for_bracket(status);
         }
     }
-    if ((lane = lane_in(*capture, name)) == nullptr) CISTERN_TRY(add_lane(*capture, name, lane));
+    lane = lane_in(*capture, name);
+    if (lane == nullptr && capture->is_open) lane = lane_in(*capture, {});
+    if (lane == nullptr) CISTERN_TRY(add_lane(*capture, name, lane));
+    lane->name = name;
     if (!capture->is_open) {
         lane->may_be_capturing = true;
         running_stream_ = stream;
@@ -131,10 +136,11 @@ Capture *Captures::find_open(const StreamName &name) const {
 }
 
 Lane *Captures::lane_in(const Capture &capture, const StreamName &name) const {
+    Lane *oldest = nullptr;
     for (Lane *lane : lanes_.all()) {
-        if (lane->capture == &capture && lane->name == name) return lane;
+        if (lane->capture == &capture && lane->name == name) oldest = lane;
     }
-    return nullptr;
+    return oldest;
 }
 
 cistern_status Captures::ask_id(void *stream, uint64_t &id) const {

@@ -163,32 +163,6 @@ cistern_status Lanes::poll(Timeline::Wanted wanted) {
     return CISTERN_OK;
 }
 
-cistern_status Lanes::await_queued_work(Locked &locked,
-                                        std::chrono::steady_clock::time_point deadline,
-                                        bool &has_ended) {
-    has_ended = false;
-    for (Lane *lane : all_) {
-        Timeline &timeline = lane->timeline;
-        if (lane == &host_ || lane->capture != nullptr) continue;
-        CISTERN_TRY(timeline.poll(Timeline::Wanted::tags_only));
-        if (!timeline.has_passed(lane->overdue_tag)) return CISTERN_OK;
-        // Of a stream that may be gone, only what has been recorded can be asked about.
-        const Tag tag = timeline.is_lazy() ? timeline.tag_of_queued_work()
-                                           : std::min(timeline.tag_of_frees(), timeline.recorded());
-        cistern_status status = CISTERN_OK;
-        locked.wait_until([&] {
-            status = timeline.poll(Timeline::Wanted::tags_only);
-            return status != CISTERN_OK || timeline.has_passed(tag) || tag > timeline.recorded() ||
-                   std::chrono::steady_clock::now() > deadline;
-        });
-        if (timeline.has_passed(tag)) continue;
-        lane->overdue_tag = tag;
-        return status;
-    }
-    has_ended = true;
-    return CISTERN_OK;
-}
-
 bool Lanes::has_all_passed() const {
     for (const Lane *lane : all_) {
         if (lane->is_worth_waiting_for()) return false;

@@ -1,8 +1,6 @@
 // The lanes of one heap, by their streams' ids.
 #pragma once
 
-#include <chrono>
-
 #include "pools/heap/space/spans.hpp"
 #include "src/support/hash_map.hpp"
 
@@ -61,11 +59,6 @@ public:
     cistern_status forget_released(Locked &locked);
 
     cistern_status poll(Timeline::Wanted wanted = Timeline::Wanted::free_spans);
-    // Waits for all that is known to be queued on the streams, unless that takes past the deadline,
-    // or
-    // did so before and is still there.
-    cistern_status await_queued_work(Locked &locked, std::chrono::steady_clock::time_point deadline,
-                                     bool &has_ended);
     // But for graphs, which no poll can help.
     [[nodiscard]] bool has_all_passed() const;
 

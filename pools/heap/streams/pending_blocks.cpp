@@ -56,6 +56,12 @@ cistern_status PendingBlocks::gather(const Block &block, const Requester &freer,
     return CISTERN_OK;
 }
 
+bool PendingBlocks::is_recorded_in_graph(const Span &block) const {
+    const Dependency *use = block.needs_slow_free ? recorded_.find(block.base) : nullptr;
+    while (use != nullptr && use->lane->capture == nullptr) use = use->next;
+    return use != nullptr;
+}
+
 void PendingBlocks::forget_recorded(const Block &block) {
     Dependency *uses = recorded_.find(block.address());
     if (uses == nullptr) return;
@@ -81,7 +87,7 @@ cistern_status PendingBlocks::free(const Block &block, const Requester &freer) {
     } else {
         block.slot.slab->set_state(block.slot.index, SlotState::idle);
         ++small_blocks_;
-        small_bytes_ += block.size();
+        slabs_.pending_bytes += block.size();
     }
     entries_.push(entry);
     ++blocks_;
@@ -108,7 +114,7 @@ void PendingBlocks::finish(Entry *entry, Lane &lane, Tag tag) {
     kit::destroy(config_.services, entry);
     if (block.span == nullptr) {
         --small_blocks_;
-        small_bytes_ -= block.size();
+        slabs_.pending_bytes -= block.size();
         slabs_.give_back(block.slot);
     } else if (block.span->range->kind == Range::Kind::aliases) {
         aliases_.release(block.span, lane, tag);
@@ -123,6 +129,21 @@ void PendingBlocks::collect() {
         if (entry->dependencies == nullptr) finish(entry, host_lane_, 0);
     }
     next_collect_count_ = std::max(least_collect_count, 2 * blocks_);
+}
+
+void PendingBlocks::return_to_graph(const Capture &capture) {
+    const auto is_own = [&](const Lane &other, Tag tag) {
+        return other.capture == &capture && !other.timeline.has_passed(tag);
+    };
+    for (Entry *entry : entries_) {
+        drop_passed(entry->dependencies);
+        const Dependency *foreign = entry->dependencies;
+        while (foreign != nullptr && is_own(*foreign->lane, foreign->tag)) foreign = foreign->next;
+        const Block &block = entry->block;
+        if (foreign == nullptr && can_join_lane(block) &&
+            is_own(*block.span->lane, block.span->tag))
+            finish(entry, *block.span->lane, block.span->tag);
+    }
 }
 
 void PendingBlocks::abandon() {

@@ -23,6 +23,9 @@ public:
     // Notes that the live block is also used on the lane's stream.
     cistern_status record(const Block &block, Lane &lane);
 
+    void forget_recorded(const Block &block);
+    [[nodiscard]] bool is_recorded_in_graph(const Span &block) const;
+
     // Frees a live block on the requester's lane. After a failure it is still live.
     cistern_status free(const Block &block, const Requester &freer);
 
@@ -35,6 +38,10 @@ public:
     // Moves the smallest pending large block of at least least_bytes to the requester's lane, if it
     // can follow one.
     cistern_status adopt(const Requester &requester, size_t least_bytes, bool &adopted);
+
+    // No two graphs of a capture run at once. So the large blocks that one took, and that wait for
+    // nothing else, go back to their lanes for the next.
+    void return_to_graph(const Capture &capture);
 
     // Frees every pending block whatever it waits for, as the heap closes.
     void abandon();
@@ -55,7 +62,7 @@ public:
 
     [[nodiscard]] size_t bytes() const { return bytes_; }
     [[nodiscard]] size_t small_blocks() const { return small_blocks_; }
-    [[nodiscard]] size_t small_bytes() const { return small_bytes_; }
+    [[nodiscard]] size_t small_bytes() const { return slabs_.pending_bytes; }
 
 private:
     static constexpr size_t least_collect_count = 64;
@@ -76,7 +83,7 @@ private:
     static bool waits_for_graph(const Entry &entry);
     cistern_status depend(Dependency *&list, Lane &lane, Tag tag);
     cistern_status gather(const Block &block, const Requester &freer, Dependency *&list);
-    void forget_recorded(const Block &block);
+
     void drop_passed(Dependency *&list);
     void drop_all(Dependency *list);
     void finish(Entry *entry, Lane &lane, Tag tag);
@@ -93,7 +100,7 @@ private:
     size_t blocks_ = 0;
     size_t bytes_ = 0;
     size_t small_blocks_ = 0;
-    size_t small_bytes_ = 0;
+
     size_t next_collect_count_ = least_collect_count;
 };
 

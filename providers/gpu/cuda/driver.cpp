@@ -65,6 +65,7 @@ public:
         has_ordered_frees_ = has_ordered_frees_ && cuMemFreeAsync.is_present() &&
                              first_missing(entries, Need::streams) == nullptr &&
                              library_of(cuMemFreeAsync) == library_of(cuMemFree_v2);
+        facts.frees_device_memory_gently = has_ordered_frees_ && !may_watch_frees(*services_);
         facts.unpinning_waits = registers && cuLaunchHostFunc.is_present() &&
                                 first_missing(entries, Need::registration) == nullptr;
         facts.shares_pages = has_page_descriptors_ = facts.shares_pages && facts.virtual_memory;

@@ -51,6 +51,8 @@ public:
         return release();
     }
 
+    bool needs_free(const void * /*base*/) override { return true; }
+
     cistern_status resetting(const Release &release) override {
         CISTERN_TRY(streams.wait_for_all());
         return release();

@@ -148,6 +148,29 @@ cistern_status Labels::freeing(const void *ptr, const Release &release) {
     return status;
 }
 
+// The entry is kept aside meanwhile, since its old address may have a new block before that
+// returns.
+cistern_status Labels::resizing(void *const *ptr, const Release &resize) {
+    std::unique_lock lock{locks::labels};
+    Entries::node_type node = by_base_.extract(reinterpret_cast<uintptr_t>(*ptr));
+    lock.unlock();
+    const cistern_status status = resize();
+    if (node.empty()) return status;
+    cistern_block_info block{};
+    locate(*ptr, block);
+    lock.lock();
+    Entry &entry = node.mapped();
+    filter_.remove(entry.base);
+    node.key() = entry.base = reinterpret_cast<uintptr_t>(*ptr);
+    entry.size = block.size;
+    filter_.add(entry.base);
+    if (const auto old = by_base_.find(entry.base); old != by_base_.end()) remove(old);
+    by_base_.insert(std::move(node));
+    if (status == CISTERN_OK && !entry.name.label.empty())
+        pool_.extensions.tell(&Extension::labelled, *ptr, entry.name.label.c_str());
+    return status;
+}
+
 // A reset that fails halfway leaves some of them live.
 cistern_status Labels::resetting(const Release &release) {
     const cistern_status status = release();

@@ -6,7 +6,6 @@
 #include <map>
 #include <string>
 #include <tuple>
-#include <unordered_map>
 
 #include "src/core/pool/pool.hpp"
 
@@ -55,6 +54,7 @@ public:
     ~Labels() override;
 
     cistern_status freeing(const void *ptr, const Release &release) override;
+    cistern_status resizing(void *const *ptr, const Release &resize) override;
     cistern_status resetting(const Release &release) override;
     cistern_status pass_on(const cistern_block_info &old, void *fresh) override;
 
@@ -75,7 +75,7 @@ private:
             return std::tuple{std::string_view{name.label}, name.label_rank, serial};
         }
     };
-    using Entries = std::unordered_map<uintptr_t, Entry>;
+    using Entries = std::map<uintptr_t, Entry>;
     // By a key, then rank, then serial.
     template <typename Key>
     using Index = std::map<std::tuple<Key, uint64_t, uint64_t>, Entry *>;

@@ -45,11 +45,16 @@ public:
     [[nodiscard]] cistern_status admit_free_of(const void *ptr, const char *function) const;
 
     // For a pool's call to its provider. One that set out before an operation began is either
-    // waited for or refused, so the operation sees the pool's memory stand still.
+    // waited for or refused, so the operation sees the pool's memory stand still. Calls inside one
+    // that has passed are let through.
     template <typename Call>
     cistern_status pass(Call call) {
+        if (is_passing()) return call();
         ++calls_;
-        const cistern_status status = is_anothers() ? turn_back() : call();
+        const Passage passage{this, passing_};
+        passing_ = &passage;
+        const cistern_status status = is_taken_by_another() ? turn_back() : call();
+        passing_ = passage.outer;
         --calls_;
         return status;
     }
@@ -62,12 +67,25 @@ public:
     void forget_other_threads() { calls_ = fillers_ = 0; }
 
 private:
-    [[nodiscard]] bool is_anothers() const {
+    struct Passage {
+        const ExclusiveAccess *access;
+        const Passage *outer;
+    };
+
+    [[nodiscard]] bool is_passing() const {
+        const Passage *passage = passing_;
+        while (passage != nullptr && passage->access != this) passage = passage->outer;
+        return passage != nullptr;
+    }
+    [[nodiscard]] bool is_anothers() const { return !is_passing() && is_taken_by_another(); }
+    [[nodiscard]] bool is_taken_by_another() const {
         const uintptr_t owner = owner_;
         return owner != 0 && owner != platform::thread_key();
     }
     [[nodiscard]] cistern_status turn_back() const;
     [[nodiscard]] cistern_status refuse(const char *function) const;
+
+    static inline constinit thread_local const Passage *passing_ = nullptr;
 
     std::atomic<uintptr_t> owner_{0};
     std::atomic<bool> is_suspended_{false};

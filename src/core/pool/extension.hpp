@@ -4,6 +4,7 @@
 
 #include <cistern/block.h>
 
+#include <algorithm>
 #include <functional>
 
 #include "src/core/base/assembly.hpp"
@@ -83,6 +84,14 @@ public:
     virtual cistern_status pass_on(const cistern_block_info & /*old*/, void * /*fresh*/) {
         return CISTERN_OK;
     }
+    // Whether what it has attached to the block can follow a realloc only by way of a free. It is
+    // asked
+    // if the block is in the pool's filter. If none says so, resizing stands around the pool's op,
+    // which sets *ptr.
+    virtual bool needs_free(const void * /*base*/) { return false; }
+    virtual cistern_status resizing(void *const * /*ptr*/, const Release &resize) {
+        return resize();
+    }
     virtual void labelled(const void * /*base*/, std::string_view /*label*/) {}
     // The allocation has failed for good.
     virtual void refused(size_t /*size*/, size_t /*alignment*/, Order /*order*/) {}
@@ -157,6 +166,12 @@ public:
             if (status != CISTERN_OK) return status;
         }
         return CISTERN_OK;
+    }
+
+    [[nodiscard]] bool needs_free(const void *base) const {
+        return may_be_attached_to(base) && std::ranges::any_of(all_, [base](Extension *extension) {
+                   return extension != nullptr && extension->needs_free(base);
+               });
     }
 
     bool drop_cached() const {

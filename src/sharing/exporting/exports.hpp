@@ -24,6 +24,7 @@ public:
     ~Exports() override;
 
     cistern_status freeing(const void *ptr, const Release &release) override;
+    bool needs_free(const void *base) override;
     cistern_status resetting(const Release &release) override;
     void unmapping(uintptr_t base, size_t size) override;
     cistern_status claim_pages() override;
