@@ -63,10 +63,12 @@ constexpr size_t small_segment_bytes = 8 * mebibyte;
 constexpr size_t most_shared_segment_bytes = 64 * mebibyte;
 constexpr size_t kept_segment_held_parts = 2;
 
-// A block that lives on keeps its whole segment. So it takes no hole of a thousand times its size,
-// and less the more of the pool's capacity the segment is: down to four times, from a half up.
-constexpr size_t most_cut_shift = 10;
-constexpr size_t cut_shift_per_halving = 2;
+// A block that lives on keeps its whole segment, so it takes no hole of a thousand times its size.
+// The bar is higher in a segment of over a quarter of the pool's capacity, and far higher in one of
+// over half, which could not be taken a second time.
+constexpr uint8_t usual_cut_shift = 10;
+constexpr uint8_t quarter_cut_shift = 8;
+constexpr uint8_t half_cut_shift = 2;
 constexpr size_t others_device_parts = 16;
 
 // Giving back no more than is taken would leave segments that have been outgrown, and giving back
@@ -85,7 +87,7 @@ constexpr size_t most_rewarded_replacements = 8;
 // work. Under a limit, a little may stay live throughout.
 constexpr size_t near_capacity_parts = 8;
 constexpr size_t least_segments_to_forget = 4;
-constexpr size_t idle_limit_parts = 16;
+constexpr size_t idle_limit_parts = 64;
 
 // Holes take addresses and no memory, and they merge only within a range. So ranges are roomy, and
 // grow with the pool so that they stay few; but never at the cost of the program's own addresses.
@@ -219,9 +221,9 @@ size_t slab_segment_bytes(const Config &config, size_t least_bytes, size_t held_
 }
 
 uint8_t cut_shift(const Config &config, size_t segment_bytes) {
-    const size_t times = std::max<size_t>(1, config.largest_block_bytes() / segment_bytes);
-    return static_cast<uint8_t>(std::min(
-        most_cut_shift, cut_shift_per_halving * static_cast<size_t>(std::bit_width(times))));
+    const size_t capacity_bytes = config.largest_block_bytes();
+    if (segment_bytes > capacity_bytes / 2) return half_cut_shift;
+    return segment_bytes > capacity_bytes / 4 ? quarter_cut_shift : usual_cut_shift;
 }
 
 bool crowds_device(const Config &config, size_t segment_bytes, size_t room_bytes) {
