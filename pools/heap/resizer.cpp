@@ -56,7 +56,8 @@ cistern_status Resizer::grow(Span *&block, size_t size, const cistern_resize &as
         if (!is_pressed) CISTERN_TRY(afford(*block, size, plan.missing_bytes));
         return extend(block, size, is_pressed);
     }
-    if (asked.copy == nullptr || asked.alignment > config_.granule_bytes)
+    if (asked.copy == nullptr || asked.alignment > config_.granule_bytes ||
+        (!is_pressed && has_hole_for(*block, size)))
         return CISTERN_UNSUPPORTED;
     Inside inside{};
     CISTERN_TRY(find_movable(*block, inside));
@@ -64,18 +65,20 @@ cistern_status Resizer::grow(Span *&block, size_t size, const cistern_resize &as
     return relocate(block, size, inside, asked);
 }
 
-// Beyond the budget, a copy into a hole is better than new pages. With no such hole, idle pages
-// make way.
+// A copy into one costs less than new pages, and adds none.
+bool Resizer::has_hole_for(const Span &block, size_t size) {
+    const Request request{size, size_t{1} << block.alignment_shift};
+    return parts_.search.best_run(parts_.lanes.all(), request, host(), false).first != nullptr;
+}
+
+// Beyond the budget, the block goes into a hole, or else idle pages make way.
 cistern_status Resizer::afford(const Span &block, size_t size, size_t missing_bytes) {
     const size_t used_bytes = parts_.large.bytes() + size - block.size;
     const size_t budget_bytes = growth::budget_bytes(
         config_, std::max(parts_.large.peak_bytes(), used_bytes) + parts_.slabs.bytes());
     if (missing_bytes == 0 || config_.held_bytes() + missing_bytes <= budget_bytes)
         return CISTERN_OK;
-    const size_t alignment = size_t{1} << block.alignment_shift;
-    if (parts_.search.best_run(parts_.lanes.all(), {size, alignment}, host(), false).first !=
-        nullptr)
-        return CISTERN_UNSUPPORTED;
+    if (has_hole_for(block, size)) return CISTERN_UNSUPPORTED;
     return config_.moves_pages
                ? reclaimer_.give_back_idle(locked_, self_,
                                            budget_bytes - std::min(budget_bytes, missing_bytes))

@@ -27,6 +27,7 @@ private:
 
     cistern_status shrink(Span *block, size_t size);
     cistern_status grow(Span *&block, size_t size, const cistern_resize &asked, bool is_pressed);
+    bool has_hole_for(const Span &block, size_t size);
     cistern_status afford(const Span &block, size_t size, size_t missing_bytes);
     cistern_status extend(Span *block, size_t size, bool is_pressed);
     cistern_status find_movable(const Span &block, Inside &inside);

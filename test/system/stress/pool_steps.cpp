@@ -11,10 +11,10 @@ void trim(Worker &worker) {
 
 void measure(Worker &worker) {
     const Pool &pool = any_of(worker.world.pools);
-    stats_of(pool);
+    const size_t limit_bytes = stats_of(pool).limit_bytes;
     if (one_in(8)) INSIST(cistern_pool_reset_peaks, pool.handle);
     // Other threads count on its limit, and one that is the same trims nothing.
-    if (one_in(8)) INSIST(cistern_pool_set_limit, pool.handle, stats_of(pool).limit_bytes);
+    if (one_in(8)) INSIST(cistern_pool_set_limit, pool.handle, limit_bytes);
 }
 
 // Other threads' blocks come and go meanwhile, and this one's must all be there.
