@@ -17,7 +17,8 @@ bool is_idle_or_will_be(const Range &range) {
 }
 
 bool is_for_blocks(const Range &range) {
-    return range.kind == Range::Kind::segment && !range.first_span->is_for_slabs;
+    return range.kind == Range::Kind::segment && range.entry != nullptr &&
+           !range.first_span->is_for_slabs;
 }
 
 }  // namespace

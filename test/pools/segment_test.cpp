@@ -1,7 +1,9 @@
 // How tight a pool of plain allocations stays, and what it asks of the driver for that.
 #include <cistern/region.h>
 
+#include <atomic>
 #include <random>
+#include <thread>
 
 #include "test/support/gpu_pool.hpp"
 
@@ -43,7 +45,7 @@ protected:
 
     static void count(cistern_region_event event, const cistern_region_info * /*region*/,
                       void *taken) {
-        if (event == CISTERN_REGION_MAPPED) ++*static_cast<size_t *>(taken);
+        if (event == CISTERN_REGION_MAPPED) ++*static_cast<std::atomic<size_t> *>(taken);
     }
 
     void use_scratch(size_t size) {
@@ -82,7 +84,7 @@ protected:
     std::unique_ptr<Gpu> gpu;
     std::optional<OpenPool> pool;
     void *stream = nullptr;
-    size_t taken = 0;
+    std::atomic<size_t> taken{0};
 
 private:
     void *weights_ = nullptr;
@@ -135,6 +137,21 @@ TEST_P(Segments, OneThatTheDriverWillNotFreeFailsNoAllocation) {
     use_scratch(50 * mib);
     EXPECT_NE(gpu->simulation()->failed_call(), "");
     EXPECT_EQ(pool->stats().held_bytes, 90 * mib);
+}
+
+TEST_P(Segments, ThreadsThatMissTogetherEachGiveBackTheirOwn) {
+    std::vector<std::jthread> threads;
+    for (size_t thread = 0; thread < 4; ++thread) {
+        threads.emplace_back([this, thread] {
+            for (size_t step = 0; step < 24; ++step) {
+                void *block = nullptr;
+                EXPECT_OK(cistern_alloc(pool->get(), (8 + 4 * step + thread) * mib / 4, 0, &block));
+                EXPECT_OK(cistern_free(block));
+            }
+        });
+    }
+    threads.clear();
+    EXPECT_EQ(pool->held_after_trim(), 0U);
 }
 
 TEST_P(Segments, AJobThatRepeatsItselfStopsCallingTheDriver) {

@@ -132,7 +132,7 @@ cistern_status Backing::remove_segment(Locked &locked, Range *range) {
     Span *span = range->first_span;
     span->bins->remove(span);
     // The provider may hand the addresses to another pool at once, so the map must let go first.
-    services.range_remove(range->entry);
+    services.range_remove(std::exchange(range->entry, nullptr));
 
     // Memory with no streams waits for no device, and a fork must not find it half gone.
     const auto free = [&] { return services.segment_free(config_.owner, base, size); };

@@ -21,7 +21,7 @@ struct Range {
     uintptr_t base = 0;
     BlockIndex index;
 
-    const cistern_range *entry = nullptr;
+    const cistern_range *entry = nullptr;  // null while a thread is giving it back
     Span *first_span = nullptr;
     PageTable pages;
     size_t least_request_bytes = 0;  // smaller ones go elsewhere
