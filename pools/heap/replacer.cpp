@@ -6,11 +6,14 @@ namespace {
 // Longer than a program usually runs ahead of its device.
 constexpr std::chrono::milliseconds longest_wait{500};
 
-// Whether it has only free spans, which no graph has a claim on.
+// Whether it has only free spans, and none that is a graph's or behind work that was too long in
+// ending.
 bool is_idle_or_will_be(const Range &range) {
     for (const Span *span = range.first_span; span != nullptr; span = span->after) {
-        if (span->state != SpanState::free ||
-            (span->lane->capture != nullptr && !span->lane->timeline.has_passed(span->tag)))
+        if (span->state != SpanState::free) return false;
+        const Timeline &timeline = span->lane->timeline;
+        if (!timeline.has_passed(span->tag) &&
+            (span->lane->capture != nullptr || timeline.is_overdue()))
             return false;
     }
     return true;
@@ -37,6 +40,9 @@ Range *Replacer::smallest_idle(size_t below_bytes) const {
 
 void Replacer::make_way(Locked &locked, const Caller &caller, const growth::Demand &demand) {
     idle_below_bytes_ = std::max(idle_below_bytes_, growth::idle_below_bytes(config_, demand));
+    for (Lane *lane : parts_.lanes.all()) {
+        if (lane->timeline.is_overdue()) lane->timeline.poll(Timeline::Wanted::tags_only);
+    }
     // A segment that is larger than the request was kept from it, and would soon be wanted again.
     // But at the limit, the request would otherwise go into the largest, and keep that.
     const bool is_at_limit = demand.missing_bytes > config_.allowed_bytes();
@@ -93,8 +99,8 @@ void Replacer::free_smallest(Locked &locked, size_t below_bytes, size_t wanted_b
         const Span *pending = span;
         for (; host.can_take(pending); pending = pending->after) size += pending->size;
         if (pending != nullptr) {
-            if (std::chrono::steady_clock::now() > deadline ||
-                !pending->lane->timeline.passes_by(locked, pending->tag, deadline))
+            Timeline &timeline = pending->lane->timeline;
+            if (!timeline.passes_by(locked, pending->tag, deadline) && !timeline.is_overdue())
                 return;
             continue;
         }

@@ -14,6 +14,7 @@ struct PlainCase {
     Backend backend;
     const char *keys;
     const char *name;
+    bool frees_in_order = false;
 };
 
 void PrintTo(const PlainCase &which, std::ostream *out) {
@@ -23,7 +24,8 @@ void PrintTo(const PlainCase &which, std::ostream *out) {
 class Segments : public testing::TestWithParam<PlainCase> {
 protected:
     void SetUp() override {
-        gpu = open_gpu(GetParam().backend, {.order = simulated::Order::eager});
+        gpu = open_gpu(GetParam().backend, {.order = simulated::Order::eager,
+                                            .ordered_frees = GetParam().frees_in_order});
         if (gpu == nullptr) GTEST_SKIP() << "no such GPU here";
         stream = gpu->create_stream();
         open();
@@ -110,7 +112,7 @@ TEST_P(Segments, OneThatIsPinnedStays) {
     EXPECT_OK(cistern_region_unpin(block, 1));
 }
 
-TEST_P(Segments, NoneGoesBackBesideWorkThatDoesNotEnd) {
+TEST_P(Segments, WorkThatDoesNotEndHoldsUpNoAllocation) {
     void *other = gpu->create_stream();
     char *kept = pool->alloc_on(other, 4 * mib);
     use_scratch(40 * mib);
@@ -129,7 +131,8 @@ TEST_P(Segments, NoneGoesBackBesideWorkThatDoesNotEnd) {
 }
 
 TEST_P(Segments, OneThatTheDriverWillNotFreeFailsNoAllocation) {
-    if (GetParam().backend != Backend::simulated_cuda) GTEST_SKIP() << "it names a call of CUDA's";
+    if (GetParam().backend != Backend::simulated_cuda || GetParam().frees_in_order)
+        GTEST_SKIP() << "it names a call of CUDA's";
     use_scratch(40 * mib);
     gpu->simulation()->fail_call(
         1, simulated::Failure::unknown,
@@ -208,16 +211,17 @@ TEST_P(Segments, OneThatIsKeptForLargeBlocksStillServesWhenNothingElseCan) {
 
 INSTANTIATE_TEST_SUITE_P(
     , Segments,
-    testing::Values(PlainCase{Backend::simulated_cuda, "backing=native", "SimulatedCuda"},
-                    PlainCase{Backend::simulated_cuda, "memory=pinned,streams=declared",
-                              "SimulatedPinned"},
-                    PlainCase{Backend::simulated_hip7, "backing=auto", "SimulatedHip7"},
-                    PlainCase{Backend::simulated_level_zero, "backing=auto", "SimulatedLevelZero"},
-                    PlainCase{Backend::real_cuda, "backing=native", "RealCuda"},
-                    PlainCase{Backend::real_cuda, "memory=managed", "RealCudaManaged"},
-                    PlainCase{Backend::real_cuda, "memory=pinned", "RealCudaPinned"},
-                    PlainCase{Backend::real_hip, "backing=auto", "RealHip"},
-                    PlainCase{Backend::real_level_zero, "backing=auto", "RealLevelZero"}),
+    testing::Values(
+        PlainCase{Backend::simulated_cuda, "backing=native", "SimulatedCuda"},
+        PlainCase{Backend::simulated_cuda, "memory=pinned,streams=declared", "SimulatedPinned"},
+        PlainCase{Backend::simulated_cuda, "backing=native", "SimulatedOrderedFrees", true},
+        PlainCase{Backend::simulated_hip7, "backing=auto", "SimulatedHip7"},
+        PlainCase{Backend::simulated_level_zero, "backing=auto", "SimulatedLevelZero"},
+        PlainCase{Backend::real_cuda, "backing=native", "RealCuda"},
+        PlainCase{Backend::real_cuda, "memory=managed", "RealCudaManaged"},
+        PlainCase{Backend::real_cuda, "memory=pinned", "RealCudaPinned"},
+        PlainCase{Backend::real_hip, "backing=auto", "RealHip"},
+        PlainCase{Backend::real_level_zero, "backing=auto", "RealLevelZero"}),
     testing::PrintToStringParamName());
 
 // The pool cannot know of this stream, so only the driver's own free decides.

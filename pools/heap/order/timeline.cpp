@@ -164,7 +164,7 @@ cistern_status Timeline::poll(Wanted wanted) {
 bool Timeline::passes_by(Locked &locked, Tag tag, Deadline deadline) {
     locked.wait_until([&] {
         if (poll(Wanted::tags_only) != CISTERN_OK || has_passed(tag) || tag > recorded() ||
-            !has_passed(overdue_))
+            is_overdue())
             return true;
         if (std::chrono::steady_clock::now() <= deadline) return false;
         overdue_ = tag;

@@ -136,6 +136,7 @@ public:
     // earlier such tag is still pending.
     using Deadline = std::chrono::steady_clock::time_point;
     bool passes_by(Locked &locked, Tag tag, Deadline deadline);
+    [[nodiscard]] bool is_overdue() const { return !has_passed(overdue_); }
 
     // As wait, for a pool that is closing, and would have to leave what is pending mapped for good.
     cistern_status finish(Locked &locked);
