@@ -26,12 +26,18 @@ constexpr int entering_site = 0;
 constexpr uint32_t id_limit = 4096;  // CUDA 13 numbers under a thousand functions
 
 std::bitset<id_limit> allocates;
+// cuMemFreeAsync also takes plain allocations. It counts unless the driver's own pool is in use.
+std::bitset<id_limit> allocates_from_pool;
+std::bitset<id_limit> frees_in_order;
+std::atomic<bool> uses_pool;
 std::atomic<size_t> allocations;
 std::atomic<size_t> all_calls;
 
 // CUPTI's record of a call starts with the site.
 void on_call(void * /*user_data*/, int /*domain*/, uint32_t id, const void *record) {
     if (*static_cast<const int *>(record) != entering_site) return;
+    if (allocates_from_pool[id]) uses_pool = true;
+    if (allocates_from_pool[id] || (frees_in_order[id] && uses_pool)) return;
     ++all_calls;
     if (allocates[id]) ++allocations;
 }
@@ -77,7 +83,10 @@ void subscribe() {
         std::string_view name = full_name;
         name = name.substr(0, name.find('_'));
         allocates[id] = std::ranges::count(allocating, name) != 0;
-        if (allocates[id] || std::ranges::count(others, name) != 0) {
+        allocates_from_pool[id] = name == "cuMemAllocAsync";
+        frees_in_order[id] = name == "cuMemFreeAsync";
+        if (allocates[id] || allocates_from_pool[id] || frees_in_order[id] ||
+            std::ranges::count(others, name) != 0) {
             cupti.call("cuptiEnableCallback", uint32_t{1}, subscriber, driver_api_domain, id);
         }
     }
