@@ -13,18 +13,11 @@ namespace {
 // move, so that all the moves add up to a few times its size.
 constexpr size_t headroom_parts = 8;
 
-// Frees a block that the caller never saw, and keeps the message of the failure that led here.
-cistern_status abandon(void *block, cistern_status status) {
-    const KeptMessage kept;
-    cistern_free(block);
-    return status;
-}
-
 // A suspend, a save or a migration waits for the call, unless it has begun.
 template <typename Call>
 cistern_status keep_still(cistern_pool &pool, Call call) {
     const cistern_status status = pool.access.pass([&] {
-        CISTERN_TRY(pool.access.admit_access("cistern_realloc"));
+        CISTERN_TRY(pool.access.admit_alloc("cistern_realloc"));
         return call();
     });
     (void)ExclusiveAccess::was_turned_back(status);
@@ -43,18 +36,15 @@ public:
 
     cistern_status run(void **ptr) {
         if (holds_it_within(size_ / headroom_parts) && keeps_alignment()) return CISTERN_OK;
-        cistern_status status = resize_somehow(ptr);
-        if (status != CISTERN_UNSUPPORTED && status != CISTERN_OUT_OF_MEMORY) return status;
-        // A block is kept unless that would waste most of it.
-        if (holds_it_within(std::max(size_, pool_.least_alignment) - 1) && keeps_alignment())
-            return CISTERN_OK;
-        status = replace(ptr);
-        // Shrinking never fails for want of room.
-        if (status != CISTERN_OUT_OF_MEMORY || !may_stay_ || size_ > old_.size) return status;
-        CISTERN_TRY(check_old());
-        keeps_alignment();
-        if (may_resize()) resize(ptr, size_, false);
-        return CISTERN_OK;
+        const auto attempt = [&] {
+            return keep_still(
+                pool_, [&] { return keep_still(*old_.pool, [&] { return try_each_way(ptr); }); });
+        };
+        const cistern_status status = attempt();
+        if (status == CISTERN_UNAVAILABLE) notice_reset(pool_);
+        if (status != CISTERN_OUT_OF_MEMORY) return status;
+        return retry_under_pressure(pool_, {size_, alignment_, lacking_bytes_, std::nullopt},
+                                    std::cref(attempt));
     }
 
 private:
@@ -99,55 +89,65 @@ private:
         const auto around = [ptr](Extension &extension, const Extension::Release &inner) {
             return extension.resizing(ptr, inner);
         };
-        return keep_still(pool_, [&] {
-            CISTERN_TRY(check_old());
-            return pool_.extensions.may_be_attached_to(old_.base)
-                       ? pool_.extensions.surround(around, std::cref(by_op))
-                       : by_op();
-        });
+        return pool_.extensions.may_be_attached_to(old_.base)
+                   ? pool_.extensions.surround(around, std::cref(by_op))
+                   : by_op();
     }
 
     [[nodiscard]] bool may_resize() const {
         return may_stay_ && is_present(pool_.resizing) && !pool_.extensions.needs_free(old_.base);
     }
 
-    // A callback may have freed or migrated it.
-    [[nodiscard]] cistern_status check_old() const {
+    cistern_status try_each_way(void **ptr) {
+        // A callback may have freed or migrated it.
         cistern_block_info now{};
-        const bool is_same = locate(old_.base, now) == Ownership::live && now.base == old_.base &&
-                             now.pool == old_.pool;
-        return is_same ? CISTERN_OK : refuse_pointer(old_.base, "cistern_realloc");
+        if (locate(old_.base, now) != Ownership::live || now.base != old_.base ||
+            now.pool != old_.pool)
+            return refuse_pointer(old_.base, "cistern_realloc");
+        cistern_status status = may_resize() ? resize_somehow(ptr) : CISTERN_UNSUPPORTED;
+        if (status != CISTERN_UNSUPPORTED && status != CISTERN_OUT_OF_MEMORY) return status;
+        lacking_bytes_ =
+            status == CISTERN_OUT_OF_MEMORY && size_ > old_.size ? size_ - old_.size : size_;
+        // A block is kept unless that would waste most of it.
+        if (holds_it_within(std::max(size_, pool_.least_alignment) - 1) && keeps_alignment())
+            return CISTERN_OK;
+        status = replace(ptr);
+        // Shrinking never fails for want of room.
+        if (status != CISTERN_OUT_OF_MEMORY || !may_stay_ || size_ > old_.size) return status;
+        keeps_alignment();
+        if (may_resize()) resize(ptr, size_, false);
+        return CISTERN_OK;
     }
 
     cistern_status resize_somehow(void **ptr) {
-        if (!may_resize()) return CISTERN_UNSUPPORTED;
         const size_t roomy = roomy_size(old_.size);
-        cistern_status status = resize(ptr, size_, roomy == size_);
-        if (status == CISTERN_UNSUPPORTED && roomy != size_) status = resize(ptr, roomy, true);
-        if (status != CISTERN_OUT_OF_MEMORY || size_ < old_.size) return status;
-        const auto attempt = [&] { return resize(ptr, size_, true); };
-        if (roomy != size_ && (status = attempt()) != CISTERN_OUT_OF_MEMORY) return status;
-        return make_room(pool_, size_ - old_.size, false, std::cref(attempt));
+        if (roomy == size_) return resize(ptr, size_, true);
+        cistern_status status = resize(ptr, size_, false);
+        if (status == CISTERN_UNSUPPORTED) status = resize(ptr, roomy, true);
+        return status == CISTERN_OUT_OF_MEMORY ? resize(ptr, size_, true) : status;
     }
 
     cistern_status replace(void **ptr) {
         void *fresh = nullptr;
-        // Headroom is no reason to disturb other pools, or the program.
-        const size_t roomy = roomy_size(0);
-        if (roomy == size_ || pool_.mode != PoolMode::open ||
-            pool_.ops.alloc(pool_.state, thread_in(pool_), roomy, alignment_, &fresh) != CISTERN_OK)
-            CISTERN_TRY(cistern_alloc(&pool_, size_, alignment_, &fresh));
-        const auto copy = [&] {
-            CISTERN_TRY(check_old());
-            return cistern_copy(fresh, old_.base, std::min(size_, old_.size));
+        const auto take = [&](size_t size) {
+            return pool_.ops.alloc(pool_.state, thread_in(pool_), size, alignment_, &fresh);
         };
-        cistern_status status = keep_still(pool_, [&] { return keep_still(*old_.pool, copy); });
+        if (const size_t roomy = roomy_size(0); roomy == size_ || take(roomy) != CISTERN_OK)
+            CISTERN_TRY(take(size_));
+        cistern_status status = cistern_copy(fresh, old_.base, std::min(size_, old_.size));
         if (status == CISTERN_OK)
             status = old_.pool->extensions.ask(&Extension::pass_on, old_, fresh);
-        if (status == CISTERN_OK) status = cistern_free(old_.base);
-        if (status != CISTERN_OK) return abandon(fresh, status);
-        *ptr = fresh;
-        return CISTERN_OK;
+        if (status == CISTERN_OK) {
+            status = old_.pool->mode == PoolMode::inherited ? cistern_free(old_.base)
+                                                            : free_admitted(*old_.pool, old_.base);
+        }
+        if (status == CISTERN_OK) {
+            *ptr = fresh;
+        } else {
+            const KeptMessage kept;
+            free_admitted(pool_, fresh);
+        }
+        return status;
     }
 
     cistern_pool &pool_;
@@ -155,6 +155,7 @@ private:
     const size_t size_;
     const size_t alignment_;
     const bool may_stay_;
+    size_t lacking_bytes_ = 0;  // that the last try needed room for
 };
 
 }  // namespace
@@ -171,7 +172,10 @@ cistern_status cistern_alloc_zeroed(cistern_pool *pool, size_t size, size_t alig
     status = may_skip_pages ? provider.ops.zero(provider.state, *ptr, size) : CISTERN_UNSUPPORTED;
     if (const char zero = 0; status == CISTERN_UNSUPPORTED)
         status = cistern_fill(*ptr, &zero, 1, size);
-    return status == CISTERN_OK ? status : abandon(std::exchange(*ptr, nullptr), status);
+    if (status == CISTERN_OK) return status;
+    const KeptMessage kept;
+    cistern_free(std::exchange(*ptr, nullptr));
+    return status;
 }
 
 cistern_status cistern_realloc(cistern_pool *pool, size_t size, size_t alignment, void **ptr) {

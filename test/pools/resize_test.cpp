@@ -165,6 +165,40 @@ TEST_P(ResizePages, LosesNothingToASuspendOnAnotherThread) {
     EXPECT_TRUE(is_intact(block));
 }
 
+TEST(Realloc, ACopyIsWhollyBeforeAMigrationOrRefused) {
+    for (int round = 0; round < 100; ++round) {
+        const OpenPool source{"os,pool=direct"};
+        const OpenPool target{"os"};
+        void *block = source.alloc(4 * kib);
+        std::thread other{[&] {
+            for (size_t step = 0; cistern_realloc(source.get(), (step % 2 == 0 ? 64 : 4) * kib, 0,
+                                                  &block) == CISTERN_OK;)
+                ++step;
+        }};
+        std::this_thread::sleep_for(std::chrono::microseconds(200));
+        const cistern_status status =
+            cistern_pool_migrate(source.get(), target.get(), nullptr, nullptr);
+        other.join();
+        ASSERT_EQ(status, CISTERN_OK);
+        ASSERT_EQ(target.stats().live_blocks, 1U);
+        ASSERT_EQ(source.stats().live_blocks, 0U);
+    }
+}
+
+TEST(Realloc, AsksEachCallbackOnceForWhatItLacks) {
+    const OpenPool pool{"os,limit=64MiB"};
+    pool.alloc(30 * mib);
+    void *block = pool.alloc(30 * mib);
+    std::vector<size_t> sizes;
+    const auto note = [](cistern_pool *, size_t size, void *data) {
+        static_cast<std::vector<size_t> *>(data)->push_back(size);
+    };
+    require(cistern_pressure_add_callback(note, &sizes));
+    EXPECT_FAILS(cistern_realloc(pool.get(), 50 * mib, 0, &block), CISTERN_OUT_OF_MEMORY);
+    cistern_pressure_remove_callback(note, &sizes);
+    EXPECT_EQ(sizes, std::vector{20 * mib});
+}
+
 TEST(Realloc, KeepsTheMappingsOfAStablePool) {
     const OpenPool pool{"os,backing=stable"};
     void *block = pool.alloc(20 * mib);

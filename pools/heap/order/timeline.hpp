@@ -131,10 +131,10 @@ public:
         return status == CISTERN_UNSUPPORTED ? CISTERN_OK : status;
     }
 
-    // Polls until the tag has passed. False if that is not seen by the deadline, and at once while
-    // an
-    // earlier such tag is still pending.
     using Deadline = std::chrono::steady_clock::time_point;
+
+    // Polls until the tag has passed. If it has not by the deadline, the timeline is overdue until
+    // it does, and meanwhile this does not wait.
     bool passes_by(Locked &locked, Tag tag, Deadline deadline);
     [[nodiscard]] bool is_overdue() const { return !has_passed(overdue_); }
 

@@ -89,18 +89,24 @@ cistern_status alloc_under_pressure(cistern_pool &pool, size_t size, size_t alig
                    ? pool.streams.alloc(pool.state, thread_in(pool), size, alignment, *stream, ptr)
                    : pool.ops.alloc(pool.state, thread_in(pool), size, alignment, ptr);
     };
+    return retry_under_pressure(pool, {size, alignment, size, stream}, std::cref(attempt));
+}
+
+cistern_status retry_under_pressure(cistern_pool &pool, const Shortage &shortage,
+                                    const std::function<cistern_status()> &attempt) {
+    const auto &[size, alignment, lacking_bytes, stream] = shortage;
     const cistern_provider &provider = *pool.provider;
     const bool exceeds_total = provider.info.kind != CISTERN_MEMORY_MANAGED &&
                                provider.info.total_bytes != 0 && size > provider.info.total_bytes;
     cistern_status status = CISTERN_OUT_OF_MEMORY;
     if (size <= pool.accounting.limit_bytes() && !exceeds_total)
-        status = make_room(pool, size, false, std::cref(attempt));
+        status = make_room(pool, lacking_bytes, false, attempt);
     if (status == CISTERN_OUT_OF_MEMORY && is_present(provider.fallback)) {
         const LastResort last_resort;
         status = attempt();
     }
     if (status != CISTERN_OUT_OF_MEMORY) return status;
-    explain_refusal(pool, size);
+    explain_refusal(pool, lacking_bytes);
     pool.extensions.tell(&Extension::refused, size, alignment, stream);
     return status;
 }

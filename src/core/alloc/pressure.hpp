@@ -15,7 +15,19 @@ using PressureCallbacks = Callbacks<cistern_pressure_callback>;
 [[gnu::cold]] cistern_status make_room(cistern_pool &pool, size_t size, bool is_under_limit,
                                        const std::function<cistern_status()> &attempt);
 
-// The request as the pool was given it. The result is that of the last try.
+// A request that its pool has just refused.
+struct Shortage {
+    size_t size;
+    size_t alignment;
+    size_t lacking_bytes;  // what there must be room for
+    Order stream;
+};
+
+// Makes room, and then lets the pool fall back. The result is that of the last try.
+[[gnu::cold]] cistern_status retry_under_pressure(cistern_pool &pool, const Shortage &shortage,
+                                                  const std::function<cistern_status()> &attempt);
+
+// The same for an allocation, as the pool was given it.
 [[gnu::cold]] cistern_status alloc_under_pressure(cistern_pool &pool, size_t size, size_t alignment,
                                                   Order stream, void **ptr);
 

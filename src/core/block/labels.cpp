@@ -153,6 +153,7 @@ cistern_status Labels::freeing(const void *ptr, const Release &release) {
 cistern_status Labels::resizing(void *const *ptr, const Release &resize) {
     std::unique_lock lock{locks::labels};
     Entries::node_type node = by_base_.extract(reinterpret_cast<uintptr_t>(*ptr));
+    if (!node.empty()) node.mapped().is_leaving = true;
     lock.unlock();
     const cistern_status status = resize();
     if (node.empty()) return status;
@@ -163,6 +164,7 @@ cistern_status Labels::resizing(void *const *ptr, const Release &resize) {
     filter_.remove(entry.base);
     node.key() = entry.base = reinterpret_cast<uintptr_t>(*ptr);
     entry.size = block.size;
+    entry.is_leaving = false;
     filter_.add(entry.base);
     if (const auto old = by_base_.find(entry.base); old != by_base_.end()) remove(old);
     by_base_.insert(std::move(node));

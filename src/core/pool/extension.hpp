@@ -85,9 +85,8 @@ public:
         return CISTERN_OK;
     }
     // Whether what it has attached to the block can follow a realloc only by way of a free. It is
-    // asked
-    // if the block is in the pool's filter. If none says so, resizing stands around the pool's op,
-    // which sets *ptr.
+    // asked if the block is in the pool's filter. If none says so, they all stand around the pool's
+    // resize, which sets *ptr.
     virtual bool needs_free(const void * /*base*/) { return false; }
     virtual cistern_status resizing(void *const * /*ptr*/, const Release &resize) {
         return resize();

@@ -33,11 +33,6 @@ Exports::~Exports() {
 }
 
 // The handle goes stale first, since the address may be given out again before release() returns.
-bool Exports::needs_free(const void *base) {
-    const std::lock_guard lock{exports_lock};
-    return blocks_.contains(reinterpret_cast<uintptr_t>(base));
-}
-
 cistern_status Exports::freeing(const void *ptr, const Release &release) {
     const auto base = reinterpret_cast<uintptr_t>(ptr);
 
@@ -54,6 +49,11 @@ cistern_status Exports::freeing(const void *ptr, const Release &release) {
     lock.lock();
     settle(std::move(leaving), status);
     return status;
+}
+
+bool Exports::needs_free(const void *base) {
+    const std::lock_guard lock{exports_lock};
+    return blocks_.contains(reinterpret_cast<uintptr_t>(base));
 }
 
 cistern_status Exports::resetting(const Release &release) {
