@@ -69,6 +69,12 @@ protected:
     // Holds the stream's later work back for long enough to expose a missing dependency. It ends by
     // itself, so a pool that waits on the host does not hang.
     void stall(void *stream);
+    // Whether the work behind the latest stall has been waited for. A real stream may count as busy
+    // for a
+    // moment after its last event has passed.
+    [[nodiscard]] bool was_waited_for(void *stream) const {
+        return gpu->simulation() != nullptr ? gpu->is_idle(stream) : stalls_.back()->released();
+    }
     // Ends the stalls and waits for all work.
     void finish();
 

@@ -178,7 +178,7 @@ TEST_P(EveryGpuPool, WaitsForPendingWorkBeforeItGivesMemoryBack) {
             write_late(block, size, stream);
             ASSERT_OK(cistern_free_async(block, stream));
             EXPECT_TRUE(closing ? passing.close() == CISTERN_OK : passing.held_after_trim() == 0);
-            EXPECT_TRUE(gpu->is_idle(stream));
+            EXPECT_TRUE(was_waited_for(stream));
         }
     }
 }
