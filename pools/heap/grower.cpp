@@ -35,8 +35,7 @@ growth::Demand Grower::demand_of(const Request &request, const Backing::Plan &pl
 }
 
 size_t Grower::peak_bytes(const Request &request, const Lane &lane) const {
-    const size_t used_bytes = parts_.large.bytes() + request.size + graph_bytes(lane);
-    return std::max(parts_.large.peak_bytes(), used_bytes) + parts_.slabs.bytes();
+    return parts_.peak_bytes_with(parts_.large.bytes() + request.size + graph_bytes(lane));
 }
 
 growth::Demand Grower::segment_demand(const Request &request, const Lane &lane) const {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "pools/heap/space/search.hpp"
 #include "pools/heap/streams/stream_router.hpp"
 
@@ -20,6 +22,11 @@ struct Parts {
     Aliases aliases{config, spans, backing};
     PendingBlocks pending{config, spans, slabs, aliases, lanes.host(), backing.spilled()};
     StreamRouter router{config, lanes, captures, caches, pending};
+
+    // The peak that the budget follows, if large blocks came to use large_bytes.
+    [[nodiscard]] size_t peak_bytes_with(size_t large_bytes) const {
+        return std::max(large.peak_bytes(), large_bytes) + slabs.bytes();
+    }
 
     // Calls visit on every span of every range, and on the block of each alias that has one.
     template <typename Visit>

@@ -74,8 +74,7 @@ bool Resizer::has_hole_for(const Span &block, size_t size) {
 // Beyond the budget, the block goes into a hole, or else idle pages make way.
 cistern_status Resizer::afford(const Span &block, size_t size, size_t missing_bytes) {
     const size_t used_bytes = parts_.large.bytes() + size - block.size;
-    const size_t budget_bytes = growth::budget_bytes(
-        config_, std::max(parts_.large.peak_bytes(), used_bytes) + parts_.slabs.bytes());
+    const size_t budget_bytes = growth::budget_bytes(config_, parts_.peak_bytes_with(used_bytes));
     if (missing_bytes == 0 || config_.held_bytes() + missing_bytes <= budget_bytes)
         return CISTERN_OK;
     if (has_hole_for(block, size)) return CISTERN_UNSUPPORTED;

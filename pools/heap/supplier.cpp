@@ -3,6 +3,13 @@
 #include "pools/heap/usage.hpp"
 
 namespace cistern::heap {
+namespace {
+
+bool is_small(const Config &config, size_t size, size_t alignment) {
+    return kit::align_up(size, alignment) <= config.cell_bytes && !config.has_lone_blocks;
+}
+
+}  // namespace
 
 cistern_status Supplier::alloc(Locked &locked, Caller &caller, size_t size, size_t alignment,
                                void **ptr) {
@@ -23,13 +30,11 @@ cistern_status Supplier::alloc(Locked &locked, Caller &caller, size_t size, size
 // Making way may release the lock, and so cannot be a step of supply.
 cistern_status Supplier::reuse_or_make_way(Locked &locked, Caller &caller, size_t size,
                                            size_t alignment, void **ptr) {
-    const bool is_small =
-        kit::align_up(size, alignment) <= config_.cell_bytes && !config_.has_lone_blocks;
     if (replacer_.is_stale()) {
         replacer_.start_afresh(locked, caller);
         CISTERN_TRY(parts_.router.find_lane(locked, caller));
     }
-    if (!config_.replaces_segments || is_small) return CISTERN_OK;
+    if (!config_.replaces_segments || is_small(config_, size, alignment)) return CISTERN_OK;
     const Request request = block_request(config_, size, alignment);
     Span *span = nullptr;
     CISTERN_TRY(take_span(locked, caller, request, span, false));
@@ -43,9 +48,8 @@ cistern_status Supplier::reuse_or_make_way(Locked &locked, Caller &caller, size_
 
 cistern_status Supplier::try_alloc(Locked &locked, const Caller &caller, size_t size,
                                    size_t alignment, void **ptr) {
-    const size_t cell_bytes = config_.cell_bytes;
-    if (const size_t rounded = kit::align_up(size, alignment);
-        rounded <= cell_bytes && !config_.has_lone_blocks) {
+    if (is_small(config_, size, alignment)) {
+        const size_t rounded = kit::align_up(size, alignment);
         // Where there is no room for a whole slab, there may be for one cell.
         const cistern_status status = alloc_small(locked, caller, class_of(rounded), ptr);
         if (status != CISTERN_OUT_OF_MEMORY) return status;

@@ -7,10 +7,10 @@ namespace cistern::heap {
 cistern_status Aliases::open(Alias &alias) {
     size_t size = 0;
     for (const Strip &strip : alias.strips) size += strip.size;
-    if (vacant_.find(size) == nullptr)
-        CISTERN_TRY(backing_.reserve(size, Range::Kind::aliases, vacant_));
+    Span *room = nullptr;
+    CISTERN_TRY(backing_.find_vacant(size, Range::Kind::aliases, vacant_, room));
     CISTERN_TRY(spans_.prepare());
-    alias.extent = spans_.carve_front(vacant_.find(size), size);
+    alias.extent = spans_.carve_front(room, size);
     alias.extent->state = SpanState::alias;
     alias.range = alias.extent->range;
     mapped_bytes_ += size;

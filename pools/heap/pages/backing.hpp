@@ -47,18 +47,20 @@ public:
     // resort.
     FreeBins &spilled() { return spilled_; }
 
-    // A vacant span of at least this size, in a new reservation if need be.
-    cistern_status find_vacant(size_t size, Span *&span);
+    // A span of the bins of at least this size, in a new range of this kind if need be.
+    cistern_status find_vacant(size_t least_bytes, Range::Kind kind, FreeBins &vacant, Span *&span);
+
+    // The same, for blocks.
+    cistern_status find_vacant(size_t least_bytes, Span *&span) {
+        return find_vacant(least_bytes, Range::Kind::reservation, vacant_, span);
+    }
 
     // Puts the page at `from`, which lies in the free span, at the address `to` in the vacant one,
     // with its contents. Each span becomes the one that is then at its address. The spans must be
     // prepared for two carves.
     cistern_status move_page(Span *&free, uintptr_t from, Span *&vacant, uintptr_t to);
 
-    // Adds a range of at least this size to the bins.
-    cistern_status reserve(size_t least_bytes, Range::Kind kind, FreeBins &vacant);
-
-    // The same at exactly these addresses, for blocks.
+    // Adds a range for blocks at exactly these addresses.
     cistern_status reserve_at(uintptr_t base, size_t size);
 
     // Gives back the reservations that have nothing in them, and retires their tables.

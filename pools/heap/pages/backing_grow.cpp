@@ -100,18 +100,16 @@ Backing::Plan Backing::plan_at(Fit fit, size_t size, const Requester &requester)
     return {};
 }
 
-cistern_status Backing::find_vacant(size_t size, Span *&span) {
-    if (vacant_.find(size) == nullptr)
-        CISTERN_TRY(reserve(size, Range::Kind::reservation, vacant_));
-    span = vacant_.find(size);
+cistern_status Backing::find_vacant(size_t least_bytes, Range::Kind kind, FreeBins &vacant,
+                                    Span *&span) {
+    if (vacant.find(least_bytes) == nullptr) {
+        size_t size = least_bytes;
+        void *base = nullptr;
+        CISTERN_TRY(take_addresses(size, base));
+        CISTERN_TRY(add_reservation(base, size, kind, vacant));
+    }
+    span = vacant.find(least_bytes);
     return CISTERN_OK;
-}
-
-cistern_status Backing::reserve(size_t least_bytes, Range::Kind kind, FreeBins &vacant) {
-    size_t size = least_bytes;
-    void *base = nullptr;
-    CISTERN_TRY(take_addresses(size, base));
-    return add_reservation(base, size, kind, vacant);
 }
 
 // size is the least that will do, and becomes what was reserved. The ranges that are empty were too
