@@ -6,12 +6,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <optional>
+#include <sstream>
 #include <thread>
+#include <vector>
 
 #include "test/support/gpu.hpp"
 #include "test/support/open_pool.hpp"
@@ -58,21 +61,34 @@ inline size_t count_entries(const char *folder) {
     return static_cast<size_t>(std::distance(std::filesystem::directory_iterator{folder}, {}));
 }
 
-// It closes a reply's descriptors after sending it, and so maybe after the importer has gone on.
-inline bool is_helper_at_work() {
+// Each thread's line of proc(5). One that was joined stays in the kernel's list for a moment,
+// marked as exiting, and is left out.
+inline std::vector<std::string> live_threads() {
+    constexpr unsigned long exiting = 4;
+    std::vector<std::string> lines;
     for (const auto &thread : std::filesystem::directory_iterator{"/proc/self/task"}) {
         std::string line;
-        std::getline(std::ifstream{thread.path() / "stat"}, line);
-        if (line.find("(cistern-ipc) ") != std::string::npos)
-            return line.find("(cistern-ipc) S") == std::string::npos;
+        if (!std::getline(std::ifstream{thread.path() / "stat"}, line)) continue;
+        std::istringstream fields{line.substr(line.rfind(')') + 1)};
+        std::string flags;
+        for (int field = 3; field <= 9; ++field) fields >> flags;
+        if ((std::stoul(flags) & exiting) == 0) lines.push_back(line);
     }
-    return false;
+    return lines;
+}
+
+// It closes a reply's descriptors after sending it, and so maybe after the importer has gone on.
+inline bool is_helper_at_work() {
+    return std::ranges::any_of(live_threads(), [](const std::string &line) {
+        return line.find("(cistern-ipc) ") != std::string::npos &&
+               line.find("(cistern-ipc) S") == std::string::npos;
+    });
 }
 
 inline Usage own_usage() {
     for (int tries = 0; tries < 2000 && is_helper_at_work(); ++tries)
         std::this_thread::sleep_for(std::chrono::milliseconds{1});
-    Usage usage{count_entries("/proc/self/fd"), 0, count_entries("/proc/self/task")};
+    Usage usage{count_entries("/proc/self/fd"), 0, live_threads().size()};
     std::ifstream maps{"/proc/self/maps"};
     for (std::string line; std::getline(maps, line);) {
         if (line.ends_with("memfd:cistern (deleted)") ||
@@ -90,7 +106,6 @@ bool soon(Condition condition) {
     return condition();
 }
 
-// A joined thread leaves the kernel's list a little later.
 inline testing::AssertionResult comes_to(const Usage &usage) {
     return testing::AssertionResult{soon([&] { return own_usage() == usage; })}
            << testing::PrintToString(own_usage()) << ", not " << testing::PrintToString(usage);

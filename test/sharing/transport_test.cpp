@@ -211,22 +211,19 @@ TEST(HelperThread, StartsAtTheFirstExportAndEndsWithTheLastPool) {
     on_another_thread([] {});  // a sanitizer starts one of its own with the first
     OpenPool first{"os,shareable,pool=direct"};
     OpenPool second{"os,shareable,pool=direct"};
-    Usage before = own_usage();
+    const Usage before = own_usage();
     char *blocks[]{first.alloc(kib), second.alloc(kib)};
     EXPECT_OK(cistern_ipc_can_export(blocks[0]));
-    EXPECT_LE(own_usage().threads, before.threads);
+    EXPECT_EQ(own_usage().threads, before.threads);
     handle_of(blocks[0]);
     const cistern_ipc_handle handle = handle_of(blocks[1]);
-    EXPECT_LE(own_usage().threads, before.threads + 1);
+    EXPECT_EQ(own_usage().threads, before.threads + 1);
     ASSERT_OK(cistern_free(blocks[0]));
     ASSERT_OK(first.close());
     EXPECT_OK(try_import(second, handle));
     ASSERT_OK(cistern_free(blocks[1]));
     ASSERT_OK(second.close());
-    for (int tries = 0; tries < 2000 && own_usage().threads > before.threads; ++tries)
-        std::this_thread::sleep_for(std::chrono::milliseconds{5});
-    before.threads = std::min(before.threads, own_usage().threads);
-    EXPECT_EQ(own_usage(), before);
+    EXPECT_TRUE(comes_to(before));
 }
 
 TEST(HelperThread, OfAnImporterLastsAsLongAsItHasMappings) {
