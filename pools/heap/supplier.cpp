@@ -87,20 +87,13 @@ cistern_status Supplier::alloc_small(Locked &locked, const Caller &caller, SizeC
 
 cistern_status Supplier::take_span(Locked &locked, const Caller &caller, const Request &request,
                                    Span *&span, bool may_grow) {
-    const FreeBins &bins = caller.lane->bins;
-    Span *own = request.find_in(bins);
-    if (own != nullptr && !request.fits(*own, *own))
-        own = bins.find(request.size + request.alignment - unit_bytes, request.wants_slab_segment);
-    if (own == nullptr || !request.fits(*own, *own)) {
-        CISTERN_TRY(supply_around_captures(
-            {locked, request, caller.requester(), caller.thread, may_grow}, span));
-        if (span == nullptr) return CISTERN_OK;
-    } else if (is_part_of_hole(*own) && caller.lane->capture == nullptr) {
-        CISTERN_TRY(take(parts_.spans, best_hole_from(own, request), request.size,
-                         caller.requester(), span));
+    const Requester requester = caller.requester();
+    if (const Fit own = fit_in(*caller.lane, request); own.first != nullptr) {
+        CISTERN_TRY(take(parts_.spans, own, request.size, requester, span));
     } else {
-        CISTERN_TRY(parts_.spans.prepare());
-        span = parts_.spans.carve({own, request.start_from(own->base)}, request.size);
+        CISTERN_TRY(
+            supply_around_captures({locked, request, requester, caller.thread, may_grow}, span));
+        if (span == nullptr) return CISTERN_OK;
     }
     keep_for_graph(*span, *caller.lane);
     return CISTERN_OK;

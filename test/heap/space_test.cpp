@@ -131,6 +131,19 @@ TEST_F(Space, ASearchJoinsLanesOnlyForAStreamThatCanWait) {
     EXPECT_EQ(span->after->size, 6 * cell);
 }
 
+TEST_F(Space, APartOfAHoleThatIsKeptForLargerBlocksIsNoFit) {
+    Span *low = carve(0, 4);
+    Span *high = carve(4, 252);
+    spans.release(low, busy, busy.timeline.tag_of_frees());
+    ASSERT_OK(busy.timeline.poll());
+    spans.release(high, busy, busy.timeline.tag_of_frees());
+    ASSERT_TRUE(is_part_of_hole(*low));
+    const Request request{2 * cell, unit_bytes};
+    EXPECT_EQ(fit_in(busy, request).start, origin);
+    range.cut_shift = 2;
+    EXPECT_EQ(fit_in(busy, request).first, nullptr);
+}
+
 TEST_F(Space, TheIndexFindsABlockFromEachOfItsBytesAndNoOther) {
     Span *span = carve(70, 130);
     range.index.add_block(span);

@@ -2,6 +2,11 @@
 
 namespace cistern::heap {
 
+namespace {
+
+// The start of the smallest hole that is found from roomy up, which is a free span with room for
+// the request. A block that took the best fitting part of a hole would split it for good. There is
+// none if those holes are kept for larger requests.
 Fit best_hole_from(Span *roomy, const Request &request) {
     constexpr int spans_tried = 16;
     Fit best;
@@ -22,6 +27,18 @@ Fit best_hole_from(Span *roomy, const Request &request) {
         roomy = roomy->bins->find(roomy->size + unit_bytes, roomy->is_for_slabs);
     }
     return best;
+}
+
+}  // namespace
+
+Fit fit_in(const Lane &lane, const Request &request) {
+    Span *span = request.find_in(lane.bins);
+    if (span != nullptr && !request.fits(*span, *span))
+        span = lane.bins.find(request.size + request.alignment - unit_bytes,
+                              request.wants_slab_segment);
+    if (span == nullptr || !request.fits(*span, *span)) return {};
+    if (is_part_of_hole(*span) && lane.capture == nullptr) return best_hole_from(span, request);
+    return {span, request.start_from(span->base)};
 }
 
 size_t pending_bytes(const Lane &lane) {

@@ -17,9 +17,8 @@ inline bool is_part_of_hole(const Span &span) {
     return is_one_hole(span, span.before) || is_one_hole(span, span.after);
 }
 
-// The start of the smallest hole that is found from roomy up, which is a free span with room for
-// the request. A block that took the best fitting part of a hole would split it for good.
-Fit best_hole_from(Span *roomy, const Request &request);
+// The best place among the lane's own free spans; no span if there is none.
+Fit fit_in(const Lane &lane, const Request &request);
 
 // Of the lane's free spans, those that its work may still touch.
 size_t pending_bytes(const Lane &lane);
