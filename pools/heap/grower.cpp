@@ -11,7 +11,7 @@ cistern_status Grower::reuse_alias(const Miss &miss, Span *&span) {
     const auto &[locked, request, requester, self, may_grow] = miss;
     span = nullptr;
     if (parts_.aliases.empty() || !may_alias(request)) return CISTERN_OK;
-    CISTERN_TRY(parts_.holes.survey(parts_.lanes.all(), requester));
+    CISTERN_TRY(parts_.holes.survey(request, requester));
     return parts_.aliases.reuse(parts_.holes, request, requester, span);
 }
 
@@ -59,13 +59,14 @@ cistern_status Grower::take_initial() {
 bool Grower::are_holes_scattered() const {
     constexpr size_t most_holes = 1024;
     growth::Scatter scatter;
-    for (const Lane *lane : parts_.lanes.all()) {
-        lane->bins.visit_largest_first([&](const Span *span) {
+    parts_.offers.visit_richest_first([&](const Lane &lane) {
+        lane.bins.visit_largest_first([&](const Span *span) {
             if (span->size < config_.cell_bytes) return false;
             scatter.add(span->size);
             return scatter.hole_count < most_holes;
         });
-    }
+        return scatter.hole_count < most_holes;
+    });
     return scatter.calls_for_small_pages(config_.held_bytes());
 }
 
@@ -76,16 +77,19 @@ cistern_status Grower::grow(const Miss &miss, bool is_pressed, Span *&span) {
     growth::Demand demand = demand_of(request, plan);
     demand.peak_bytes = peak_bytes(request, requester.lane);
     demand.is_pressed = is_pressed;
+    demand.further_slacks = parts_.moves.settle(
+        config_,
+        {parts_.backing.moved_pages(), parts_.large.handed_out(), demand.peak_bytes, request.size});
     if (config_.has_aliases && !parts_.backing.is_scattered)
         parts_.backing.is_scattered = are_holes_scattered();
     if (growth::depends_on_holes(config_, demand)) {
-        CISTERN_TRY(parts_.holes.survey(parts_.lanes.all(), requester));
+        CISTERN_TRY(parts_.holes.survey(request, requester));
         demand.largest_hole_bytes = parts_.holes.largest_bytes();
     }
 
     const auto [action, spare_bytes, keep_bytes] = growth::decide(config_, demand);
     if (action == growth::Action::alias) {
-        const cistern_status status = stitch(miss, spare_bytes, span);
+        const cistern_status status = stitch(miss, is_pressed, spare_bytes, span);
         // With no addresses for an alias, there may still be room for plain growth.
         if (status == CISTERN_OK ? span != nullptr : status != CISTERN_OUT_OF_MEMORY) return status;
     } else if (action == growth::Action::shed) {
@@ -100,7 +104,7 @@ cistern_status Grower::grow(const Miss &miss, bool is_pressed, Span *&span) {
 
 // span stays null if the holes would save too little. The whole budget is spent first: the larger
 // the holes, the fewer of them an alias needs, and the more often it serves again.
-cistern_status Grower::stitch(const Miss &miss, size_t spare_bytes, Span *&span) {
+cistern_status Grower::stitch(const Miss &miss, bool is_pressed, size_t spare_bytes, Span *&span) {
     const auto &[locked, request, requester, self, may_grow] = miss;
     CISTERN_TRY(reuse_alias(miss, span));
     if (span != nullptr) return CISTERN_OK;
@@ -109,7 +113,7 @@ cistern_status Grower::stitch(const Miss &miss, size_t spare_bytes, Span *&span)
     // New pages may swallow the part of a page that was counted on, hence the loop.
     for (size_t extra_bytes = kit::align_down(spare_bytes, config_.granule_bytes);;
          extra_bytes = 0) {
-        CISTERN_TRY(parts_.holes.survey(parts_.lanes.all(), requester));
+        CISTERN_TRY(parts_.holes.survey(request, requester, is_pressed));
         const size_t idle_bytes =
             std::min(request.size, parts_.holes.stitchable_bytes(request.alignment));
         const size_t lacking_bytes =

@@ -38,7 +38,7 @@ private:
     [[nodiscard]] size_t peak_bytes(const Request &request, const Lane &lane) const;
     [[nodiscard]] growth::Demand demand_of(const Request &request, const Backing::Plan &plan) const;
     [[nodiscard]] bool are_holes_scattered() const;
-    cistern_status stitch(const Miss &miss, size_t spare_bytes, Span *&span);
+    cistern_status stitch(const Miss &miss, bool is_pressed, size_t spare_bytes, Span *&span);
 
     const Config &config_;
     Parts &parts_;

@@ -58,6 +58,7 @@ inline cistern_status Heap::alloc_for(Caller caller, size_t size, size_t alignme
         if (fit != nullptr && (fit->base & (alignment - 1)) == 0 && !is_part_of_hole(*fit) &&
             fit->range->takes_block(span_bytes, fit->size) && parts_.spans.prepare() == CISTERN_OK)
             [[likely]] {
+            parts_.spans.note_change(*cache->lane);
             *ptr = parts_.large.hand_out(parts_.spans.carve_front(fit, span_bytes), alignment);
             return CISTERN_OK;
         }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "pools/heap/pages/growth_policy.hpp"
 #include "pools/heap/space/search.hpp"
 #include "pools/heap/streams/stream_router.hpp"
 
@@ -11,15 +12,17 @@ namespace cistern::heap {
 struct Parts {
     const Config &config;
     Spans spans{config.services};
-    Search search{};
+    Offers offers{spans};
+    Search search{offers};
     Slabs slabs{config, spans};
     LargeBlocks large{spans};
     CacheRegistry caches{config, slabs, large};
     Lanes lanes{config};
     Captures captures{config, lanes};
     Backing backing{config, spans, lanes.host()};
-    Holes holes{config};
+    Holes holes{config, offers};
     Aliases aliases{config, spans, backing};
+    growth::MoveAccount moves{};
     PendingBlocks pending{config, spans, slabs, aliases, lanes.host(), backing.spilled()};
     StreamRouter router{config, lanes, captures, caches, pending};
 

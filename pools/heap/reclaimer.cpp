@@ -89,14 +89,14 @@ cistern_status Reclaimer::collect(const Locked & /*locked*/, Timeline::Wanted wa
 }
 
 cistern_status Reclaimer::give_back_idle(const Locked &locked, const ThreadCache *self,
-                                         size_t keep_bytes) {
+                                         size_t keep_bytes, Backing::Patience patience) {
     // The slabs that pending blocks go back to get new tags, hence the second poll.
     CISTERN_TRY(collect(locked));
     drain_caches(locked, self);
     CISTERN_TRY(parts_.lanes.poll());
     parts_.lanes.settle(parts_.spans);
     if (config_.held_bytes() > keep_bytes) CISTERN_TRY(parts_.aliases.unmap_unused());
-    CISTERN_TRY(parts_.backing.shrink(keep_bytes));
+    CISTERN_TRY(parts_.backing.shrink(keep_bytes, patience));
     return parts_.backing.unreserve_empty();
 }
 
@@ -139,9 +139,10 @@ void Reclaimer::shrink_to_idle_limit(Locked &locked, ThreadCache *self) {
     // Half the limit, so that the next frees find room.
     const size_t keep_bytes = used_bytes + limit_bytes / 2;
     parts_.large.restart_peak();
-    if (give_back_idle(locked, self, keep_bytes) == CISTERN_OK) {
-        parts_.backing.free_segments(locked, parts_.backing.spilled(), keep_bytes);
-        parts_.backing.free_segments(locked, parts_.lanes.host().bins, keep_bytes);
+    constexpr Backing::Patience patience = Backing::Patience::little;
+    if (give_back_idle(locked, self, keep_bytes, patience) == CISTERN_OK) {
+        parts_.backing.free_segments(locked, parts_.backing.spilled(), keep_bytes, patience);
+        parts_.backing.free_segments(locked, parts_.lanes.host().bins, keep_bytes, patience);
     }
     free_retired_tables(locked, self);
     constexpr size_t frees_between_tries = 16;
@@ -154,6 +155,7 @@ void Reclaimer::shrink_to_idle_limit(Locked &locked, ThreadCache *self) {
 cistern_status Reclaimer::trim(Locked &locked, size_t keep_bytes) {
     parts_.large.restart_peak();
     parts_.backing.is_scattered = false;
+    parts_.moves.restart();
     cistern_status status = shrink_and_wait(locked, keep_bytes);
     if (status == CISTERN_OK && config_.held_bytes() > keep_bytes) discard_holes();
     if (status == CISTERN_OK && keep_bytes == 0) status = parts_.lanes.forget_released(locked);

@@ -24,7 +24,8 @@ public:
                            Timeline::Wanted wanted = Timeline::Wanted::free_spans);
 
     // It does not wait, so memory with work pending stays, and so do segments.
-    cistern_status give_back_idle(const Locked &locked, const ThreadCache *self, size_t keep_bytes);
+    cistern_status give_back_idle(const Locked &locked, const ThreadCache *self, size_t keep_bytes,
+                                  Backing::Patience patience = Backing::Patience::endless);
     cistern_status trim(Locked &locked, size_t keep_bytes);
 
     void check_idle_limit(Locked &locked, ThreadCache *self) {

@@ -68,7 +68,7 @@ cistern_status Resizer::grow(Span *&block, size_t size, const cistern_resize &as
 // A copy into one costs less than new pages, and adds none.
 bool Resizer::has_hole_for(const Span &block, size_t size) {
     const Request request{size, size_t{1} << block.alignment_shift};
-    return parts_.search.best_run(parts_.lanes.all(), request, host(), false).first != nullptr;
+    return parts_.search.best_run(request, host(), false).first != nullptr;
 }
 
 // Beyond the budget, the block goes into a hole, or else idle pages make way.

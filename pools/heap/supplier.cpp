@@ -150,14 +150,14 @@ cistern_status Supplier::supply(const Miss &miss, Span *&span) {
 
 cistern_status Supplier::find_idle(const Miss &miss, bool thorough, Fit &fit) {
     const auto &[locked, request, requester, self, may_grow] = miss;
-    fit = parts_.search.best_run(parts_.lanes.all(), request, requester, thorough);
+    fit = parts_.search.best_run(request, requester, thorough);
     // What a stream can wait for, only a poll can show to be ready for the host.
     const bool may_poll_help =
         parts_.pending.bytes() != 0 || (!requester.can_wait && !parts_.lanes.has_all_passed());
     if (fit.first != nullptr || !may_poll_help) return CISTERN_OK;
     CISTERN_TRY(reclaimer_.collect(
         locked, requester.can_wait ? Timeline::Wanted::tags_only : Timeline::Wanted::free_spans));
-    fit = parts_.search.best_run(parts_.lanes.all(), request, requester, true);
+    fit = parts_.search.best_run(request, requester, true);
     return requester.can_wait
                ? adopt_pending(miss, request.size + request.alignment - unit_bytes, fit)
                : CISTERN_OK;
@@ -169,7 +169,7 @@ cistern_status Supplier::adopt_pending(const Miss &miss, size_t least_bytes, Fit
         bool adopted = false;
         CISTERN_TRY(parts_.pending.adopt(miss.requester, least_bytes, adopted));
         if (!adopted) break;
-        fit = parts_.search.best_run(parts_.lanes.all(), miss.request, miss.requester, true);
+        fit = parts_.search.best_run(miss.request, miss.requester, true);
     }
     return CISTERN_OK;
 }
@@ -203,7 +203,7 @@ cistern_status Supplier::await_idle(const Miss &miss, Fit &fit) {
 cistern_status Supplier::take_from_any_range(const Miss &miss, Span *&span) {
     Request anywhere = miss.request;
     anywhere.takes_any_range = true;
-    const Fit fit = parts_.search.best_run(parts_.lanes.all(), anywhere, miss.requester, true);
+    const Fit fit = parts_.search.best_run(anywhere, miss.requester, true);
     if (fit.first == nullptr) return CISTERN_OK;
     fit.first->range->admit(anywhere.size, anywhere.wants_slab_segment);
     return take(parts_.spans, fit, anywhere.size, miss.requester, span);
@@ -228,7 +228,7 @@ cistern_status Supplier::grow_under_pressure(const Miss &miss, Span *&span) {
     if (status == CISTERN_OUT_OF_MEMORY && config_.services.address_limit_bytes() != SIZE_MAX) {
         Request anywhere = request;
         anywhere.takes_any_range = true;
-        fit = parts_.search.best_run(parts_.lanes.all(), anywhere, requester, true);
+        fit = parts_.search.best_run(anywhere, requester, true);
         if (fit.first != nullptr) return take(parts_.spans, fit, request.size, requester, span);
         status = grower_.grow({locked, anywhere, requester, self}, true, span);
     }

@@ -20,8 +20,6 @@ protected:
         range.first_span = spans.release(spans.create(&range, origin, range_bytes), host, 0);
         ASSERT_OK(busy.timeline.open(Timeline::State::lazy, stream));
         FakeDevice::queue(*stream);
-        lanes.push(&host);
-        lanes.push(&busy);
     }
 
     Span *carve(size_t first_cell, size_t cells) {
@@ -41,7 +39,7 @@ protected:
     Range range;
     Lane host{config};
     Lane busy{config};
-    support::List<Lane> lanes;
+    Offers offers{spans};
 };
 
 }  // namespace cistern::heap::test

@@ -48,6 +48,27 @@ TEST_F(GrowthPolicy, LetsABlockThatJustMissesAHolePassTheBudgetButNotFarOrUnderP
     EXPECT_EQ(growth::decide(config, demand).action, growth::Action::alias);
 }
 
+TEST_F(GrowthPolicy, MovesThatNeverEndBuySlackUpToABoundAndRareOnesNone) {
+    const auto slacks_after = [&](size_t blocks_per_move, size_t request_bytes) {
+        growth::MoveAccount account;
+        for (size_t moves = 0; moves < 100'000; ++moves)
+            account.settle(config, {moves, moves * blocks_per_move, peak, request_bytes});
+        return account.settle(config, {100'000, 100'000 * blocks_per_move, peak, request_bytes});
+    };
+    EXPECT_EQ(slacks_after(100, slack), 0U);
+    EXPECT_EQ(slacks_after(10, slack), 5U);
+    EXPECT_EQ(slacks_after(100, peak / 4096), 5U);
+}
+
+TEST_F(GrowthPolicy, FurtherSlackSparesMovesButIsNotSpentAhead) {
+    demand.held_bytes += slack;
+    demand.further_slacks = 1;
+    EXPECT_EQ(growth::decide(config, demand).action, growth::Action::grow);
+    EXPECT_EQ(growth::decide(config, demand).spare_bytes, 0U);
+    demand.is_pressed = true;
+    EXPECT_EQ(growth::decide(config, demand).action, growth::Action::alias);
+}
+
 TEST_F(GrowthPolicy, NeverAsksForLessThanIsNeededOrForPartOfAPage) {
     device.info.flags &= ~CISTERN_PROVIDER_EQUAL_PAGES;
     for (size_t request = config.step_bytes(); request < 1024 * gibibyte; request *= 3) {
@@ -65,11 +86,7 @@ class Pages : public OnFakeDevice {
 protected:
     static constexpr size_t page = FakeDevice::page_bytes;
 
-    void SetUp() override {
-        ASSERT_OK(busy.timeline.open(Timeline::State::lazy, stream));
-        lanes.push(&host);
-        lanes.push(&busy);
-    }
+    void SetUp() override { ASSERT_OK(busy.timeline.open(Timeline::State::lazy, stream)); }
 
     Span *alloc(size_t size) {
         const Request request{size, unit_bytes};
@@ -94,14 +111,14 @@ protected:
 
     Span *create_alias(size_t size) {
         Span *span = nullptr;
-        EXPECT_EQ(holes.survey(lanes, on_host), CISTERN_OK);
+        EXPECT_EQ(holes.survey({page, unit_bytes}, on_host), CISTERN_OK);
         EXPECT_EQ(aliases.create(holes, {size, unit_bytes}, on_host, span), CISTERN_OK);
         return span;
     }
 
     Span *reuse_alias(size_t size, const Requester &requester) {
         Span *span = nullptr;
-        EXPECT_EQ(holes.survey(lanes, requester), CISTERN_OK);
+        EXPECT_EQ(holes.survey({page, unit_bytes}, requester), CISTERN_OK);
         EXPECT_EQ(aliases.reuse(holes, {size, unit_bytes}, requester, span), CISTERN_OK);
         return span;
     }
@@ -119,11 +136,12 @@ protected:
     FakeStream *stream = device.create_stream();
     Lane host{config};
     Lane busy{config};
-    support::List<Lane> lanes;
+
     const Requester on_host{host, nullptr, false};
     Spans spans{config.services};
     Backing backing{config, spans, host};
-    Holes holes{config};
+    Offers offers{spans};
+    Holes holes{config, offers};
     Aliases aliases{config, spans, backing};
 };
 
@@ -141,7 +159,7 @@ TEST_F(Pages, AShrinkGivesBackOnlyPagesThatAreWhollyIdle) {
 
 TEST_F(Pages, AnAliasJoinsHolesWithNoNewMemoryAndServesAgainWithNoNewMapping) {
     make_holes({2 * page, 3 * page + page / 2});
-    ASSERT_OK(holes.survey(lanes, on_host));
+    ASSERT_OK(holes.survey({page, unit_bytes}, on_host));
     const size_t size = holes.stitchable_bytes(unit_bytes);
     EXPECT_EQ(size, 5 * page + page / 2);
     const size_t held = device.held_bytes;

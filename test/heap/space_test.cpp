@@ -115,20 +115,39 @@ TEST_F(Space, SpansMergeWithinALaneAndKeepTheLaterTag) {
 TEST_F(Space, ASearchJoinsLanesOnlyForAStreamThatCanWait) {
     spans.release(carve(0, 200), busy, busy.timeline.tag_of_frees());
     const Request request{250 * cell, unit_bytes};
-    Search search;
-    EXPECT_EQ(search.best_run(lanes, request, {host, nullptr, false}, true).first, nullptr);
+    Search search{offers};
+    EXPECT_EQ(search.best_run(request, {host, nullptr, false}, true).first, nullptr);
 
     FakeStream *own = device.create_stream();
     Lane lane{config};
     ASSERT_OK(lane.timeline.open(Timeline::State::lazy, own));
     const Requester requester{lane, own, true};
-    const Fit fit = search.best_run(lanes, request, requester, true);
+    const Fit fit = search.best_run(request, requester, true);
     ASSERT_EQ(fit.start, origin);
     Span *span = nullptr;
     ASSERT_OK(take(spans, fit, request.size, requester, span));
     EXPECT_TRUE(own->queued.covers(stream->queued));
     EXPECT_FALSE(lane.timeline.has_passed(span->tag));
     EXPECT_EQ(span->after->size, 6 * cell);
+}
+
+TEST_F(Space, AQuickSearchAmongManyLanesFindsTheTightestAndPassesOverWhatIsOutOfReach) {
+    std::deque<Lane> lanes;
+    carve(0, 256);
+    Span *rest = range.first_span;
+    for (size_t cells = 1; cells <= 20; ++cells) {
+        Lane &lane = lanes.emplace_back(config);
+        ASSERT_OK(lane.timeline.open(Timeline::State::captured, nullptr));
+        ASSERT_OK(spans.prepare());
+        Span *hole = rest;
+        rest = spans.cut_back(spans.cut_back(hole, cells * cell), cell);
+        spans.release(hole, lane, cells > 12 ? lane.timeline.tag_of_frees() : 0);
+    }
+    Search search{offers};
+    for (size_t cells = 1; cells <= 13; ++cells) {
+        const Fit fit = search.best_run({cells * cell, unit_bytes}, {host, nullptr, false}, false);
+        EXPECT_EQ(fit.first == nullptr ? 0 : fit.first->size, cells <= 12 ? cells * cell : 0);
+    }
 }
 
 TEST_F(Space, APartOfAHoleThatIsKeptForLargerBlocksIsNoFit) {

@@ -15,8 +15,7 @@ public:
             static_cast<uint8_t>(std::countr_zero(std::max(alignment, unit_bytes)));
         span->state = SpanState::block;
         span->range->index.add_block(span);
-        ++count_;
-
+        ++handed_out_;
         bytes_ += span->size;
         peak_bytes_ = std::max(peak_bytes_, bytes_);
         return reinterpret_cast<void *>(span->base);
@@ -37,12 +36,13 @@ public:
     }
 
     void note_gone(size_t size) {
-        CISTERN_ASSERT(count_ != 0 && bytes_ >= size);
-        --count_;
+        CISTERN_ASSERT(count() != 0 && bytes_ >= size);
+        ++gone_;
         bytes_ -= size;
     }
 
-    [[nodiscard]] size_t count() const { return count_; }
+    [[nodiscard]] size_t count() const { return handed_out_ - gone_; }
+    [[nodiscard]] size_t handed_out() const { return handed_out_; }
 
     [[nodiscard]] size_t bytes() const { return bytes_; }
     [[nodiscard]] size_t peak_bytes() const { return peak_bytes_; }
@@ -50,8 +50,8 @@ public:
 
 private:
     Spans &spans_;
-    size_t count_ = 0;
-
+    size_t handed_out_ = 0;
+    size_t gone_ = 0;
     size_t bytes_ = 0;
     size_t peak_bytes_ = 0;
 };

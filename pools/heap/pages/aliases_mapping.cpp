@@ -34,7 +34,7 @@ cistern_status Aliases::map_strip(Range &range, uintptr_t address, const Strip &
         range.pages.insert(
             {address + done, page->size, page->handle, 0, strip.range, page->address});
         ++page->aliases;
-        config_.services.count_moved_page(config_.owner);
+        backing_.count_move();
     }
     return CISTERN_OK;
 }

@@ -66,8 +66,12 @@ public:
     // Gives back the reservations that have nothing in them, and retires their tables.
     cistern_status unreserve_empty();
 
+    // How many spans of one size that have nothing to give back it looks at in a row. The latest to
+    // change come first, so a caller that comes often misses little.
+    enum class Patience : size_t { little = 16, endless = SIZE_MAX };
+
     // Gives back what it can of the host lane's pages, until held bytes are down to keep_bytes.
-    cistern_status shrink(size_t keep_bytes);
+    cistern_status shrink(size_t keep_bytes, Patience patience = Patience::endless);
 
     // The same from the smallest holes up, sparing those that touch [from, to). It counts as moves.
     cistern_status shed(size_t keep_bytes, uintptr_t from, uintptr_t to);
@@ -75,7 +79,8 @@ public:
     // The same for the whole segments in the host lane's bins or the fallback's. A driver's free
     // may wait for the device, so the lock is released over it. It returns only once the segments
     // that other threads are freeing have gone.
-    cistern_status free_segments(Locked &locked, FreeBins &bins, size_t keep_bytes);
+    cistern_status free_segments(Locked &locked, FreeBins &bins, size_t keep_bytes,
+                                 Patience patience = Patience::endless);
     // The same for one segment of the host lane, which is one free span.
     cistern_status remove_segment(Locked &locked, Range *range);
     void wait_for_leaving_segments(Locked &locked) const {
@@ -85,6 +90,12 @@ public:
     // Those for large blocks, since it opened.
     [[nodiscard]] size_t segments_taken() const { return segments_taken_; }
     [[nodiscard]] size_t segments_freed() const { return segments_freed_; }
+
+    void count_move() {
+        ++moved_pages_;
+        config_.services.count_moved_page(config_.owner);
+    }
+    [[nodiscard]] size_t moved_pages() const { return moved_pages_; }
 
     // Of a page that is held, and mapped nowhere.
     [[nodiscard]] size_t orphan_bytes() const { return orphan_.size; }
@@ -111,6 +122,7 @@ private:
 
     // The last page wholly in [from, to) that is neither in an alias nor pinned, or null.
     [[nodiscard]] Page *last_loose_page(const Range &range, uintptr_t from, uintptr_t to) const;
+    [[nodiscard]] Range *find_idle_segment(const FreeBins &bins, Patience patience) const;
     cistern_status unmap_pages(Span *span, size_t keep_bytes, bool is_move);
     cistern_status release_page(const Page &page);
     // Ends the removal of a range that is one span. If the provider has refused, it comes back.
@@ -126,6 +138,10 @@ private:
     support::List<Range> ranges_;
     support::List<Range> retired_;
     support::List<Range> spare_;
+    size_t moved_pages_ = 0;
+    // No smaller span can give anything back.
+    size_t least_page_bytes_ = SIZE_MAX;
+    size_t least_segment_bytes_ = SIZE_MAX;
     size_t leaving_segments_ = 0;
     size_t segments_taken_ = 0;
     size_t segments_freed_ = 0;

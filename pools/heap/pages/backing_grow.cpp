@@ -73,6 +73,8 @@ cistern_status Backing::check_room(size_t bytes) const {
 
 // The idle memory on either side of a vacant span counts towards the request.
 Backing::Plan Backing::cheapest_plan(const Request &request, const Requester &requester) const {
+    constexpr size_t spans_tried = 128;
+    size_t tried = 0;
     Plan best;
     vacant_.visit_largest_first([&](Span *vacant) {
         if (!request.suits(*vacant->range, vacant->size)) return true;
@@ -83,7 +85,7 @@ Backing::Plan Backing::cheapest_plan(const Request &request, const Requester &re
             plan_at(fit_at(first, request.start_from(first->base)), request.size, requester);
         // Of equals the last is in the smallest hole.
         if (plan.fit.first != nullptr && plan.missing_bytes <= best.missing_bytes) best = plan;
-        return true;
+        return best.fit.first == nullptr || ++tried < spans_tried;
     });
     return best;
 }
@@ -188,6 +190,7 @@ cistern_status Backing::map_page(Span *&span, uintptr_t address, size_t size, La
         return status;
     }
     pages.insert(page);
+    least_page_bytes_ = std::min(least_page_bytes_, size);
     span = spans_.release(spans_.carve({span, address}, size), lane, 0);
     return CISTERN_OK;
 }
@@ -259,6 +262,7 @@ cistern_status Backing::add_segment(const Request &request, Lane &lane, FreeBins
                              config_.info.name);
     }
     if (!spills && config_.virtual_memory == nullptr) reserve_for(request, *span->range);
+    least_segment_bytes_ = std::min(least_segment_bytes_, span->size);
     if (span->is_for_slabs) slab_segment_bytes_ += size;
     if (!span->is_for_slabs) ++segments_taken_;
     spans_.release(span, lane, 0, bins);

@@ -4,6 +4,26 @@ namespace cistern::heap {
 
 using support::in_two_tries;
 
+namespace {
+
+// Calls is_of_use on the spans of at least least_bytes, while goes_on.
+template <FreeBins::Way way, typename GoesOn, typename IsOfUse>
+void sift(const FreeBins &bins, size_t least_bytes, Backing::Patience patience, GoesOn goes_on,
+          IsOfUse is_of_use) {
+    bins.visit_bins<way>([&](const FreeBins::Bin &bin) {
+        size_t useless = 0;
+        if (bin.first()->size < least_bytes - least_bytes / 16) return true;
+        for (Span *span : bin) {
+            if (!goes_on()) return false;
+            useless = is_of_use(span) ? 0 : useless + 1;
+            if (useless == static_cast<size_t>(patience)) break;
+        }
+        return true;
+    });
+}
+
+}  // namespace
+
 void Backing::close(bool is_idle) {
     in_two_tries([&] { return release_orphan(); });
     while (Range *range = ranges_.pop()) {
@@ -37,32 +57,32 @@ void Backing::give_back_whole(Range &range) {
     });
 }
 
-cistern_status Backing::shrink(size_t keep_bytes) {
+cistern_status Backing::shrink(size_t keep_bytes, Patience patience) {
     cistern_status status = release_orphan();
-    host_lane_.bins.visit_largest_first([&](Span *span) {
-        if (status != CISTERN_OK || config_.held_bytes() <= keep_bytes ||
-            span->size < config_.granule_bytes / 2)
-            return false;
-        if (!span->range->is_segment()) status = unmap_pages(span, keep_bytes, false);
-        return true;
-    });
+    sift<FreeBins::Way::down>(
+        host_lane_.bins, least_page_bytes_, patience,
+        [&] { return status == CISTERN_OK && config_.held_bytes() > keep_bytes; },
+        [&](Span *span) {
+            if (last_loose_page(*span->range, span->base, span->end()) == nullptr) return false;
+            status = unmap_pages(span, keep_bytes, false);
+            return true;
+        });
     return status;
 }
 
 cistern_status Backing::shed(size_t keep_bytes, uintptr_t from, uintptr_t to) {
-    CISTERN_TRY(release_orphan());
-    while (config_.held_bytes() > keep_bytes) {
-        Span *smallest = nullptr;
-        host_lane_.bins.visit_largest_first([&](Span *span) {
+    cistern_status status = release_orphan();
+    sift<FreeBins::Way::up>(
+        host_lane_.bins, least_page_bytes_, Patience::little,
+        [&] { return status == CISTERN_OK && config_.held_bytes() > keep_bytes; },
+        [&](Span *span) {
             const bool is_spared = span->base < to && from < span->end();
-            if (!is_spared && last_loose_page(*span->range, span->base, span->end()) != nullptr)
-                smallest = span;
-            return span->size >= config_.step_bytes();
+            if (is_spared || last_loose_page(*span->range, span->base, span->end()) == nullptr)
+                return false;
+            status = unmap_pages(span, keep_bytes, true);
+            return true;
         });
-        if (smallest == nullptr) break;
-        CISTERN_TRY(unmap_pages(smallest, keep_bytes, true));
-    }
-    return CISTERN_OK;
+    return status;
 }
 
 Page *Backing::last_loose_page(const Range &range, uintptr_t from, uintptr_t to) const {
@@ -86,7 +106,7 @@ cistern_status Backing::unmap_pages(Span *span, size_t keep_bytes, bool is_move)
             config_.page_provider, reinterpret_cast<void *>(page.address), page.handle, page.size));
         pages.remove(entry);
         spans_.vacate(spans_.carve({span, page.address}, page.size), vacant_);
-        if (is_move) config_.services.count_moved_page(config_.owner);
+        if (is_move) count_move();
         CISTERN_TRY(release_page(page));
     }
     return CISTERN_OK;
@@ -103,16 +123,26 @@ cistern_status Backing::release_orphan() {
     return orphan_.size == 0 ? CISTERN_OK : release_page(orphan_);
 }
 
-cistern_status Backing::free_segments(Locked &locked, FreeBins &bins, size_t keep_bytes) {
+Range *Backing::find_idle_segment(const FreeBins &bins, Patience patience) const {
+    Range *idle = nullptr;
+    sift<FreeBins::Way::down>(
+        bins, least_segment_bytes_, patience, [&] { return idle == nullptr; },
+        [&](const Span *span) {
+            if (span->range->is_segment() && span->before == nullptr && span->after == nullptr &&
+                !config_.is_pinned(span->base, span->size))
+                idle = span->range;
+            return idle != nullptr;
+        });
+    return idle;
+}
+
+cistern_status Backing::free_segments(Locked &locked, FreeBins &bins, size_t keep_bytes,
+                                      Patience patience) {
     const auto free_idle = [&] {
         while (config_.held_bytes() > keep_bytes) {
-            Range *idle = nullptr;
-            bins.visit_largest_first([&](const Span *span) {
-                if (span->range->is_segment() && span->before == nullptr &&
-                    span->after == nullptr && !config_.is_pinned(span->base, span->size))
-                    idle = span->range;
-                return idle == nullptr;
-            });
+            Range *idle = find_idle_segment(bins, Patience::little);
+            if (idle == nullptr && patience == Patience::endless)
+                idle = find_idle_segment(bins, patience);
             if (idle == nullptr) break;
             CISTERN_TRY(remove_segment(locked, idle));
         }

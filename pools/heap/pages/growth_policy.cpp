@@ -14,6 +14,22 @@ using pools::share_of;
 constexpr size_t least_slack_bytes = 32 * mebibyte;
 constexpr size_t least_aliasing_slack_bytes = 16 * mebibyte;
 
+// A block earns a part of a move: more where the alias that it makes may serve again, and less once
+// the account has been overdrawn. Each granule of a new peak earns two, up to the most that can be
+// saved; a part of that is advanced with each further slack.
+constexpr size_t move_parts = 512;
+constexpr size_t aliasing_block_parts = 12;
+constexpr size_t shedding_block_parts = 2;
+constexpr size_t overdrawn_block_parts = 1;
+constexpr size_t granule_moves = 2;
+constexpr size_t most_aliasing_moves = 4096;
+constexpr size_t most_shedding_moves = 512;
+constexpr size_t advanced_parts = 16;
+constexpr size_t most_further_slacks = 5;
+// A move for a request that is a speck of the pool saves little and scatters much, so it costs
+// more.
+constexpr size_t least_saving_peak_parts = 512;
+
 // Blocks that grow in turn each just miss the hole that the one before has left. Moving its pages
 // would only leave the next block in the same spot. One block more lets the holes merge.
 constexpr size_t near_miss_request_parts = 64;
@@ -105,13 +121,18 @@ size_t less(size_t whole, size_t part) {
     return whole - std::min(whole, part);
 }
 
+size_t budget_for(const Config &config, const Demand &demand) {
+    return budget_bytes(config, demand.peak_bytes, demand.further_slacks);
+}
+
 size_t spare_bytes(const Config &config, const Demand &demand) {
     return demand.is_pressed ? 0 : less(budget_bytes(config, demand.peak_bytes), demand.held_bytes);
 }
 
 bool passes_budget(const Config &config, const Demand &demand) {
     return config.moves_pages && demand.is_paged &&
-           demand.missing_bytes > spare_bytes(config, demand);
+           (demand.is_pressed ||
+            demand.held_bytes + demand.missing_bytes > budget_for(config, demand));
 }
 
 bool is_new_peak(const Replacements &past, size_t peak_bytes) {
@@ -121,12 +142,39 @@ bool is_new_peak(const Replacements &past, size_t peak_bytes) {
 
 }  // namespace
 
-size_t budget_bytes(const Config &config, size_t peak_bytes) {
-    const size_t slack_bytes = peak_bytes / 1'000'000 * config.slack_millionths;
+size_t budget_bytes(const Config &config, size_t peak_bytes, size_t further_slacks) {
+    const size_t slack_bytes =
+        peak_bytes / 1'000'000 * config.slack_millionths * (1 + further_slacks);
     const size_t least_bytes = config.has_aliases ? least_aliasing_slack_bytes : least_slack_bytes;
     return std::min(
         config.limit_bytes(),
         std::max(config.initial_bytes, peak_bytes + std::max(slack_bytes, least_bytes)));
+}
+
+size_t MoveAccount::settle(const Config &config, const Totals &now) {
+    const auto earned_by_peak = [&](size_t peak_bytes) {
+        return std::min(peak_bytes / config.step_bytes() * granule_moves,
+                        config.has_aliases ? most_aliasing_moves : most_shedding_moves) *
+               move_parts;
+    };
+    size_t block_parts = config.has_aliases ? aliasing_block_parts : shedding_block_parts;
+    if (further_slacks_ != 0) block_parts = overdrawn_block_parts;
+    const size_t most_credit = earned_by_peak(now.peak_bytes);
+    const size_t weight = std::max<size_t>(1, seen_.peak_bytes / least_saving_peak_parts /
+                                                  std::max(seen_.request_bytes, config.cell_bytes));
+    const size_t spent = (now.moved_pages - seen_.moved_pages) * move_parts * weight * weight;
+    credit_ += (now.blocks - seen_.blocks) * block_parts +
+               earned_by_peak(less(now.peak_bytes, seen_.peak_bytes));
+    if (spent > credit_) {
+        further_slacks_ = std::min(further_slacks_ + 1, most_further_slacks);
+        credit_ = most_credit / advanced_parts;
+    } else {
+        credit_ = std::min(credit_ - spent, most_credit);
+    }
+    seen_ = {now.moved_pages, now.blocks,
+             std::max(seen_.peak_bytes, kit::align_down(now.peak_bytes, config.step_bytes())),
+             now.request_bytes};
+    return further_slacks_;
 }
 
 bool depends_on_holes(const Config &config, const Demand &demand) {
@@ -148,7 +196,7 @@ Decision decide(const Config &config, const Demand &demand) {
         if (!config.has_aliases) action = Action::shed;
     }
     return {action, spare_bytes(config, demand),
-            less(budget_bytes(config, demand.peak_bytes), demand.missing_bytes)};
+            less(budget_for(config, demand), demand.missing_bytes)};
 }
 
 bool is_alias_worthwhile(const Demand &demand, size_t lacking_bytes) {

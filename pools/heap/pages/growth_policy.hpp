@@ -12,6 +12,7 @@ struct Demand {
     size_t missing_bytes = 0;  // that the best place for it lacks
     size_t held_bytes = 0;
     size_t peak_bytes = 0;          // the most in use so far, this request included
+    size_t further_slacks = 0;      // see MoveAccount
     size_t largest_hole_bytes = 0;  // read only if depends_on_holes
     bool is_paged = false;          // that place is in a reservation
     bool is_for_slab = false;
@@ -35,7 +36,29 @@ struct Decision {
 bool depends_on_holes(const Config &config, const Demand &demand);
 Decision decide(const Config &config, const Demand &demand);
 
-size_t budget_bytes(const Config &config, size_t peak_bytes);
+size_t budget_bytes(const Config &config, size_t peak_bytes, size_t further_slacks = 0);
+
+// Whether moves still pay. Each costs as much as hundreds of calls, so blocks earn them, as does a
+// new peak. A pool that overdraws gets its slack once more, a few times at most.
+class MoveAccount {
+public:
+    // Since the pool opened.
+    struct Totals {
+        size_t moved_pages = 0;
+        size_t blocks = 0;
+        size_t peak_bytes = 0;
+        size_t request_bytes = 0;  // of the miss for which pages may move next
+    };
+
+    // Returns how many further slacks the budget has.
+    size_t settle(const Config &config, const Totals &now);
+    void restart() { seen_.peak_bytes = further_slacks_ = credit_ = 0; }
+
+private:
+    Totals seen_;
+    size_t credit_ = 0;  // in parts of a move
+    size_t further_slacks_ = 0;
+};
 
 // Whether an alias that lacks lacking_bytes is worth making in place of plain growth.
 bool is_alias_worthwhile(const Demand &demand, size_t lacking_bytes);

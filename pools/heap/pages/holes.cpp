@@ -21,28 +21,32 @@ void sort_by_address(support::Array<Hole> &holes) {
 
 }  // namespace
 
-cistern_status Holes::survey(const support::List<Lane> &lanes, const Requester &requester) {
+cistern_status Holes::survey(const Request &request, const Requester &requester, bool thorough) {
+    // Beyond those that a new alias could need, some in which an old one may lie.
+    constexpr size_t further_holes = 96;
+    size_t wanted = further_holes + 2 * request.size / config_.granule_bytes;
     holes_.clear();
     cistern_status status = CISTERN_OK;
-    for (const Lane *lane : lanes) {
-        lane->bins.visit_largest_first([&](Span *span) {
-            if (span->size < config_.granule_bytes / 2) return false;
-            if (span->range->kind != Range::Kind::reservation || !requester.can_take(span))
-                return true;
-            // Where addresses are scarce, an alias would take as many of them a second time.
-            if (span->range->least_request_bytes != 0) return true;
-            // The first large span of a run speaks for it.
-            for (const Span *lower = span->before; requester.can_take(lower);
-                 lower = lower->before) {
-                if (lower->size >= config_.granule_bytes / 2) return true;
-            }
-            const Hole hole = hole_around(span, requester);
-            // One that lies inside a page can be joined to nothing.
-            if (hole.pages_begin <= hole.pages_end) status = holes_.append(config_.services, hole);
-            return status == CISTERN_OK;
-        });
-        CISTERN_TRY(status);
-    }
+    const auto add = [&](Span *span) {
+        if (span->size < config_.granule_bytes / 2) return false;
+        if (span->range->kind != Range::Kind::reservation || !requester.can_take(span)) return true;
+        // Where addresses are scarce, an alias would take as many of them a second time.
+        if (span->range->least_request_bytes != 0) return true;
+        // The first large span of a run speaks for it.
+        for (const Span *lower = span->before; requester.can_take(lower); lower = lower->before) {
+            if (lower->size >= config_.granule_bytes / 2) return true;
+        }
+        const Hole hole = hole_around(span, requester);
+        // One that lies inside a page can be joined to nothing.
+        if (hole.pages_begin <= hole.pages_end) status = holes_.append(config_.services, hole);
+        wanted = status != CISTERN_OK ? 0 : wanted - (thorough ? 0 : 1);
+        return wanted != 0;
+    };
+    offers_.visit_richest_first([&](const Lane &lane) {
+        lane.bins.visit_largest_first(add);
+        return wanted != 0 && lane.offer.size >= config_.granule_bytes / 2;
+    });
+    CISTERN_TRY(status);
     sort_by_address(holes_);
     return CISTERN_OK;
 }

@@ -2,8 +2,7 @@
 // none.
 #pragma once
 
-#include "pools/heap/space/range.hpp"
-#include "pools/heap/space/spans.hpp"
+#include "pools/heap/space/offers.hpp"
 
 namespace cistern::heap {
 
@@ -29,11 +28,13 @@ struct Strip {
 
 class Holes : support::Immovable {
 public:
-    explicit Holes(const Config &config) : config_{config} {}
+    Holes(const Config &config, Offers &offers) : config_{config}, offers_{offers} {}
     ~Holes() { holes_.close(config_.services); }
 
-    // Lists them anew. The list holds until a span changes, except by being carved out of a hole.
-    cistern_status survey(const support::List<Lane> &lanes, const Requester &requester);
+    // Lists them anew: unless thorough, only the largest. The list holds until a span changes,
+    // except by being carved out of a hole.
+    cistern_status survey(const Request &request, const Requester &requester,
+                          bool thorough = false);
 
     // By address, from the first that ends after this one.
     [[nodiscard]] const Hole *from(uintptr_t address) const {
@@ -57,6 +58,7 @@ private:
                              size_t bytes) const;
 
     const Config &config_;
+    Offers &offers_;
     support::Array<Hole> holes_;
 };
 

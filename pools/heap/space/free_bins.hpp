@@ -58,16 +58,27 @@ public:
     }
 
     // From the largest bin down, the slabs' last, until visit returns false. visit may remove the
-    // span that it is
-    // given, and may insert spans, which it is then given or not.
+    // span that it is given, and may insert spans, which it is then given or not.
     template <typename Visit>
     void visit_largest_first(Visit visit) const {
+        visit_bins<Way::down>([&](const Bin &bin) {
+            for (Span *span : bin) {
+                if (!visit(span)) return false;
+            }
+            return true;
+        });
+    }
+
+    // The same by whole bins, in each of which the spans that changed last come first.
+    using Bin = support::List<Span>;
+    enum class Way : uint8_t { down, up };
+    template <Way way, typename Visit>
+    void visit_bins(Visit visit) const {
         for (uint64_t rows = used_rows_; rows != 0;) {
-            const unsigned row = take_highest(rows);
+            const unsigned row = take_next<way>(rows);
             for (uint64_t bins = used_bins_[row]; bins != 0;) {
-                for (Span *span : bins_[row * row_bins + take_highest(bins)]) {
-                    if (!visit(span)) return;
-                }
+                const Bin &bin = bins_[row * row_bins + take_next<way>(bins)];
+                if (!bin.empty() && !visit(bin)) return;
             }
         }
     }
@@ -95,10 +106,12 @@ private:
                static_cast<unsigned>(units >> shift);
     }
 
-    static unsigned take_highest(uint64_t &bits) {
-        const unsigned highest = 63 - static_cast<unsigned>(std::countl_zero(bits));
-        bits ^= uint64_t{1} << highest;
-        return highest;
+    template <Way way>
+    static unsigned take_next(uint64_t &bits) {
+        const auto next = static_cast<unsigned>(way == Way::up ? std::countr_zero(bits)
+                                                               : 63 - std::countl_zero(bits));
+        bits ^= uint64_t{1} << next;
+        return next;
     }
 
     [[nodiscard]] Span *best_in(unsigned bin, size_t size) const {
@@ -113,7 +126,7 @@ private:
 
     uint64_t used_rows_ = 0;
     std::array<uint32_t, row_count> used_bins_{};
-    std::array<support::List<Span>, size_t{row_count} * row_bins> bins_{};
+    std::array<Bin, size_t{row_count} * row_bins> bins_{};
 };
 
 }  // namespace cistern::heap

@@ -51,6 +51,11 @@ struct Lane {
     Capture *capture = nullptr;
     bool may_be_capturing = false;  // with no bracket: until its stream is seen outside the capture
 
+    // See Offers.
+    Span offer{.lane = this};
+    bool has_changed = false;
+    Lane *next_changed = nullptr;
+
     // See adopt_slab. It stands for all frees of small blocks on the lane, unless it is 0.
     Tag tag_of_slots = 0;
 

@@ -50,35 +50,52 @@ size_t pending_bytes(const Lane &lane) {
     return bytes;
 }
 
-Fit Search::best_run(const support::List<Lane> &lanes, const Request &request,
-                     const Requester &requester, bool thorough) {
+Fit Search::best_run(const Request &request, const Requester &requester, bool thorough) {
+    constexpr size_t fitting_lanes_tried = 2;
+    constexpr size_t richest_lanes_tried = 3;
     constexpr size_t spans_tried_per_lane = 16;
+    thorough = thorough || request.is_alone;
     const uint64_t search = ++count_;
     Fit best;
     size_t best_bytes = SIZE_MAX;
 
+    // False if the requester cannot take the span.
     const auto try_run_around = [&](Span *first) {
-        if (!requester.can_take(first) || first->search == search) return;
+        if (!requester.can_take(first)) return false;
+        if (first->search == search) return true;
         while (requester.can_take(first->before)) first = first->before;
         const Span *last = first;
         for (Span *span = first; requester.can_take(span); span = span->after) {
             span->search = search;
             last = span;
         }
-        if (!request.fits(*first, *last) || last->end() - first->base >= best_bytes) return;
-        best = fit_at(first, request.start_from(first->base));
-        best_bytes = last->end() - first->base;
+        if (request.fits(*first, *last) && last->end() - first->base < best_bytes) {
+            best = fit_at(first, request.start_from(first->base));
+            best_bytes = last->end() - first->base;
+        }
+        return true;
+    };
+    const auto try_lane = [&](const Lane &lane) {
+        bool has_any = try_run_around(request.find_in(lane.bins));
+        size_t tried = 0;
+        lane.bins.visit_largest_first([&](Span *span) {
+            has_any = try_run_around(span) || has_any;
+            return thorough || ++tried < spans_tried_per_lane;
+        });
+        return has_any;
     };
 
-    for (const Lane *lane : lanes) {
-        if (lane->bins.empty()) continue;
-        try_run_around(request.find_in(lane->bins));
-        size_t tried = 0;
-        lane->bins.visit_largest_first([&](Span *span) {
-            try_run_around(span);
-            return thorough || request.is_alone || ++tried < spans_tried_per_lane;
-        });
-    }
+    // A lane with nothing for the taking is not counted.
+    size_t lanes = 0;
+    offers_.visit_richest_first([&](const Lane &lane) {
+        return !try_lane(lane) || thorough || ++lanes < richest_lanes_tried;
+    });
+    if (lanes < richest_lanes_tried) return best;
+    try_lane(requester.lane);
+    lanes = 0;
+    offers_.visit_fitting(request, [&](const Lane &lane) {
+        return !try_run_around(request.find_in(lane.bins)) || ++lanes < fitting_lanes_tried;
+    });
     return best;
 }
 

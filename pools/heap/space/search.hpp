@@ -3,7 +3,7 @@
 // one.
 #pragma once
 
-#include "pools/heap/space/spans.hpp"
+#include "pools/heap/space/offers.hpp"
 
 namespace cistern::heap {
 
@@ -25,12 +25,14 @@ size_t pending_bytes(const Lane &lane);
 
 class Search {
 public:
+    explicit Search(Offers &offers) : offers_{offers} {}
+
     // The smallest run of spans that the requester can take and that holds the request; no span if
-    // there is none. Unless thorough, it tries only a few spans of each lane.
-    Fit best_run(const support::List<Lane> &lanes, const Request &request,
-                 const Requester &requester, bool thorough);
+    // there is none. Unless thorough, it tries only a few spans of a few lanes.
+    Fit best_run(const Request &request, const Requester &requester, bool thorough);
 
 private:
+    Offers &offers_;
     uint64_t count_ = 0;
 };
 

@@ -89,7 +89,23 @@ public:
         });
         span->lane = &lane;
         span->tag = tag;
+        note_change(lane);
         return span;
+    }
+
+    // It lists the lanes whose free spans have changed, each once.
+    void note_change(Lane &lane) {
+        if (lane.has_changed) [[likely]]
+            return;
+        lane.has_changed = true;
+        lane.next_changed = std::exchange(changed_, &lane);
+    }
+
+    // Null if there is none.
+    Lane *take_changed() {
+        if (changed_ == nullptr) return nullptr;
+        changed_->has_changed = false;
+        return std::exchange(changed_, changed_->next_changed);
     }
 
     // For addresses that have no memory, or no longer.
@@ -163,6 +179,7 @@ private:
     }
 
     const cistern_services &services_;
+    Lane *changed_ = nullptr;
     Span *spare_ = nullptr;
     size_t spare_count_ = 0;
 };
