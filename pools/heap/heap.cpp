@@ -3,20 +3,11 @@
 #include "pools/heap/checkpoint_ops.hpp"
 #include "pools/heap/fast_path.hpp"
 #include "pools/heap/invariants.hpp"
+#include "pools/heap/lane_calls.hpp"
 #include "pools/heap/resizer.hpp"
 #include "pools/heap/usage.hpp"
 
 namespace cistern::heap {
-namespace {
-
-// The thread's cache for the call, if it has one that needs nothing else done first.
-LaneCache *ready_cache(ThreadCache &thread, bool has_stream, uint64_t key, void *stream) {
-    if (!has_stream) return &thread.host;
-    LaneCache *cache = thread.find(key, stream);
-    return cache == nullptr || cache->has_reused_id ? nullptr : cache;
-}
-
-}  // namespace
 
 inline cistern_status Heap::identify(Caller &caller) const {
     if (parts_.captures.has_brackets()) [[unlikely]]
@@ -41,7 +32,7 @@ inline cistern_status Heap::alloc_for(Caller caller, size_t size, size_t alignme
         // It has no cache.
     } else if (rounded <= config_.cell_bytes) {
         if (thread->enter()) {
-            LaneCache *cache = ready_cache(*thread, caller.has_stream, caller.key, caller.stream);
+            LaneCache *cache = ready_cache(caller);
             const bool is_done = cache != nullptr &&
                                  thread->take(cache->bins[class_of_last_byte(rounded - 1)], *ptr);
             thread->leave();
@@ -50,17 +41,22 @@ inline cistern_status Heap::alloc_for(Caller caller, size_t size, size_t alignme
     } else if (alignment <= config_.spacing_bytes && size <= config_.source_bytes &&
                !config_.has_lone_blocks) [[likely]] {
         const size_t span_bytes = kit::align_up(size, config_.spacing_bytes);
+        if (try_in_booth(lock_, caller, [&](Booth &booth, const LaneCache &cache) {
+                return booth.spans.is_prepared() &&
+                       alloc_in_lane(booth.large, *cache.lane, span_bytes, alignment, caller.stream,
+                                     *ptr);
+            }))
+            return CISTERN_OK;
         const Locked locked{lock_};
         parts_.caches.note_peak(thread);
         if (!caller.has_stream) parts_.caches.evict_for(*thread, span_bytes);
-        const LaneCache *cache = ready_cache(*thread, caller.has_stream, caller.key, caller.stream);
-        Span *fit = cache == nullptr ? nullptr : cache->lane->bins.find(span_bytes);
-        if (fit != nullptr && (fit->base & (alignment - 1)) == 0 && !is_part_of_hole(*fit) &&
-            fit->range->takes_block(span_bytes, fit->size) && parts_.spans.prepare() == CISTERN_OK)
-            [[likely]] {
-            parts_.spans.note_change(*cache->lane);
-            *ptr = parts_.large.hand_out(parts_.spans.carve_front(fit, span_bytes), alignment);
-            return CISTERN_OK;
+        if (const LaneCache *cache = ready_cache(caller)) [[likely]] {
+            if (locked.had_to_wait() && caller.has_stream) [[unlikely]]
+                booths_.open(locked, *cache->lane);
+            if (parts_.spans.prepare() == CISTERN_OK &&
+                alloc_in_lane(parts_.large, *cache->lane, span_bytes, alignment, caller.stream,
+                              *ptr)) [[likely]]
+                return CISTERN_OK;
         }
     }
     return alloc_slowly({thread, caller.has_stream, caller.stream, caller.key}, size, alignment,
@@ -70,30 +66,39 @@ inline cistern_status Heap::alloc_for(Caller caller, size_t size, size_t alignme
 // The same two: a block that no other stream has used goes back to that cache, or to those bins.
 inline cistern_status Heap::free_for(Caller caller, const cistern_range *range, void *ptr) {
     ThreadCache *thread = caller.thread;
-    const auto record_if_eager = [&](const LaneCache &cache) {
-        return caller.has_stream && cache.is_eager ? cache.lane->timeline.record(caller.stream)
-                                                   : CISTERN_OK;
-    };
+
     if (thread == nullptr || !thread->enter()) [[unlikely]] {
         // It has no cache to use.
     } else if (const Slot slot = plain_slot(range->cookie, ptr); slot.slab != nullptr) {
-        LaneCache *cache = ready_cache(*thread, caller.has_stream, caller.key, caller.stream);
+        LaneCache *cache = ready_cache(caller);
         const bool may_put = cache != nullptr && cache->is_for(slot);
         const bool skips = may_put && cache->skips_record();
         if (skips) cache->lane->timeline.skip_record();
-        const cistern_status status = may_put && !skips ? record_if_eager(*cache) : CISTERN_OK;
+        const cistern_status status = may_put && !skips && cache->is_eager
+                                          ? cache->lane->timeline.record(caller.stream)
+                                          : CISTERN_OK;
         const bool is_done = status != CISTERN_OK || (may_put && thread->put(*cache, ptr, slot));
         thread->leave();
         if (is_done) return status;
     } else {
         thread->leave();
+        cistern_status status = CISTERN_OK;
+        if (try_in_booth(lock_, caller, [&](Booth &booth, LaneCache &cache) {
+                Span *span = block_at(range, ptr).span;
+                if (span == nullptr || !belongs_in(*span, *cache.lane) || replacer_.awaits_idle())
+                    return false;
+                status = free_in_lane(parts_, booth.large, cache, span, caller.stream);
+                return true;
+            }))
+            return status;
         Locked locked{lock_};
         Span *span = block_at(range, ptr).span;
-        const LaneCache *cache = ready_cache(*thread, caller.has_stream, caller.key, caller.stream);
+        LaneCache *cache = ready_cache(caller);
         if (span != nullptr && cache != nullptr && belongs_in(*span, *cache->lane)) [[likely]] {
-            CISTERN_TRY(record_if_eager(*cache));
+            if (locked.had_to_wait() && caller.has_stream) [[unlikely]]
+                booths_.open(locked, *cache->lane);
             parts_.caches.note_peak(thread);
-            parts_.large.take_back(span, *cache->lane);
+            CISTERN_TRY(free_in_lane(parts_, parts_.large, *cache, span, caller.stream));
             replacer_.check_idle(locked, thread);
             reclaimer_.check_idle_limit(locked, thread);
             return CISTERN_OK;

@@ -1,6 +1,7 @@
 // The heap pool: its ops, and its lock. docs/architecture.md explains how its parts fit together.
 #pragma once
 
+#include "pools/heap/blocks/booths.hpp"
 #include "pools/heap/supplier.hpp"
 
 namespace cistern::heap {
@@ -58,8 +59,9 @@ private:
     cistern_status free_slowly(Caller caller, const cistern_range *range, void *ptr);
 
     Config config_;
-    alignas(64) kit::Lock lock_;
+    HeapLock lock_;
     Parts parts_{config_};
+    Booths booths_{config_, lock_, parts_.spans, parts_.large, parts_.caches};
     Reclaimer reclaimer_{parts_};
     Grower grower_{parts_, reclaimer_};
     Replacer replacer_{parts_, reclaimer_};

@@ -19,7 +19,8 @@ bool is_in_its_bins(const Span &span) {
     if (span.state != SpanState::free && span.state != SpanState::vacant) return true;
     const bool has_lanes_bins =
         span.state == SpanState::free && span.range->kind != Range::Kind::spill;
-    return span.bins->holds(span) && (!has_lanes_bins || span.bins == &span.lane->bins);
+    return span.bins != nullptr && span.bins->holds(span) &&
+           (!has_lanes_bins || span.bins == &span.lane->bins);
 }
 
 bool are_all_free(const Lane &lane) {

@@ -24,7 +24,7 @@ struct Parts {
     Aliases aliases{config, spans, backing};
     growth::MoveAccount moves{};
     PendingBlocks pending{config, spans, slabs, aliases, lanes.host(), backing.spilled()};
-    StreamRouter router{config, lanes, captures, caches, pending};
+    StreamRouter router{config, lanes, captures, caches, pending, spans};
 
     // The peak that the budget follows, if large blocks came to use large_bytes.
     [[nodiscard]] size_t peak_bytes_with(size_t large_bytes) const {

@@ -83,6 +83,7 @@ bool Reclaimer::drain_caches_if_due(const Locked &locked, const ThreadCache *sel
 
 cistern_status Reclaimer::collect(const Locked & /*locked*/, Timeline::Wanted wanted) {
     parts_.captures.release_finished();
+    parts_.lanes.expose_recorded(parts_.spans);
     CISTERN_TRY(parts_.lanes.poll(wanted));
     parts_.pending.collect();
     return CISTERN_OK;

@@ -22,6 +22,7 @@ public:
         if (parts_.large.bytes() < idle_below_bytes_) [[unlikely]]
             note_idle(locked, self);
     }
+    [[nodiscard]] bool awaits_idle() const { return idle_below_bytes_ != 0; }
     [[nodiscard]] bool is_stale() const { return is_stale_; }
     // Before the next allocation. It may release the lock.
     void start_afresh(Locked &locked, const Caller &caller);

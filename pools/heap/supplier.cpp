@@ -1,5 +1,6 @@
 #include "pools/heap/supplier.hpp"
 
+#include "pools/heap/blocks/booths.hpp"
 #include "pools/heap/usage.hpp"
 
 namespace cistern::heap {
@@ -88,6 +89,11 @@ cistern_status Supplier::alloc_small(Locked &locked, const Caller &caller, SizeC
 cistern_status Supplier::take_span(Locked &locked, const Caller &caller, const Request &request,
                                    Span *&span, bool may_grow) {
     const Requester requester = caller.requester();
+    if (caller.lane->skipped.are_owed(caller.lane->timeline))
+        CISTERN_TRY(requester.pay_owed_record());
+    if (Span *part = request.find_in(caller.lane->bins);
+        part != nullptr && caller.lane->timeline.may_skip() && is_part_of_hole(*part))
+        parts_.spans.rejoin(part);
     if (const Fit own = fit_in(*caller.lane, request); own.first != nullptr) {
         CISTERN_TRY(take(parts_.spans, own, request.size, requester, span));
     } else {
@@ -102,6 +108,10 @@ cistern_status Supplier::take_span(Locked &locked, const Caller &caller, const R
 cistern_status Supplier::supply_around_captures(Miss miss, Span *&span) {
     CISTERN_TRY(miss.requester.pay_owed_record());
     parts_.captures.release_finished();
+    if (const Lane &lane = miss.requester.lane; lane.has_open_booth &&
+                                                !lane.booth->affords_miss() &&
+                                                supply_apart(miss, span) == CISTERN_OK)
+        return CISTERN_OK;
     cistern_status status = supply(miss, span);
     if (status != CISTERN_UNSUPPORTED || !miss.requester.can_wait) return status;
     // A capture elsewhere forbids recording on the stream that was to be waited for.
@@ -114,12 +124,31 @@ cistern_status Supplier::supply_around_captures(Miss miss, Span *&span) {
     return supply(miss, span);
 }
 
+// Busy threads that keep taking each other's memory get more of their own, up to a bound.
+cistern_status Supplier::supply_apart(Miss miss, Span *&span) {
+    if (config_.held_bytes() + miss.request.size >
+        growth::apart_budget_bytes(config_, parts_.peak_bytes_with(0)))
+        return CISTERN_OUT_OF_MEMORY;
+    miss.requester.spares_booths = true;
+    Fit fit;
+    CISTERN_TRY(find_idle(miss, false, fit));
+    if (fit.first == nullptr) {
+        Backing::Plan plan;
+        CISTERN_TRY(parts_.backing.plan(miss.request, miss.requester, plan));
+        CISTERN_TRY(parts_.backing.grow(miss.request, miss.requester.lane, false, 0, plan));
+        fit = plan.fit;
+    }
+    return take(parts_.spans, fit, miss.request.size, miss.requester, span);
+}
+
 // The steps are those of "When a lane runs dry" in docs/architecture.md.
 cistern_status Supplier::supply(const Miss &miss, Span *&span) {
     const auto &[locked, request, requester, self, may_grow] = miss;
     // 1 and 2. Neighbouring free spans from any lanes, then pending blocks.
     Fit fit;
     CISTERN_TRY(find_idle(miss, false, fit));
+    if (fit.first == nullptr && parts_.lanes.expose_recorded(parts_.spans))
+        CISTERN_TRY(find_idle(miss, false, fit));
     if (fit.first == nullptr) {
         // 3. An alias whose pages are idle.
         CISTERN_TRY(grower_.reuse_alias(miss, span));

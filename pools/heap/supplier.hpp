@@ -35,6 +35,7 @@ private:
                          void **ptr);
 
     cistern_status supply_around_captures(Miss miss, Span *&span);
+    cistern_status supply_apart(Miss miss, Span *&span);
     cistern_status supply(const Miss &miss, Span *&span);
     cistern_status find_idle(const Miss &miss, bool thorough, Fit &fit);
     cistern_status adopt_pending(const Miss &miss, size_t least_bytes, Fit &fit);

@@ -1,6 +1,7 @@
 // Slabs, large blocks and the threads' caches, on offsets alone.
 #include <set>
 
+#include "pools/heap/blocks/booths.hpp"
 #include "pools/heap/blocks/cache_registry.hpp"
 #include "pools/heap/fast_path.hpp"
 #include "test/heap/on_offsets.hpp"
@@ -32,6 +33,46 @@ protected:
     CacheRegistry caches{config, slabs, large};
     ThreadCache *own = caches.create(host, brackets);
 };
+
+TEST_F(Blocks, WhatABoothDidIsTakenInWithTheLockAndAnIdleOneIsShut) {
+    HeapLock lock;
+    Booths booths{config, lock, spans, large, caches};
+    spans.release(carve(0, 256), busy, 0);
+    booths.open(Locked{lock}, busy);
+    ASSERT_TRUE(busy.has_open_booth && lock.has_guests());
+
+    Booth &booth = *busy.booth;
+    const auto alloc = [&](size_t size) {
+        Span *span = busy.bins.find(size);
+        booth.large.hand_out_front(span, size, unit_bytes);
+        return span;
+    };
+    const Span *kept = alloc(100 * cell);
+    booth.large.take_back(alloc(100 * cell), busy);
+    EXPECT_EQ(large.bytes(), 0U);
+    {
+        const Locked locked{lock};
+        EXPECT_FALSE(booth.lock.try_lock());
+        EXPECT_EQ(large.count(), 1U);
+        EXPECT_EQ(large.bytes(), kept->size);
+        EXPECT_EQ(caches.peak_bytes(), 200 * cell);
+    }
+    for (int stops = 0; stops < 64; ++stops) const Locked locked{lock};
+    EXPECT_FALSE(busy.has_open_booth || lock.has_guests());
+    EXPECT_TRUE(booth.lock.try_lock());
+}
+
+TEST_F(Blocks, AQueryPassesOverWhatABoothHasEmptied) {
+    LargeBlocksOf<BlockIndex::Writers::several> shared{spans};
+    Span *brief = carve(130, 2);
+    shared.hand_out(brief);
+    shared.take_back(brief, host);
+    shared.hand_out(carve(1, 250));
+    uintptr_t base = 0;
+    size_t size = 0;
+    ASSERT_TRUE(range.index.query(origin + 249 * cell, base, size));
+    EXPECT_EQ(base, origin + cell);
+}
 
 TEST_F(Blocks, ASlabGivesEachSlotOnceAndDissolvesWhenAllAreBack) {
     const std::set<void *> blocks = take_slab(*own, own->host);

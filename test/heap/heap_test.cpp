@@ -25,15 +25,21 @@ public:
         if (draw < 72) return free(below(blocks_.size()));
         if (draw < 80) return use_on_another_stream();
         if (draw < 96) return device_.run(*any_stream(), 1 + below(6));
-        if (draw < 97) return churn();
-        if (draw < 98) return replace_stream();
+        if (draw < 97) return below(2) == 0 ? churn() : churn_large();
+        if (draw < 98) return static_cast<void>(replace_stream());
         if (below(4) == 0) {
             ASSERT_OK(heap_->trim(below(device_.held_bytes + 1)));
         }
         ASSERT_STREQ(heap_->check_invariants(), nullptr);
     }
 
+    // It makes the pool large enough for large frees to skip their records.
+    void add_ballast(size_t size) { ASSERT_OK(heap_->alloc(nullptr, size, unit_bytes, &ballast_)); }
+
     void finish() {
+        if (ballast_ != nullptr) {
+            ASSERT_OK(heap_->free(nullptr, device_.range_around(ballast_), ballast_));
+        }
         while (!blocks_.empty()) free(0);
         ASSERT_STREQ(heap_->check_invariants(), nullptr);
         ASSERT_OK(heap_->trim(0));
@@ -122,15 +128,36 @@ private:
             free(blocks_.size() - 1, threads_.front(), stream);
     }
 
-    void replace_stream() {
+    // The same with large ones, some of which stay, on a stream that no other has taken from.
+    void churn_large() {
+        FakeStream *stream = replace_stream();
+        const size_t first = blocks_.size();
+        for (int round = 0;
+             round < 150 && alloc(threads_.front(), (17 + below(16)) * unit_bytes, stream);
+             ++round) {
+            if (blocks_.size() - first > 4)
+                free(first + below(blocks_.size() - first), threads_.front(), stream);
+        }
+        if (ballast_ == nullptr) return;
+        // Another stream then takes all that it can.
+        FakeStream *other = any_stream();
+        const size_t kept = blocks_.size();
+        for (const size_t held_bytes = device_.held_bytes;
+             device_.held_bytes == held_bytes && alloc(nullptr, 17 * unit_bytes, other);) {
+        }
+        while (blocks_.size() > kept) free(kept, nullptr, other);
+    }
+
+    FakeStream *replace_stream() {
         FakeStream *&stream = streams_.at(1 + below(streams_.size() - 1));
         if (device_.keys.at("streams") == "declared" || below(2) == 0) {
-            ASSERT_OK(heap_->release_stream(stream));
+            EXPECT_EQ(heap_->release_stream(stream), CISTERN_OK);
         }
         for (Live &block : blocks_) {
             if (block.stream == stream) block.stream = nullptr;
         }
         std::exchange(stream, device_.create_stream())->is_destroyed = true;
+        return stream;
     }
 
     FakeDevice &device_;
@@ -139,6 +166,7 @@ private:
     std::array<FakeStream *, 4> streams_;
     std::array<void *, 3> threads_;
     std::vector<Live> blocks_;
+    void *ballast_ = nullptr;
 };
 
 TEST(AFullHeap, GivesAnotherLanesSlotOnlyAfterEachFreeThereHasPassed) {
@@ -173,7 +201,10 @@ TEST_P(EveryReuse, ComesAfterAllWorkOnItsBytesAndSharesNone) {
         if (backing == "shedding") device.info.flags &= ~CISTERN_PROVIDER_ALIASES_PAGES;
         if (seed % 3 == 0) device.keys["idle_limit"] = "131072";
         device.limit_bytes = seed % 2 == 0 ? 512 * kibibyte : mebibyte;
+        const bool is_roomy = seed % 4 == 1;
+        if (is_roomy) device.limit_bytes = 16 * mebibyte;
         Program program{device, seed};
+        if (is_roomy) program.add_ballast(4 * mebibyte);
         for (int step = 0; step < 2500; ++step) {
             program.step();
             ASSERT_FALSE(HasFailure()) << "seed " << seed << ", step " << step;

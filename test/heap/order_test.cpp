@@ -22,7 +22,7 @@ protected:
         return timeline.has_passed(tag);
     }
 
-    kit::Lock lock;
+    HeapLock lock;
     Locked locked{lock};
     FakeStream *stream = device.create_stream();
     FakeStream *other = device.create_stream();

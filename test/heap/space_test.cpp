@@ -150,6 +150,26 @@ TEST_F(Space, AQuickSearchAmongManyLanesFindsTheTightestAndPassesOverWhatIsOutOf
     }
 }
 
+TEST(SkippedFrees, LeaveExactlyTheOtherAddressesAsGaps) {
+    std::mt19937_64 random{5};
+    for (int round = 0; round < 500; ++round) {
+        SkippedFrees skipped;
+        skipped.restart(1, SIZE_MAX);
+        std::array<bool, 100> is_gap{};
+        std::fill(is_gap.begin() + 10, is_gap.begin() + 80, true);
+        for (size_t count = random() % 8; count != 0; --count) {
+            const Span block{.base = random() % 85, .size = 1 + random() % 15};
+            ASSERT_TRUE(skipped.add(block));
+            std::fill_n(&is_gap.at(block.base), block.size, false);
+        }
+        std::array<bool, 100> found{};
+        for (auto gap = skipped.first_gap({10, 80}); gap.begin != gap.end;
+             gap = skipped.first_gap({gap.end, 80}))
+            std::fill(&found.at(gap.begin), &found.at(gap.end), true);
+        ASSERT_EQ(found, is_gap);
+    }
+}
+
 TEST_F(Space, APartOfAHoleThatIsKeptForLargerBlocksIsNoFit) {
     Span *low = carve(0, 4);
     Span *high = carve(4, 252);

@@ -46,7 +46,7 @@ protected:
         return parts.pending.bytes();
     }
 
-    kit::Lock lock;
+    HeapLock lock;
     Locked locked{lock};
     Parts parts{config};
     FakeStream *first = device.create_stream();

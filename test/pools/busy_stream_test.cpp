@@ -102,6 +102,46 @@ TEST_P(BusyStream, LeavesItsLargeBlocksToOtherStreamsWithNoWait) {
     held_back.reset();
 }
 
+TEST_P(BusyStream, RecordsFewEventsForLargeBlocksUnlessAnotherStreamComesForThem) {
+    if (gpu->simulation() == nullptr) GTEST_SKIP() << "it counts a simulated driver's calls";
+    const auto records_in_churn = [&] {
+        const size_t before = gpu->simulation()->calls("cuEventRecord");
+        for (size_t count = 0; count < 2000; ++count)
+            require(cistern_free_async(pool->alloc_on(stream, mib + count % 7 * kib), stream));
+        return gpu->simulation()->calls("cuEventRecord") - before;
+    };
+    require(cistern_free_async(pool->alloc_on(stream, 512 * mib), stream));
+    EXPECT_LT(records_in_churn(), 200U);
+    pool->alloc_on(new_stream(), 256 * mib);
+    EXPECT_GE(records_in_churn(), 2000U);
+}
+
+TEST_P(BusyStream, ThatVanishesKeepsOnlyItsLastLargeBlocksFromOthers) {
+    void *brief = gpu->create_stream();
+    require(cistern_free_async(pool->alloc_on(brief, 128 * mib), brief));
+    char *before = pool->alloc_on(brief, 50 * mib);
+    char *last = pool->alloc_on(brief, 2 * mib);
+    churn(brief);
+    require(cistern_free_async(before, brief));
+    gpu->synchronize(brief);
+    held_back = gpu->stall(brief);
+    gpu->queue_write(last, 1, 2 * mib, brief);
+    require(cistern_free_async(last, brief));
+    gpu->destroy_stream(brief);
+
+    const size_t held_bytes = pool->stats().held_bytes;
+    std::vector<char *> blocks;
+    for (int count = 0; count < 120; ++count) blocks.push_back(pool->alloc_on(stream, mib));
+    EXPECT_EQ(pool->stats().held_bytes, held_bytes);
+    for (int count = 0; count < 20; ++count) blocks.push_back(pool->alloc_on(stream, mib));
+    for (char *block : blocks) gpu->queue_write(block, 2, mib, stream);
+    EXPECT_FALSE(held_back->released());
+    gpu->synchronize(stream);
+    held_back.reset();
+    gpu->synchronize_device();
+    for (char *block : blocks) EXPECT_TRUE(holds(block, mib, 2));
+}
+
 TEST_P(BusyStream, ManyThatVanishStrandLittle) {
     size_t held_bytes = 0;
     for (int count = 0; count < 300; ++count) {

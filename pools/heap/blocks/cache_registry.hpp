@@ -65,6 +65,10 @@ public:
         peak_bytes_ = std::max(peak_bytes_, most_live_bytes(thread));
         if (thread != nullptr) thread->mark_room();
     }
+    // Before the heap takes in a change, during which this much more was live.
+    void note_peak_with(size_t more_bytes) {
+        peak_bytes_ = std::max(peak_bytes_, most_live_bytes(nullptr) + more_bytes);
+    }
     [[nodiscard]] size_t peak_bytes() const;
     void restart_peak();  // it needs the caches stopped
 

@@ -77,11 +77,14 @@ cistern_status Timeline::add_fence(Record record) {
 cistern_status Timeline::record(void *stream) {
     const cistern_stream_ops &ops = *config_.streams;
     const std::lock_guard lock{lock_};
-    return add_fence([&](Fence &target) {
+    is_recording_.store(true, std::memory_order_relaxed);
+    const cistern_status status = add_fence([&](Fence &target) {
         if (target.event == nullptr)
             CISTERN_TRY(ops.create_event(config_.stream_provider, stream, &target.event));
         return ops.record_event(config_.stream_provider, target.event, stream);
     });
+    is_recording_.store(false, std::memory_order_release);
+    return status;
 }
 
 // No bracketed capture that touching stream_ would harm begins while use runs.

@@ -5,7 +5,7 @@
 // Where the stream's handle is known to stay valid, the event is recorded only if someone else
 // wants the memory, and one then serves every free so far. Any other stream may be destroyed at any
 // moment, so its frees record at once. Threads contend for that in the driver, so a stream that
-// keeps freeing into a thread's cache may skip it, and then owes a record too.
+// keeps freeing may skip it, and then owes a record too.
 #pragma once
 
 #include <algorithm>
@@ -20,7 +20,8 @@
 
 namespace cistern::heap {
 
-// record and skip_record may be called from any thread at any time. All else needs the heap's lock.
+// record and skip_record may be called from any thread at any time. All else needs the heap's lock,
+// or its lane's booth.
 class Timeline {
 public:
     // A timeline goes from closed to any other state, and from there only back to closed.
@@ -70,6 +71,9 @@ public:
     [[nodiscard]] bool can_merge(Tag one, Tag other) const {
         if (may_skip() && can_fence(one) != can_fence(other)) [[unlikely]]
             return false;
+        return are_alike_to_polls(one, other);
+    }
+    [[nodiscard]] bool are_alike_to_polls(Tag one, Tag other) const {
         return one == other || std::min(one, other) >= first_unpolled_ ||
                has_passed(std::max(one, other));
     }
@@ -94,8 +98,14 @@ public:
     // In place of record, for a free that goes no further than a thread's cache.
     void skip_record() {
         if (!has_skipped_) has_skipped_ = true;
-        if (!is_in_use.load(std::memory_order_relaxed))
-            is_in_use.store(true, std::memory_order_relaxed);
+        note_use();
+    }
+    // The same for one that goes further, and so needs its tag now.
+    Tag tag_of_skipped_free() {
+        note_use();
+        if (is_recording_.load(std::memory_order_acquire)) [[unlikely]]
+            return tag_of_queued_work();
+        return latest_ = next_tag();
     }
     std::atomic<bool> is_in_use{false};  // it has skipped since the last sweep
 
@@ -164,6 +174,11 @@ private:
 
     [[nodiscard]] bool can_record() const { return is_lazy() && hold_ != Hold::held; }
 
+    void note_use() {
+        if (!is_in_use.load(std::memory_order_relaxed))
+            is_in_use.store(true, std::memory_order_relaxed);
+    }
+
     [[nodiscard]] Tag next_tag() const { return std::max(recorded(), fenced_) + 1; }
     Tag tag_of_skipping_frees();
 
@@ -193,6 +208,7 @@ private:
     // again, until a poll finds it pending: from then on it must be left to pass.
     kit::Lock lock_;
     std::atomic<Tag> recorded_{0};
+    std::atomic<bool> is_recording_{false};
     std::atomic<bool> has_skipped_{false};  // since the last record or tag
     Tag skipped_ = 0;                       // the tag that was last given out for that
     Tag fenced_ = 0;  // a fence over the context has begun for it, so later work needs a later one

@@ -30,6 +30,9 @@ constexpr size_t most_further_slacks = 5;
 // more.
 constexpr size_t least_saving_peak_parts = 512;
 
+// Lanes that share nothing each need room for their own peak.
+constexpr size_t apart_further_slacks = 15;
+
 // Blocks that grow in turn each just miss the hole that the one before has left. Moving its pages
 // would only leave the next block in the same spot. One block more lets the holes merge.
 constexpr size_t near_miss_request_parts = 64;
@@ -44,6 +47,10 @@ constexpr size_t most_aliased_times_held = 8;
 
 // Draining disturbs every thread, so a pool that grows in small steps does it only so often.
 constexpr size_t drain_held_parts = 64;
+
+// On average a quarter of this is out of reach, which is within the usual slack. A pool with
+// no room to grow around it would have to wait for the whole device, and so skips less.
+constexpr size_t skipped_held_parts = 16;
 
 // A pool that holds little may never need more.
 constexpr size_t overshoot_held_parts = 8;
@@ -151,6 +158,10 @@ size_t budget_bytes(const Config &config, size_t peak_bytes, size_t further_slac
         std::max(config.initial_bytes, peak_bytes + std::max(slack_bytes, least_bytes)));
 }
 
+size_t apart_budget_bytes(const Config &config, size_t peak_bytes) {
+    return budget_bytes(config, peak_bytes, apart_further_slacks);
+}
+
 size_t MoveAccount::settle(const Config &config, const Totals &now) {
     const auto earned_by_peak = [&](size_t peak_bytes) {
         return std::min(peak_bytes / config.step_bytes() * granule_moves,
@@ -211,6 +222,12 @@ bool are_aliases_crowded(size_t count, size_t mapped_bytes, size_t held_bytes) {
 
 bool is_drain_due(size_t missed_bytes, size_t held_bytes) {
     return missed_bytes >= held_bytes / drain_held_parts;
+}
+
+size_t skipped_bytes(const Config &config, size_t held_bytes, size_t stream_count) {
+    const size_t room_bytes = less(config.largest_block_bytes(), held_bytes);
+    return std::min(held_bytes, room_bytes) / skipped_held_parts /
+           std::max<size_t>(stream_count, 1);
 }
 
 size_t overshoot_bytes(size_t missing_bytes, size_t spare_bytes, size_t held_bytes) {

@@ -38,6 +38,9 @@ Decision decide(const Config &config, const Demand &demand);
 
 size_t budget_bytes(const Config &config, size_t peak_bytes, size_t further_slacks = 0);
 
+// The same for threads that are kept from each other's memory.
+size_t apart_budget_bytes(const Config &config, size_t peak_bytes);
+
 // Whether moves still pay. Each costs as much as hundreds of calls, so blocks earn them, as does a
 // new peak. A pool that overdraws gets its slack once more, a few times at most.
 class MoveAccount {
@@ -68,6 +71,9 @@ bool are_aliases_crowded(size_t count, size_t mapped_bytes, size_t held_bytes);
 
 // Whether the threads' caches are worth draining, after requests for so much have missed.
 bool is_drain_due(size_t missed_bytes, size_t held_bytes);
+
+// How much one of so many streams may keep from the others by skipping records.
+size_t skipped_bytes(const Config &config, size_t held_bytes, size_t stream_count);
 
 // How far the last new page may reach past its block, where the budget has spare_bytes.
 size_t overshoot_bytes(size_t missing_bytes, size_t spare_bytes, size_t held_bytes);

@@ -59,14 +59,13 @@ bool BlockIndex::covers(size_t cell, uintptr_t address, uintptr_t &base, size_t 
 bool BlockIndex::start_before(size_t &cell) const {
     size_t word = cell / 64;
     uint64_t starts = bits_below(starts_[word].load(std::memory_order_acquire), cell);
-    if (starts == 0) {
+    while (starts == 0) {
         size_t group = word / 64;
         uint64_t words = bits_below(summary_[group].load(std::memory_order_acquire), word);
         while (words == 0 && group != 0) words = summary_[--group].load(std::memory_order_acquire);
         if (words == 0) return false;
         word = group * 64 + highest_bit(words);
         starts = starts_[word].load(std::memory_order_acquire);
-        if (starts == 0) return false;
     }
     cell = word * 64 + highest_bit(starts);
     return true;

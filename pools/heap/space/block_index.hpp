@@ -1,4 +1,5 @@
-// From any address of a range to its block, with no lock. Writers hold the heap's lock.
+// From any address of a range to its block, with no lock. Writers hold the heap's lock, or a
+// booth.
 //
 // Each cell has a word. In every cell of a slab it points to the slab. In the cell where a large
 // block starts it holds the block's place and size, so one load gives a whole answer, and a bitmap
@@ -40,19 +41,34 @@ public:
     cistern_status open(const Config &config, uintptr_t base, size_t size);
     void close(const Config &config);
 
+    // Who else may be writing: no one, or threads in other lanes' booths.
+    enum class Writers : uint8_t { one, several };
+
+    template <Writers writers = Writers::one>
     void add_block(Span *span) {
         const size_t cell = cell_of(span->base);
         CISTERN_ASSERT(cells_[cell] == 0);
         spans_[cell] = span;
         cells_[cell].store(block_word(span->base, span->size), std::memory_order_release);
-        if (set_bit(starts_, cell) == 0) set_bit(summary_, cell / 64);
+        if constexpr (writers == Writers::one) {
+            if (set_bit(starts_, cell) == 0) set_bit(summary_, cell / 64);
+        } else {
+            starts_[cell / 64] |= bit_of(cell);
+            if (Word &group = summary_[cell / 64 / 64]; (group & bit_of(cell / 64)) == 0)
+                group |= bit_of(cell / 64);
+        }
     }
 
+    template <Writers writers = Writers::one>
     void remove_block(const Span *span) {
         const size_t cell = cell_of(span->base);
         CISTERN_ASSERT(spans_[cell] == span);
         cells_[cell].store(0, std::memory_order_relaxed);
-        if (clear_bit(starts_, cell) == 0) clear_bit(summary_, cell / 64);
+        if constexpr (writers == Writers::one) {
+            if (clear_bit(starts_, cell) == 0) clear_bit(summary_, cell / 64);
+        } else {
+            starts_[cell / 64] &= ~bit_of(cell);
+        }
     }
 
     // slab may be null, to remove it.
@@ -122,16 +138,17 @@ private:
         return (word & block_bit) != 0 ? nullptr : reinterpret_cast<Slab *>(word);
     }
 
+    static uint64_t bit_of(size_t bit) { return uint64_t{1} << (bit % 64); }
+
     // These return the other bits of the word.
     static uint64_t set_bit(Word *words, size_t bit) {
         const uint64_t before = words[bit / 64].load(std::memory_order_relaxed);
-        words[bit / 64].store(before | uint64_t{1} << (bit % 64), std::memory_order_release);
+        words[bit / 64].store(before | bit_of(bit), std::memory_order_release);
         return before;
     }
 
     static uint64_t clear_bit(Word *words, size_t bit) {
-        const uint64_t after =
-            words[bit / 64].load(std::memory_order_relaxed) & ~(uint64_t{1} << (bit % 64));
+        const uint64_t after = words[bit / 64].load(std::memory_order_relaxed) & ~bit_of(bit);
         words[bit / 64].store(after, std::memory_order_release);
         return after;
     }
@@ -152,7 +169,7 @@ private:
     Word *cells_ = nullptr;
     Span **spans_ = nullptr;   // apart, since slabs never touch it
     Word *starts_ = nullptr;   // a bit for each cell
-    Word *summary_ = nullptr;  // a bit for each word of starts_
+    Word *summary_ = nullptr;  // a bit for each word of starts_ that may have any
     size_t table_bytes_ = 0;
 };
 

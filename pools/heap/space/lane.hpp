@@ -6,10 +6,12 @@
 #include "pools/heap/order/fence_join.hpp"
 #include "pools/heap/space/free_bins.hpp"
 #include "pools/heap/space/range.hpp"
+#include "pools/heap/space/skipped_frees.hpp"
 #include "pools/heap/space/slab.hpp"
 
 namespace cistern::heap {
 
+struct Booth;
 struct Capture;
 
 struct StreamName {
@@ -35,6 +37,9 @@ struct Lane {
     explicit Lane(const Config &config) : timeline{config} {}
 
     Timeline timeline;
+    SkippedFrees skipped;
+    Booth *booth = nullptr;
+    std::atomic<bool> has_open_booth{false};  // changed under its lock and the heap's
     FreeBins bins;
     std::array<support::List<Slab>, class_count> partial_slabs{};  // unclaimed, with a free slot
 
@@ -150,7 +155,8 @@ struct Requester {
 
     Lane &lane;
     void *stream;
-    bool can_wait;  // whether its stream may be made to wait for another
+    bool spares_booths = false;  // it leaves other busy threads their memory
+    bool can_wait;               // whether its stream may be made to wait for another
 
     [[nodiscard]] bool can_follow(const Lane &other, Tag tag) const {
         return &other == &lane || other.timeline.has_passed(tag) ||
@@ -159,7 +165,8 @@ struct Requester {
 
     [[nodiscard]] bool can_take(const Span *span) const {
         return span != nullptr && span->state == SpanState::free &&
-               can_follow(*span->lane, span->tag);
+               can_follow(*span->lane, span->tag) &&
+               (!spares_booths || span->lane == &lane || !span->lane->has_open_booth);
     }
 
     [[nodiscard]] FenceJoin join() const { return {lane.timeline, stream}; }

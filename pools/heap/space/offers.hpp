@@ -10,21 +10,6 @@ class Offers : support::Immovable {
 public:
     explicit Offers(Spans &spans) : spans_{spans} {}
 
-    // Takes in what has changed.
-    void refresh() {
-        while (Lane *lane = spans_.take_changed()) {
-            Span &offer = lane->offer;
-            if (offer.size != 0) ranked_.remove(&offer);
-            offer.size = 0;
-            lane->bins.visit_largest_first([&](const Span *largest) {
-                offer.size = largest->size;
-                offer.is_for_slabs = largest->is_for_slabs;
-                ranked_.insert(&offer);
-                return false;
-            });
-        }
-    }
-
     // These go on until visit returns false.
 
     template <typename Visit>
@@ -43,6 +28,20 @@ public:
     }
 
 private:
+    void refresh() {
+        while (Lane *lane = spans_.take_changed()) {
+            Span &offer = lane->offer;
+            if (offer.size != 0) ranked_.remove(&offer);
+            offer.size = 0;
+            lane->bins.visit_largest_first([&](const Span *largest) {
+                offer.size = largest->size;
+                offer.is_for_slabs = largest->is_for_slabs;
+                ranked_.insert(&offer);
+                return false;
+            });
+        }
+    }
+
     const Lane &lane_of(const Span &offer) {
         spans_.note_change(*offer.lane);
         return *offer.lane;

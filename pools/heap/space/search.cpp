@@ -105,6 +105,8 @@ cistern_status take(Spans &spans, Fit fit, size_t size, const Requester &request
     for (const Span *part = fit.first;; part = part->after) {
         CISTERN_ASSERT(requester.can_take(part));
         CISTERN_TRY(join.follow(part->lane->timeline, part->tag));
+        if (part->lane != &requester.lane && !part->lane->has_open_booth)
+            part->lane->skipped.pause();
         if (part->end() >= fit.start + size) break;
     }
     Tag tag = 0;

@@ -9,8 +9,8 @@ namespace cistern::heap {
 
 // Whether both are free in one lane. Such neighbours have been kept from merging by a poll.
 inline bool is_one_hole(const Span &span, const Span *neighbour) {
-    return neighbour != nullptr && neighbour->state == SpanState::free &&
-           neighbour->lane == span.lane;
+    return neighbour != nullptr && neighbour->bins == span.bins &&
+           neighbour->state == SpanState::free;
 }
 
 inline bool is_part_of_hole(const Span &span) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "pools/heap/base/config.hpp"
 
 namespace cistern::heap {
@@ -20,15 +22,36 @@ enum class SpanState : uint8_t {
 
 inline constexpr size_t span_state_count = static_cast<size_t>(SpanState::alias) + 1;
 
+// A field of a span that a thread in another lane's Booth may look at.
+template <typename Target>
+class Link {
+public:
+    Link() = default;
+    Link(const Link &other) : target_{other} {}
+    ~Link() = default;
+    // NOLINTNEXTLINE(bugprone-unhandled-self-assignment,cert-oop54-cpp): it owns nothing.
+    Link &operator=(const Link &other) { return *this = static_cast<Target *>(other); }
+    Link &operator=(Target *target) {
+        target_.store(target, std::memory_order_release);
+        return *this;
+    }
+
+    operator Target *() const { return target_.load(std::memory_order_acquire); }
+    Target *operator->() const { return *this; }
+
+private:
+    std::atomic<Target *> target_{nullptr};
+};
+
 // A run of addresses in one state. The spans of a range cover it with no gaps.
 struct Span {
     uintptr_t base = 0;
     size_t size = 0;
-    Span *before = nullptr;  // neighbours by address
+    Link<Span> before{};  // neighbours by address
     Span *after = nullptr;
     Span *previous = nullptr;  // neighbours in a bin
     Span *next = nullptr;
-    FreeBins *bins = nullptr;  // that it is in, while it is vacant or free
+    Link<FreeBins> bins{};  // that it is in, while it is vacant or free; none for a block
 
     // Work on this lane, up to this tag, may still touch the memory. A live block keeps them: its
     // owner cannot vouch for the work of the owner before.
@@ -40,8 +63,9 @@ struct Span {
     uint16_t bin = 0;
     uint8_t alignment_shift = 0;  // of a block, as it was asked for
     SpanState state = SpanState::vacant;
-    bool is_for_slabs = false;     // its segment is, and so it is binned apart
-    bool needs_slow_free = false;  // a block with recorded streams, in an alias, or spilled
+    bool is_for_slabs = false;      // its segment is, and so it is binned apart
+    bool has_skipped_free = false;  // see SkippedFrees
+    bool needs_slow_free = false;   // a block with recorded streams, in an alias, or spilled
 
     [[nodiscard]] uintptr_t end() const { return base + size; }
 };

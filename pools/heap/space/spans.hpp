@@ -42,6 +42,10 @@ public:
         ++spare_count_;
     }
 
+    [[nodiscard]] size_t spare_count() const { return spare_count_; }
+    [[nodiscard]] bool is_prepared() const { return spare_count_ >= spans_per_carve; }
+    void give_spare_to(Spans &other) { other.recycle(take_spare()); }
+
     void free_spare() {
         while (spare_ != nullptr) kit::destroy(services_, take_spare());
     }
@@ -82,15 +86,28 @@ public:
 
     // The same into bins that no search of the lanes looks at.
     Span *release(Span *span, Lane &lane, Tag tag, FreeBins &bins) {
-        span = merge(span, SpanState::free, bins, [&](const Span &other) {
-            if (!lane.timeline.can_merge(tag, other.tag)) return false;
-            tag = std::max(tag, other.tag);
-            return true;
+        return settle(span, lane, tag, bins, false, [&](const Span &other, Tag merged) {
+            return lane.timeline.can_merge(merged, other.tag) &&
+                   !(lane.skipped.account_for(other) && lane.skipped.are_owed(lane.timeline));
         });
-        span->lane = &lane;
-        span->tag = tag;
-        note_change(lane);
-        return span;
+    }
+
+    // The same for the block that was last added to the lane's skipped frees.
+    Span *release_skipped(Span *span, Lane &lane) {
+        const Timeline &timeline = lane.timeline;
+        return settle(
+            span, lane, lane.skipped.tag(), lane.bins, true, [&](const Span &other, Tag merged) {
+                return (other.tag <= timeline.recorded() || lane.skipped.account_for(other)) &&
+                       timeline.are_alike_to_polls(merged, other.tag);
+            });
+    }
+
+    // Merges a free span with the neighbours that no longer need to be apart.
+    void rejoin(Span *span) {
+        for (size_t size = 0; std::exchange(size, span->size) != span->size;) {
+            span->bins->remove(span);
+            span = release(span, *span->lane, span->tag);
+        }
     }
 
     // It lists the lanes whose free spans have changed, each once.
@@ -117,9 +134,25 @@ private:
     static constexpr size_t spans_per_carve = 2;
 
     template <typename Accepts>
+    Span *settle(Span *span, Lane &lane, Tag tag, FreeBins &bins, bool is_skipped,
+                 Accepts accepts) {
+        span = merge(span, SpanState::free, bins, [&](const Span &other) {
+            if (!accepts(other, tag)) return false;
+            tag = std::max(tag, other.tag);
+            return true;
+        });
+        span->lane = &lane;
+        span->tag = tag;
+        span->has_skipped_free = is_skipped;
+        note_change(lane);
+        return span;
+    }
+
+    // Of a neighbour that is in other bins, it reads nothing else.
+    template <typename Accepts>
     Span *merge(Span *span, SpanState state, FreeBins &bins, Accepts accepts) {
         const auto merges_with = [&](const Span *other) {
-            return other != nullptr && other->state == state && other->bins == &bins &&
+            return other != nullptr && other->bins == &bins && other->state == state &&
                    accepts(*other);
         };
         if (merges_with(span->after)) {

@@ -2,6 +2,22 @@
 
 namespace cistern::heap {
 
+namespace {
+
+// With no memory for its bookkeeping, the rest of the hole just stays out of reach.
+void cut_to_skipped(Spans &spans, Lane &lane, Span *hole) {
+    for (SkippedFrees::Extent rest{hole->base, hole->end()};;) {
+        const auto [begin, end] = lane.skipped.first_gap(rest);
+        if (begin == end || spans.prepare() != CISTERN_OK) return;
+        Span *gap = spans.carve({hole, begin}, end - begin);
+        hole = gap->after;
+        rest.begin = end;
+        spans.release(gap, lane, lane.skipped.tag() - 1);
+    }
+}
+
+}  // namespace
+
 Lanes::Lanes(const Config &config) : config_{config}, host_{config}, by_id_{config.services} {
     all_.push(&host_);
 }
@@ -58,6 +74,7 @@ cistern_status Lanes::open(const cistern_stream_info &info, void *stream, Lane *
         *swept = 0;
         next_sweep_count_ += 2;
     }
+    lane->skipped.resume();
     lane->stream_id = info.id;
     by_id_.set(info.id, lane);
     lane->timeline.hold_off(is_holding_off_);
@@ -168,6 +185,23 @@ bool Lanes::has_all_passed() const {
         if (lane->is_worth_waiting_for()) return false;
     }
     return true;
+}
+
+bool Lanes::expose_recorded(Spans &spans) {
+    bool has_any = false;
+    for (Lane *lane : all_) {
+        if (!lane->skipped.are_owed(lane->timeline)) continue;
+        std::array<Span *, SkippedFrees::most_blocks> holes{};
+        size_t count = 0;
+        lane->bins.visit_largest_first([&](Span *span) {
+            if (span->size < lane->skipped.least_hole_bytes()) return false;
+            if (lane->skipped.account_for(*span)) holes[count++] = span;
+            return count < holes.size();
+        });
+        for (Span *hole : std::span{holes}.first(count)) cut_to_skipped(spans, *lane, hole);
+        has_any = has_any || count != 0;
+    }
+    return has_any;
 }
 
 void Lanes::settle(Spans &spans) {

@@ -18,6 +18,8 @@ public:
 
     [[nodiscard]] Lane *find(uint64_t stream_id) const { return by_id_.find(stream_id); }
 
+    [[nodiscard]] size_t stream_count() const { return by_id_.size(); }
+
     // One with no stream and nothing pending.
     cistern_status find_spare(bool without_slabs, Lane *&spare);
 
@@ -61,6 +63,10 @@ public:
     cistern_status poll(Timeline::Wanted wanted = Timeline::Wanted::free_spans);
     // But for graphs, which no poll can help.
     [[nodiscard]] bool has_all_passed() const;
+
+    // Cuts the holes that owe a record down to their skipped frees, which puts the rest in reach of
+    // other lanes. False if there were none.
+    bool expose_recorded(Spans &spans);
 
     // Moves the spans whose tags have passed to the host lane, where they merge.
     void settle(Spans &spans);

@@ -62,6 +62,7 @@ void StreamRouter::sweep(Locked &locked, const ThreadCache *self) {
 }
 
 void StreamRouter::fence_if_due(Locked &locked) {
+    lanes_.expose_recorded(spans_);
     if (!is_fence_due()) return;
     lanes_.fence_stranded(locked);
     pending_.collect();

@@ -31,8 +31,13 @@ struct Caller {
 class StreamRouter {
 public:
     StreamRouter(const Config &config, Lanes &lanes, Captures &captures, CacheRegistry &caches,
-                 PendingBlocks &pending)
-        : config_{config}, lanes_{lanes}, captures_{captures}, caches_{caches}, pending_{pending} {}
+                 PendingBlocks &pending, Spans &spans)
+        : config_{config},
+          lanes_{lanes},
+          captures_{captures},
+          caches_{caches},
+          pending_{pending},
+          spans_{spans} {}
 
     cistern_status find_lane(Locked &locked, Caller &caller);
 
@@ -59,6 +64,7 @@ private:
     Captures &captures_;
     CacheRegistry &caches_;
     PendingBlocks &pending_;
+    Spans &spans_;
 };
 
 }  // namespace cistern::heap

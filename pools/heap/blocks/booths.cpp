@@ -1,0 +1,89 @@
+#include "pools/heap/blocks/booths.hpp"
+
+namespace cistern::heap {
+namespace {
+
+// A booth stays open while it serves more calls than it slows.
+constexpr size_t stops_per_review = 64;
+
+// Only the heap makes spans, or one booth would go on making what another heaps up.
+constexpr size_t least_spare_spans = 32;
+constexpr size_t most_spare_spans = 512;
+
+// A miss stops every booth for as long as some tens of calls take.
+constexpr size_t calls_per_miss = 1024;
+constexpr size_t most_credit = 32 * calls_per_miss;
+
+}  // namespace
+
+bool Booth::affords_miss() {
+    if (credit < calls_per_miss) return false;
+    credit -= calls_per_miss;
+    return true;
+}
+
+Booths::~Booths() {
+    for (support::List<Booth> *booths : {&open_, &shut_}) {
+        while (Booth *booth = booths->pop()) kit::destroy(config_.services, booth);
+    }
+}
+
+void Booths::open(const Locked & /*locked*/, Lane &lane) {
+    // An idle limit needs the heap's totals at each free.
+    if (config_.idle_limit_bytes != SIZE_MAX) return;
+    Booth *booth = lane.booth;
+    if (booth == nullptr) {
+        booth = kit::create<Booth>(config_.services, config_.services, lane);
+        if (booth == nullptr) return;
+        shut_.push(booth);
+        lane.booth = booth;
+    }
+    if (booth->lane.has_open_booth) return;
+    booth->lock.lock();
+    booth->lane.has_open_booth = true;
+    booth->credit = most_credit;
+    booth->lane.skipped.resume();
+    shut_.remove(booth);
+    open_.push(booth);
+    even_out_spare(*booth, least_spare_spans, most_spare_spans);
+    lock_.admit(this);
+}
+
+void Booths::even_out_spare(Booth &booth, size_t least, size_t most) {
+    while (booth.spans.spare_count() > most) booth.spans.give_spare_to(spans_);
+    while (booth.spans.spare_count() < least && spans_.prepare() == CISTERN_OK)
+        spans_.give_spare_to(booth.spans);
+}
+
+// It is not known whether the booths' peaks came together, so they count as if they had.
+void Booths::stop() {
+    LargeTally sum;
+    for (Booth *booth : open_) {
+        booth->lock.lock();
+        while (Lane *lane = booth->spans.take_changed()) spans_.note_change(*lane);
+        const LargeTally tally = booth->large.take_tally();
+        sum.add_counts(tally);
+        sum.peak_bytes += tally.peak_bytes;
+        booth->calls += tally.handed_out + tally.gone;
+        booth->credit = std::min(most_credit, booth->credit + tally.handed_out + tally.gone);
+        if (++booth->stops % stops_per_review != 0 ||
+            std::exchange(booth->calls, 0) >= stops_per_review) {
+            even_out_spare(*booth, least_spare_spans, most_spare_spans);
+            continue;
+        }
+        even_out_spare(*booth, 0, 0);
+        booth->lane.has_open_booth = false;
+        booth->lock.unlock();
+        open_.remove(booth);
+        shut_.push(booth);
+    }
+    if (sum.handed_out + sum.gone != 0) caches_.note_peak_with(static_cast<size_t>(sum.peak_bytes));
+    large_.add(sum);
+    if (open_.empty()) lock_.admit(nullptr);
+}
+
+void Booths::restart() {
+    for (Booth *booth : open_) booth->lock.unlock();
+}
+
+}  // namespace cistern::heap
