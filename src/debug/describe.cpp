@@ -116,7 +116,7 @@ cistern_status cistern_pool_walk(cistern_pool *pool,
     return guarded_as(__func__, [&] {
         // All is listed first, so that a failure visits nothing and visit may close the pool.
         std::vector<std::pair<cistern_block_record, std::string>> live;
-        for (const cistern_block_record &record : list_blocks(*pool)) {
+        for (const cistern_block_record &record : BlockList::of(*pool)) {
             if (record.is_kept_for_graph == 0)
                 live.emplace_back(record, Labels::of(*pool, record.base).label);
         }

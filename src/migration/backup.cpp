@@ -5,13 +5,13 @@ namespace cistern::migration {
 void Backup::store_on_host(Blocks blocks, const CopyWorkers &workers) {
     auto image = take_spare();
     if (image == nullptr) image = std::make_unique<HostImage>();
-    image->write(workers, layout_of(blocks), image_bytes(blocks));
+    image->write(workers, layout_of(blocks), blocks.bytes());
     on_host_ = std::move(image);
     blocks_ = std::move(blocks);
 }
 
 void Backup::store_in_folder(Blocks blocks, const std::string &folder, const CopyWorkers &workers) {
-    auto file = std::make_unique<File>(folder, image_bytes(blocks));
+    auto file = std::make_unique<File>(folder, blocks.bytes());
     check_file(file->draft.create_in(folder, file->image.size), "create a file in", folder);
     file->image.write(workers, layout_of(blocks));
     // A full disk may show only now.
@@ -22,17 +22,18 @@ void Backup::store_in_folder(Blocks blocks, const std::string &folder, const Cop
 
 void Backup::restore(const Blocks &live, const CopyWorkers &workers,
                      const HostImage::Prepare &prepare) const {
-    Blocks wanted;
+    std::vector<void *> places;
+    places.reserve(blocks_.size());
     // What a debugged pool keeps for a graph has the guards around the block too.
-    auto around = live.begin();
-    for (const Block &block : blocks_) {
-        const auto *base = static_cast<const char *>(block.record.base);
-        while (around != live.end() &&
-               static_cast<const char *>(around->record.base) + around->record.size <= base)
+    size_t around = 0;
+    for (const cistern_block_record block : blocks_) {
+        while (around != live.size() &&
+               static_cast<char *>(live[around].base) + live[around].size <= block.base)
             ++around;
-        if (around != live.end() && around->record.base <= base) wanted.push_back(block);
+        places.push_back(around != live.size() && live[around].base <= block.base ? block.base
+                                                                                  : nullptr);
     }
-    const Layout layout = layout_of(wanted);
+    const Layout layout = layout_of(blocks_, &places);
     if (on_host_ != nullptr) on_host_->read(workers, layout, prepare);
     prepare(UINTPTR_MAX);
     if (in_file_ != nullptr) in_file_->image.read(workers, &layout);

@@ -15,7 +15,7 @@ public:
     void store_on_host(Blocks blocks, const CopyWorkers &workers);
     void store_in_folder(Blocks blocks, const std::string &folder, const CopyWorkers &workers);
 
-    [[nodiscard]] size_t stored_bytes() const { return image_bytes(blocks_); }
+    [[nodiscard]] size_t stored_bytes() const { return blocks_.bytes(); }
 
     // Puts back what it has of the blocks that are still live. It keeps all that it has.
     void restore(const Blocks &live, const CopyWorkers &workers,

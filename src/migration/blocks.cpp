@@ -4,7 +4,6 @@
 
 #include "src/core/base/log.hpp"
 #include "src/core/block/labels.hpp"
-#include "src/core/block/live_blocks.hpp"
 #include "src/core/map/address_map.hpp"
 #include "src/core/open/backing.hpp"
 
@@ -20,17 +19,25 @@ uintptr_t address_of(const cistern_block_record &record) {
     return reinterpret_cast<uintptr_t>(record.base);
 }
 
+std::vector<const cistern_block_record *> pointers_to(
+    const std::vector<cistern_block_record> &records) {
+    std::vector<const cistern_block_record *> pointers;
+    pointers.reserve(records.size());
+    for (const cistern_block_record &record : records) pointers.push_back(&record);
+    return pointers;
+}
+
 // Calls visit on each group of blocks that must keep their distances: those that touch, and with
 // them those that touch others in the same slab.
 template <typename Visit>
 void visit_neighbours(const Blocks &blocks, Visit visit) {
     const auto touches_next = [&](size_t index) {
-        const cistern_block_record &record = blocks[index].record;
+        const cistern_block_record record = blocks[index];
         return index + 1 < blocks.size() &&
-               address_of(record) + record.size == address_of(blocks[index + 1].record);
+               address_of(record) + record.size == address_of(blocks[index + 1]);
     };
     const auto start_of = [&](size_t index) {
-        return address_of(blocks[index].record) - blocks[index].record.slab_offset;
+        return address_of(blocks[index]) - blocks[index].slab_offset;
     };
     std::vector<size_t> group;
     for (size_t index = 0; index < blocks.size(); ++index) {
@@ -47,41 +54,34 @@ void visit_neighbours(const Blocks &blocks, Visit visit) {
 
 }  // namespace
 
-Blocks needed_blocks(cistern_pool &pool) {
-    Blocks blocks;
-    for (const cistern_block_record &record : core::list_blocks(pool))
-        blocks.push_back({record, image_bytes(blocks)});
-    return blocks;
-}
-
-Blocks named_blocks(cistern_pool &pool) {
-    Blocks blocks = needed_blocks(pool);
-    for (Block &block : blocks) {
-        if (block.record.is_kept_for_graph != 0) {
+NamedBlocks named_blocks(cistern_pool &pool) {
+    NamedBlocks blocks{Blocks::of(pool), {}};
+    for (size_t index = 0; index < blocks.list.size(); ++index) {
+        const cistern_block_record record = blocks.list[index];
+        if (record.is_kept_for_graph != 0) {
             core::raise(core::fail(CISTERN_BUSY,
                                    "the block at %p is freed, and a captured graph may still read "
                                    "it; destroy the graph and release its capture first",
-                                   block.record.base));
+                                   record.base));
         }
-        block.name = Labels::of(pool, block.record.base);
+        if (Labels::Name name = Labels::of(pool, record.base); name.handle != 0)
+            blocks.names.emplace_hint(blocks.names.end(), index, std::move(name));
     }
     return blocks;
-}
-
-size_t image_bytes(const Blocks &blocks) {
-    return blocks.empty() ? 0 : blocks.back().offset + blocks.back().record.size;
 }
 
 // No driver takes a copy that runs from one allocation or reservation into the next.
 Layout layout_of(const Blocks &blocks, const std::vector<void *> *addresses) {
     Layout layout;
     const core::MappedRange *last = nullptr;
-    for (size_t index = 0; index < blocks.size(); ++index) {
-        const Block &block = blocks[index];
-        void *address = addresses == nullptr ? block.record.base : (*addresses)[index];
+    for (size_t index = 0, end = 0; index < blocks.size(); ++index) {
+        const cistern_block_record record = blocks[index];
+        end += record.size;
+        void *address = addresses == nullptr ? record.base : (*addresses)[index];
+        if (address == nullptr) continue;
         const core::QueryScope scope;
         const core::MappedRange *range = core::find_range(address);
-        layout.add(block.offset, address, block.record.size, std::exchange(last, range) != range);
+        layout.add(end - record.size, address, record.size, std::exchange(last, range) != range);
     }
     return layout;
 }
@@ -107,7 +107,7 @@ void NewBlocks::allocate(cistern_pool &pool, const Blocks &like, bool keeps_neig
     addresses_.resize(like.size());
     const auto allocate_the_rest = [&] {
         for (size_t index = 0; index < like.size(); ++index) {
-            const cistern_block_record &record = like[index].record;
+            const cistern_block_record record = like[index];
             if (addresses_[index] == nullptr)
                 check(cistern_alloc(&pool, record.size, record.alignment, &addresses_[index]));
         }
@@ -126,20 +126,20 @@ void NewBlocks::allocate(cistern_pool &pool, const Blocks &like, bool keeps_neig
 
 // They stay with no address if the pool cannot lay them out so.
 void NewBlocks::place_together(const Blocks &like, std::span<const size_t> group) {
-    std::vector<const cistern_block_record *> records;
+    std::vector<cistern_block_record> records;
     for (const size_t index : group) {
-        const cistern_block_record &record = like[index].record;
+        const cistern_block_record record = like[index];
         if ((address_of(record) | record.size) % pool_->least_alignment != 0) return;
-        records.push_back(&record);
+        records.push_back(record);
     }
     check(core::check_memory(*pool_));
     uintptr_t shift = 0;
-    const cistern_status status =
-        pool_->placement.place_together(pool_->state, records.data(), records.size(), &shift);
+    const cistern_status status = pool_->placement.place_together(
+        pool_->state, pointers_to(records).data(), records.size(), &shift);
     if (status == CISTERN_UNSUPPORTED) return;
     check(status);
     for (const size_t index : group)
-        addresses_[index] = reinterpret_cast<void *>(address_of(like[index].record) + shift);
+        addresses_[index] = reinterpret_cast<void *>(address_of(like[index]) + shift);
 }
 
 void NewBlocks::place(cistern_pool &pool, const Blocks &like) {
@@ -151,31 +151,30 @@ void NewBlocks::place(cistern_pool &pool, const Blocks &like) {
         refuse(CISTERN_UNSUPPORTED, "this kind of pool chooses its own; use pool=heap");
     // More than this is a provider's preference, which the blocks need not have followed.
     const size_t unit_bytes = std::min<size_t>(pool.least_alignment, 256);
-    std::vector<const cistern_block_record *> records;
+    std::vector<cistern_block_record> records;
     std::vector<void *> addresses;
-    for (const Block &block : like) {
-        if ((address_of(block.record) | block.record.size) % unit_bytes != 0)
+    for (const cistern_block_record record : like) {
+        if ((address_of(record) | record.size) % unit_bytes != 0)
             refuse(CISTERN_UNSUPPORTED,
                    "some blocks are less aligned than " + pool.provider->name + "'s always are");
-        records.push_back(&block.record);
-        addresses.push_back(block.record.base);
+        records.push_back(record);
+        addresses.push_back(record.base);
     }
     pool_ = &pool;
     held_before_ = pool.accounting.held_bytes();
     is_in_place_ = true;
     if (const cistern_status status =
-            pool.placement.place(pool.state, records.data(), records.size());
+            pool.placement.place(pool.state, pointers_to(records).data(), records.size());
         status != CISTERN_OK)
         refuse(status, cistern_last_error());
     addresses_ = std::move(addresses);
 }
 
-void NewBlocks::keep(const Blocks &like, uint64_t first_rank) {
-    for (size_t index = 0; index < like.size(); ++index) {
-        Labels::Name name = like[index].name;
+void NewBlocks::keep(const NamedBlocks &like, uint64_t first_rank) {
+    for (auto [index, name] : like.names) {
         name.handle_rank += first_rank;
         name.label_rank += first_rank;
-        if (name.handle != 0) Labels::give(addresses_[index], std::move(name));
+        Labels::give(addresses_[index], std::move(name));
     }
     pool_ = nullptr;
 }

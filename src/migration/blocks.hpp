@@ -1,34 +1,39 @@
 // The blocks that an operation works on.
 #pragma once
 
+#include <map>
 #include <span>
 
 #include "src/core/block/labels.hpp"
+#include "src/core/block/live_blocks.hpp"
 #include "src/core/pool/pool.hpp"
 #include "src/migration/layout.hpp"
 #include "src/support/immovable.hpp"
 
 namespace cistern::migration {
 
-struct Block {
-    cistern_block_record record;
-    size_t offset = 0;  // in the image
-    core::Labels::Name name{};
-};
+// In order of address. Their contents, end to end, make an image.
+using Blocks = core::BlockList;
 
-using Blocks = std::vector<Block>;  // in order of address
+struct NamedBlocks {
+    Blocks list;
+    std::map<size_t, core::Labels::Name> names;  // by index, of those that have a handle
+
+    [[nodiscard]] const core::Labels::Name &name_of(size_t index) const {
+        const auto found = names.find(index);
+        return found == names.end() ? no_name : found->second;
+    }
+
+    core::Labels::Name no_name{};
+};
 
 // All of these throw Error.
 
-// The live ones, and the freed ones that captured graphs may still read.
-Blocks needed_blocks(cistern_pool &pool);
-
 // With their handles and labels. It refuses if a graph still reads a freed one.
-Blocks named_blocks(cistern_pool &pool);
+NamedBlocks named_blocks(cistern_pool &pool);
 
-size_t image_bytes(const Blocks &blocks);
-
-// Where the blocks are now: at their own addresses, or else at those of the list.
+// Where the blocks are now: at their own addresses, or else at those of the list, in which null is
+// nowhere.
 Layout layout_of(const Blocks &blocks, const std::vector<void *> *addresses = nullptr);
 
 // A new block for each of some others. They are freed again unless they are kept.
@@ -42,7 +47,7 @@ public:
     // At the very addresses of the others.
     void place(cistern_pool &pool, const Blocks &like);
     // Gives them the others' handles and labels, with this added to the ranks, and lets them stay.
-    void keep(const Blocks &like, uint64_t first_rank = 0);
+    void keep(const NamedBlocks &like, uint64_t first_rank = 0);
 
     [[nodiscard]] const std::vector<void *> &addresses() const { return addresses_; }
 

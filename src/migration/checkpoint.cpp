@@ -13,8 +13,8 @@ void save(cistern_pool &pool, const std::string &path, const Options &options) {
     operation.require_running();
     operation.wait_for_work();
     core::check(pool.extensions.ask(&core::Extension::prepare_save));
-    const Blocks blocks = named_blocks(pool);
-    Progress progress{&pool, image_bytes(blocks)};
+    const NamedBlocks blocks = named_blocks(pool);
+    Progress progress{&pool, blocks.list.bytes()};
     write_checkpoint(path, pool.provider->info.kind, blocks,
                      {pool.provider.get(), nullptr, options.threads(), progress});
 }
@@ -24,8 +24,8 @@ std::unique_ptr<cistern_relocation> load(cistern_pool &pool, const std::string &
                                          const Options &options, bool needs_map) {
     const core::ExclusiveAccess::Filling filling{pool.access};
     const Checkpoint checkpoint{path};
-    const Blocks &blocks = checkpoint.blocks();
-    Progress progress{&pool, 2 * image_bytes(blocks)};
+    const Blocks &blocks = checkpoint.blocks().list;
+    Progress progress{&pool, 2 * blocks.bytes()};
     checkpoint.image().read({nullptr, nullptr, options.threads(), progress}, nullptr);
 
     NewBlocks fresh;
@@ -37,7 +37,7 @@ std::unique_ptr<cistern_relocation> load(cistern_pool &pool, const std::string &
     const Layout layout = layout_of(blocks, &fresh.addresses());
     checkpoint.image().read({nullptr, pool.provider.get(), options.threads(), progress}, &layout);
     auto map = std::make_unique<cistern_relocation>(blocks, fresh.addresses());
-    fresh.keep(blocks, core::Labels::take_ranks(blocks.size()));
+    fresh.keep(checkpoint.blocks(), core::Labels::take_ranks(blocks.size()));
     return map;
 }
 
@@ -78,12 +78,13 @@ cistern_status cistern_checkpoint_inspect(const char *path, cistern_checkpoint_i
         checkpoint.image().read({nullptr, nullptr, Options{nullptr, {}}.threads(), unheard},
                                 nullptr);
         if (info != nullptr) check(write_struct(info, checkpoint.info(), function));
-        for (const Block &block : checkpoint.blocks()) {
-            const cistern_block_record &record = block.record;
-            const cistern_saved_block saved{
-                sizeof saved,      reinterpret_cast<uintptr_t>(record.base),
-                record.size,       record.alignment,
-                block.name.handle, block.name.label.c_str()};
+        const NamedBlocks &blocks = checkpoint.blocks();
+        for (size_t index = 0; index < blocks.list.size(); ++index) {
+            const cistern_block_record record = blocks.list[index];
+            const Labels::Name &name = blocks.name_of(index);
+            const cistern_saved_block saved{sizeof saved, reinterpret_cast<uintptr_t>(record.base),
+                                            record.size,  record.alignment,
+                                            name.handle,  name.label.c_str()};
             if (visit != nullptr) visit(&saved, user_data);
         }
     });

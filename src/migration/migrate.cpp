@@ -21,23 +21,23 @@ void copy_blocks(cistern_pool &from, cistern_pool &to, const Blocks &blocks,
     cistern_provider &target = *to.provider;
     const bool has_one_driver =
         needs_driver(source) && needs_driver(target) && core::share_driver(source, target);
-    Progress progress{&from, image_bytes(blocks)};
+    Progress progress{&from, blocks.bytes()};
     Blocks staged;
     std::vector<void *> staged_addresses;
     for (size_t index = 0; index < blocks.size(); ++index) {
-        const cistern_block_record &record = blocks[index].record;
+        const cistern_block_record record = blocks[index];
         if (has_one_driver && record.size >= least_direct_bytes) {
             core::check(cistern_copy(addresses[index], record.base, record.size));
             progress.advance(record.size);
         } else {
-            staged.push_back({record, image_bytes(staged)});
+            staged.add(record);
             staged_addresses.push_back(addresses[index]);
         }
     }
     const Layout old_places = layout_of(staged);
     const Layout new_places = layout_of(staged, &staged_addresses);
     CopyWorkers{&source, &target, threads, progress}.run(
-        image_bytes(staged), [&](Worker &worker, size_t offset, size_t size) {
+        staged.bytes(), [&](Worker &worker, size_t offset, size_t size) {
             worker.gather(old_places, offset, size, worker.buffer());
             worker.scatter(new_places, offset, size, worker.buffer());
         });
@@ -45,9 +45,9 @@ void copy_blocks(cistern_pool &from, cistern_pool &to, const Blocks &blocks,
 
 // The data is whole in its new place by now, so nothing here fails the migration.
 void vacate(cistern_pool &from, const Operation &operation, const Blocks &blocks) {
-    for (const Block &block : blocks)
+    for (const cistern_block_record block : blocks)
         core::insist("a block that was migrated stays live",
-                     [&] { return core::free_admitted(from, block.record.base); });
+                     [&] { return core::free_admitted(from, block.base); });
     from.access.count_migration();
     from.extensions.drop_cached();
     core::insist("a pool that was migrated still holds memory",
@@ -78,13 +78,14 @@ std::unique_ptr<cistern_relocation> migrate(cistern_pool &from, cistern_pool &to
     refuse_under_graphs(from);
     // The two may draw on the same memory.
     operation.trim();
-    const Blocks blocks = named_blocks(from);
+    const NamedBlocks named = named_blocks(from);
+    const Blocks &blocks = named.list;
 
     NewBlocks fresh;
     fresh.allocate(to, blocks, needs_map);
     copy_blocks(from, to, blocks, fresh.addresses(), options.threads());
     auto map = std::make_unique<cistern_relocation>(blocks, fresh.addresses());
-    fresh.keep(blocks);
+    fresh.keep(named);
     operation.give_up_pages();
     vacate(from, operation, blocks);
     return map;

@@ -50,13 +50,13 @@ void Operation::require_running() const {
 void Operation::claim_pages() {
     if (pool_.mappings.regions.has_pins())
         throw Error{CISTERN_BUSY, "some of the pool's memory is pinned; unpin it first"};
-    for (const Block &block : needed_blocks(pool_)) {
-        void *base = block.record.base;
-        if (core::holds_other_range(pool_, base, block.record.size))
+    for (const cistern_block_record block : Blocks::of(pool_)) {
+        void *base = block.base;
+        if (core::holds_other_range(pool_, base, block.size))
             core::raise(core::fail(
                 CISTERN_BUSY,
                 "another pool draws on the block at %p; migrate or close that pool first", base));
-        if (const auto [registrar, bytes] = core::find_registered(base, block.record.size);
+        if (const auto [registrar, bytes] = core::find_registered(base, block.size);
             registrar != nullptr)
             core::raise(core::fail(
                 CISTERN_BUSY,

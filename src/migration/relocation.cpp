@@ -54,7 +54,7 @@ cistern_relocation::cistern_relocation(const cistern::migration::Blocks &blocks,
                                        const std::vector<void *> &addresses) {
     moves.reserve(blocks.size());
     for (size_t index = 0; index < blocks.size(); ++index) {
-        const cistern_block_record &old = blocks[index].record;
+        const cistern_block_record old = blocks[index];
         moves.push_back({reinterpret_cast<uintptr_t>(old.base), old.size,
                          reinterpret_cast<uintptr_t>(addresses[index])});
     }

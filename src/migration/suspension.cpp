@@ -22,16 +22,15 @@ constexpr size_t key_bytes = sizeof(cistern_option);
 // What has fallen back on other memory stays there.
 Blocks paged_blocks(cistern_pool &pool) {
     Blocks paged;
-    for (const Block &block : needed_blocks(pool)) {
-        if (core::kind_at(*pool.provider, block.record.base) == pool.provider->info.kind)
-            paged.push_back({block.record, image_bytes(paged)});
+    for (const cistern_block_record block : Blocks::of(pool)) {
+        if (core::kind_at(*pool.provider, block.base) == pool.provider->info.kind) paged.add(block);
     }
     return paged;
 }
 
 void store(cistern_pool &pool, Blocks blocks, const Options &options) {
     const std::string_view contents = options.text("contents");
-    Progress progress{&pool, contents == "drop" ? 0 : image_bytes(blocks)};
+    Progress progress{&pool, contents == "drop" ? 0 : blocks.bytes()};
     const CopyWorkers workers{pool.provider.get(), nullptr, options.threads(), progress};
     Backup &backup = pool.extensions.ensure<Backup>();
     if (contents == "host") return backup.store_on_host(std::move(blocks), workers);
@@ -122,7 +121,7 @@ void resume(cistern_pool &pool, const Options &options) {
     }
     // The pages of the blocks that were freed meanwhile are not brought back.
     operation.trim();
-    const Blocks live = needed_blocks(pool);
+    const Blocks live = Blocks::of(pool);
     const int32_t old_device = pool.device;
     if (options.text("device") != nullptr) {
         check(pool.mappings.drop_pages());

@@ -103,16 +103,22 @@ TEST(HandleLimit, IsFourMillionPages) {
 
 class CheckpointLimit : public testing::Test {
 protected:
-    static migration::Block block(uintptr_t address, size_t size, size_t alignment = 1) {
-        return {{sizeof(cistern_block_record), reinterpret_cast<void *>(address), size, alignment,
-                 0, 0, 0}};
+    using Records = std::vector<cistern_block_record>;
+
+    static cistern_block_record block(uintptr_t address, size_t size, size_t alignment = 1) {
+        return {sizeof(cistern_block_record),
+                reinterpret_cast<void *>(address),
+                size,
+                alignment,
+                0,
+                0,
+                0};
     }
 
     // As from a pool that reports these. None of their bytes may be read.
-    [[nodiscard]] cistern_status save(const migration::Blocks &reported) const {
-        migration::Blocks blocks;
-        for (const migration::Block &each : reported)
-            blocks.push_back({each.record, migration::image_bytes(blocks), each.name});
+    [[nodiscard]] cistern_status save(const Records &reported) const {
+        migration::NamedBlocks blocks;
+        for (const cistern_block_record &record : reported) blocks.list.add(record);
         migration::Progress unheard{nullptr, 0};
         return core::guarded([&] {
             migration::write_checkpoint(path, CISTERN_MEMORY_HOST, blocks,
@@ -166,11 +172,11 @@ TEST_F(CheckpointLimit, ASaveRefusesWhatALoadWouldAndKeepsThePreviousFile) {
     write_file(path, "before");
     EXPECT_FAILS(save({block(tib, 32 * tib), block(40 * tib, 32 * tib + 1)}), CISTERN_UNSUPPORTED,
                  {"too large", "64.0 TiB"});
-    for (const migration::Blocks &blocks : {migration::Blocks{block(4096, 0)},
-                                            {block(4096, 16, 0)},
-                                            {block(4096, 16, 8192)},
-                                            {block(4096, 32), block(4112, 16)},
-                                            {block(0xffff'ffff'ffff'fff0, 16)}})
+    for (const Records &blocks : {Records{block(4096, 0)},
+                                  {block(4096, 16, 0)},
+                                  {block(4096, 16, 8192)},
+                                  {block(4096, 32), block(4112, 16)},
+                                  {block(0xffff'ffff'ffff'fff0, 16)}})
         EXPECT_FAILS(save(blocks), CISTERN_UNSUPPORTED, {"could not be loaded again"});
     EXPECT_EQ(file_bytes(path), "before");
     EXPECT_EQ(folder.entry_count(), 1);

@@ -115,12 +115,34 @@ TEST(NewProcess, DISABLED_LoadsTheList) {
     EXPECT_EQ(sum, 500'500U);
 }
 
+size_t peak_bytes() {
+    rusage usage{};
+    getrusage(RUSAGE_SELF, &usage);
+    return static_cast<size_t>(usage.ru_maxrss) * kib;
+}
+
+TEST(Staging, ASaveOfManySmallBlocksTakesLessThanTheirEntries) {
+    constexpr size_t count = 500'000;
+    const Folder folder;
+    EXPECT_TRUE(passes_in_fork([&] {
+        const OpenPool pool{"os,debug=off"};
+        const std::vector blocks = pool.alloc_many(count, 32);
+        for (size_t index = 0; index < count; ++index)
+            std::memcpy(blocks[index], &index, sizeof index);
+        require(cistern_block_set_label(blocks.back(), "last"));
+        const size_t before = peak_bytes();
+        require(cistern_pool_save(pool.get(), (folder / "file").c_str(), "threads=1"));
+        EXPECT_LT(peak_bytes() - before, count * 64);
+        const OpenPool other{"os,debug=off"};
+        loaded(other, folder / "file", "threads=1");
+        EXPECT_EQ(other.stats().live_blocks, count);
+        size_t index = 0;
+        std::memcpy(&index, labelled("last", other.get()), sizeof index);
+        EXPECT_EQ(index, count - 1);
+    }));
+}
+
 TEST(Staging, SaveAndLoadMakeNoSecondCopy) {
-    const auto peak_bytes = [] {
-        rusage usage{};
-        getrusage(RUSAGE_SELF, &usage);
-        return static_cast<size_t>(usage.ru_maxrss) * kib;
-    };
     const Folder folder;
     EXPECT_TRUE(passes_in_fork([&] {
         const OpenPool pool{"os"};

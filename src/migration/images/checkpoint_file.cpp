@@ -45,6 +45,9 @@ static_assert(sizeof(Header) == 56 && sizeof(Entry) == 64 && slice_bytes == 4'19
 constexpr uint64_t most_blocks = uint64_t{1} << 28;
 constexpr uint64_t most_data_bytes = uint64_t{1} << 46;
 
+// So many entries are read or written at a time.
+constexpr size_t piece_count = size_t{1} << 14;
+
 uint64_t header_checksum(const Header &header) {
     return checksum_of(&header, offsetof(Header, checksum));
 }
@@ -112,17 +115,45 @@ Entry entry_at(const std::string &index, const Header &header, size_t number) {
     return entry;
 }
 
-// For each block with a handle, how many of the others rank lower.
-std::vector<uint32_t> ranks_of(const Blocks &blocks, uint64_t core::Labels::Name::*rank) {
-    std::vector<uint32_t> order;
-    for (uint32_t index = 0; index < blocks.size(); ++index) {
-        if (blocks[index].name.handle != 0) order.push_back(index);
-    }
-    std::ranges::stable_sort(order, {}, [&](uint32_t index) { return blocks[index].name.*rank; });
-    std::vector<uint32_t> ranks(blocks.size());
-    for (uint32_t place = 0; place < order.size(); ++place) ranks[order[place]] = place;
+// For each block with a handle, by its index, how many of the others rank lower.
+std::map<size_t, uint32_t> ranks_of(const NamedBlocks &blocks, uint64_t core::Labels::Name::*rank) {
+    std::vector<std::pair<uint64_t, size_t>> order;
+    order.reserve(blocks.names.size());
+    for (const auto &[index, name] : blocks.names) order.emplace_back(name.*rank, index);
+    std::ranges::sort(order);
+    std::map<size_t, uint32_t> ranks;
+    for (uint32_t place = 0; place < order.size(); ++place) ranks[order[place].second] = place;
     return ranks;
 }
+
+// The entries of a file that is being written, made one at a time.
+class Entries {
+public:
+    explicit Entries(const NamedBlocks &blocks)
+        : blocks_{blocks},
+          handle_ranks_{ranks_of(blocks, &core::Labels::Name::handle_rank)},
+          label_ranks_{ranks_of(blocks, &core::Labels::Name::label_rank)} {}
+
+    Entry operator[](size_t number) const {
+        const cistern_block_record record = blocks_.list[number];
+        const core::Labels::Name &name = blocks_.name_of(number);
+        const bool has_name = name.handle != 0;
+        return {reinterpret_cast<uintptr_t>(record.base),
+                record.size,
+                record.alignment,
+                record.slab_offset,
+                record.slab_size,
+                name.handle,
+                name.label.size(),
+                has_name ? handle_ranks_.at(number) : 0,
+                has_name ? label_ranks_.at(number) : 0};
+    }
+
+private:
+    const NamedBlocks &blocks_;
+    std::map<size_t, uint32_t> handle_ranks_;
+    std::map<size_t, uint32_t> label_ranks_;
+};
 
 [[noreturn]] void refuse(const StoredImage &image, cistern_status status,
                          const std::string &problem) {
@@ -173,7 +204,7 @@ std::string read_index(const StoredImage &image, const Header &header) {
         check_file(platform::read_at(image.file, sizeof header + begin, &index[begin], end - begin),
                    "read", image.path);
     };
-    constexpr size_t piece_count = size_t{1} << 14;
+
     Tally tally;
     for (size_t number = 0; number < header.block_count; ++number) {
         if (number % piece_count == 0)
@@ -191,57 +222,58 @@ std::string read_index(const StoredImage &image, const Header &header) {
 
 }  // namespace
 
-void write_checkpoint(const std::string &path, cistern_memory_kind kind, const Blocks &blocks,
+void write_checkpoint(const std::string &path, cistern_memory_kind kind, const NamedBlocks &blocks,
                       const CopyWorkers &workers) {
     Header header{magic,
                   format_version,
                   static_cast<uint32_t>(kind),
-                  blocks.size(),
+                  blocks.list.size(),
                   0,
-                  image_bytes(blocks),
+                  blocks.list.bytes(),
                   0,
                   0};
     if (const std::string excess = excess_of(header); !excess.empty())
         throw core::Error{CISTERN_UNSUPPORTED, "the pool is too large to save: " + excess};
-    std::string index;
-    std::string labels;
-    const std::vector handle_ranks = ranks_of(blocks, &core::Labels::Name::handle_rank);
-    const std::vector label_ranks = ranks_of(blocks, &core::Labels::Name::label_rank);
+    const Entries entries{blocks};
     Tally tally;
-    for (size_t number = 0; number < blocks.size(); ++number) {
-        const Block &block = blocks[number];
-        const cistern_block_record &record = block.record;
-        const Entry entry{reinterpret_cast<uintptr_t>(record.base),
-                          record.size,
-                          record.alignment,
-                          record.slab_offset,
-                          record.slab_size,
-                          block.name.handle,
-                          block.name.label.size(),
-                          handle_ranks[number],
-                          label_ranks[number]};
-        if (!tally.add(entry, header)) {
-            core::raise(core::fail(CISTERN_UNSUPPORTED,
-                                   "the pool's record of the block at %p (%zu bytes, aligned to "
-                                   "%zu) could not be loaded again, so nothing is saved",
-                                   record.base, record.size, record.alignment));
-        }
-        append(index, &entry, sizeof entry);
-        labels += block.name.label;
+    for (size_t number = 0; number < header.block_count; ++number) {
+        if (tally.add(entries[number], header)) continue;
+        const cistern_block_record record = blocks.list[number];
+        core::raise(core::fail(CISTERN_UNSUPPORTED,
+                               "the pool's record of the block at %p (%zu bytes, aligned to "
+                               "%zu) could not be loaded again, so nothing is saved",
+                               record.base, record.size, record.alignment));
     }
-    header.label_bytes = labels.size();
+    for (const auto &[index, name] : blocks.names) header.label_bytes += name.label.size();
 
     platform::Draft draft;
     StoredImage image{draft.file(), path, sizeof header + index_bytes(header), header.data_bytes};
     check_file(draft.create_for(path, image.start + image.size), "create", path);
-    image.write(workers, layout_of(blocks));
+    image.write(workers, layout_of(blocks.list));
 
-    index += labels;
-    append(index, image.checksums.data(), image.checksums.size() * sizeof(uint64_t));
-    header.index_checksum = checksum_of(index.data(), index.size());
+    // The entries may well be larger than the data, so they go a piece at a time.
+    static_assert(sizeof(Entry) % Checksum::stripe_bytes == 0);
+    Checksum checksum;
+    std::string piece;
+    uint64_t offset = sizeof header;
+    const auto write_piece = [&] {
+        check_file(platform::write_at(draft.file(), offset, piece.data(), piece.size()), "write",
+                   path);
+        offset += piece.size();
+    };
+    for (size_t number = 0; number < header.block_count; ++number) {
+        const Entry entry = entries[number];
+        append(piece, &entry, sizeof entry);
+        if (piece.size() < piece_count * sizeof entry) continue;
+        checksum.add_stripes(piece.data(), piece.size());
+        write_piece();
+        piece.clear();
+    }
+    for (const auto &[index, name] : blocks.names) piece += name.label;
+    append(piece, image.checksums.data(), image.checksums.size() * sizeof(uint64_t));
+    write_piece();
+    header.index_checksum = checksum.finish(piece.data(), piece.size());
     header.checksum = header_checksum(header);
-    check_file(platform::write_at(draft.file(), sizeof header, index.data(), index.size()), "write",
-               path);
     check_file(platform::write_at(draft.file(), 0, &header, sizeof header), "write", path);
     check_file(draft.publish(), "write", path);
 }
@@ -260,14 +292,14 @@ Checkpoint::Checkpoint(const std::string &path) : image_{file_, path, 0, 0} {
     std::string_view labels = std::string_view{index}.substr(labels_start, header.label_bytes);
     if (labels.find('\0') != std::string_view::npos)
         refuse_as_corrupt(image_, "a label has a zero byte");
-    blocks_.reserve(header.block_count);
+
     for (size_t number = 0; number < header.block_count; ++number) {
         const Entry entry = entry_at(index, header, number);
-        blocks_.push_back({{sizeof(cistern_block_record), reinterpret_cast<void *>(entry.address),
-                            entry.size, entry.alignment, entry.slab_offset, entry.slab_size, 0},
-                           image_bytes(blocks_),
-                           {entry.handle, std::string{labels.substr(0, entry.label_bytes)},
-                            entry.handle_rank, entry.label_rank}});
+        blocks_.list.add({sizeof(cistern_block_record), reinterpret_cast<void *>(entry.address),
+                          entry.size, entry.alignment, entry.slab_offset, entry.slab_size, 0});
+        if (entry.handle == 0) continue;
+        blocks_.names[number] = {entry.handle, std::string{labels.substr(0, entry.label_bytes)},
+                                 entry.handle_rank, entry.label_rank};
         labels.remove_prefix(entry.label_bytes);
     }
     for (size_t at = labels_start + header.label_bytes; at < index.size(); at += sizeof(uint64_t))

@@ -7,7 +7,7 @@
 namespace cistern::migration {
 
 // It refuses blocks that could not be loaded again, before it touches the disk.
-void write_checkpoint(const std::string &path, cistern_memory_kind kind, const Blocks &blocks,
+void write_checkpoint(const std::string &path, cistern_memory_kind kind, const NamedBlocks &blocks,
                       const CopyWorkers &workers);
 
 // One whose header and index have been verified.
@@ -16,14 +16,14 @@ public:
     explicit Checkpoint(const std::string &path);
 
     [[nodiscard]] const cistern_checkpoint_info &info() const { return info_; }
-    [[nodiscard]] const Blocks &blocks() const { return blocks_; }
+    [[nodiscard]] const NamedBlocks &blocks() const { return blocks_; }
     [[nodiscard]] const StoredImage &image() const { return image_; }
 
 private:
     platform::Descriptor file_;
     StoredImage image_;
     cistern_checkpoint_info info_{};
-    Blocks blocks_;
+    NamedBlocks blocks_;
 };
 
 }  // namespace cistern::migration

@@ -25,24 +25,33 @@ uint64_t absorb(uint64_t lane, uint64_t word) {
     return std::rotl(lane + word * primes[1], 31) * primes[0];
 }
 
-uint64_t hash_stripes(const unsigned char *&next, size_t count) {
-    if (count == 0) return primes[4];
-    std::array<uint64_t, 4> lanes{primes[0] + primes[1], primes[1], 0, 0 - primes[0]};
-    for (; count != 0; --count) {
-        for (uint64_t &lane : lanes) lane = absorb(lane, next_word<uint64_t>(next));
-    }
-    uint64_t hash = std::rotl(lanes[0], 1) + std::rotl(lanes[1], 7) + std::rotl(lanes[2], 12) +
-                    std::rotl(lanes[3], 18);
-    for (const uint64_t lane : lanes) hash = (hash ^ absorb(0, lane)) * primes[0] + primes[3];
-    return hash;
-}
-
 }  // namespace
 
-uint64_t checksum_of(const void *bytes, size_t size) {
+Checksum::Checksum() : lanes_{primes[0] + primes[1], primes[1], 0, 0 - primes[0]} {}
+
+void Checksum::add_stripes(const void *bytes, size_t size) {
     const auto *next = static_cast<const unsigned char *>(bytes);
-    const unsigned char *end = next + size;
-    uint64_t hash = hash_stripes(next, size / 32) + size;
+    // A copy, which the bytes cannot alias.
+    std::array lanes = lanes_;
+    for (size_t count = size / stripe_bytes; count != 0; --count) {
+        for (uint64_t &lane : lanes) lane = absorb(lane, next_word<uint64_t>(next));
+    }
+    lanes_ = lanes;
+    striped_bytes_ += size;
+}
+
+uint64_t Checksum::finish(const void *bytes, size_t size) {
+    const size_t rest_bytes = size % stripe_bytes;
+    add_stripes(bytes, size - rest_bytes);
+    uint64_t hash = primes[4];
+    if (striped_bytes_ != 0) {
+        hash = std::rotl(lanes_[0], 1) + std::rotl(lanes_[1], 7) + std::rotl(lanes_[2], 12) +
+               std::rotl(lanes_[3], 18);
+        for (const uint64_t lane : lanes_) hash = (hash ^ absorb(0, lane)) * primes[0] + primes[3];
+    }
+    hash += striped_bytes_ + rest_bytes;
+    const unsigned char *end = static_cast<const unsigned char *>(bytes) + size;
+    const unsigned char *next = end - rest_bytes;
     while (end - next >= 8)
         hash = std::rotl(hash ^ absorb(0, next_word<uint64_t>(next)), 27) * primes[0] + primes[3];
     if (end - next >= 4)
