@@ -1,27 +1,21 @@
 // The calls that programs make most. Each tries the thread's cache in a heap, and then the core.
 #include <cistern/stream.h>
 
-#include "pools/heap/fast_path.hpp"
-#include "src/core/alloc/alloc.hpp"
 #include "src/core/base/abi.hpp"
+#include "src/library/quick_calls.hpp"
 
 using namespace cistern;
 using namespace cistern::core;
 
 namespace {
 
-// The thread's cache, or null. slot is one of the pool's: see PoolHead.
-inline void *cache_at(const std::atomic<uint32_t> &slot) {
-    ThreadState *thread = nullptr;
-    return find_in_table(thread) ? thread->slots[slot.load(std::memory_order_relaxed)] : nullptr;
-}
+using quick::cache_at;
 
-// Size 0 makes last_byte too large for any cache.
 inline void *cache_for(const cistern_pool *pool, size_t size, size_t alignment, void **ptr,
                        size_t &last_byte) {
     if (pool == nullptr || ptr == nullptr) [[unlikely]]
         return nullptr;
-    last_byte = (size - 1) | (pool->least_alignment - 1);
+    last_byte = quick::last_byte_of(*pool, size);
     if (alignment != 0) [[unlikely]] {
         if (!is_power_of_two_or_zero(alignment)) return nullptr;
         last_byte |= alignment - 1;

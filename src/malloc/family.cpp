@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "src/library/quick_calls.hpp"
 #include "src/malloc/state.hpp"
 
 namespace cistern::preload {
@@ -25,7 +26,7 @@ void *refuse() {
 }
 
 // Size 0 too gets an address of its own, and each block has room for the link of Thread::waiting.
-void *from_pool(size_t size, size_t alignment) {
+[[gnu::noinline]] void *from_pool(size_t size, size_t alignment) noexcept {
     void *block = nullptr;
     inside([&] {
         return cistern_alloc(settings.pool, std::max(size, sizeof block), alignment, &block);
@@ -70,8 +71,13 @@ size_t size_in_pool(const char *function, void *ptr) {
     free_giving_back(ptr, size_of_live("free", ptr));
 }
 
-void *allocate(size_t size) {
-    return is_for_pool(size) ? from_pool(size, 0) : __libc_malloc(size);
+[[gnu::flatten]] inline void *allocate(size_t size) noexcept {
+    if (!is_for_pool(size)) [[unlikely]]
+        return __libc_malloc(size);
+    void *block = nullptr;
+    return size >= sizeof block && quick::try_alloc_small(*settings.pool, size, block)
+               ? block
+               : from_pool(size, 0);
 }
 
 // An alignment that is no power of two is rounded up, as by glibc.
@@ -80,7 +86,7 @@ void *allocate_aligned(size_t alignment, size_t size) {
     return from_pool(size, std::bit_ceil(alignment));
 }
 
-void release(void *ptr) {
+[[gnu::noinline]] void release_slowly(void *ptr) noexcept {
     if (ptr == nullptr) return;
     const int before = errno;
     // With no threshold nearly every block is the pool's, so it is not asked first.
@@ -89,6 +95,12 @@ void release(void *ptr) {
         inside([ptr] { return cistern_free(ptr); }) == CISTERN_UNKNOWN_POINTER) [[unlikely]]
         free_carefully(ptr);
     errno = before;
+}
+
+[[gnu::flatten]] inline void release(void *ptr) noexcept {
+    if (settings.threshold_bytes.load(std::memory_order_acquire) != 0 || self.is_inside ||
+        !quick::try_free_small(ptr)) [[unlikely]]
+        release_slowly(ptr);
 }
 
 // A large block that grows by a little is given room to spare, or each step would copy it.
@@ -170,7 +182,7 @@ void *calloc(size_t count, size_t size) noexcept {
     size_t bytes = 0;
     if (__builtin_mul_overflow(count, size, &bytes) || !is_for_pool(bytes))
         return __libc_calloc(count, size);
-    void *block = from_pool(bytes, 0);
+    void *block = allocate(bytes);
     if (block != nullptr) zero(block, bytes);
     return block;
 }

@@ -9,7 +9,7 @@
 // glibc's own allocator, which serves whatever the pool does not.
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
 extern "C" {
-void *__libc_malloc(size_t size);
+void *__libc_malloc(size_t size) noexcept;
 void *__libc_calloc(size_t count, size_t size);
 void *__libc_realloc(void *ptr, size_t size);
 void *__libc_memalign(size_t alignment, size_t size);

@@ -154,7 +154,7 @@ void *CacheRegistry::refill_and_take(ThreadCache &thread, LaneCache &cache, Size
 void CacheRegistry::make_room(ThreadCache &thread, LaneCache &cache, const Slab &slab) {
     Bin &bin = cache.bins[slab.size_class];
     if (bin.size() == bin.capacity() && !enlarge(bin, slab.size_class))
-        flush(thread, bin, std::min(largest_batch_count, (bin.size() + 1) / 2));
+        flush(thread, bin, (bin.size() + 1) / 2);
     for (CachedLargeBlock &large : thread.large) {
         if (thread.room_bytes >= slab.block_bytes) break;
         evict(thread, large);

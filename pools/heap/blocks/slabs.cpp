@@ -2,10 +2,12 @@
 
 namespace cistern::heap {
 
-// The fewest cells that hold that many blocks and waste no more than an eighth.
-size_t Slabs::bytes_for(SizeClass size_class, size_t least_slots) const {
+// The fewest cells that are long enough and waste no more than an eighth.
+size_t Slabs::bytes_for(SizeClass size_class, Length length) const {
     const size_t block_bytes = size_of(size_class);
-    size_t bytes = kit::align_up(least_slots * block_bytes, config_.cell_bytes);
+    const size_t least_bytes = std::max((length == Length::brief ? 4 : 64) * block_bytes,
+                                        length == Length::full ? largest_small_bytes : 0);
+    size_t bytes = kit::align_up(least_bytes, config_.cell_bytes);
     while (bytes % block_bytes > bytes / 8) bytes += config_.cell_bytes;
     return bytes;
 }
@@ -13,21 +15,29 @@ size_t Slabs::bytes_for(SizeClass size_class, size_t least_slots) const {
 // Short slabs strand little memory. Long ones need little bookkeeping, so a class that the lane
 // uses heavily gets those. Segments grow with the pool, and must first have room for several.
 size_t Slabs::span_bytes(const Lane &lane, SizeClass size_class) const {
-    const size_t long_bytes = bytes_for(size_class, long_slab_slots);
-    const size_t least_slabs = config_.virtual_memory != nullptr ? 8 : 64;
-    return lane.slab_bytes[size_class] >= least_slabs * long_bytes
-               ? long_bytes
-               : bytes_for(size_class, short_slab_slots);
+    const size_t used_bytes = lane.slab_bytes[size_class];
+    constexpr size_t many_slabs = 64;
+    const size_t full_bytes = bytes_for(size_class, Length::full);
+    if (used_bytes >= many_slabs * full_bytes) return full_bytes;
+    const size_t middling_bytes = bytes_for(size_class, Length::middling);
+    const size_t least_slabs = config_.virtual_memory != nullptr ? 8 : many_slabs;
+    return used_bytes >= least_slabs * middling_bytes ? middling_bytes
+                                                      : bytes_for(size_class, Length::brief);
 }
 
-support::List<Slab> &Slabs::spare_for(SizeClass size_class, size_t slot_count) {
-    return spare_[2 * size_class + (slot_count >= long_slab_slots ? 1 : 0)];
+Slabs::Length Slabs::length_of(SizeClass size_class, size_t bytes) const {
+    if (bytes <= bytes_for(size_class, Length::brief)) return Length::brief;
+    return bytes <= bytes_for(size_class, Length::middling) ? Length::middling : Length::full;
+}
+
+support::List<Slab> &Slabs::spare_for(SizeClass size_class, size_t bytes) {
+    return spare_[length_count * size_class + static_cast<size_t>(length_of(size_class, bytes))];
 }
 
 cistern_status Slabs::create(Span *span, SizeClass size_class, Lane &lane) {
     const size_t block_bytes = size_of(size_class);
     const size_t slot_count = span->size / block_bytes;
-    Slab *slab = spare_for(size_class, slot_count).pop();
+    Slab *slab = spare_for(size_class, span->size).pop();
     if (slab == nullptr) {
         void *memory = config_.services.bookkeeping_alloc(Slab::footprint_bytes(slot_count));
         if (memory == nullptr) {
@@ -109,8 +119,8 @@ void Slabs::dissolve(Slab *slab) {
     bytes_ -= slab->span->size;
     slab->lane.load()->slab_bytes[slab->size_class] -= slab->span->size;
     slab->span->range->index.set_slab(slab->span, nullptr);
+    spare_for(slab->size_class, slab->span->size).push(slab);
     spans_.release(slab->span, *slab->lane.load(), slab->tag);
-    spare_for(slab->size_class, slab->slot_count).push(slab);
 }
 
 void Slabs::free_spare() {

@@ -19,8 +19,7 @@ public:
 
     // Whether it would ever make a slab of that size for the class.
     [[nodiscard]] bool is_span_bytes(size_t bytes, SizeClass size_class) const {
-        return bytes == bytes_for(size_class, short_slab_slots) ||
-               bytes == bytes_for(size_class, long_slab_slots);
+        return bytes == bytes_for(size_class, length_of(size_class, bytes));
     }
 
     // Moves one of a lane's partial slabs to another. Nothing may be pending on it.
@@ -76,16 +75,19 @@ public:
     size_t pending_bytes = 0;  // of the taken ones, those that were freed and wait for streams
 
 private:
-    static constexpr size_t short_slab_slots = 4;
-    static constexpr size_t long_slab_slots = 64;
+    // Of at least 4 slots, at least 64, and those in at least 64 KiB.
+    enum class Length : uint8_t { brief, middling, full };
+    static constexpr size_t length_count = 3;
 
-    [[nodiscard]] size_t bytes_for(SizeClass size_class, size_t least_slots) const;
-    support::List<Slab> &spare_for(SizeClass size_class, size_t slot_count);
+    [[nodiscard]] size_t bytes_for(SizeClass size_class, Length length) const;
+    // The first that is of at least that size, or else the last.
+    [[nodiscard]] Length length_of(SizeClass size_class, size_t bytes) const;
+    support::List<Slab> &spare_for(SizeClass size_class, size_t bytes);
     void dissolve(Slab *slab);
 
     const Config &config_;
     Spans &spans_;
-    std::array<support::List<Slab>, size_t{2} * class_count> spare_{};
+    std::array<support::List<Slab>, length_count * class_count> spare_{};
     size_t taken_blocks_ = 0;
     size_t taken_bytes_ = 0;
     size_t bytes_ = 0;
