@@ -16,6 +16,7 @@ struct Churn {
     uint32_t live_blocks = 256;  // on each thread
     uint32_t streams = 1;        // likewise
     int threads = 1;
+    int warm_ups = 1;  // see time_calls
 };
 
 struct Replacement {
@@ -75,10 +76,13 @@ void churn_on_thread(State &state, const Churn &churn) {
         for (uint32_t i = 0; i < churn.live_blocks; ++i) live.add(churn.sizes.draw(random));
         all_threads->arrive_and_wait();
         size_t next = 0;
-        time_calls(state, [&](Stopwatch &watch) {
-            watch.time(2 * step, [&] { replace(*allocator, live, {&all[next], step}); });
-            next = (next + step) % all.size();
-        });
+        time_calls(
+            state,
+            [&](Stopwatch &watch) {
+                watch.time(2 * step, [&] { replace(*allocator, live, {&all[next], step}); });
+                next = (next + step) % all.size();
+            },
+            churn.warm_ups);
         all_threads->arrive_and_wait();
     }
     if (thread == 0) allocator.reset();

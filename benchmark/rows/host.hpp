@@ -15,6 +15,10 @@ void add_host_rows() {
     }
     add_row("calls/batches", batches<Allocator>);
     add_row("calls/remote_frees", remote_frees<Allocator>);
+    for (const size_t count : {1U, 1000U, 10'000'000U}) {
+        add_row("small/blocks_" + std::to_string(count),
+                [count](State &state) { small_blocks<Allocator>(state, count); });
+    }
 }
 
 }  // namespace cistern::benchmark

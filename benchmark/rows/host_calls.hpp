@@ -73,6 +73,30 @@ void batches(State &state) {
     }
 }
 
+// So many blocks of 40 to 80 B, all allocated and then freed in that order.
+template <typename Allocator>
+void small_blocks(State &state, size_t count) {
+    Allocator allocator{options().configuration};
+    std::array<uint8_t, 4096> sizes{};
+    Random random;
+    for (uint8_t &size : sizes) size = static_cast<uint8_t>(Sizes{40, 80, true}.draw(random));
+    std::vector<void *> blocks(count);
+    const size_t rounds = std::max<size_t>(1, sizes.size() / count);
+    while (state.KeepRunning()) {
+        time_calls(state, [&](Stopwatch &watch) {
+            watch.time(2 * rounds * count, [&] {
+                for (size_t first = 0; first < rounds * count; first += count) {
+                    for (size_t i = 0; i < count; ++i)
+                        blocks[i] =
+                            allocate_and_write(allocator, sizes[(first + i) % sizes.size()]);
+                    for (size_t i = 0; i < count; ++i)
+                        release(allocator, blocks[i], sizes[(first + i) % sizes.size()]);
+                }
+            });
+        });
+    }
+}
+
 // One thread only allocates and the other only frees, both at once, so that no block can be reused
 // by the thread that freed it. The time is that of both threads' calls, without their waits.
 template <typename Allocator>

@@ -47,9 +47,9 @@ inline double repeat_for(Clock::duration duration, const Step &step) {
 // Warms up, then sets the counter "ns". One thread gives the median of its milliseconds, which
 // leaves out those that other programs took. Several give the mean, because there a thread that is
 // kept waiting is what the row looks for.
-inline void time_calls(State &state, const Step &step) {
+inline void time_calls(State &state, const Step &step, int warm_ups = 1) {
     const Clock::duration duration = options().duration;
-    repeat_for(duration / 2, step);
+    repeat_for(warm_ups * duration / 2, step);
     const Clock::duration slice = state.threads() == 1 ? std::chrono::milliseconds{1} : duration;
     std::vector<double> times;
     const auto end = Clock::now() + duration;

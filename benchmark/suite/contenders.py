@@ -53,6 +53,8 @@ CONTENDERS = {
         Contender(
             "pool-jemalloc", "Cistern, pool=jemalloc", CISTERN, "os,pool=jemalloc", "", STATIC_TLS
         ),
+        Contender("stable", "Cistern, backing=stable", CISTERN, "os,backing=stable", "trace|large"),
+        preloaded("preload", "Cistern as malloc", "$ORIGIN/../lib/libcistern_malloc.so"),
         preloaded("glibc", "glibc", "libc.so.6"),
         preloaded("jemalloc", "jemalloc", JEMALLOC),
         Contender(
@@ -74,6 +76,9 @@ CONTENDERS = {
         Contender("cistern", "Cistern", CISTERN, "cuda:0", ""),
         Contender("declared", "Cistern, streams=declared", CISTERN, "cuda:0,streams=declared", ""),
         Contender("native", "Cistern, backing=native", CISTERN, "cuda:0,backing=native", ""),
+        Contender(
+            "stable", "Cistern, backing=stable", CISTERN, "cuda:0,backing=stable", "trace|large"
+        ),
         Contender("driver", "cuMemAllocAsync", DRIVER, "pool", ""),
         pytorch("pytorch", "PyTorch", WITHOUT_KERNELS, expandable=False),
         pytorch("expandable", "PyTorch, expandable", "(?!created)", expandable=True),

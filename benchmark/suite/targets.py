@@ -98,6 +98,52 @@ def traces(results: Results) -> Iterator[Target]:
     ]
     what = "time / PyTorch's with expandable segments, worst trace"
     yield at_most("Traces, first pass", what, worst(first), 1)
+    peers = ["driver", "pytorch", "expandable", "rmm"]
+    means = [mean for key in peers if (mean := results.geometric_mean(key, rows, "first_ms"))]
+    own = ratio(results.geometric_mean("cistern", rows, "first_ms"), min(means, default=None))
+    yield at_most("Traces, first pass", "time / the best stream-ordered peer's", own, 1)
+
+
+def worst_ratio(results: Results, own: tuple[str, str], peer: tuple[str, str]) -> Figure:
+    """Over the traces. Each pair is a contender and a group of rows."""
+    names = [row.partition("/")[2] for row in results.group(own[1])]
+    return worst(
+        [
+            ratio(results.get(own[0], f"{own[1]}/{name}"), results.get(peer[0], f"{peer[1]}/{name}"))
+            for name in names
+        ]
+    )
+
+
+def created(results: Results) -> Iterator[Target]:
+    slowest = worst_ratio(results, ("cistern", "created"), ("pytorch", "trace"))
+    yield at_most("Traces on a created stream", "time / PyTorch's, worst trace", slowest, 0.25)
+
+
+def moves(results: Results) -> Iterator[Target]:
+    slowest = worst_ratio(results, ("cistern", "trace"), ("stable", "trace"))
+    yield at_most("Traces, warm", "time / that of `backing=stable`, worst trace", slowest, 2)
+
+
+def large(results: Results) -> Iterator[Target]:
+    steps = [("live blocks", "live", 1000, 10_000)]
+    if results.place == "gpu":
+        steps += [("streams", "streams", 50, 500), ("threads", "threads", 1, 8)]
+    for name, group, low, high in steps:
+        more = growth(results, "cistern", f"large/{group}", low, high)
+        what = f"time per call with {high:,} {name} / with {low:,}"
+        has_cores = group != "threads" or results.cores >= high
+        yield at_most("Large blocks", what, more if has_cores else None, 2)
+
+
+def small(results: Results) -> Iterator[Target]:
+    for work, key, counts in [
+        ("Blocks of 40 to 80 B", "cistern", [1, 1000]),
+        ("Ten million of them, as malloc", "preload", [10_000_000]),
+    ]:
+        rows = [f"small/blocks_{count}" for count in counts]
+        ratios = [ratio(results.get(key, row), results.get("mimalloc", row)) for row in rows]
+        yield at_most(work, "time / mimalloc's, worst row", worst(ratios), 1.25)
 
 
 def pending(results: Results) -> Iterator[Target]:
@@ -171,5 +217,5 @@ def scaling(results: Results) -> Iterator[Target]:
 
 def judge(results: Results) -> list[Target]:
     """Rows marked * are with streams=declared."""
-    own = [host_calls] if results.place == "host" else [traces, pending, churn]
-    return [target for part in [*own, query, scaling] for target in part(results)]
+    own = [host_calls, small] if results.place == "host" else [traces, created, pending, churn]
+    return [target for part in [*own, moves, large, query, scaling] for target in part(results)]

@@ -56,9 +56,10 @@ class SuiteTest(unittest.TestCase):
 
 class Measuring(SuiteTest):
     def test_runs_every_host_row_and_says_why_a_peer_is_absent(self) -> None:
-        output = self.measure("host", "job.csv", "--contenders=cistern|glibc|umf-scalable").stdout
+        chosen = ["--contenders=cistern|glibc|umf-scalable", "--rows=^(?!small/blocks_10000000)"]
+        output = self.measure("host", "job.csv", *chosen).stdout
         figures = self.figures("host")
-        self.assertEqual(len(figures["glibc"]), 10)
+        self.assertEqual(len(figures["glibc"]), 16)
         self.assertEqual(set(figures["cistern"]) - set(figures["glibc"]), {"query", "trace/job"})
         # Each of glibc's blocks has a header of 8 bytes, and a size that is a multiple of 16.
         self.assertAlmostEqual(figures["glibc"]["bookkeeping"]["64"], 16, delta=1)
@@ -162,6 +163,7 @@ class Reporting(SuiteTest):
         figures = {
             "cistern": traces(100, 1.0404),
             "native": traces(100, 1.3),
+            "stable": traces(40, 1.1),
             "driver": traces(700, 1.1),
             "rmm": traces(400, 2),
             "rmm-half": traces(300, 9),
@@ -191,6 +193,7 @@ class Reporting(SuiteTest):
         self.assertIn("fourth pass, worst trace: none | 0 | met |", output)
         self.assertIn("`cuMemAllocAsync`: at least 8 | 7.00 | **missed** |", output)
         self.assertIn("RMM (RMM-HALF): at least 2 | 3.00 | met |", output)
+        self.assertIn("`backing=stable`, worst trace: at most 2 | 2.50 | **missed** |", output)
         self.assertIn("UMF: at least 1 | - | not measured |", output)
 
     def test_plots_the_faster_lower_and_the_tighter_further_left(self) -> None:
