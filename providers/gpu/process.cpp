@@ -1,43 +1,36 @@
 #include "providers/gpu/process.hpp"
 
-#include <pthread.h>
-
 #include <cistern/plugin/kit.hpp>
 #include <cstdlib>
 
 #include "providers/gpu/system.hpp"
-#include "src/support/hash.hpp"
 
 namespace cistern::gpu {
+
+constinit std::array<process::Stripe, size_t{1} << process::stripe_bits> process::stripes{};
+constinit std::atomic<process::Phase> process::phase{Phase::running};
+constinit std::atomic<unsigned> process::forks{0};
+
+using namespace process;
+
 namespace {
 
-enum class Phase { running, draining, gone };
-
-// Threads count themselves on separate cache lines, so that they do not slow each other down.
-struct alignas(64) Stripe {
-    std::atomic<unsigned> callers{0};
-};
-
-constexpr unsigned stripe_bits = 7;
 // A thread may be waiting for a stream that never finishes, and must not hold up the exit.
 constexpr std::chrono::seconds longest_drain{2};
 
-constinit std::array<Stripe, size_t{1} << stripe_bits> stripes{};
-constinit std::atomic<Phase> phase{Phase::running};
-constinit std::atomic<unsigned> forks{0};
 constinit std::array<std::atomic<void (*)()>, 8> watched{};
-
-Stripe &own_stripe() noexcept {
-    return stripes[support::hash_to_bits(thread_token(), stripe_bits)];
-}
+constinit std::atomic<bool> allows_owners{false};
 
 void at_exit() noexcept {
     Phase expected = Phase::running;
     if (!phase.compare_exchange_strong(expected, Phase::draining)) return;
+    if (allows_owners) system::fence_threads();
     const auto deadline = std::chrono::steady_clock::now() + longest_drain;
     for (const Stripe &stripe : stripes) {
-        kit::wait_until(
-            [&] { return stripe.callers == 0 || std::chrono::steady_clock::now() > deadline; });
+        kit::wait_until([&] {
+            return (stripe.own_calls == 0 && stripe.other_calls == 0) ||
+                   std::chrono::steady_clock::now() > deadline;
+        });
     }
     phase = Phase::gone;
 }
@@ -45,12 +38,13 @@ void at_exit() noexcept {
 // The threads that were in the driver did not come along.
 void in_forked_child() noexcept {
     ++forks;
-    for (Stripe &stripe : stripes) stripe.callers = 0;
+    for (Stripe &stripe : stripes) stripe.own_calls = stripe.other_calls = 0;
 }
 
 }  // namespace
 
-void watch_process(void (*identity)()) noexcept {
+void watch_process(void (*identity)(), bool can_fence_threads) noexcept {
+    if (can_fence_threads) allows_owners = true;
     for (auto &slot : watched) {
         void (*found)() = nullptr;
         if (slot.compare_exchange_strong(found, identity)) break;
@@ -60,24 +54,14 @@ void watch_process(void (*identity)()) noexcept {
     system::on_fork_in_child(in_forked_child);
 }
 
-unsigned process_generation() noexcept {
-    return forks.load(std::memory_order_relaxed);
-}
-
 bool drivers_gone() noexcept {
     return phase == Phase::gone;
 }
 
-// Each side writes and then reads, in sequential consistency: either this thread sees the exit, or
-// the exit hook sees this thread.
-Admission::Admission(unsigned generation) noexcept : callers_(own_stripe().callers) {
-    ++callers_;
-    if (phase != Phase::running) outcome_ = Outcome::exiting;
-    if (generation != process_generation()) outcome_ = Outcome::forked;
-}
-
-uintptr_t thread_token() noexcept {
-    return static_cast<uintptr_t>(pthread_self());
+void Admission::enter_as_other() noexcept {
+    ++stripe_.other_calls;
+    if (uintptr_t none = 0; allows_owners && stripe_.owner.load(std::memory_order_relaxed) == 0)
+        stripe_.owner.compare_exchange_strong(none, support::thread_key());
 }
 
 }  // namespace cistern::gpu

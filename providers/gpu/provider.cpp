@@ -60,7 +60,7 @@ cistern_status Provider::open(const cistern_provider_args &args) noexcept {
 
 void Provider::watch_driver() noexcept {
     if (!is_watched_.load(std::memory_order_relaxed) && !is_watched_.exchange(true))
-        watch_process(driver_identity());
+        watch_process(driver_identity(), services_.fence_threads != nullptr);
 }
 
 cistern_status Provider::start_driver() noexcept {

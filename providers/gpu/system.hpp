@@ -38,6 +38,9 @@ size_t page_bytes() noexcept;
 void *map_page() noexcept;
 void unmap_page(void *page) noexcept;
 
+// As cistern_services::fence_threads, for a hook that may outlast the core.
+void fence_threads() noexcept;
+
 void on_fork_in_child(void (*hook)()) noexcept;
 
 // A copy that no program inherits, numbered from least on if the system lets one choose; or -1.

@@ -30,20 +30,6 @@ size_t processor_count();
 // A thread that takes none of the program's signals. Throws std::system_error.
 std::thread start_quiet_thread(const char *name, std::function<void()> body);
 
-// Never 0 or 1, and unique among running threads.
-inline uintptr_t thread_key() {
-#if defined(_WIN64) && defined(__x86_64__)
-    // The address of the thread's environment block, which holds it at this offset.
-    uintptr_t block;
-    __asm__("movq %%gs:0x30, %0" : "=r"(block));
-    return block;
-#elif __has_builtin(__builtin_thread_pointer)
-    return reinterpret_cast<uintptr_t>(__builtin_thread_pointer());
-#else
-    return static_cast<uintptr_t>(pthread_self());
-#endif
-}
-
 // fence_threads is a full memory fence on every running thread, once enabling it has succeeded.
 bool enable_fence_threads();
 void fence_threads();

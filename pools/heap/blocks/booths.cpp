@@ -10,7 +10,8 @@ constexpr size_t stops_per_review = 64;
 constexpr size_t least_spare_spans = 32;
 constexpr size_t most_spare_spans = 512;
 
-// A miss stops every booth for as long as some tens of calls take.
+// A miss stops every booth for as long as some tens of calls take. That matters only to threads
+// which do little but allocate, and only those are often found in their booths.
 constexpr size_t calls_per_miss = 1024;
 constexpr size_t most_credit = 32 * calls_per_miss;
 
@@ -18,7 +19,7 @@ constexpr size_t most_credit = 32 * calls_per_miss;
 
 bool Booth::affords_miss() {
     if (credit < calls_per_miss) return false;
-    credit -= calls_per_miss;
+    if (has_held_up_others) credit -= calls_per_miss;
     return true;
 }
 
@@ -55,15 +56,24 @@ void Booths::even_out_spare(Booth &booth, size_t least, size_t most) {
         spans_.give_spare_to(booth.spans);
 }
 
-// It is not known whether the booths' peaks came together, so they count as if they had.
+// It is not known whether the booths' peaks came together, so the statistics count them as if
+// they had, and the budget as if they had not.
 void Booths::stop() {
     LargeTally sum;
+    ptrdiff_t most_bytes = 0;
+    bool was_any_in_use = false;
     for (Booth *booth : open_) {
+        if (booth->lock.try_lock()) continue;
+        was_any_in_use = true;
         booth->lock.lock();
+    }
+    for (Booth *booth : open_) {
+        booth->has_held_up_others = was_any_in_use;
         while (Lane *lane = booth->spans.take_changed()) spans_.note_change(*lane);
         const LargeTally tally = booth->large.take_tally();
         sum.add_counts(tally);
-        sum.peak_bytes += tally.peak_bytes;
+        sum.peak_bytes = std::max(sum.peak_bytes, tally.peak_bytes);
+        most_bytes += tally.peak_bytes;
         booth->calls += tally.handed_out + tally.gone;
         booth->credit = std::min(most_credit, booth->credit + tally.handed_out + tally.gone);
         if (++booth->stops % stops_per_review != 0 ||
@@ -77,7 +87,7 @@ void Booths::stop() {
         open_.remove(booth);
         shut_.push(booth);
     }
-    if (sum.handed_out + sum.gone != 0) caches_.note_peak_with(static_cast<size_t>(sum.peak_bytes));
+    if (sum.handed_out + sum.gone != 0) caches_.note_peak_with(static_cast<size_t>(most_bytes));
     large_.add(sum);
     if (open_.empty()) lock_.admit(nullptr);
 }

@@ -25,7 +25,9 @@ struct alignas(64) Booth {
     Booth *previous = nullptr;
     Booth *next = nullptr;
 
-    // Counts one. False if they come so often that they hold up the other threads.
+    bool has_held_up_others = false;  // the lock's holder found another booth in use
+
+    // Counts one. False if too many have held up other threads.
     bool affords_miss();
 };
 

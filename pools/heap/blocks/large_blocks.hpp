@@ -76,7 +76,8 @@ public:
 
     LargeTally take_tally() { return std::exchange(tally_, {}); }
     void add(const LargeTally &later) {
-        tally_.peak_bytes = std::max(tally_.peak_bytes, tally_.bytes + later.peak_bytes);
+        tally_.peak_bytes =
+            std::max(tally_.peak_bytes, tally_.bytes + std::max(later.peak_bytes, later.bytes));
         tally_.add_counts(later);
     }
 

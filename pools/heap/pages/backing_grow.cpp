@@ -158,6 +158,10 @@ cistern_status Backing::add_reservation(void *base, size_t size, Range::Kind kin
 cistern_status Backing::back(Fit &fit, const Request &request, size_t most_bytes,
                              size_t rounding_bytes, size_t extra_bytes, Lane &lane) {
     const uintptr_t end = fit.start + request.size;
+    growth::PageUse use = is_scattered ? growth::PageUse::scattered : growth::PageUse::usual;
+    if (!is_scattered && (config_.info.flags & CISTERN_PROVIDER_SHAREABLE) != 0 &&
+        config_.is_pinned(0, SIZE_MAX))
+        use = growth::PageUse::exported;
     Span *span = fit.first;
     for (uintptr_t address = fit.start; address < end && most_bytes != 0; address = span->end()) {
         span = fit_at(span, address).first;
@@ -168,7 +172,7 @@ cistern_status Backing::back(Fit &fit, const Request &request, size_t most_bytes
         const size_t page_bytes = std::min(
             {needed_bytes + kit::align_down(extra_bytes, rounding_bytes), span->end() - address,
              growth::largest_page_bytes(config_, request.size, request.is_for_slab,
-                                        config_.held_bytes(), is_scattered)});
+                                        config_.held_bytes(), use)});
         CISTERN_TRY(map_page(span, address, page_bytes, lane));
         most_bytes -= std::min(most_bytes, page_bytes);
     }

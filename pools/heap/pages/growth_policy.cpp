@@ -245,7 +245,7 @@ bool Scatter::calls_for_small_pages(size_t held_bytes) const {
 }
 
 size_t largest_page_bytes(const Config &config, size_t request_bytes, bool is_for_slab,
-                          size_t held_bytes, bool is_scattered) {
+                          size_t held_bytes, PageUse use) {
     const cistern_provider_info &info = config.info;
     if ((info.flags & CISTERN_PROVIDER_EQUAL_PAGES) != 0) return config.granule_bytes;
     const size_t after_bytes = held_bytes + request_bytes;
@@ -262,7 +262,10 @@ size_t largest_page_bytes(const Config &config, size_t request_bytes, bool is_fo
     size_t wanted = config.moves_pages && !config.has_aliases
                         ? std::max(shed_page_bytes, held_bytes / shed_page_held_parts)
                         : std::max(usual_page_bytes, share);
-    if (is_scattered) wanted = std::min(wanted, request_bytes / scattered_page_request_parts + 1);
+    // Each page takes the driver over a millisecond to export and import.
+    if (use == PageUse::exported) wanted = std::max(wanted, request_bytes);
+    if (use == PageUse::scattered)
+        wanted = std::min(wanted, request_bytes / scattered_page_request_parts + 1);
     return std::min(
         kit::align_up(wanted, config.granule_bytes),
         share_of(config.limit_bytes(), page_limit_parts, config.granule_bytes, most_page_bytes));

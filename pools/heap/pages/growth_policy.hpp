@@ -87,8 +87,11 @@ struct Scatter {
     [[nodiscard]] bool calls_for_small_pages(size_t held_bytes) const;
 };
 
+// What the pool has seen of its pages.
+enum class PageUse : uint8_t { usual, scattered, exported };
+
 size_t largest_page_bytes(const Config &config, size_t request_bytes, bool is_for_slab,
-                          size_t held_bytes, bool is_scattered = false);
+                          size_t held_bytes, PageUse use = PageUse::usual);
 
 // keeps_segments: the driver will not take back some that the pool has.
 size_t segment_bytes(const Config &config, size_t least_bytes, size_t held_bytes,

@@ -19,12 +19,12 @@ cistern_status BlockIndex::open(const Config &config, uintptr_t base, size_t siz
     const size_t cell_count = cell_of(base + size - 1) + 1;
     const size_t start_words = cell_count / 64 + 1;
     table_bytes_ = cell_count * sizeof(void *) +
-                   (cell_count + start_words + start_words / 64 + 1) * sizeof(Word);
+                   (cell_count + start_words * line_words + start_words / 64 + 1) * sizeof(Word);
     cells_ = static_cast<Word *>(config.services.bookkeeping_alloc(table_bytes_));
     if (cells_ == nullptr) return CISTERN_OUT_OF_MEMORY;
     spans_ = reinterpret_cast<Span **>(cells_ + cell_count);
     starts_ = reinterpret_cast<Word *>(spans_ + cell_count);
-    summary_ = starts_ + start_words;
+    summary_ = starts_ + start_words * line_words;
     return CISTERN_OK;
 }
 
@@ -58,14 +58,14 @@ bool BlockIndex::covers(size_t cell, uintptr_t address, uintptr_t &base, size_t 
 // only make this miss a block that is being freed.
 bool BlockIndex::start_before(size_t &cell) const {
     size_t word = cell / 64;
-    uint64_t starts = bits_below(starts_[word].load(std::memory_order_acquire), cell);
+    uint64_t starts = bits_below(starts_in(word).load(std::memory_order_acquire), cell);
     while (starts == 0) {
         size_t group = word / 64;
         uint64_t words = bits_below(summary_[group].load(std::memory_order_acquire), word);
         while (words == 0 && group != 0) words = summary_[--group].load(std::memory_order_acquire);
         if (words == 0) return false;
         word = group * 64 + highest_bit(words);
-        starts = starts_[word].load(std::memory_order_acquire);
+        starts = starts_in(word).load(std::memory_order_acquire);
     }
     cell = word * 64 + highest_bit(starts);
     return true;

@@ -51,9 +51,10 @@ public:
         spans_[cell] = span;
         cells_[cell].store(block_word(span->base, span->size), std::memory_order_release);
         if constexpr (writers == Writers::one) {
-            if (set_bit(starts_, cell) == 0) set_bit(summary_, cell / 64);
+            if (set_bit(starts_in(cell / 64), cell) == 0)
+                set_bit(summary_[cell / 64 / 64], cell / 64);
         } else {
-            starts_[cell / 64] |= bit_of(cell);
+            starts_in(cell / 64) |= bit_of(cell);
             if (Word &group = summary_[cell / 64 / 64]; (group & bit_of(cell / 64)) == 0)
                 group |= bit_of(cell / 64);
         }
@@ -65,9 +66,10 @@ public:
         CISTERN_ASSERT(spans_[cell] == span);
         cells_[cell].store(0, std::memory_order_relaxed);
         if constexpr (writers == Writers::one) {
-            if (clear_bit(starts_, cell) == 0) clear_bit(summary_, cell / 64);
+            if (clear_bit(starts_in(cell / 64), cell) == 0)
+                clear_bit(summary_[cell / 64 / 64], cell / 64);
         } else {
-            starts_[cell / 64] &= ~bit_of(cell);
+            starts_in(cell / 64) &= ~bit_of(cell);
         }
     }
 
@@ -141,17 +143,21 @@ private:
     static uint64_t bit_of(size_t bit) { return uint64_t{1} << (bit % 64); }
 
     // These return the other bits of the word.
-    static uint64_t set_bit(Word *words, size_t bit) {
-        const uint64_t before = words[bit / 64].load(std::memory_order_relaxed);
-        words[bit / 64].store(before | bit_of(bit), std::memory_order_release);
+    static uint64_t set_bit(Word &word, size_t bit) {
+        const uint64_t before = word.load(std::memory_order_relaxed);
+        word.store(before | bit_of(bit), std::memory_order_release);
         return before;
     }
 
-    static uint64_t clear_bit(Word *words, size_t bit) {
-        const uint64_t after = words[bit / 64].load(std::memory_order_relaxed) & ~bit_of(bit);
-        words[bit / 64].store(after, std::memory_order_release);
+    static uint64_t clear_bit(Word &word, size_t bit) {
+        const uint64_t after = word.load(std::memory_order_relaxed) & ~bit_of(bit);
+        word.store(after, std::memory_order_release);
         return after;
     }
+
+    // Each has a cache line to itself, since neighbouring memory may be other threads'.
+    static constexpr size_t line_words = 8;
+    [[nodiscard]] Word &starts_in(size_t word) const { return starts_[word * line_words]; }
 
     [[nodiscard]] size_t cell_of(uintptr_t address) const {
         return (address - origin_) >> cell_shift_;

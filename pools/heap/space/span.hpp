@@ -44,7 +44,7 @@ private:
 };
 
 // A run of addresses in one state. The spans of a range cover it with no gaps.
-struct Span {
+struct alignas(64) Span {
     uintptr_t base = 0;
     size_t size = 0;
     Link<Span> before{};  // neighbours by address

@@ -82,7 +82,8 @@ Result identify(Driver &driver, void *stream, cistern_stream_info &info) noexcep
     return asked;
 }
 
-cistern_status describe_stream(Provider &self, void *stream, cistern_stream_info *info) noexcept {
+[[gnu::flatten]] cistern_status describe_stream(Provider &self, void *stream,
+                                                cistern_stream_info *info) noexcept {
     const uint64_t of_all = self.facts().may_skip_waits ? CISTERN_STREAM_MAY_SKIP_WAITS : 0;
     if (self.is_legacy(stream)) {
         if (!self.vendor().has_default_streams)
@@ -93,7 +94,7 @@ cistern_status describe_stream(Provider &self, void *stream, cistern_stream_info
     }
     // This answer stands if the driver has no ids, or is gone.
     const bool per_thread = self.is_per_thread(stream);
-    info->id = per_thread ? thread_token() : reinterpret_cast<uintptr_t>(stream);
+    info->id = per_thread ? support::thread_key() : reinterpret_cast<uintptr_t>(stream);
     info->flags = CISTERN_STREAM_ID_REUSED | (per_thread ? CISTERN_STREAM_PER_THREAD : 0) |
                   self.vendor().stream_flags | of_all;
     const auto ask = [&] { return identify(self.driver(), stream, *info); };

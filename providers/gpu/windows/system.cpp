@@ -123,6 +123,10 @@ void unmap_page(void *page) noexcept {
 }
 
 // There is no fork, so the hook is never due.
+void fence_threads() noexcept {
+    FlushProcessWriteBuffers();
+}
+
 void on_fork_in_child(void (*)()) noexcept {}
 
 int duplicate_descriptor(int descriptor, int) noexcept {

@@ -23,7 +23,7 @@ void release(ThreadState &thread) {
 
 void on_thread_exit(void *thread) {
     stateless = true;
-    uintptr_t key = platform::thread_key();
+    uintptr_t key = support::thread_key();
     thread_table.keys[ThreadTable::place_of(key)].compare_exchange_strong(key, 0);
     current_thread = nullptr;
     release(*static_cast<ThreadState *>(thread));
@@ -32,11 +32,11 @@ void on_thread_exit(void *thread) {
 // A signal handler must not find the key before the state.
 void add_to_table(ThreadState &thread) {
     constexpr uintptr_t being_filled = 1;
-    const size_t place = ThreadTable::place_of(platform::thread_key());
+    const size_t place = ThreadTable::place_of(support::thread_key());
     uintptr_t none = 0;
     if (!thread_table.keys[place].compare_exchange_strong(none, being_filled)) return;
     thread_table.states[place] = &thread;
-    thread_table.keys[place] = platform::thread_key();
+    thread_table.keys[place] = support::thread_key();
 }
 
 ThreadState *unused_state() {
@@ -82,7 +82,7 @@ ThreadState *first_thread() {
 void forget_other_threads() {
     stateless_queries = 0;
     for (std::atomic<uintptr_t> &key : thread_table.keys) {
-        if (key != 0 && key != platform::thread_key()) key = 0;
+        if (key != 0 && key != support::thread_key()) key = 0;
     }
     for (ThreadState *thread = threads; thread != nullptr; thread = thread->next) {
         if (thread == current_thread || !thread->in_use) continue;

@@ -7,6 +7,7 @@
 
 #include "src/platform/process.hpp"
 #include "src/support/immovable.hpp"
+#include "src/support/thread_key.hpp"
 
 namespace cistern::core {
 
@@ -41,7 +42,7 @@ inline constinit ThreadTable thread_table{};
 
 // False if this thread is not in the table.
 inline bool find_in_table(ThreadState *&thread) {
-    const uintptr_t key = platform::thread_key();
+    const uintptr_t key = support::thread_key();
     const size_t place = ThreadTable::place_of(key);
     thread = thread_table.states[place].load(std::memory_order_relaxed);
     return thread_table.keys[place].load(std::memory_order_relaxed) == key;

@@ -21,8 +21,7 @@ ExclusiveAccess::Filling::Filling(ExclusiveAccess &access) : access_{access} {
 bool ExclusiveAccess::take() {
     uintptr_t none = 0;
     // Even a moment's ownership would fail the filler's allocations.
-    if (fillers_ != 0 || !owner_.compare_exchange_strong(none, platform::thread_key()))
-        return false;
+    if (fillers_ != 0 || !owner_.compare_exchange_strong(none, support::thread_key())) return false;
     ++taken_count;
     if (fillers_ != 0) {
         give_back();

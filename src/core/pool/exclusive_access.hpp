@@ -8,6 +8,7 @@
 
 #include "src/core/base/error.hpp"
 #include "src/platform/process.hpp"
+#include "src/support/thread_key.hpp"
 
 namespace cistern::core {
 
@@ -80,7 +81,7 @@ private:
     [[nodiscard]] bool is_anothers() const { return !is_passing() && is_taken_by_another(); }
     [[nodiscard]] bool is_taken_by_another() const {
         const uintptr_t owner = owner_;
-        return owner != 0 && owner != platform::thread_key();
+        return owner != 0 && owner != support::thread_key();
     }
     [[nodiscard]] cistern_status turn_back() const;
     [[nodiscard]] cistern_status refuse(const char *function) const;
