@@ -22,18 +22,28 @@ void Progress::advance(size_t bytes) {
     if (is_heard() && bytes != 0) callback_(pool_, done_bytes_, total_bytes_, user_data_);
 }
 
-Worker::Worker(cistern_provider *source, cistern_provider *target, size_t buffer_bytes)
-    : buffer_{buffer_bytes} {
+Worker::Worker(cistern_provider *source, cistern_provider *target, size_t buffer_bytes) {
     if (source != nullptr) source_.emplace(*source);
     if (target != nullptr) target_.emplace(*target);
+    if (buffer_bytes == 0) return;
+    buffer_ = std::make_unique<HostBuffer>(buffer_bytes);
     for (cistern_provider *provider : {source, target}) {
-        if (provider != nullptr && needs_driver(*provider)) buffer_.pin(*provider);
+        if (provider != nullptr && needs_driver(*provider)) buffer_->pin(*provider);
     }
 }
 
 void Worker::gather(const Layout &layout, size_t from, size_t size, char *host) {
+    begin_gather(layout, from, size, host);
+    finish();
+}
+
+void Worker::begin_gather(const Layout &layout, size_t from, size_t size, char *host) {
+    finish();
     source_->gather(layout, from, size, host);
-    source_->wait();
+}
+
+void Worker::finish() {
+    if (source_) source_->wait();
 }
 
 void Worker::scatter(const Layout &layout, size_t from, size_t size, const char *host) {
@@ -41,15 +51,15 @@ void Worker::scatter(const Layout &layout, size_t from, size_t size, const char 
     target_->wait();
 }
 
-void CopyWorkers::run(size_t image_bytes,
-                      const std::function<void(Worker &, size_t, size_t)> &work) const {
+void CopyWorkers::run(size_t image_bytes, size_t part_bytes, bool has_buffers,
+                      const Work &work) const {
     if (image_bytes == 0) return;
     // A worker takes as long to set up as to work through several slices.
     constexpr size_t least_slices_each = 8;
     std::list<Worker> workers;
     while (workers.size() <
            std::clamp<size_t>(slice_count(image_bytes) / least_slices_each, 1, most_threads))
-        workers.emplace_back(source, target, std::min(slice_bytes, image_bytes));
+        workers.emplace_back(source, target, has_buffers ? std::min(part_bytes, image_bytes) : 0);
 
     std::atomic<size_t> next_offset{0};
     std::atomic<size_t> unreported_bytes{0};
@@ -58,12 +68,13 @@ void CopyWorkers::run(size_t image_bytes,
     const auto work_through = [&](Worker &worker, bool reports) {
         try {
             for (size_t offset = 0;
-                 !has_failed && (offset = next_offset.fetch_add(slice_bytes)) < image_bytes;) {
-                const size_t size = std::min(slice_bytes, image_bytes - offset);
+                 !has_failed && (offset = next_offset.fetch_add(part_bytes)) < image_bytes;) {
+                const size_t size = std::min(part_bytes, image_bytes - offset);
                 work(worker, offset, size);
                 unreported_bytes += size;
                 if (reports) progress.advance(unreported_bytes.exchange(0));
             }
+            worker.finish();
         } catch (...) {
             if (!has_failed.exchange(true)) failure = std::current_exception();
         }

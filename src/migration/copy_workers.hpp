@@ -36,19 +36,24 @@ private:
     size_t done_bytes_ = 0;
 };
 
-// What one thread has: a buffer for one slice, and a way to fill and empty it.
+// What one thread has: a way to copy out of one provider and into another, and maybe a buffer for
+// one slice.
 class Worker {
 public:
     Worker(cistern_provider *source, cistern_provider *target, size_t buffer_bytes);
 
-    [[nodiscard]] char *buffer() const { return buffer_.data(); }
+    [[nodiscard]] char *buffer() const { return buffer_->data(); }
 
-    // Done on return. Where the host can reach the memory, the buffer need not be the worker's own.
+    // Done on return.
     void gather(const Layout &layout, size_t from, size_t size, char *host);
     void scatter(const Layout &layout, size_t from, size_t size, const char *host);
 
+    // Done by the time that the next has begun, or finish returns.
+    void begin_gather(const Layout &layout, size_t from, size_t size, char *host);
+    void finish();
+
 private:
-    HostBuffer buffer_;
+    std::unique_ptr<HostBuffer> buffer_;
     std::optional<Mover> source_;
     std::optional<Mover> target_;
 };
@@ -61,7 +66,11 @@ struct CopyWorkers {
 
     // Calls work(worker, offset, size) once for each slice. After a failure it starts no other, and
     // throws that Error once all have stopped.
-    void run(size_t image_bytes, const std::function<void(Worker &, size_t, size_t)> &work) const;
+    using Work = std::function<void(Worker &, size_t, size_t)>;
+    void run(size_t image_bytes, const Work &work) const {
+        run(image_bytes, slice_bytes, true, work);
+    }
+    void run(size_t image_bytes, size_t part_bytes, bool has_buffers, const Work &work) const;
 };
 
 }  // namespace cistern::migration

@@ -15,8 +15,10 @@ public:
     explicit HostBuffer(size_t size);
     ~HostBuffer();
 
-    // False if the provider will not. Copies then still work, but more slowly.
-    bool pin(cistern_provider &provider);
+    // Its contents are lost, unless it is pinned already. If the provider will not, copies still
+    // work,
+    // but more slowly.
+    void pin(cistern_provider &provider);
 
     [[nodiscard]] char *data() const { return data_; }
     [[nodiscard]] size_t size() const { return size_; }

@@ -1,8 +1,7 @@
 // An image in host memory. All of it throws Error.
 //
-// Pinning takes far longer than one copy, so a new image is filled through the workers's buffers.
-// Only one that is used again is pinned, and from then on the driver copies straight to and from
-// it.
+// The driver copies straight to and from it. New memory is what takes the time, so each thread
+// faults in and pins its next chunk while the driver fills its last.
 #pragma once
 
 #include <memory>
@@ -20,26 +19,15 @@ public:
     void read(const CopyWorkers &workers, const Layout &layout, const Prepare &prepare) const;
 
 private:
-    static constexpr size_t chunk_bytes = 16 * slice_bytes;
-
-    struct Chunk {
-        explicit Chunk(size_t size) : buffer{size} {}
-
-        HostBuffer buffer;
-        bool was_used = false;
-    };
+    static constexpr size_t chunk_bytes = size_t{32} << 20;
 
     void resize(size_t size);
-    [[nodiscard]] char *at(size_t offset) const {
-        return chunks_[offset / chunk_bytes]->buffer.data() + offset % chunk_bytes;
+    [[nodiscard]] HostBuffer &chunk_at(size_t offset) const {
+        return *chunks_[offset / chunk_bytes];
     }
-    // Calls queue(mover, offset, size) on each pinned chunk, and waits for the copies.
-    template <typename Queue>
-    void copy_pinned(cistern_provider &provider, Progress &progress, Queue queue) const;
 
-    std::vector<std::unique_ptr<Chunk>> chunks_;
+    std::vector<std::unique_ptr<HostBuffer>> chunks_;
     size_t size_ = 0;
-    size_t pinned_bytes_ = 0;  // its first so many; a whole number of chunks, or all of it
 };
 
 }  // namespace cistern::migration
