@@ -1,4 +1,4 @@
-set(programs ipc prefetch realloc)
+set(programs feature ipc prefetch realloc)
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI QUIET COMPONENTS CXX)
 if(MPI_FOUND)
