@@ -30,7 +30,7 @@ typedef struct cistern_stats {
                                elsewhere */
     size_t suspended_bytes; /* given back by a suspend, and to be taken again by the resume */
     size_t imported_bytes;  /* other processes' memory that it has mapped, open or cached */
-    size_t peak_live_bytes; /* a heap may add what other threads' caches kept at the time; any other
+    size_t peak_live_bytes; /* a heap that several threads use may give more; any other
                                pool gives peak_held_bytes */
 } cistern_stats;
 
