@@ -73,7 +73,7 @@ bool Grower::are_holes_scattered() const {
 cistern_status Grower::grow(const Miss &miss, bool is_pressed, Span *&span) {
     const auto &[locked, request, requester, self, may_grow] = miss;
     Backing::Plan plan;
-    CISTERN_TRY(parts_.backing.plan(request, requester, plan));
+    CISTERN_TRY(parts_.backing.plan(request, requester, plan, is_pressed));
     growth::Demand demand = demand_of(request, plan);
     demand.peak_bytes = peak_bytes(request, requester.lane);
     demand.is_pressed = is_pressed;
@@ -97,7 +97,8 @@ cistern_status Grower::grow(const Miss &miss, bool is_pressed, Span *&span) {
         parts_.lanes.settle(parts_.spans);
         CISTERN_TRY(parts_.backing.shed(keep_bytes, plan.fit.start, plan.fit.start + request.size));
     }
-    if (action != growth::Action::grow) CISTERN_TRY(parts_.backing.plan(request, requester, plan));
+    if (action != growth::Action::grow)
+        CISTERN_TRY(parts_.backing.plan(request, requester, plan, is_pressed));
     CISTERN_TRY(parts_.backing.grow(request, requester.lane, is_pressed, spare_bytes, plan));
     return take(parts_.spans, plan.fit, request.size, requester, span);
 }
@@ -122,7 +123,7 @@ cistern_status Grower::stitch(const Miss &miss, bool is_pressed, size_t spare_by
             return parts_.aliases.create(parts_.holes, request, requester, span);
 
         Backing::Plan plan;
-        CISTERN_TRY(parts_.backing.plan(request, requester, plan));
+        CISTERN_TRY(parts_.backing.plan(request, requester, plan, is_pressed));
         if (!growth::is_alias_worthwhile(demand_of(request, plan), lacking_bytes))
             return CISTERN_OK;
         CISTERN_TRY(parts_.backing.grow_by(std::max(lacking_bytes, extra_bytes), request,

@@ -140,7 +140,12 @@ void Reclaimer::shrink_to_idle_limit(Locked &locked, ThreadCache *self) {
     // Half the limit, so that the next frees find room.
     const size_t keep_bytes = used_bytes + limit_bytes / 2;
     parts_.large.restart_peak();
-    constexpr Backing::Patience patience = Backing::Patience::little;
+    // A look at every hole takes as long as there are blocks, so it is that rare.
+    constexpr size_t blocks_per_quick_try = 256;
+    const bool is_thorough = ++quick_tries_ * blocks_per_quick_try >=
+                             parts_.large.count() + parts_.slabs.bytes() / config_.cell_bytes;
+    if (is_thorough) quick_tries_ = 0;
+    const auto patience = is_thorough ? Backing::Patience::endless : Backing::Patience::little;
     if (give_back_idle(locked, self, keep_bytes, patience) == CISTERN_OK) {
         parts_.backing.free_segments(locked, parts_.backing.spilled(), keep_bytes, patience);
         parts_.backing.free_segments(locked, parts_.lanes.host().bins, keep_bytes, patience);

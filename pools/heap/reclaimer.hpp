@@ -50,6 +50,7 @@ private:
     size_t idle_retry_used_bytes_ = SIZE_MAX;
     size_t idle_retry_held_bytes_ = 0;
     size_t frees_until_idle_retry_ = 0;
+    size_t quick_tries_ = 0;
 };
 
 }  // namespace cistern::heap

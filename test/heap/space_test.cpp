@@ -170,6 +170,20 @@ TEST(SkippedFrees, LeaveExactlyTheOtherAddressesAsGaps) {
     }
 }
 
+TEST_F(Space, WhatIsCutFromSkippedFreesStaysApartThoughTheyHaveJustBeenRecorded) {
+    Lane lane{config};
+    ASSERT_OK(lane.timeline.open(Timeline::State::eager_skipping, stream));
+    Span *gap = carve(0, 4);
+    Span *skipped = carve(4, 4);
+    lane.skipped.restart(lane.timeline.tag_of_skipped_free(), SIZE_MAX);
+    ASSERT_TRUE(lane.skipped.add(*skipped));
+    spans.release_skipped(skipped, lane);
+    ASSERT_OK(lane.timeline.record(stream));
+    spans.release_unskipped(gap, lane);
+    EXPECT_EQ(gap->size, 4 * cell);
+    EXPECT_EQ(gap->after, skipped);
+}
+
 TEST_F(Space, APartOfAHoleThatIsKeptForLargerBlocksIsNoFit) {
     Span *low = carve(0, 4);
     Span *high = carve(4, 252);

@@ -62,6 +62,26 @@ TEST(HostTrim, KeepsThePagesThatAreToStayOrThatANetworkMayKnow) {
     }
 }
 
+TEST(HostIdleLimit, FindsTheHolesWithAPageBehindManyOfTheSameSizeWithNone) {
+    constexpr size_t size = 5 * mib / 2;
+    constexpr size_t page = 2 * mib;
+    const OpenPool pool{"os,idle_limit=256MiB,reserve=4GiB"};
+    std::vector<char *> with_page;
+    std::vector<char *> without;
+    const std::vector<char *> blocks = pool.alloc_many(1200, size);
+    for (size_t index = 0; index < blocks.size(); index += 3) {
+        const size_t lead = (page - static_cast<size_t>(blocks[index] - blocks[0]) % page) % page;
+        const bool has_page = lead + page <= size;
+        (has_page ? with_page : without).push_back(blocks[index]);
+    }
+    ASSERT_GE(std::min(with_page.size(), without.size()), 80U);
+    free_all({with_page.begin(), with_page.begin() + 80});
+    free_all({without.begin(), without.begin() + 70});
+    const cistern_stats stats = pool.stats();
+    EXPECT_LE(stats.held_bytes - stats.live_bytes, 256 * mib);
+    require(cistern_pool_reset(pool.get()));
+}
+
 TEST(HostZeroes, TouchNoFreshPageAndWipeEveryOldOne) {
     constexpr size_t size = 64 * mib + 100;
     for (const char *spec : {"os,huge_pages=never", "os,huge_pages=never,pool=direct"}) {

@@ -39,8 +39,8 @@ void Booths::open(const Locked & /*locked*/, Lane &lane) {
         shut_.push(booth);
         lane.booth = booth;
     }
-    if (booth->lane.has_open_booth) return;
-    booth->lock.lock();
+    // A thread may be looking into a shut one, or may have been at a fork.
+    if (lane.has_open_booth || !booth->lock.try_lock()) return;
     booth->lane.has_open_booth = true;
     booth->credit = most_credit;
     booth->lane.skipped.resume();

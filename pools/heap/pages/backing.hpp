@@ -24,7 +24,9 @@ public:
     };
 
     // The fit, among spans that are vacant or that the requester can take, that lacks the least.
-    cistern_status plan(const Request &request, const Requester &requester, Plan &plan);
+    // Unless thorough, it tries only the largest vacant ones.
+    cistern_status plan(const Request &request, const Requester &requester, Plan &plan,
+                        bool thorough = false);
 
     // The same for these very addresses. It has no fit if they are not all vacant or for the
     // taking.
@@ -107,7 +109,8 @@ public:
     bool is_scattered = false;  // its holes have called for small pages since the last trim
 
 private:
-    [[nodiscard]] Plan cheapest_plan(const Request &request, const Requester &requester) const;
+    [[nodiscard]] Plan cheapest_plan(const Request &request, const Requester &requester,
+                                     bool thorough) const;
     [[nodiscard]] cistern_status check_room(size_t bytes) const;
     cistern_status back(Fit &fit, const Request &request, size_t most_bytes, size_t rounding_bytes,
                         size_t extra_bytes, Lane &lane);

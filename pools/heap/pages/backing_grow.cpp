@@ -3,10 +3,12 @@
 
 namespace cistern::heap {
 
-cistern_status Backing::plan(const Request &request, const Requester &requester, Plan &plan) {
+cistern_status Backing::plan(const Request &request, const Requester &requester, Plan &plan,
+                             bool thorough) {
     plan = {{}, request.size};
     if (config_.virtual_memory == nullptr) return CISTERN_OK;
-    if (const Plan found = cheapest_plan(request, requester); found.fit.first != nullptr) {
+    if (const Plan found = cheapest_plan(request, requester, thorough);
+        found.fit.first != nullptr) {
         plan = found;
         return CISTERN_OK;
     }
@@ -17,7 +19,7 @@ cistern_status Backing::plan(const Request &request, const Requester &requester,
     if (status == CISTERN_OK) {
         // A lack of bookkeeping is no reason for plain allocations, which cannot be suspended.
         CISTERN_TRY(add_reservation(base, size, Range::Kind::reservation, vacant_));
-        plan = cheapest_plan(request, requester);
+        plan = cheapest_plan(request, requester, thorough);
     }
     return status == CISTERN_OUT_OF_MEMORY || status == CISTERN_UNSUPPORTED ? CISTERN_OK : status;
 }
@@ -72,7 +74,8 @@ cistern_status Backing::check_room(size_t bytes) const {
 }
 
 // The idle memory on either side of a vacant span counts towards the request.
-Backing::Plan Backing::cheapest_plan(const Request &request, const Requester &requester) const {
+Backing::Plan Backing::cheapest_plan(const Request &request, const Requester &requester,
+                                     bool thorough) const {
     constexpr size_t spans_tried = 128;
     size_t tried = 0;
     Plan best;
@@ -85,7 +88,7 @@ Backing::Plan Backing::cheapest_plan(const Request &request, const Requester &re
             plan_at(fit_at(first, request.start_from(first->base)), request.size, requester);
         // Of equals the last is in the smallest hole.
         if (plan.fit.first != nullptr && plan.missing_bytes <= best.missing_bytes) best = plan;
-        return best.fit.first == nullptr || ++tried < spans_tried;
+        return thorough || best.fit.first == nullptr || ++tried < spans_tried;
     });
     return best;
 }

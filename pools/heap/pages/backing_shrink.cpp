@@ -191,6 +191,7 @@ cistern_status Backing::finish_removal(Range *range, cistern_status status) {
         config_.services.range_insert(config_.owner, reinterpret_cast<void *>(range->base),
                                       range->size, range, &range->entry) == CISTERN_OK) {
         span->bins->insert(span);
+        if (span->state == SpanState::free) spans_.note_change(*span->lane);
         return status;
     }
     if (span->is_for_slabs) slab_segment_bytes_ -= range->size;

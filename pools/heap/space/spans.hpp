@@ -102,6 +102,15 @@ public:
             });
     }
 
+    // The same for a part of such a hole that is in none of those blocks. It stays apart from the
+    // rest, even if another thread has just recorded for them.
+    void release_unskipped(Span *span, Lane &lane) {
+        const Tag tag = lane.skipped.tag() - 1;
+        settle(span, lane, tag, lane.bins, false, [&](const Span &other, Tag /*merged*/) {
+            return other.tag <= tag && lane.timeline.can_merge(tag, other.tag);
+        });
+    }
+
     // Merges a free span with the neighbours that no longer need to be apart.
     void rejoin(Span *span) {
         for (size_t size = 0; std::exchange(size, span->size) != span->size;) {

@@ -12,7 +12,7 @@ void cut_to_skipped(Spans &spans, Lane &lane, Span *hole) {
         Span *gap = spans.carve({hole, begin}, end - begin);
         hole = gap->after;
         rest.begin = end;
-        spans.release(gap, lane, lane.skipped.tag() - 1);
+        spans.release_unskipped(gap, lane);
     }
 }
 
