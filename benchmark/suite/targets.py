@@ -109,7 +109,9 @@ def worst_ratio(results: Results, own: tuple[str, str], peer: tuple[str, str]) -
     names = [row.partition("/")[2] for row in results.group(own[1])]
     return worst(
         [
-            ratio(results.get(own[0], f"{own[1]}/{name}"), results.get(peer[0], f"{peer[1]}/{name}"))
+            ratio(
+                results.get(own[0], f"{own[1]}/{name}"), results.get(peer[0], f"{peer[1]}/{name}")
+            )
             for name in names
         ]
     )

@@ -7,15 +7,12 @@
 #include <vector>
 
 #include "test/support/child.hpp"
+#include "test/support/sanitizer.hpp"
 
 namespace cistern::test {
 
 // A sanitizer's own instructions would swamp the count, and take minutes to step through.
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-inline constexpr bool can_count_instructions = false;
-#else
-inline constexpr bool can_count_instructions = true;
-#endif
+inline constexpr bool can_count_instructions = !has_sanitizer;
 
 // Within the body of count_instructions. The first run takes the costs that come only once.
 inline void counted(const std::function<void()> &work) {

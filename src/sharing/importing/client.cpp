@@ -25,9 +25,15 @@ int exchange(const Request &request, Clock::time_point deadline, Parcel &parcel)
     }
     error = platform::send_message(socket, &request, sizeof request);
     if (error != 0) return error;
+    // Waking from a sleep takes about as long as a quick reply.
+    const auto sleep_from = Clock::now() + std::chrono::microseconds{200};
     for (error = EAGAIN; error == EAGAIN && Clock::now() < deadline;) {
         const auto left = std::chrono::ceil<milliseconds>(deadline - Clock::now());
-        platform::wait_for_input(std::array{socket.get()}, std::max(left, milliseconds{0}));
+        if (Clock::now() < sleep_from) {
+            std::this_thread::yield();
+        } else {
+            platform::wait_for_input(std::array{socket.get()}, std::max(left, milliseconds{0}));
+        }
         error = platform::receive_message(socket, &parcel.reply, sizeof parcel.reply,
                                           &parcel.descriptors);
     }
