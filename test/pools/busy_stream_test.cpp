@@ -122,6 +122,8 @@ TEST_P(BusyStream, ThatVanishesKeepsOnlyItsLastLargeBlocksFromOthers) {
     char *before = pool->alloc_on(brief, 50 * mib);
     char *last = pool->alloc_on(brief, 2 * mib);
     churn(brief);
+    // A driver may load the kernel for a size of write at its first use, and wait for the device.
+    for (const size_t bytes : {mib, 2 * mib}) gpu->queue_write(before, 1, bytes, brief);
     require(cistern_free_async(before, brief));
     gpu->synchronize(brief);
     held_back = gpu->stall(brief);
