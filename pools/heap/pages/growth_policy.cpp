@@ -23,7 +23,7 @@ constexpr size_t shedding_block_parts = 2;
 constexpr size_t overdrawn_block_parts = 1;
 constexpr size_t granule_moves = 2;
 constexpr size_t most_aliasing_moves = 4096;
-constexpr size_t most_shedding_moves = 512;
+constexpr size_t most_shedding_moves = 256;
 constexpr size_t advanced_parts = 16;
 constexpr size_t most_further_slacks = 5;
 // A move for a request that is a speck of the pool saves little and scatters much, so it costs
