@@ -89,6 +89,8 @@ constexpr cistern_services make_services(void (*fence_threads)()) {
             [](const cistern_pool *owner) { return owner->mappings.can_move_pages() ? 1 : 0; },
         .discard = [](cistern_pool *owner, void *ptr,
                       size_t size) { return owner->mappings.discard(ptr, size) ? 1 : 0; },
+        .has_exported =
+            [](const cistern_pool *owner) { return owner->mappings.regions.has_exported ? 1 : 0; },
     };
 }
 

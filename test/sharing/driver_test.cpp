@@ -216,6 +216,19 @@ TEST_P(EveryVendor, EachFailingDriverCallGivesAnErrorAndLeaksNothing) {
     }
 }
 
+TEST(PoolThatHasExported, TakesOnePageForALargeBlock) {
+    const auto gpu = open_gpu(Backend::simulated_cuda);
+    const OpenPool pool{gpu->spec("shareable")};
+    const auto pages_for = [&](size_t size) {
+        const size_t before = gpu->simulation()->resources().pages;
+        pool.alloc(size);
+        return gpu->simulation()->resources().pages - before;
+    };
+    EXPECT_GT(pages_for(256 * mib), 8U);
+    handle_of(pool.alloc(2 * mib));
+    EXPECT_EQ(pages_for(256 * mib), 1U);
+}
+
 // The driver refuses a ticket whose allocation has gone since the exporter gave it.
 TEST_P(EveryVendor, AnOpenThatRacesTheFreeSucceedsOrIsStale) {
     const Peer peer{gpu->spec("shareable,pool=direct"), GetParam()};

@@ -135,6 +135,9 @@ typedef struct cistern_services {
     /* Lets the system have the RAM behind idle memory, which stays mapped and held, and loses its
      * contents. 0 if the provider never can; anything else promises nothing. */
     int (*discard)(cistern_pool *owner, void *ptr, size_t size);
+
+    /* Whether any of the pool's blocks has been exported. An import takes a time for each page. */
+    int (*has_exported)(const cistern_pool *owner);
 } cistern_services;
 
 CISTERN_END_DECLARATIONS

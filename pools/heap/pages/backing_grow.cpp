@@ -163,7 +163,7 @@ cistern_status Backing::back(Fit &fit, const Request &request, size_t most_bytes
     const uintptr_t end = fit.start + request.size;
     growth::PageUse use = is_scattered ? growth::PageUse::scattered : growth::PageUse::usual;
     if (!is_scattered && (config_.info.flags & CISTERN_PROVIDER_SHAREABLE) != 0 &&
-        config_.is_pinned(0, SIZE_MAX))
+        config_.services.has_exported(config_.owner) != 0)
         use = growth::PageUse::exported;
     Span *span = fit.first;
     for (uintptr_t address = fit.start; address < end && most_bytes != 0; address = span->end()) {

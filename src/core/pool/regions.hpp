@@ -106,6 +106,8 @@ public:
 
     [[nodiscard]] cistern_region_info describe(const Run &run) const;
 
+    std::atomic<bool> has_exported{false};
+
 private:
     cistern_status withdraw(const void *base, Map::node_type &node);
     void restore(Map::node_type node, bool is_aside);

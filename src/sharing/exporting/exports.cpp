@@ -181,6 +181,7 @@ Exports::ShareList::iterator Exports::share_around(uintptr_t base, size_t size) 
     const Extent extent{run.base, run.size};
     if (const auto found = shares_.find(extent); found != shares_.end()) return found->second;
 
+    pool_.mappings.regions.has_exported = true;
     const cistern_provider &provider = *pool_.provider;
     ShareList fresh{Share{{}, &provider, &pool_.mappings.regions, {}}};
     Share &share = fresh.front();
