@@ -92,29 +92,25 @@ def traces(results: Results) -> Iterator[Target]:
     ]:
         work = "Traces, warm" + (" *" if key == "declared" else "")
         yield at_least(work, *faster(results, key, peers, rows, name), bound)
-    first = [
-        ratio(results.get("cistern", row, "first_ms"), results.get("expandable", row, "first_ms"))
-        for row in rows
-    ]
+    first = worst_ratio(results, ("cistern", "trace"), ("expandable", "trace"), "first_ms")
     what = "time / PyTorch's with expandable segments, worst trace"
-    yield at_most("Traces, first pass", what, worst(first), 1)
+    yield at_most("Traces, first pass", what, first, 1)
     peers = ["driver", "pytorch", "expandable", "rmm"]
     means = [mean for key in peers if (mean := results.geometric_mean(key, rows, "first_ms"))]
     own = ratio(results.geometric_mean("cistern", rows, "first_ms"), min(means, default=None))
     yield at_most("Traces, first pass", "time / the best stream-ordered peer's", own, 1)
 
 
-def worst_ratio(results: Results, own: tuple[str, str], peer: tuple[str, str]) -> Figure:
+def worst_ratio(
+    results: Results, own: tuple[str, str], peer: tuple[str, str], counter: str = "ns"
+) -> Figure:
     """Over the traces. Each pair is a contender and a group of rows."""
+
+    def figure(who: tuple[str, str], name: str) -> Figure:
+        return results.get(who[0], f"{who[1]}/{name}", counter)
+
     names = [row.partition("/")[2] for row in results.group(own[1])]
-    return worst(
-        [
-            ratio(
-                results.get(own[0], f"{own[1]}/{name}"), results.get(peer[0], f"{peer[1]}/{name}")
-            )
-            for name in names
-        ]
-    )
+    return worst([ratio(figure(own, name), figure(peer, name)) for name in names])
 
 
 def created(results: Results) -> Iterator[Target]:

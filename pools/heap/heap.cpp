@@ -51,8 +51,7 @@ inline cistern_status Heap::alloc_for(Caller caller, size_t size, size_t alignme
         parts_.caches.note_peak(thread);
         if (!caller.has_stream) parts_.caches.evict_for(*thread, span_bytes);
         if (const LaneCache *cache = ready_cache(caller)) [[likely]] {
-            if (locked.had_to_wait() && caller.has_stream) [[unlikely]]
-                booths_.open(locked, *cache->lane);
+            open_booth_if_contended(booths_, locked, caller, *cache->lane);
             if (parts_.spans.prepare() == CISTERN_OK &&
                 alloc_in_lane(parts_.large, *cache->lane, span_bytes, alignment, caller.stream,
                               *ptr)) [[likely]]
@@ -66,7 +65,6 @@ inline cistern_status Heap::alloc_for(Caller caller, size_t size, size_t alignme
 // The same two: a block that no other stream has used goes back to that cache, or to those bins.
 inline cistern_status Heap::free_for(Caller caller, const cistern_range *range, void *ptr) {
     ThreadCache *thread = caller.thread;
-
     if (thread == nullptr || !thread->enter()) [[unlikely]] {
         // It has no cache to use.
     } else if (const Slot slot = plain_slot(range->cookie, ptr); slot.slab != nullptr) {
@@ -95,8 +93,7 @@ inline cistern_status Heap::free_for(Caller caller, const cistern_range *range, 
         Span *span = block_at(range, ptr).span;
         LaneCache *cache = ready_cache(caller);
         if (span != nullptr && cache != nullptr && belongs_in(*span, *cache->lane)) [[likely]] {
-            if (locked.had_to_wait() && caller.has_stream) [[unlikely]]
-                booths_.open(locked, *cache->lane);
+            open_booth_if_contended(booths_, locked, caller, *cache->lane);
             parts_.caches.note_peak(thread);
             CISTERN_TRY(free_in_lane(parts_, parts_.large, *cache, span, caller.stream));
             replacer_.check_idle(locked, thread);

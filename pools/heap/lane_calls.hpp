@@ -16,6 +16,12 @@ inline LaneCache *ready_cache(const Caller &caller) {
     return cache == nullptr || cache->has_reused_id ? nullptr : cache;
 }
 
+inline void open_booth_if_contended(Booths &booths, const Locked &locked, const Caller &caller,
+                                    Lane &lane) {
+    if (locked.had_to_wait() && caller.has_stream) [[unlikely]]
+        booths.open(locked, lane);
+}
+
 // Returns call(booth, cache) if the caller's lane has a booth open, and else false.
 template <typename Call>
 bool try_in_booth(const HeapLock &lock, const Caller &caller, Call call) {

@@ -41,9 +41,9 @@ void Booths::open(const Locked & /*locked*/, Lane &lane) {
     }
     // A thread may be looking into a shut one, or may have been at a fork.
     if (lane.has_open_booth || !booth->lock.try_lock()) return;
-    booth->lane.has_open_booth = true;
+    lane.has_open_booth = true;
     booth->credit = most_credit;
-    booth->lane.skipped.resume();
+    lane.skipped.resume();
     shut_.remove(booth);
     open_.push(booth);
     even_out_spare(*booth, least_spare_spans, most_spare_spans);

@@ -64,6 +64,9 @@ public:
     }
 
     void note_gone(size_t size) {
+        // A booth may free what the heap handed out.
+        CISTERN_ASSERT(writers == BlockIndex::Writers::several ||
+                       (count() != 0 && bytes() >= size));
         ++tally_.gone;
         tally_.bytes -= static_cast<ptrdiff_t>(size);
     }
