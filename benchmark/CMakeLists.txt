@@ -14,6 +14,15 @@ if(MPI_FOUND)
   target_link_libraries(mpi_benchmark PRIVATE MPI::MPI_CXX)
 endif()
 
+add_executable(cxx_benchmark interfaces/arrays.cpp)
+cistern_configure_target(cxx_benchmark)
+target_link_libraries(cxx_benchmark PRIVATE cistern::cistern)
+if(TARGET cistern::fortran)
+  add_executable(fortran_benchmark interfaces/arrays.f90)
+  set_target_properties(fortran_benchmark PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  target_link_libraries(fortran_benchmark PRIVATE cistern::fortran)
+endif()
+
 if(CISTERN_CUDA_KERNELS)
   add_executable(view_benchmark view_benchmark.cu)
   set_target_properties(view_benchmark PROPERTIES

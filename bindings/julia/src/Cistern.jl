@@ -14,5 +14,6 @@ export reset_peaks!, set_limit!
 include("library.jl")
 include("pool.jl")
 include("array.jl")
+include("bulk.jl")
 
 end

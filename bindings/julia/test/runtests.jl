@@ -45,6 +45,33 @@ const SPECS = ["os"; ARGS]
         @test_throws "freed" prefetch!(array)
     end
 
+    @testset "work on whole arrays is as on Array" begin
+        for step! in [
+            (one, other) -> fill!(one, 2),
+            copyto!,
+            (one, other) -> one .= other,
+            (one, other) -> one .= 2 .* other .+ one .+ (1:3),
+            (one, other) -> one .= view(one, 3:-1:1, :),
+            (one, other) -> one .= view(one, 3:-1:1, :) .+ one,
+            (one, other) -> one .= 7,
+            (one, other) -> copyto!(zeros(20), other),
+            (one, other) -> copyto!(one, [1.0, 2.0]),
+        ]
+            one, other = rand(3, 4), rand(3, 4)
+            ours = UnifiedArray(pool, one), UnifiedArray(pool, other)
+            @test step!(ours...) == step!(one, other)
+            @test ours == (one, other)
+            foreach(finalize, ours)
+        end
+        short = UnifiedArray(pool, [1, 2])
+        @test_throws BoundsError copyto!(short, [3, 4, 5])
+        @test_throws DimensionMismatch short .= [3, 4, 5]
+        @test_throws InexactError fill!(short, 0.5)
+        @test short == [1, 2]
+        finalize(short)
+        @test_throws "freed" fill!(short, 0)
+    end
+
     @testset "odd sizes" begin
         @test isempty(UnifiedArray{Float64}(undef, pool, 3, 0))
         @test_throws "overflows" UnifiedArray{Float64}(undef, pool, 2^40, 2^40)

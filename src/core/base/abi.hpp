@@ -15,10 +15,12 @@ namespace cistern::core {
 // The fields that both sides know; zero for the rest.
 template <typename Struct>
 Struct read_struct(const Struct *theirs) {
-    Struct ours{};
-    if (theirs == nullptr) return ours;
+    if (theirs == nullptr) return {};
     size_t size = 0;
     std::memcpy(&size, theirs, sizeof size);
+    if (size == sizeof(Struct)) [[likely]]
+        return *theirs;
+    Struct ours{};
     std::memcpy(&ours, theirs, std::min(size, sizeof ours));
     ours.struct_size = sizeof ours;
     return ours;

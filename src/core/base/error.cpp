@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdarg>
 #include <cstdio>
+#include <cstring>
 
 namespace cistern::core {
 namespace {
@@ -33,12 +34,13 @@ cistern_status fail_null(const char *function, const char *argument) {
     return fail(CISTERN_INVALID_ARGUMENT, "%s: %s is NULL", function, argument);
 }
 
+// NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): it is written as far as it is read.
 KeptMessage::KeptMessage() {
-    std::string_view{cistern_last_error()}.copy(text_.data(), text_.size() - 1);
+    text_[std::string_view{cistern_last_error()}.copy(text_.data(), text_.size() - 1)] = '\0';
 }
 
 KeptMessage::~KeptMessage() {
-    fail(CISTERN_OK, "%s", text_.data());
+    if (std::strcmp(text_.data(), cistern_last_error()) != 0) fail(CISTERN_OK, "%s", text_.data());
 }
 
 void raise(cistern_status status) {

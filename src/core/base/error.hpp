@@ -28,7 +28,7 @@ public:
     ~KeptMessage();
 
 private:
-    std::array<char, 1024> text_{};
+    std::array<char, 1024> text_;
 };
 
 // Slow paths report failure by throwing this. It never crosses the ABI: see guarded.

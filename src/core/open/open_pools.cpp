@@ -95,17 +95,29 @@ void withdraw(cistern_pool &pool) {
     *link_to(open_pools, &pool) = pool.listing.next;
 }
 
+// Changes the count by one, unless it is under the least.
+bool count_reference(cistern_pool &pool, bool adds, size_t least) {
+    std::atomic<size_t> &count = pool.listing.references;
+    for (size_t seen = count; seen >= least;) {
+        if (count.compare_exchange_weak(seen, adds ? seen + 1 : seen - 1)) return true;
+    }
+    return false;
+}
+
 cistern_status drop_reference(cistern_pool *pool, bool &has_only_blocks) {
+    if (count_reference(*pool, false, 2)) return CISTERN_OK;
     bool inherited = false;
     {
         const std::lock_guard lock{locks::pools};
         CISTERN_TRY(check_open(pool, "cistern_pool_close"));
-        if (pool->listing.references > 1) {
-            --pool->listing.references;
-            return CISTERN_OK;
-        }
+        if (--pool->listing.references != 0) return CISTERN_OK;
         inherited = pool->mode == PoolMode::inherited;
-        if (!inherited) CISTERN_TRY(check_empty(*pool, has_only_blocks));
+        if (const cistern_status status =
+                inherited ? CISTERN_OK : check_empty(*pool, has_only_blocks);
+            status != CISTERN_OK) {
+            pool->listing.references = 1;
+            return status;
+        }
         withdraw(*pool);
     }
     // An inherited pool keeps its pages, and so its ranges, which must go on naming a closed pool.
@@ -226,6 +238,7 @@ void mark_inherited_pools() {
 using namespace cistern::core;
 
 cistern_status cistern_pool_retain(cistern_pool *pool) {
+    if (pool != nullptr && count_reference(*pool, true, 1)) return CISTERN_OK;
     const std::lock_guard lock{locks::pools};
     CISTERN_TRY(check_open(pool, __func__));
     ++pool->listing.references;

@@ -27,9 +27,10 @@ struct BracketCounts {
 // A pool's place among the open ones, or the closed. Only open_pools.cpp uses it.
 struct Listing {
     std::atomic<size_t> visitors{0};  // see visit_open_pools
-    // Guarded by locks::pools.
+    // It goes to 0 and back only under locks::pools.
+    std::atomic<size_t> references{0};
+    // Guarded by that lock.
     uint64_t serial = 0;
-    size_t references = 0;
     cistern_pool *next = nullptr;
 };
 

@@ -1,0 +1,40 @@
+# The Julia package beside Array. See __main__.py for what it prints.
+using Cistern
+
+function least_nanoseconds(work::Work, one, other) where {Work}
+    calls = 200
+    work(one, other)
+    least = Inf
+    stop = time_ns() + 50_000_000
+    while time_ns() < stop
+        start = time_ns()
+        for _ in 1:calls
+            Base.donotdelete(work(one, other))
+        end
+        least = min(least, (time_ns() - start) / calls)
+    end
+    least
+end
+
+function add_one!(array)
+    for index in eachindex(array)
+        array[index] += 1
+    end
+end
+
+function run(pool::Pool, count::Int)
+    ours = [fill!(UnifiedArray{Float64}(undef, pool, count), 1) for _ in 1:2]
+    native = [ones(count) for _ in 1:2]
+    for (title, work) in [
+        "Make an array" => (one, _) -> similar(one),
+        "Fill" => (one, _) -> fill!(one, 1.5),
+        "Copy" => copyto!,
+        "Loop" => (one, _) -> add_one!(one),
+        "Broadcast in place" => (one, other) -> one .= 2 .* other .+ 1,
+    ]
+        times = [least_nanoseconds(work, pair...) for pair in (ours, native)]
+        println(join([title; times], "|"))
+    end
+end
+
+run(Pool(ARGS[1]), parse(Int, ARGS[2]))
