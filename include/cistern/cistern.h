@@ -12,6 +12,7 @@
 #include <cistern/log.h>
 #include <cistern/managed.h>
 #include <cistern/migration.h>
+#include <cistern/partition.h>
 #include <cistern/pool.h>
 #include <cistern/pressure.h>
 #include <cistern/provider.h>

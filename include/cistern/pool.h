@@ -43,9 +43,9 @@ CISTERN_API cistern_status cistern_pool_open(const char *spec, cistern_pool **po
 CISTERN_API cistern_status cistern_pool_retain(cistern_pool *pool);
 
 /* Closing the last reference is CISTERN_BUSY, and the pool stays open, while it has live blocks,
- * captures to release, pins or open imports. Closing any other always succeeds. The last close
- * waits for the work that freed blocks are still behind. After a reset of the device it frees the
- * live blocks itself. NULL is fine. */
+ * captures or partitions to release, pins or open imports. Closing any other always succeeds. The
+ * last close waits for the work that freed blocks are still behind. After a reset of the device it
+ * frees the live blocks itself. NULL is fine. */
 CISTERN_API cistern_status cistern_pool_close(cistern_pool *pool);
 
 /* Frees every block at once, as cistern_free would. */
@@ -63,6 +63,9 @@ CISTERN_API cistern_status cistern_pool_allow_peer(cistern_pool *pool, int32_t d
 
 /* Exact while no other thread is using the pool. */
 CISTERN_API cistern_status cistern_pool_stats(cistern_pool *pool, cistern_stats *stats);
+
+/* Its held_bytes alone, with no lock; 0 if it is no open pool. */
+CISTERN_API size_t cistern_pool_held_bytes(cistern_pool *pool);
 
 /* Starts both peaks anew, from what is live and held now. */
 CISTERN_API cistern_status cistern_pool_reset_peaks(cistern_pool *pool);

@@ -15,11 +15,20 @@ typedef struct cistern_region_info {
     cistern_pool *pool;
     cistern_memory_kind kind;
     int32_t device; /* -1 for host memory, pinned or not */
+    /* For one page, its first address, which is not base if this is a second mapping. Else NULL. */
+    void *home;
 } cistern_region_info;
 
 /* The smallest region that holds the whole live block around ptr. It stays as it is for at least as
  * long as the block lives. The regions of two blocks may overlap. */
 CISTERN_API cistern_status cistern_region_query(const void *ptr, cistern_region_info *info);
+
+/* Calls visit on each page or plain allocation of the pool that overlaps the range, lowest first.
+ * NULL and SIZE_MAX give them all. No lock is held meanwhile. */
+CISTERN_API cistern_status cistern_region_walk(cistern_pool *pool, const void *ptr, size_t size,
+                                               void (*visit)(const cistern_region_info *region,
+                                                             void *user_data),
+                                               void *user_data);
 
 typedef enum cistern_region_event {
     CISTERN_REGION_MAPPED = 1,    /* but for a resume, no block is in it yet */

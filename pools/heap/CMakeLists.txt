@@ -1,6 +1,6 @@
 cistern_add_part(heap
-  SOURCES checkpoint_ops.cpp grower.cpp heap.cpp heap_ops.cpp invariants.cpp reclaimer.cpp
-    replacer.cpp resizer.cpp supplier.cpp usage.cpp
+  SOURCES checkpoint_ops.cpp grower.cpp heap.cpp heap_ops.cpp invariants.cpp partitions.cpp
+    reclaimer.cpp replacer.cpp resizer.cpp supplier.cpp usage.cpp
     base/config.cpp blocks/booths.cpp blocks/cache_registry.cpp blocks/slabs.cpp
     order/timeline.cpp pages/aliases_lending.cpp pages/aliases_mapping.cpp pages/backing_grow.cpp
     pages/backing_shrink.cpp pages/growth_policy.cpp pages/holes.cpp space/block_index.cpp

@@ -1,5 +1,6 @@
 #include "pools/heap/checkpoint_ops.hpp"
 
+#include "pools/heap/partitions.hpp"
 #include "pools/heap/usage.hpp"
 
 namespace cistern::heap {
@@ -32,6 +33,13 @@ void walk_blocks(const Locked & /*locked*/, Parts &parts,
     parts.pending.visit_kept_for_graphs([&](const Block &kept) {
         report(kept.address(), {.size = kept.size(), .alignment = 1, .is_kept_for_graph = 1});
     });
+    for (const Lane *lane : parts.lanes.all()) {
+        if (!lane->is_partition) continue;
+        visit_idle_memory(*lane, [&](uintptr_t base, size_t size) {
+            report(base,
+                   {.size = size, .alignment = 1, .is_kept_for_graph = CISTERN_KEPT_FOR_PARTITION});
+        });
+    }
     parts.visit_spans([&](const Span *span) {
         if (span->state == SpanState::block)
             report(span->base,

@@ -4,6 +4,7 @@
 #include "pools/heap/fast_path.hpp"
 #include "pools/heap/invariants.hpp"
 #include "pools/heap/lane_calls.hpp"
+#include "pools/heap/partitions.hpp"
 #include "pools/heap/resizer.hpp"
 #include "pools/heap/usage.hpp"
 
@@ -222,6 +223,29 @@ int32_t Heap::has_graphs() {
     const Locked locked{lock_};
     parts_.captures.release_finished();
     return parts_.captures.empty() ? 0 : 1;
+}
+
+cistern_status Heap::create_partition(void **partition) {
+    const Locked locked{lock_};
+    Capture *created = nullptr;
+    CISTERN_TRY(parts_.captures.create_partition(created));
+    *partition = created;
+    return CISTERN_OK;
+}
+
+cistern_status Heap::alloc_in_partition(void *partition, size_t size, size_t alignment,
+                                        const cistern_range *range, void **ptr) {
+    const auto *own = static_cast<Capture *>(partition);
+    if (range == nullptr) return alloc_slowly({.partition = own}, size, alignment, ptr);
+    const Locked locked{lock_};
+    return restore_block(locked, parts_, *own, *static_cast<const Range *>(range->cookie),
+                         reinterpret_cast<uintptr_t>(*ptr), size, alignment);
+}
+
+void Heap::release_partition(void *partition) {
+    Locked locked{lock_};
+    heap::release_partition(locked, parts_, static_cast<Capture *>(partition));
+    reclaimer_.check_idle_limit(locked, nullptr);
 }
 
 void Heap::count(size_t *live_blocks, size_t *live_bytes) {

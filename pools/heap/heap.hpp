@@ -27,6 +27,10 @@ public:
     void end_capture(void *capture);
     void release_capture(void *capture);
     int32_t has_graphs();
+    cistern_status create_partition(void **partition);
+    cistern_status alloc_in_partition(void *partition, size_t size, size_t alignment,
+                                      const cistern_range *range, void **ptr);
+    void release_partition(void *partition);
     void count(size_t *live_blocks, size_t *live_bytes);
     size_t peak_bytes();
     void restart_peak();

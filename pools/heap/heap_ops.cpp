@@ -15,6 +15,8 @@ cistern_status create(const cistern_pool_args *args, void **pool) {
                                     "slab_limit must be a power of two from 4KiB to 64KiB");
     }
     const cistern_services &services = *args->services;
+    if (services.option_number(args->options, "split") == 0 && args->virtual_memory != nullptr)
+        return services.fail(CISTERN_INVALID_ARGUMENT, "split=off needs backing=native");
     const size_t initial_bytes = services.option_number(args->options, "initial");
     const bool passes_idle_limit =
         services.option_text(args->options, "idle_limit") != nullptr &&
@@ -49,6 +51,10 @@ constexpr cistern_pool_capture_ops capture_ops{sizeof capture_ops,     op<&Heap:
                                                op<&Heap::end_capture>, op<&Heap::release_capture>,
                                                op<&Heap::has_graphs>,  op<&Heap::resume_capture>};
 
+constexpr cistern_pool_partition_ops partition_ops{
+    sizeof partition_ops, op<&Heap::create_partition>, op<&Heap::alloc_in_partition>,
+    op<&Heap::release_partition>};
+
 constexpr cistern_pool_placement_ops placement_ops{sizeof placement_ops, op<&Heap::place>,
                                                    op<&Heap::place_together>};
 constexpr cistern_pool_rebinding_ops rebinding_ops{sizeof rebinding_ops, op<&Heap::rebind>};
@@ -64,6 +70,8 @@ const void *get_group(void *pool, cistern_pool_group group) {
         case CISTERN_POOL_GROUP_CAPTURES:
             return static_cast<Heap *>(pool)->has_streams() ? &capture_ops : nullptr;
 
+        case CISTERN_POOL_GROUP_PARTITIONS:
+            return &partition_ops;
         case CISTERN_POOL_GROUP_PLACEMENT:
             return &placement_ops;
         case CISTERN_POOL_GROUP_REBINDING:
@@ -77,13 +85,14 @@ const void *get_group(void *pool, cistern_pool_group group) {
     }
 }
 
-constexpr std::array<cistern_option, 6> options{{
+constexpr std::array<cistern_option, 7> options{{
     {sizeof(cistern_option), "idle_limit", CISTERN_OPTION_SIZE, nullptr, nullptr},
     {sizeof(cistern_option), "initial", CISTERN_OPTION_SIZE, nullptr, nullptr},
     {sizeof(cistern_option), "replace", CISTERN_OPTION_BOOLEAN, nullptr, "on"},
     {sizeof(cistern_option), "reserve", CISTERN_OPTION_SIZE, nullptr, nullptr},
     {sizeof(cistern_option), "slab_limit", CISTERN_OPTION_SIZE, nullptr, "64KiB"},
     {sizeof(cistern_option), "slack", CISTERN_OPTION_PERCENTAGE, nullptr, "2%"},
+    {sizeof(cistern_option), "split", CISTERN_OPTION_BOOLEAN, nullptr, "on"},
 }};
 
 constexpr cistern_pool_ops pool_ops = pools::ops_of<Heap>(create, query, options, get_group);

@@ -5,6 +5,9 @@
 namespace cistern::heap {
 
 cistern_status Reclaimer::free(const Locked &locked, const Caller &caller, const Block &block) {
+    if (Lane *home = partition_of(block);
+        home != nullptr && home != caller.lane && !caller.has_stream)
+        return free(locked, {.lane = home}, block);
     Lane &lane = *caller.lane;
     if (Span *span = block.span) {
         if (belongs_in(*span, lane) && can_rejoin(*span, lane)) {

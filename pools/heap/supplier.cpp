@@ -52,7 +52,10 @@ cistern_status Supplier::try_alloc(Locked &locked, const Caller &caller, size_t 
     if (is_small(config_, size, alignment)) {
         const size_t rounded = kit::align_up(size, alignment);
         // Where there is no room for a whole slab, there may be for one cell.
-        const cistern_status status = alloc_small(locked, caller, class_of(rounded), ptr);
+        const cistern_status status = alloc_small(
+            locked,
+            caller.partition == nullptr ? caller : Caller{.lane = caller.partition->slab_lane},
+            class_of(rounded), ptr);
         if (status != CISTERN_OUT_OF_MEMORY) return status;
     }
     Span *span = nullptr;

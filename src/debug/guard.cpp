@@ -166,6 +166,32 @@ void Guard::destroy() {
     Layer::destroy();
 }
 
+// If the ledger has no room for it, the block is freed.
+Guard::Claim Guard::enter(void *thread, const Block &block, Order order) {
+    Claim entered = ledger_.add(block);
+    if (entered != nullptr) return entered;
+    const core::KeptMessage kept;
+    Layer::free(thread, core::find_own_range(&pool_, block.outer()), block.outer(), order);
+    return entered;
+}
+
+// Work may be pending on its memory, so it gets no guards.
+cistern_status Guard::alloc_in_partition(void *partition, size_t size, size_t alignment,
+                                         const cistern_range *range, void **ptr) {
+    const auto take = [&] {
+        return Layer::alloc_in_partition(partition, size, alignment, range, ptr);
+    };
+    cistern_status status = take();
+    if (status == CISTERN_OUT_OF_MEMORY && ledger_.delayed_blocks() != 0) {
+        end_delays(nullptr, 0);
+        status = take();
+    }
+    CISTERN_TRY(status);
+    Block block{static_cast<char *>(*ptr), size, alignment};
+    block.is_captured = true;
+    return enter(nullptr, block, std::nullopt) != nullptr ? CISTERN_OK : CISTERN_OUT_OF_MEMORY;
+}
+
 cistern_status Guard::alloc(void *thread, size_t size, size_t alignment, Order order, void **ptr) {
     Block wanted{nullptr, size, alignment};
     if (size < core::largest_request_bytes / 2) {
@@ -194,12 +220,8 @@ cistern_status Guard::alloc(void *thread, size_t size, size_t alignment, Order o
 
     wanted.base = static_cast<char *>(outer) + wanted.lead_bytes;
     wanted.is_captured = !settle(order);
-    const Claim block = ledger_.add(wanted);
-    if (block == nullptr) {
-        const core::KeptMessage kept;
-        Layer::free(thread, core::find_own_range(&pool_, outer), outer, order);
-        return CISTERN_OUT_OF_MEMORY;
-    }
+    const Claim block = enter(thread, wanted, order);
+    if (block == nullptr) return CISTERN_OUT_OF_MEMORY;
     if (!block->is_captured) touch([&] { marks_.mark_new(*block); });
     *ptr = block->base;
     return CISTERN_OK;

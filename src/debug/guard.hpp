@@ -25,6 +25,8 @@ public:
                          void **ptr) override;
     cistern_status free(void *thread, const cistern_range *range, void *ptr,
                         core::Order order) override;
+    cistern_status alloc_in_partition(void *partition, size_t size, size_t alignment,
+                                      const cistern_range *range, void **ptr) override;
     cistern_status record(const cistern_range *range, void *ptr, void *stream) override;
     cistern_status query(const cistern_range *range, const void *ptr, void **base,
                          size_t *size) override;
@@ -61,6 +63,7 @@ private:
     [[nodiscard]] bool settle(core::Order order) const;
     void report(const Block &block, const char *fault, const char *detail);
     bool check(const Block &block);
+    Claim enter(void *thread, const Block &block, core::Order order);
     cistern_status retire(void *thread, Claim block, core::Order order, bool is_settled);
     cistern_status give_back(void *thread, Claim block, core::Order order);
     void end_delays(void *thread, size_t keep_bytes);

@@ -55,7 +55,7 @@ void visit_neighbours(const Blocks &blocks, Visit visit) {
 }  // namespace
 
 NamedBlocks named_blocks(cistern_pool &pool) {
-    NamedBlocks blocks{Blocks::of(pool), {}};
+    NamedBlocks blocks{Blocks::of(pool, Blocks::Partitions::live_blocks), {}};
     for (size_t index = 0; index < blocks.list.size(); ++index) {
         const cistern_block_record record = blocks.list[index];
         if (record.is_kept_for_graph != 0) {

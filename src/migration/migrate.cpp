@@ -60,9 +60,10 @@ void refuse_under_graphs(const cistern_pool &pool) {
     while (pool.brackets.unreleased != 0 ||
            (pool.captures.has_graphs != nullptr && pool.captures.has_graphs(pool.state) != 0)) {
         if (pool.brackets.unreleased != 0 || std::chrono::steady_clock::now() > deadline)
-            throw core::Error{CISTERN_BUSY,
-                              "a captured graph has the pool's addresses; destroy it, and release "
-                              "its capture, first"};
+            throw core::Error{
+                CISTERN_BUSY,
+                "a captured graph or a partition has the pool's addresses; destroy the "
+                "graph, and release its capture or the partition, first"};
         std::this_thread::sleep_for(std::chrono::milliseconds{1});
     }
 }

@@ -60,6 +60,13 @@ public:
         return CISTERN_OK;
     }
 
+    cistern_status alloc_in_partition(void *partition, size_t size, size_t alignment,
+                                      const cistern_range *range, void **ptr) override {
+        CISTERN_TRY(Layer::alloc_in_partition(partition, size, alignment, range, ptr));
+        note_alloc(*ptr, size, alignment, std::nullopt);
+        return CISTERN_OK;
+    }
+
     cistern_status free(void *thread, const cistern_range *range, void *ptr, Order order) override {
         const uint64_t serial = note_leaving(ptr, order);
         CISTERN_TRY(Layer::free(thread, range, ptr, order));

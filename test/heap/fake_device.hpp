@@ -46,8 +46,11 @@ public:
     FakeDevice &operator=(const FakeDevice &) = delete;
 
     // Change these before the call of args.
-    std::map<std::string, std::string> keys{
-        {"streams", "checked"}, {"backing", "moving"}, {"slab_limit", "4096"}, {"slack", "20000"}};
+    std::map<std::string, std::string> keys{{"streams", "checked"},
+                                            {"backing", "moving"},
+                                            {"slab_limit", "4096"},
+                                            {"slack", "20000"},
+                                            {"split", "1"}};
     cistern_provider_info info{};
     size_t limit_bytes = SIZE_MAX;
     cistern_pool_args args();

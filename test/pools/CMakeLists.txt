@@ -1,7 +1,7 @@
 # The model checks a heap's invariants with its own copy of that code.
 cistern_add_test(pools_test LIBRARIES cistern::cistern cistern_part_heap cistern_test_gpu SOURCES
   address_test.cpp booth_test.cpp cost_test.cpp model.cpp model_owner.cpp model_test.cpp
-  neighbour_test.cpp untouchable_test.cpp)
+  neighbour_test.cpp partition_test.cpp untouchable_test.cpp)
 add_dependencies(pools_test cistern_cuda)
 
 cistern_add_test(footprint_test LIBRARIES cistern::cistern cistern_test_gpu SOURCES

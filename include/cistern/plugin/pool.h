@@ -28,6 +28,7 @@ typedef enum cistern_pool_group {
     CISTERN_POOL_GROUP_REBINDING = 7,
     CISTERN_POOL_GROUP_PEAK = 8,
     CISTERN_POOL_GROUP_RESIZING = 9,
+    CISTERN_POOL_GROUP_PARTITIONS = 10,
     CISTERN_POOL_GROUP_FORCE_32_BITS = 0x7fffffff
 } cistern_pool_group;
 
@@ -64,6 +65,16 @@ typedef struct cistern_pool_capture_ops {
     /* Optional. */
     cistern_status (*resume)(void *pool, void *capture, void *stream);
 } cistern_pool_capture_ops;
+
+/* See partition.h. Each partition is released once, before destroy. */
+typedef struct cistern_pool_partition_ops {
+    size_t struct_size;
+    cistern_status (*create)(void *pool, void **partition);
+    /* range is NULL unless the block at *ptr is to be restored. */
+    cistern_status (*alloc)(void *pool, void *partition, size_t size, size_t alignment,
+                            const cistern_range *range, void **ptr);
+    void (*release)(void *pool, void *partition);
+} cistern_pool_partition_ops;
 
 /* Between pause and resume no other thread is changing the pool. The core brackets a fork with
  * them, newest pool first, and resumes in both processes. A pool with a lock needs this group. */
@@ -112,6 +123,9 @@ typedef struct cistern_block_record {
     /* It was freed, but a captured graph may read it at every launch. Only a suspend keeps it. */
     int32_t is_kept_for_graph;
 } cistern_block_record;
+
+/* In is_kept_for_graph: it is a partition's idle memory, which a save passes over. */
+#define CISTERN_KEPT_FOR_PARTITION 2
 
 /* What suspending, migrating and saving need. The core itself takes a suspended pool's pages away,
  * and meanwhile the pool's ops see them as they were. */

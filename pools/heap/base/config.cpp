@@ -37,8 +37,9 @@ Config::Config(const cistern_pool_args &args)
     source_bytes = std::min(is_bounded ? info.total_bytes : SIZE_MAX, span_size_bound / 4);
     const size_t capacity_bytes = std::min(args.limit_bytes, source_bytes);
     spacing_bytes = std::max(info.block_alignment_bytes, unit_bytes);
-    has_lone_blocks =
-        info.kind == CISTERN_MEMORY_MANAGED && (info.flags & CISTERN_PROVIDER_MIGRATES_WHOLE) != 0;
+    has_lone_blocks = services.option_number(args.options, "split") == 0 ||
+                      (info.kind == CISTERN_MEMORY_MANAGED &&
+                       (info.flags & CISTERN_PROVIDER_MIGRATES_WHOLE) != 0);
     cell_bytes = share_of(
         capacity_bytes, 128, kibibyte,
         has_lone_blocks ? lone_granule_bytes : services.option_number(args.options, "slab_limit"));

@@ -92,7 +92,7 @@ Slab *Slabs::claim(Lane &lane, SizeClass size_class) {
 
 void Slabs::unclaim(Slab *slab) {
     slab->is_claimed = false;
-    if (slab->free_count == slab->slot_count) {
+    if (is_due_to_go(*slab)) {
         dissolve(slab);
     } else if (slab->free_count != 0) {
         slab->lane.load()->partial_slabs[slab->size_class].push(slab);
@@ -109,10 +109,29 @@ void Slabs::finish_giving_back(Slab *slab, uint32_t count) {
     CISTERN_ASSERT(slab->free_count <= slab->slot_count);
     if (slab->is_claimed) return;
     if (was_full) lane.partial_slabs[slab->size_class].push(slab);
-    if (slab->free_count == slab->slot_count) {
-        lane.partial_slabs[slab->size_class].remove(slab);
-        dissolve(slab);
-    }
+    dissolve_if_due(slab);
+}
+
+// A partition's block can be restored only in the slab that it was cut from.
+bool Slabs::is_due_to_go(const Slab &slab) {
+    return slab.free_count == slab.slot_count &&
+           !slab.lane.load(std::memory_order_relaxed)->is_partition;
+}
+
+void Slabs::dissolve_if_due(Slab *slab) {
+    if (!is_due_to_go(*slab)) return;
+    slab->lane.load()->partial_slabs[slab->size_class].remove(slab);
+    dissolve(slab);
+}
+
+bool Slabs::restore(Slot slot) {
+    Slab *slab = slot.slab;
+    const std::span slots{slab->free_slots(), slab->free_count};
+    if (std::ranges::find(slots, slot.index) == slots.end()) return false;
+    slab->set_state(slot.index, SlotState::live);
+    take_live(slab);
+    if (slab->free_count == 0) slab->lane.load()->partial_slabs[slab->size_class].remove(slab);
+    return true;
 }
 
 void Slabs::dissolve(Slab *slab) {

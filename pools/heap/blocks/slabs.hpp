@@ -28,6 +28,12 @@ public:
     // Takes the slots of a new slab whose states were set to live.
     void take_live(Slab *slab);
 
+    // Makes one slot of an unclaimed slab live. False if it is not free.
+    bool restore(Slot slot);
+
+    // For a partial slab that was a partition's.
+    void dissolve_if_due(Slab *slab);
+
     // One of the lane's partial slabs, which is the caller's to take slots from until it unclaims.
     static Slab *claim(Lane &lane, SizeClass size_class);
     void unclaim(Slab *slab);
@@ -83,6 +89,7 @@ private:
     // The first that is of at least that size, or else the last.
     [[nodiscard]] Length length_of(SizeClass size_class, size_t bytes) const;
     support::List<Slab> &spare_for(SizeClass size_class, size_t bytes);
+    static bool is_due_to_go(const Slab &slab);
     void dissolve(Slab *slab);
 
     const Config &config_;

@@ -26,6 +26,10 @@ public:
     cistern_status create(Holes &holes, const Request &request, const Requester &requester,
                           Span *&span);
 
+    // The same at an address that the requester's lane was last to use, if the spans behind it are
+    // all that lane's.
+    cistern_status restore(uintptr_t address, size_t size, const Requester &requester, Span *&span);
+
     // Frees the spans behind an alias's block.
     void release(Span *span, Lane &lane, Tag tag);
 
@@ -65,7 +69,8 @@ private:
 
     static bool find_room(const Alias &alias, const Holes &holes, const Request &request,
                           size_t &offset);
-    cistern_status lend(Alias &alias, const Holes &holes, size_t offset, size_t size,
+    // With no holes, it looks in the requester's lane, and is CISTERN_BUSY if a part is not there.
+    cistern_status lend(Alias &alias, const Holes *holes, size_t offset, size_t size,
                         const Requester &requester);
     void return_lent(Alias &alias, Lane *lane, Tag tag);
 

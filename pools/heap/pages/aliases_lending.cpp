@@ -14,7 +14,7 @@ cistern_status Aliases::reuse(const Holes &holes, const Request &request,
             !requester.can_follow(*alias->lane, alias->tag) ||
             !find_room(*alias, holes, request, offset))
             continue;
-        CISTERN_TRY(lend(*alias, holes, offset, request.size, requester));
+        CISTERN_TRY(lend(*alias, &holes, offset, request.size, requester));
         span = alias;
         break;
     }
@@ -33,11 +33,25 @@ cistern_status Aliases::create(Holes &holes, const Request &request, const Reque
     size_t offset = 0;
     cistern_status status = holes.plan(request, alias->strips, offset);
     if (status == CISTERN_OK) status = open(*alias);
-    if (status == CISTERN_OK) status = lend(*alias, holes, offset, request.size, requester);
+    if (status == CISTERN_OK) status = lend(*alias, &holes, offset, request.size, requester);
     if (status == CISTERN_OK) span = alias;
     // What cannot be unmapped now is left for the next trim.
     if (!alias->is_whole) drop(alias);
     return status;
+}
+
+cistern_status Aliases::restore(uintptr_t address, size_t size, const Requester &requester,
+                                Span *&span) {
+    for (Alias *alias : aliases_) {
+        if (alias->lent != nullptr || !alias->is_whole || alias->lane != &requester.lane) continue;
+        const size_t offset = address - alias->extent->base;
+        if (offset >= alias->extent->size || size > alias->extent->size - offset ||
+            alias->overlaps_itself(offset, size))
+            continue;
+        span = alias;
+        return lend(*alias, nullptr, offset, size, requester);
+    }
+    return CISTERN_BUSY;
 }
 
 // The first run of idle memory in the alias that holds the request.
@@ -72,7 +86,7 @@ bool Aliases::Alias::overlaps_itself(size_t offset, size_t bytes) const {
            tail.home < head.home + head.size;
 }
 
-cistern_status Aliases::lend(Alias &alias, const Holes &holes, size_t offset, size_t size,
+cistern_status Aliases::lend(Alias &alias, const Holes *holes, size_t offset, size_t size,
                              const Requester &requester) {
     // The alias is unmapped behind one fence, so each use must follow the one before.
     FenceJoin join = requester.join();
@@ -84,8 +98,10 @@ cistern_status Aliases::lend(Alias &alias, const Holes &holes, size_t offset, si
         if (status == CISTERN_OK && from < to) {
             const uintptr_t home = strip.home + (from - strip_offset);
             Span *part = nullptr;
+            const Fit fit = holes != nullptr ? fit_at(holes->from(home)->first, home)
+                                             : fit_in(requester.lane, home, to - from);
             status =
-                take(spans_, fit_at(holes.from(home)->first, home), to - from, requester, part);
+                fit.first == nullptr ? CISTERN_BUSY : take(spans_, fit, to - from, requester, part);
             if (status == CISTERN_OK) {
                 part->state = SpanState::lent;
                 part->next = std::exchange(alias.lent, part);

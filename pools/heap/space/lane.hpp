@@ -54,6 +54,7 @@ struct Lane {
 
     // For the lane of a captured stream.
     Capture *capture = nullptr;
+    bool is_partition = false;      // its capture has no stream, and its slabs stay even when empty
     bool may_be_capturing = false;  // with no bracket: until its stream is seen outside the capture
 
     // See Offers.
@@ -98,6 +99,15 @@ inline void keep_for_graph(Span &span, Lane &lane) {
 // A graph reads what it was given at every launch, so only its own blocks may serve it again.
 inline bool can_rejoin(const Span &span, const Lane &lane) {
     return lane.capture == nullptr || (span.lane == &lane && !lane.timeline.has_passed(span.tag));
+}
+
+// The lane of the partition that a live block goes back to, or null.
+inline Lane *partition_of(const Block &block) {
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the block exists
+    Lane *lane = block.span != nullptr ? block.span->lane : block.slot.slab->lane.load();
+    return lane->is_partition && (block.span == nullptr || can_rejoin(*block.span, *lane))
+               ? lane
+               : nullptr;
 }
 
 // A span to find: size is a multiple of unit_bytes, and alignment is at least that.

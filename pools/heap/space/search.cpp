@@ -41,6 +41,20 @@ Fit fit_in(const Lane &lane, const Request &request) {
     return {span, request.start_from(span->base)};
 }
 
+Fit fit_in(const Lane &lane, uintptr_t start, size_t size) {
+    Span *first = nullptr;
+    lane.bins.visit_largest_first([&](Span *span) {
+        if (start - span->base < span->size) first = span;
+        return first == nullptr;
+    });
+    for (const Span *span = first;
+         span != nullptr && span->state == SpanState::free && span->lane == &lane;
+         span = span->after) {
+        if (span->end() - start >= size) return {first, start};
+    }
+    return {};
+}
+
 size_t pending_bytes(const Lane &lane) {
     size_t bytes = 0;
     lane.bins.visit_largest_first([&](const Span *span) {

@@ -20,6 +20,9 @@ inline bool is_part_of_hole(const Span &span) {
 // The best place among the lane's own free spans; no span if there is none.
 Fit fit_in(const Lane &lane, const Request &request);
 
+// The place of these bytes, if they are all among the lane's own free spans; else no span.
+Fit fit_in(const Lane &lane, uintptr_t start, size_t size);
+
 // Of the lane's free spans, those that its work may still touch.
 size_t pending_bytes(const Lane &lane);
 

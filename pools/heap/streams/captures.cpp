@@ -43,6 +43,17 @@ cistern_status Captures::begin(void *stream, const cistern_stream_info &info, Ca
     return CISTERN_OK;
 }
 
+cistern_status Captures::create_partition(Capture *&capture) {
+    CISTERN_TRY(create({}, 0, capture));
+    const cistern_status status = add_lane(*capture, {}, capture->slab_lane);
+    if (status == CISTERN_OK) {
+        capture->origin->is_partition = capture->slab_lane->is_partition = true;
+    } else {
+        release(capture);
+    }
+    return status;
+}
+
 void Captures::end(Capture &capture) {
     capture.is_open = false;
     if (--open_brackets_ == 0) lanes_.hold_off(false);
@@ -52,7 +63,7 @@ void Captures::release(Capture *capture) {
     for (Lane *lane : lanes_.all()) {
         if (lane->capture != capture) continue;
         lane->capture = nullptr;
-        lane->may_be_capturing = false;
+        lane->may_be_capturing = lane->is_partition = false;
         lane->timeline.close();
     }
     choose_running_stream();

@@ -19,6 +19,8 @@ struct Capture {
     bool is_bracketed = false;
     bool is_open = false;
     Lane *origin = nullptr;  // of the stream that it was first seen on
+    // A partition's slabs stay, and so must not be cut from what its other blocks have had.
+    Lane *slab_lane = nullptr;
     Watch *watch = nullptr;
     Capture *previous = nullptr;
     Capture *next = nullptr;
@@ -33,6 +35,9 @@ public:
     cistern_status begin(void *stream, const cistern_stream_info &info, Capture *&capture);
     void end(Capture &capture);
     void release(Capture *capture);
+
+    // A capture that no stream is ever in.
+    cistern_status create_partition(Capture *&capture);
 
     // The lane for a call on the stream; null if it is in no capture. For a spoiled one, whose work
     // will never run, it is the host lane. It refuses one whose memory nothing would release.

@@ -4,7 +4,7 @@ namespace cistern::heap {
 
 cistern_status StreamRouter::find_lane(Locked &locked, Caller &caller) {
     if (!caller.has_stream) {
-        caller.lane = &lanes_.host();
+        caller.lane = caller.partition != nullptr ? caller.partition->origin : &lanes_.host();
         caller.cache = caller.thread == nullptr ? nullptr : &caller.thread->host;
         return CISTERN_OK;
     }

@@ -15,7 +15,8 @@ struct Caller {
     ThreadCache *thread = nullptr;
     bool has_stream = false;
     void *stream = nullptr;
-    uint64_t key = no_key;  // see LaneCache
+    uint64_t key = no_key;               // see LaneCache
+    const Capture *partition = nullptr;  // for a call with no stream and no thread
 
     // Set by find_lane, and good until the lock is next released.
     Lane *lane = nullptr;

@@ -30,7 +30,7 @@ void BlockList::add(const cistern_block_record &record) {
     bytes_ += record.size;
 }
 
-BlockList BlockList::of(cistern_pool &pool) {
+BlockList BlockList::of(cistern_pool &pool, Partitions partitions) {
     if (!is_present(pool.walk))
         throw Error{CISTERN_UNSUPPORTED,
                     std::string{"this kind of pool cannot list its blocks; use pool="} +
@@ -55,6 +55,14 @@ BlockList BlockList::of(cistern_pool &pool) {
         found.list.shapes_.reserve(found.room);
         pool.walk.walk(pool.state, note, &found);
     } while (found.count > found.room);
+    if (partitions == Partitions::live_blocks) {
+        std::erase_if(found.list.items_, [&list = found.list](const Item &item) {
+            const Shape &shape = list.shapes_[item.shape];
+            const bool is_idle = shape.is_kept_for_graph == CISTERN_KEPT_FOR_PARTITION;
+            list.bytes_ -= is_idle ? shape.size : 0;
+            return is_idle;
+        });
+    }
     found.list.shapes_.shrink_to_fit();
     std::ranges::sort(found.list.items_, {}, &Item::base);
     return std::move(found.list);

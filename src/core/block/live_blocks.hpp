@@ -32,7 +32,8 @@ public:
     [[nodiscard]] Iterator end() const { return {*this, size()}; }
 
     // All that the pool's walk reports, in order of address. Throws Error.
-    static BlockList of(cistern_pool &pool);
+    enum class Partitions : uint8_t { whole, live_blocks };
+    static BlockList of(cistern_pool &pool, Partitions partitions = Partitions::whole);
 
 private:
     struct Shape {

@@ -36,6 +36,20 @@ cistern_status cistern_region_query(const void *ptr, cistern_region_info *info) 
     });
 }
 
+cistern_status cistern_region_walk(cistern_pool *pool, const void *ptr, size_t size,
+                                   void (*visit)(const cistern_region_info *, void *),
+                                   void *user_data) {
+    CISTERN_TRY(check_usable(pool, __func__));
+    if (visit == nullptr) return fail_null(__func__, "visit");
+    return guarded([&] {
+        const Regions &regions = pool->mappings.regions;
+        for (const Region &region : regions.all(reinterpret_cast<uintptr_t>(ptr), size)) {
+            const cistern_region_info info = regions.describe(region);
+            if (!region.is_aside) visit(&info, user_data);
+        }
+    });
+}
+
 cistern_status cistern_region_add_callback(cistern_region_callback callback, void *user_data) {
     return RegionCallbacks::add(callback, user_data, __func__);
 }

@@ -63,11 +63,11 @@ cistern_pool *share_named(const std::string &name, const std::string &canonical_
 cistern_status check_empty(cistern_pool &pool, bool &has_only_blocks) {
     CISTERN_TRY(pool.access.admit_close("cistern_pool_close"));
     if (const size_t captures = pool.brackets.unreleased; captures != 0) {
-        return fail(
-            CISTERN_BUSY,
-            "%s: cannot close the pool: it keeps memory for %zu capture%s; release %s first",
-            pool.provider->name.c_str(), captures, captures == 1 ? "" : "s",
-            captures == 1 ? "it" : "them");
+        return fail(CISTERN_BUSY,
+                    "%s: cannot close the pool: it keeps memory for %zu %s; release %s first",
+                    pool.provider->name.c_str(), captures,
+                    captures == 1 ? "capture or partition" : "captures or partitions",
+                    captures == 1 ? "it" : "them");
     }
     if (pool.mappings.regions.has_pins()) {
         return fail(CISTERN_BUSY,

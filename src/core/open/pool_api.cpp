@@ -8,6 +8,10 @@ cistern_provider *cistern_pool_provider(cistern_pool *pool) {
     return check_open(pool, __func__) == CISTERN_OK ? pool->provider.get() : nullptr;
 }
 
+size_t cistern_pool_held_bytes(cistern_pool *pool) {
+    return check_open(pool, __func__) == CISTERN_OK ? held_stats(*pool).held_bytes : 0;
+}
+
 cistern_status cistern_pool_reset(cistern_pool *pool) {
     CISTERN_TRY(check_usable(pool, __func__));
     CISTERN_TRY(pool->access.admit_reset(__func__));

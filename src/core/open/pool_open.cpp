@@ -84,6 +84,7 @@ void create_state(cistern_pool &pool) {
     read_group(pool, CISTERN_POOL_GROUP_REBINDING, pool.rebinding);
     read_group(pool, CISTERN_POOL_GROUP_PEAK, pool.peak);
     read_group(pool, CISTERN_POOL_GROUP_RESIZING, pool.resizing);
+    read_group(pool, CISTERN_POOL_GROUP_PARTITIONS, pool.partitions);
 }
 
 void complete(cistern_pool &pool) {

@@ -72,6 +72,11 @@ Layer::Layer(cistern_pool &pool) noexcept : pool_{pool}, inner_{pool} {
              Relay<&PoolTables::captures, &cistern_pool_capture_ops::resume>{}});
     if (inner_.captures.resume == nullptr) pool.captures.resume = nullptr;
     if (inner_.captures.has_graphs == nullptr) pool.captures.has_graphs = nullptr;
+    replace(pool.partitions,
+            {sizeof pool.partitions,
+             Relay<&PoolTables::partitions, &cistern_pool_partition_ops::create>{},
+             op<&Layer::alloc_in_partition>,
+             Relay<&PoolTables::partitions, &cistern_pool_partition_ops::release>{}});
     replace(pool.walk, {sizeof pool.walk, op<&Layer::walk>, op<&Layer::keep_alignment>});
     replace(pool.placement,
             {sizeof pool.placement, op<&Layer::place>,
@@ -94,6 +99,11 @@ cistern_status Layer::alloc(void *thread, size_t size, size_t alignment, Order o
 cistern_status Layer::free(void *thread, const cistern_range *range, void *ptr, Order order) {
     return order ? inner_.streams.free(inner_.state, thread, range, ptr, *order)
                  : inner_.ops.free(inner_.state, thread, range, ptr);
+}
+
+cistern_status Layer::alloc_in_partition(void *partition, size_t size, size_t alignment,
+                                         const cistern_range *range, void **ptr) {
+    return inner_.partitions.alloc(inner_.state, partition, size, alignment, range, ptr);
 }
 
 cistern_status Layer::record(const cistern_range *range, void *ptr, void *stream) {

@@ -20,6 +20,8 @@ public:
     virtual cistern_status alloc(void *thread, size_t size, size_t alignment, Order order,
                                  void **ptr);
     virtual cistern_status free(void *thread, const cistern_range *range, void *ptr, Order order);
+    virtual cistern_status alloc_in_partition(void *partition, size_t size, size_t alignment,
+                                              const cistern_range *range, void **ptr);
     virtual cistern_status record(const cistern_range *range, void *ptr, void *stream);
     virtual cistern_status query(const cistern_range *range, const void *ptr, void **base,
                                  size_t *size);

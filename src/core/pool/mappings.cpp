@@ -128,18 +128,22 @@ cistern_status Mappings::map(void *address, cistern_page handle, size_t size) {
     return pass_if_running([&] {
         CISTERN_TRY(make_present(page));
         CISTERN_TRY(forward<&Ops::map>(address, page.handle, size));
-        const cistern_status status =
-            regions.add({reinterpret_cast<uintptr_t>(address), size, &page});
-        if (status != CISTERN_OK) forward<&Ops::unmap>(address, page.handle, size);
+        const auto base = reinterpret_cast<uintptr_t>(address);
+        const uintptr_t home = page.home != 0 ? page.home : base;
+        const cistern_status status = regions.add({base, size, &page, home});
+        status == CISTERN_OK ? void(page.home = home)
+                             : void(forward<&Ops::unmap>(address, page.handle, size));
         return status;
     });
 }
 
 cistern_status Mappings::unmap(void *address, cistern_page page, size_t size) {
     return access_.pass([&] {
-        return regions.remove(address, Regions::Then::forget, [&] {
+        CISTERN_TRY(regions.remove(address, Regions::Then::forget, [&] {
             return forward<&Ops::unmap>(address, behind(page).handle, size);
-        });
+        }));
+        if (behind(page).home == reinterpret_cast<uintptr_t>(address)) behind(page).home = 0;
+        return CISTERN_OK;
     });
 }
 
@@ -186,7 +190,9 @@ cistern_status Mappings::move_page(cistern_page page, void *from, void *to, size
         if (status != CISTERN_OK) forward<&Ops::unmap>(to, handle, size);
         return status;
     };
-    return pass_if_running([&] { return regions.move(from, to, carry); });
+    CISTERN_TRY(pass_if_running([&] { return regions.move(from, to, carry); }));
+    behind(page).home = reinterpret_cast<uintptr_t>(to);
+    return CISTERN_OK;
 }
 
 // A network's card would go on using the RAM that was registered, and the program would get other.

@@ -15,6 +15,7 @@ struct Page {
     cistern_page handle;  // the provider's
     size_t size;
     bool is_present = true;
+    uintptr_t home = 0;  // its first mapping, while it has that
     Page *previous = nullptr;
     Page *next = nullptr;
 };

@@ -21,7 +21,7 @@ struct PoolSettings {
 
 struct BracketCounts {
     std::atomic<size_t> open{0};
-    std::atomic<size_t> unreleased{0};
+    std::atomic<size_t> unreleased{0};  // partitions too
 };
 
 // A pool's place among the open ones, or the closed. Only open_pools.cpp uses it.

@@ -65,6 +65,7 @@ struct PoolTables {
     cistern_pool_rebinding_ops rebinding{};
     cistern_pool_peak_ops peak{};
     cistern_pool_resizing_ops resizing{};
+    cistern_pool_partition_ops partitions{};
 };
 
 }  // namespace cistern::core

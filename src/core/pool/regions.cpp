@@ -72,18 +72,18 @@ void Regions::bring_back(uintptr_t base) {
     restore(std::move(node), false);
 }
 
-std::vector<Region> Regions::all() const {
+std::vector<Region> Regions::all(uintptr_t base, size_t size) const {
     std::vector<Region> regions;
-    std::unique_lock lock{locks::regions};
     // A malloc may come back here, so the list grows with the lock released.
-    while (regions.capacity() < by_end_.size()) {
-        const size_t count = by_end_.size();
-        lock.unlock();
-        regions.reserve(count);
-        lock.lock();
+    for (size_t count = 0;; regions.reserve(std::exchange(count, 0))) {
+        regions.clear();
+        const std::lock_guard lock{locks::regions};
+        for (auto next = by_end_.upper_bound(base);
+             next != by_end_.end() && std::max(next->second.base, base) - base < size; ++next) {
+            if (++count <= regions.capacity()) regions.push_back(next->second);
+        }
+        if (count == regions.size()) return regions;
     }
-    for (const auto &entry : by_end_) regions.push_back(entry.second);
-    return regions;
 }
 
 void Regions::clear() {
@@ -92,7 +92,7 @@ void Regions::clear() {
 }
 
 void Regions::announce(cistern_region_event event, const Region &region) const {
-    const cistern_region_info info = describe({region.base, region.size, region.id, 1});
+    const cistern_region_info info = describe(region);
     for (uint64_t serial = 0; RegionCallbacks::call_next(serial, event, &info);) {
     }
 }
@@ -106,7 +106,8 @@ cistern_region_info Regions::describe(const Run &run) const {
             run.id(),
             pool_,
             kind,
-            kind > CISTERN_MEMORY_PINNED ? provider_->info.device : -1};
+            kind > CISTERN_MEMORY_PINNED ? provider_->info.device : -1,
+            reinterpret_cast<void *>(run.home)};
 }
 
 std::pair<Regions::Map::iterator, Regions::Map::iterator> Regions::covering(uintptr_t base,
@@ -131,6 +132,7 @@ Run Regions::run_under(uintptr_t base, size_t size, std::vector<Region> *parts) 
         auto [next, end] = covering(base, size);
         for (run = {next->second.base}; next != end; ++next, ++run.count) {
             next->second.was_shown = true;
+            run.home = run.count == 0 ? next->second.home : 0;
             run.size += next->second.size;
             run.newest_id = std::max(run.newest_id, next->second.id);
             if (parts != nullptr && run.count < parts->size()) (*parts)[run.count] = next->second;

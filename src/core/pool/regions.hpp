@@ -23,8 +23,9 @@ struct Page;
 struct Region {
     uintptr_t base;
     size_t size;
-    Page *page;       // null for a segment
-    uint64_t id = 0;  // a later mapping has a larger one
+    Page *page;          // null for a segment
+    uintptr_t home = 0;  // see cistern_region_info
+    uint64_t id = 0;     // a later mapping has a larger one
     size_t pins = 0;
     bool is_kept = false;    // the driver would not take it back
     bool was_shown = false;  // to the program, which may have registered it with a network
@@ -39,6 +40,7 @@ struct Run {
     size_t size = 0;
     uint64_t newest_id = 0;
     size_t count = 0;
+    uintptr_t home = 0;  // if it is one page
 
     [[nodiscard]] uint64_t id() const;
 };
@@ -75,7 +77,7 @@ public:
         CISTERN_TRY(withdraw(from, node));
         const cistern_status status = carry();
         if (status == CISTERN_OK) {
-            node.mapped().base = reinterpret_cast<uintptr_t>(to);
+            node.mapped().base = node.mapped().home = reinterpret_cast<uintptr_t>(to);
             node.key() = node.mapped().end();
         }
         restore(std::move(node), false);
@@ -85,8 +87,8 @@ public:
     // For one that was set aside, once the provider has mapped it again.
     void bring_back(uintptr_t base);
 
-    // Lowest first. It throws std::bad_alloc.
-    [[nodiscard]] std::vector<Region> all() const;
+    // Those that overlap the range, lowest first. It throws std::bad_alloc.
+    [[nodiscard]] std::vector<Region> all(uintptr_t base = 0, size_t size = SIZE_MAX) const;
 
     void clear();
 
@@ -105,6 +107,9 @@ public:
     [[nodiscard]] bool has_pins() const { return pins_ != 0; }
 
     [[nodiscard]] cistern_region_info describe(const Run &run) const;
+    [[nodiscard]] cistern_region_info describe(const Region &region) const {
+        return describe(Run{region.base, region.size, region.id, 1, region.home});
+    }
 
     std::atomic<bool> has_exported{false};
 

@@ -90,6 +90,13 @@ void pin(Worker &worker) {
     INSIST(cistern_region_query, block->ptr, &region);
     const char *base = static_cast<char *>(region.base);
     REQUIRE(base <= block->ptr && block->ptr + block->size <= base + region.size);
+    size_t walked_bytes = 0;
+    const auto add_size = [](const cistern_region_info *part, void *bytes) {
+        *static_cast<size_t *>(bytes) += part->size;
+    };
+    INSIST(cistern_region_walk, block->pool->handle, block->ptr, block->size, add_size,
+           &walked_bytes);
+    REQUIRE(walked_bytes == region.size);
     export_dma_buf(worker.world, *block);
     INSIST(cistern_region_pin, block->ptr, block->size);
     const bool frees = one_in(2) && !block->pool->has("pool=direct");

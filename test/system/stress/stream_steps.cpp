@@ -203,6 +203,35 @@ void capture(Worker &worker) {
     worker.keep(*result);
 }
 
+// The first block is freed and restored in turn with others that may have had its memory.
+void use_partition(Worker &worker) {
+    const Pool &pool = any_of(worker.world.pools);
+    const bool has_partitions = pool.is_heap() && !pool.has("fallback=");
+    cistern_partition *partition = nullptr;
+    if (!CALL(cistern_partition_create, pool.handle, &partition)
+             .worked({has_partitions ? CISTERN_OK : CISTERN_UNSUPPORTED}))
+        return;
+    std::optional<Block> first;
+    for (size_t count = 1 + below(4); count != 0; --count) {
+        const size_t size = any_size();
+        void *ptr = nullptr;
+        if (!CALL(cistern_partition_alloc, partition, size, 0, &ptr)
+                 .worked({worker.world.out_of_room(pool)}))
+            continue;
+        Block block = adopt(pool, ptr, size, 0);
+        paint(block);
+        if (!first) first = block;
+        check_contents(block);
+        free_block(block);
+    }
+    if (first) {
+        INSIST(cistern_partition_restore, partition, first->size, 0, first->ptr);
+        paint(*first);
+    }
+    CALL(cistern_partition_release, partition);
+    if (first) worker.keep(*first);
+}
+
 void bracket_nothing(Worker &worker) {
     const Pool &pool = any_of(worker.world.pools);
     if (pool.is_heap() && !pool.is_plain_host()) return;
@@ -234,6 +263,7 @@ std::span<const Step> stream_steps() {
         {"give hints", give_hints, 15, true},
         {"use registered memory", use_registered_memory, 5, true},
         {"capture", capture, 15, true},
+        {"use a partition", use_partition, 10},
         {"bracket nothing", bracket_nothing, 5},
     };
     return steps;

@@ -112,6 +112,7 @@ cistern_stats stats_of(const Pool &pool) {
     INSIST(cistern_pool_stats, pool.handle, &stats);
     REQUIRE(stats.held_bytes <= stats.peak_held_bytes);
     REQUIRE(stats.peak_held_bytes <= stats.limit_bytes);
+    REQUIRE(CALL(cistern_pool_held_bytes, pool.handle) <= stats.limit_bytes);
     return stats;
 }
 
