@@ -1,16 +1,38 @@
-"""The command, the shared pool's settings, and PyTorch's layer as far as it needs no GPU."""
+"""The command, and the shared pool's settings."""
 
 import os
 import pickle
+import signal
 import subprocess
 import sys
-from pathlib import Path
+
+
+
 
 import pytest
 
-from cistern._torch_build import compile_layer
+
 
 RUN = ("-m", "cistern", "run")
+
+# As much of CuPy as an allocator meets.
+CUPY = """
+from types import SimpleNamespace as Namespace
+
+def set_allocator(allocator):
+    print("installed")
+    cuda.alloc = allocator
+
+stream = Namespace(ptr=0)
+cuda = Namespace(
+    set_allocator=set_allocator,
+    runtime=Namespace(getDevice=lambda: 1),
+    get_current_stream=lambda device: stream,
+    UnownedMemory=lambda ptr, size, owner, device: Namespace(ptr=ptr, size=size, owner=owner),
+    MemoryPointer=lambda memory, offset: memory,
+    memory=Namespace(OutOfMemoryError=MemoryError),
+)
+"""
 
 
 def command(*arguments):
@@ -110,7 +132,7 @@ def test_runs_a_script_as_python_would(python, driver):
 
 
 def test_children_and_exit_handlers_see_the_script_and_its_options(python, driver, tmp_path):
-    (tmp_path / "cupy.py").write_text("class cuda: set_allocator = lambda _: print('installed')")
+    (tmp_path / "cupy.py").write_text(CUPY)
     source = """
         import atexit, multiprocessing, pickle, cistern
         import cupy
@@ -137,25 +159,91 @@ def test_a_scope_with_no_library_under_it_is_an_error(python, driver):
     assert "install first" in python(source, code=1)
 
 
+def test_cupys_blocks_come_from_the_pool_of_its_device(python, driver, tmp_path):
+    (tmp_path / "cupy.py").write_text(CUPY)
+    source = """
+        import cistern, cupy
+        pool = cistern.shared_pool(1)
+        cycle = [cupy.cuda.alloc(6 << 20)]
+        cycle.append(cycle)
+        del cycle
+        memory = cupy.cuda.alloc(5 << 20)
+        print(memory.size, pool.stats().live_bytes)
+        try:
+            cupy.cuda.alloc(5 << 20)
+        except MemoryError as error:
+            print("limit" in str(error.__cause__))
+        del memory
+        print(pool.stats().live_bytes)
+    """
+    printed = python(source, *RUN, f"--options=limit=8MiB,{driver}")
+    assert printed.split() == ["installed", "5242880", "5242880", "True", "0"]
+
+
 @pytest.mark.parametrize(
-    ("version", "cuda", "started", "cause"),
+    "program",
+    [["-m", "job"], ["job.py"], ["./tool"], ["tool"], ["sh", "-c", 'exec ./tool "$@"', "sh"]],
+)
+def test_runs_modules_and_commands_and_their_children(program, driver, tmp_path, monkeypatch):
+    (tmp_path / "cupy.py").write_text(CUPY)
+    (tmp_path / "child.py").write_text(
+        "import cistern, cupy; print(cistern.shared_pool().stats().limit_bytes)"
+    )
+    job = "import subprocess, sys; subprocess.run([sys.executable, 'child.py']); sys.exit(str(sys.argv[1:]))"
+    (tmp_path / "job.py").write_text(job)
+    (tmp_path / "tool").write_text(f"#!{sys.executable}\n{job}")
+    (tmp_path / "tool").chmod(0o755)
+    monkeypatch.chdir(tmp_path)
+    outcome = command("run", f"--options=limit=4MiB,{driver}", *program, "-m", "--options")
+    assert (outcome.returncode, outcome.stdout) == (1, "installed\n4194304\n")
+    assert outcome.stderr == "['-m', '--options']\n"
+
+
+def test_a_program_with_no_such_library_is_left_alone(python, tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text("word = 'theirs'")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    source = """
+        import sys, sitecustomize
+        print(sitecustomize.word, "cistern" in sys.modules, "_startup" in str(sys.path), __debug__)
+    """
+    assert python(source, "-O", *RUN) == "theirs False False False\n"
+    assert "-E, -I and -S" in python("", "-E", *RUN, code=1)
+    assert "no such script or command" in command("run", "no such thing").stderr
+    assert command("run", "sh", "-c", "kill -PIPE $$").returncode == -signal.SIGPIPE
+
+
+@pytest.mark.parametrize(
+    ("version", "build", "cause"),
     [
-        ("2.4.1", "12.4", False, "this is 2.4.1"),
-        ("2.11.0+cpu", None, False, "without CUDA"),
-        ("2.11.0", "13.0", True, "before its first use"),
+        ("2.4.1", "cuda = '12.4'", "this is 2.4.1"),
+        ("2.11.0+cpu", "pass", "without CUDA"),
+        ("2.12.0+rocm7.2", "hip = '7.2'", "a build for ROCm"),
+        ("2.12.0+xpu", "xpu = '2025'", "a build for XPU"),
+        ("3.0.0", "cuda = '13.0'", "does not compile"),
     ],
 )
-def test_says_why_it_cannot_go_under_pytorch(python, tmp_path, version, cuda, started, cause):
+def test_says_why_it_cannot_go_under_pytorch_once_a_gpu_is_used(
+    python, tmp_path, monkeypatch, version, build, cause
+):
     (tmp_path / "torch.py").write_text(
         f"__version__ = {version!r}\n"
-        f"class version: cuda = {cuda!r}\n"
-        f"class cuda: is_initialized = lambda: {started}\n"
+        f"class version: git_version = cuda = None; {build}\n"
+        "class cuda: calls = []; _lazy_call = calls.append; is_initialized = bool\n"
+        "xpu = cuda\n"
     )
-    assert cause in python("import torch", *RUN, code=1)
+    (tmp_path / "include/crt").mkdir(parents=True)
+    for header in "cuda_runtime_api.h", "crt/host_defines.h":
+        (tmp_path / "include" / header).touch()
+    monkeypatch.setenv("CUDA_HOME", str(tmp_path))
+    assert python("import torch", *RUN) == ""
+    assert cause in python("import torch; torch.cuda.calls[0]()", *RUN, code=1)
+    assert cause in python("import cistern; cistern.torch.install()", code=1)
 
 
-def test_the_layer_compiles(tmp_path):
-    if "CISTERN_TEST_TORCH" not in os.environ:
-        pytest.skip("no folder of PyTorch's is named")
-    compile_layer(Path(os.environ["CISTERN_TEST_TORCH"]), tmp_path / "layer.so")
-    assert b"cistern_torch_install" in (tmp_path / "layer.so").read_bytes()
+def test_it_cannot_go_under_a_pytorch_that_has_started(python, tmp_path):
+    (tmp_path / "torch.py").write_text(
+        "__version__ = '2.11.0'\n"
+        "class version: cuda = '13.0'\n"
+        "class cuda: is_initialized = lambda: True\n"
+    )
+    assert "before its first use" in python("import cistern; cistern.torch.install()", code=1)

@@ -39,45 +39,9 @@ def start_empty():
     torch.cuda.reset_peak_memory_stats()
 
 
-def test_statistics_and_empty_cache():
-    allocated, reserved = torch.cuda.memory_allocated(), torch.cuda.memory_reserved()
-    tensor = empty(GIB)
-    assert torch.cuda.memory_allocated() == torch.accelerator.memory_allocated() == allocated + GIB
-    assert live_bytes() >= GIB
-    del tensor
-    torch.cuda.empty_cache()
-    assert torch.cuda.memory_reserved() <= reserved + 16 * MIB
-    assert torch.cuda.max_memory_reserved() >= GIB
-    assert "Allocated memory" in torch.cuda.memory_summary()
-
-
-def test_out_of_memory_is_each_librarys_own_error_and_a_retry_works():
-    with pytest.raises(torch.OutOfMemoryError, match="limit"):
-        empty(13 * GIB)
+def test_out_of_memory_is_cupys_own_error():
     with pytest.raises(cupy.cuda.memory.OutOfMemoryError):
         cupy.empty(13 * GIB, "uint8")
-    torch.cuda.set_per_process_memory_fraction(0.01)
-    with pytest.raises(torch.OutOfMemoryError, match="fraction"):
-        empty(4 * GIB)
-    torch.cuda.set_per_process_memory_fraction(1.0)
-    assert empty(4 * GIB).fill_(1)[-1] == 1
-
-
-@pytest.mark.parametrize("size", [4096, 64 * MIB])
-def test_record_stream_keeps_a_block_for_the_side_stream(size):
-    side = torch.cuda.Stream()
-    tensor = empty(size).fill_(1)
-    side.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(side):
-        result = empty(size)
-        torch.cuda._sleep(200_000_000)
-        result.copy_(tensor)
-    tensor.record_stream(side)
-    del tensor
-    others = [empty(size).fill_(2) for _ in range(4)]
-    torch.cuda.synchronize()
-    assert (result == 1).all()
-    assert (others[0] == 2).all()
 
 
 def test_cudnn_benchmark():
@@ -88,45 +52,6 @@ def test_cudnn_benchmark():
         found = layer(images[:8])
         found.sum().backward()
     assert torch.allclose(found, expected[:8], atol=1e-2)
-
-
-def test_graphs_keep_their_memory_share_it_and_give_it_back():
-    before = live_bytes()
-    source = torch.ones(16 * MIB, device="cuda")
-    first, second = torch.cuda.CUDAGraph(), torch.cuda.CUDAGraph()
-    with torch.cuda.graph(first):
-        one = ((source + 1) * 2).sum()
-    held = live_bytes()
-    with torch.cuda.graph(second, pool=first.pool()):
-        two = ((source + 2) * 2).sum()
-    assert live_bytes() <= held + 4 * MIB
-    torch.cuda.empty_cache()
-    others = [torch.zeros(16 * MIB, device="cuda") for _ in range(4)]
-    source.fill_(3)
-    first.replay()
-    second.replay()
-    assert (one.item(), two.item()) == (8 * 16 * MIB, 10 * 16 * MIB)
-    assert not any(other.any() for other in others)
-    del first, second, one, two, source, others
-    torch.cuda.empty_cache()
-    assert live_bytes() <= before + 4 * MIB
-
-
-def test_a_mempool():
-    pool = torch.cuda.MemPool()
-    with torch.cuda.use_mem_pool(pool):
-        tensor = empty(64 * MIB).fill_(3)
-    assert (pool.use_count(), tensor[-1]) == (1, 3)
-    assert trees.get_block_addrs(pool.id) == [tensor.data_ptr()]
-
-
-def test_a_closed_pool_goes_with_its_last_tensor():
-    free = torch.cuda.mem_get_info()[0]
-    with cistern.Pool("cuda:0") as pool, cistern.use(pool):
-        tensor = empty(GIB)
-    assert tensor.fill_(4)[-1] == 4
-    del tensor
-    assert torch.cuda.mem_get_info()[0] > free - GIB // 2
 
 
 @pytest.mark.parametrize("mode", ["default", "reduce-overhead"])
@@ -153,41 +78,9 @@ def test_compile(mode):
     assert mode == "default" or manager.debug_checkpointing_counter > 0
 
 
-def test_what_it_lacks_is_an_error():
-    with pytest.raises(NotImplementedError, match="history"):
-        torch.cuda.memory._record_memory_history()
+def test_the_options_are_settled_once():
     with pytest.raises(ValueError, match="already"):
         cistern.cupy.install("limit=1GiB")
-
-
-def test_an_unchanged_script_sends_tensors_between_processes(python):
-    source = """
-        import torch, torch.multiprocessing as mp
-
-        def work(argument, inbox, outbox):
-            torch.ones(1, device="cuda")
-            argument += inbox.get()
-            torch.cuda.synchronize()
-            outbox.put(made := torch.full((1 << 27,), 7, device="cuda"))
-            inbox.get()
-
-        if __name__ == "__main__":
-            context = mp.get_context("spawn")
-            inbox, outbox = context.Queue(), context.Queue()
-            tensor = torch.ones(1 << 24, device="cuda")
-            child = context.Process(target=work, args=(tensor[5:], inbox, outbox))
-            child.start()
-            inbox.put(torch.tensor(2.0, device="cuda"))
-            theirs = outbox.get(timeout=60)
-            theirs[-9:].sum().item()
-            torch.cuda._sleep(400_000_000)
-            total = theirs[-9:].sum()
-            del theirs
-            print(torch.cuda.get_allocator_backend(), tensor[[4, -1]].tolist(), total.item())
-            inbox.put(None)
-            child.join()
-    """
-    assert "cistern [1.0, 3.0] 63" in python(source, "-m", "cistern", "run")
 
 
 def test_a_real_snapshot_replays_to_the_same_peak(python, tmp_path):

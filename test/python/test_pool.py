@@ -3,12 +3,14 @@
 import copy
 import ctypes
 import gc
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import cistern
-from cistern._library import LIBRARY
+
+LIBRARY = ctypes.CDLL(Path(cistern.__file__).with_name("lib") / "libcistern.so.0")
 
 
 def create_stream(pool):

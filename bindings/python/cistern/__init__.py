@@ -6,8 +6,8 @@ The modules `cistern.torch`, `cistern.cupy` and `cistern.numba` put those librar
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from cistern._buffer import Buffer
-from cistern._library import Error, InvalidArgumentError, OutOfMemoryError
+from cistern._errors import Error, InvalidArgumentError, OutOfMemoryError
+from cistern._native import Buffer
 from cistern._pool import Pool, Stats
 from cistern._shared import shared_pool, use
 

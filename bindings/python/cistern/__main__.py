@@ -5,8 +5,6 @@ import os
 import sys
 from pathlib import Path
 
-from cistern import _library as c
-from cistern import _shared
 from cistern._run import run
 from cistern._snapshot import convert
 
@@ -19,10 +17,11 @@ def _parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(dest="command", required=True)
     add = commands.add_parser(
-        "run", help="run a script with PyTorch, CuPy and Numba on Cistern", allow_abbrev=False
+        "run", help="run a program with PyTorch, CuPy and Numba on Cistern", allow_abbrev=False
     ).add_argument
     add("--options", metavar="KEYS", help="of the shared pools, as limit=40GiB")
-    add("script")
+    add("-m", dest="is_module", action="store_true", help="the program is a module")
+    add("program", help="a script, or a command such as torchrun")
     add("arguments", nargs=argparse.REMAINDER)
     add = commands.add_parser(
         "trace", help="turn PyTorch's memory snapshot into a trace", allow_abbrev=False
@@ -35,25 +34,22 @@ def _parser() -> argparse.ArgumentParser:
 
 def main() -> None:
     if sys.argv[1:2] not in ([], ["run"], ["trace"], ["-h"], ["--help"]):
-        os.execv(c.FOLDER / "bin/cistern", ["cistern", *sys.argv[1:]])
+        os.execv(Path(__file__).resolve().parent / "bin/cistern", ["cistern", *sys.argv[1:]])
     given = _parser().parse_args()
-    subject = given.script if given.command == "run" else given.snapshot
+    subject = given.program if given.command == "run" else given.snapshot
     try:
         if given.command == "trace":
             events, held = convert(given.snapshot, given.trace, given.device)
             print(f"{events} events, in which PyTorch held at most {held / 2**20:,.1f} MiB")
             return
-        Path(given.script).stat()
-        if given.options is not None:
-            os.environ[_shared.INHERITED_OPTIONS] = _shared.configure(given.options)
+        first = len(sys.argv) - len(given.arguments)
+        while sys.argv[first - 1] == "--":  # the program's, which the parser has dropped
+            first -= 1
+        run(given.program, given.is_module, sys.argv[first:], given.options)
     except OSError as error:
         sys.exit(f"cistern: {error}")
     except ValueError as error:
         sys.exit(f"cistern: {subject}: {error}")
-    first = len(sys.argv) - len(given.arguments)
-    while sys.argv[first - 1] == "--":  # the script's, which the parser has dropped
-        first -= 1
-    run(given.script, sys.argv[first:])
 
 
 if __name__ == "__main__":

@@ -1,73 +1,46 @@
-"""Running a script whose libraries use Cistern as soon as it imports them."""
+"""Starting a program whose Pythons put their libraries on Cistern as they import them."""
 
-import importlib
-import importlib.util
 import os
+import shutil
+import signal
 import sys
-from collections.abc import Sequence
-from importlib.machinery import ModuleSpec
+import sysconfig
 from pathlib import Path
-from types import ModuleType
-from typing import Any
+from typing import NoReturn
 
 from cistern import _shared
-from cistern._children import repeat_in_children
-
-_LIBRARIES = ("torch", "cupy")
 
 
-def _install(library: str) -> None:
-    # The script may be importing that very module, to call install itself.
-    adapter = importlib.import_module(f"cistern.{library}")
-    if hasattr(adapter, "install"):
-        adapter.install()
+def _python() -> list[str]:
+    """This interpreter, with the flags that it was given."""
+    if sys.flags.ignore_environment or sys.flags.no_site:
+        raise ValueError("Python's flags -E, -I and -S would keep Cistern out")
+    flags = sys.orig_argv[1 : -len(sys.argv)]
+    if flags and flags[-1].startswith("-"):
+        flags[-1] = flags[-1].removesuffix("m")
+    return [sys.executable, *(flag for flag in flags if flag != "-")]
 
 
-class _InstallOnImport:
-    def __init__(self) -> None:
-        self._searching: set[str] = set()
-
-    def find_spec(
-        self, name: str, _path: Sequence[str] | None, _target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        if name not in _LIBRARIES or name in self._searching:
-            return None
-        self._searching.add(name)
-        try:
-            spec = importlib.util.find_spec(name)
-        finally:
-            self._searching.remove(name)
-        loader: Any = spec and spec.loader
-        if loader is None:
-            return None
-        execute = loader.exec_module
-
-        def execute_and_install(module: ModuleType) -> None:
-            execute(module)
-            _install(name)
-
-        loader.exec_module = execute_and_install
-        return spec
+def _command(program: str) -> list[str]:
+    path = Path(program)
+    is_script = path.is_file() and (path.suffix == ".py" or not os.access(path, os.X_OK))
+    if is_script or (path / "__main__.py").exists():
+        return [*_python(), "--", program]
+    folders = [sysconfig.get_path("scripts"), *os.get_exec_path(), os.curdir]
+    found = shutil.which(program, path=os.pathsep.join(folders))
+    if found is None:
+        raise ValueError("there is no such script or command")
+    return [found]
 
 
-def _install_all() -> None:
-    _shared.is_in_use = True
-    sys.meta_path.insert(0, _InstallOnImport())
-    for library in filter(sys.modules.__contains__, _LIBRARIES):
-        _install(library)
-
-
-def run(script: str, arguments: list[str]) -> None:
-    _install_all()
-    repeat_in_children(_install_all)
-    os.environ["NUMBA_CUDA_MEMORY_MANAGER"] = "cistern.numba"
-    sys.argv = [script, *arguments]
-    path = Path(script).absolute()
-    if path.is_dir():
-        path /= "__main__.py"
-    if not sys.flags.safe_path:
-        sys.path[0] = str(path.resolve().parent)
-    # It stays the main module for the threads and exit handlers that outlive its body.
-    main = sys.modules["__main__"] = sys.modules["__mp_main__"] = ModuleType("__main__")
-    main.__file__ = str(path)
-    exec(compile(path.read_bytes(), path, "exec"), vars(main))
+def run(program: str, is_module: bool, arguments: list[str], options: str | None) -> NoReturn:
+    command = [*_python(), "-m", program] if is_module else _command(program)
+    options = os.environ.get(_shared.INHERITED_OPTIONS, "") if options is None else options
+    _shared.check(options)
+    os.environ[_shared.INHERITED_OPTIONS] = options
+    startup = str(Path(__file__).resolve().with_name("_startup"))
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [startup, os.getenv("PYTHONPATH")]))
+    # Python ignores these, and a program would inherit that.
+    for number in signal.SIGPIPE, signal.SIGXFSZ:
+        signal.signal(number, signal.SIG_DFL)
+    os.execv(command[0], [*command, *arguments])

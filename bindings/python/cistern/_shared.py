@@ -4,14 +4,17 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
-from cistern import _library as c
+from cistern._errors import Error, InvalidArgumentError
+from cistern._native import words_of
 from cistern._pool import Pool
 
 DEVICE = "{device}"
-# From the command to its script's children, which may install before they unpickle anything.
+# From the command to its program, and that one's children.
 INHERITED_OPTIONS = "_CISTERN_RUN_OPTIONS"
+
+
+NEEDS_PLAIN = "TORCH_NCCL_USE_TENSOR_REGISTER_ALLOCATOR_HOOK needs backing=native"
 
 
 class _Scope(threading.local):
@@ -20,7 +23,7 @@ class _Scope(threading.local):
 
 scope = _Scope()
 scope_listeners: list[Callable[[Pool | None], None]] = []
-is_in_use = False
+is_in_use = INHERITED_OPTIONS in os.environ
 _options: str | None = None
 _pools: dict[int, Pool] = {}
 
@@ -29,8 +32,8 @@ def configure(options: str | None) -> str:
     """Settles the shared pools' keys, if that is still to do, and returns them."""
     global _options
     if _options is None:
-        first = os.environ.get(INHERITED_OPTIONS, "") if options is None else options
-        _check(first)
+        first = os.environ.get(INHERITED_OPTIONS) or options or ""
+        check(first)
         _options = first
     if options not in (None, _options):
         raise ValueError(
@@ -42,22 +45,27 @@ def configure(options: str | None) -> str:
 
 def _words(options: str) -> dict[str, str]:
     """Each key's value, as the library reads any that is no path or name."""
-    words: dict[str, str] = {}
+    return words_of(f"cuda,{options}")
 
-    def keep(setting: Any, _: object) -> None:
-        words[os.fsdecode(setting.contents.key)] = os.fsdecode(setting.contents.word)
 
-    c.spec_visit(c.text(f"cuda,{options}"), c.VisitSetting(keep), None)
-    return words
+def registers_segments() -> bool:
+    """Whether PyTorch will register each segment with NCCL, and count on it to stay whole."""
+    return any(
+        os.environ.get(f"{prefix}NCCL_USE_TENSOR_REGISTER_ALLOCATOR_HOOK", "").lower()
+        in ("1", "y", "yes", "t", "true")
+        for prefix in ("TORCH_", "")
+    )
 
 
 def _spec(options: str) -> str:
+    keys = _words(options).keys()
     # Only device memory can be shared with other processes.
-    sharing = "" if _words(options).keys() & {"shareable", "memory", "fallback"} else "shareable"
-    return ",".join(filter(None, [f"cuda:{DEVICE},name=python{DEVICE}", sharing, options]))
+    sharing = "" if keys & {"shareable", "memory", "fallback"} else "shareable"
+    backing = "backing=native" if registers_segments() and "backing" not in keys else ""
+    return ",".join(filter(None, [f"cuda:{DEVICE},name=python{DEVICE}", sharing, backing, options]))
 
 
-def _check(options: str) -> None:
+def check(options: str) -> None:
     """Finds a bad key without starting the driver, which would forbid a later fork."""
     words = _words(options)
     for key, word, reason in [
@@ -66,14 +74,16 @@ def _check(options: str) -> None:
     ]:
         if words.get(key) == word:
             raise ValueError(f"options {options!r}: {reason}")
+    if registers_segments() and words.get("backing", "native") != "native":
+        raise ValueError(f"options {options!r}: {NEEDS_PLAIN}")
     if "driver" in words:
         return
     try:
         Pool(_spec(options).replace(DEVICE, "0") + ",driver=/dev/null").close()
-    except c.InvalidArgumentError as error:
+    except InvalidArgumentError as error:
         cause = str(error).partition('/dev/null": ')[2] or str(error)
-        raise c.InvalidArgumentError(f"options {options!r}: {cause}", error.status) from None
-    except c.Error:
+        raise InvalidArgumentError(f"options {options!r}: {cause}", error.status) from None
+    except Error:
         pass
 
 
@@ -108,6 +118,8 @@ def use(pool: Pool) -> Iterator[Pool]:
         raise ValueError(f"the libraries need a cuda pool of device or managed memory, not {pool}")
     if not is_in_use:
         raise RuntimeError("no library uses Cistern yet; call one's install first")
+    if registers_segments() and pool.describe()["settings"]["backing"] != "native":
+        raise ValueError(f"{pool}: {NEEDS_PLAIN}")
     before = scope.pool
     _enter(pool)
     try:

@@ -7,12 +7,11 @@ import shlex
 import subprocess
 from pathlib import Path
 
-from cistern import _library as c
+FOLDER = Path(__file__).resolve().parent
+SOURCES = FOLDER / "torch_layer"
 
-SOURCES = c.FOLDER / "torch_layer"
 
-
-def _cuda_includes(torch_folder: Path) -> list[Path]:
+def cuda_includes(torch_folder: Path) -> list[Path]:
     """PyTorch's own packages first. They leave crt/ out, which Triton's has."""
     packages = torch_folder.parent
     folders = [
@@ -27,14 +26,15 @@ def _cuda_includes(torch_folder: Path) -> list[Path]:
     return [folder for folder in folders if folder.is_dir()]
 
 
-def compile_layer(torch_folder: Path, target: Path) -> None:
-    includes = [torch_folder / "include", *_cuda_includes(torch_folder)]
+def compile_against(torch_folder: Path, source: Path, target: Path) -> None:
+    includes = [torch_folder / "include", *cuda_includes(torch_folder)]
+    libraries = ("libc10.so", "libc10_cuda.so", "libtorch_cpu.so")
     command = [
         *shlex.split(os.environ.get("CXX") or "c++"),
-        *("-std=c++20", "-O2", "-shared", "-fPIC", "-fvisibility=hidden", f"-I{c.FOLDER}/include"),
+        *("-std=c++20", "-O2", "-shared", "-fPIC", "-fvisibility=hidden", f"-I{FOLDER}/include"),
         *(f"-isystem{folder}" for folder in includes),
-        *map(str, [SOURCES / "allocator.cpp", "-o", target, c.FILE]),
-        *(str(torch_folder / "lib" / name) for name in ("libc10.so", "libc10_cuda.so")),
+        *map(str, [source, "-o", target, FOLDER / "lib/libcistern.so.0"]),
+        *(str(torch_folder / "lib" / name) for name in libraries),
     ]
     try:
         outcome = subprocess.run(
@@ -45,13 +45,16 @@ def compile_layer(torch_folder: Path, target: Path) -> None:
             f"cistern.torch needs a C++20 compiler, which CXX may name: {error}"
         ) from None
     if outcome.returncode != 0:
-        raise RuntimeError(f"cannot compile Cistern's layer for PyTorch:\n{outcome.stderr[:4000]}")
+        raise RuntimeError(
+            f"{source.name} does not compile against the PyTorch in {torch_folder},"
+            f" which may need a later Cistern:\n{outcome.stderr[:4000]}"
+        )
 
 
 def cached_layer(torch_folder: Path, version: str) -> Path:
     """Of several processes that start at once, one compiles."""
     digest = hashlib.sha256(f"{version} {os.uname().machine}".encode())
-    for source in sorted(SOURCES.iterdir()):
+    for source in sorted([*SOURCES.iterdir(), *(FOLDER / "include").rglob("*.h*")]):
         digest.update(source.read_bytes())
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cistern"
     target = folder / f"torch-{digest.hexdigest()[:16]}.so"
@@ -63,7 +66,7 @@ def cached_layer(torch_folder: Path, version: str) -> Path:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not target.exists():
                 draft = target.with_suffix(f".{os.getpid()}")
-                compile_layer(torch_folder, draft)
+                compile_against(torch_folder, SOURCES / "layer.cpp", draft)
                 draft.replace(target)
     except OSError as error:
         raise RuntimeError(

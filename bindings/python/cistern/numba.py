@@ -8,8 +8,9 @@ from typing import Any
 from numba import cuda
 from numba.cuda.cudadrv import driver
 
-from cistern import _library as c
 from cistern import _shared
+from cistern._errors import OutOfMemoryError
+from cistern._native import Allocation
 
 __all__ = ["install"]
 
@@ -25,14 +26,14 @@ class _Manager(cuda.HostOnlyCUDAMemoryManager):  # type: ignore[misc]
         return driver.NumbaCUDAMemoryManager.get_memory_info(self)
 
     def memalloc(self, size: int) -> Any:
-        pool = _shared.pool_for(self.context.device.id).handle
+        pool = _shared.pool_for(self.context.device.id)
         try:
-            address = c.made(c.alloc, pool, c.size(max(size, 1)), 0)
-        except c.OutOfMemoryError:
+            kept = [Allocation(pool, size)]
+        except OutOfMemoryError:
             gc.collect()
             self.deallocations.clear()
-            address = c.made(c.alloc, pool, c.size(max(size, 1)), 0)
-        c.pool_retain(pool)
+            kept = [Allocation(pool, size)]
+        address = kept[0].address
         context = weakref.proxy(self.context)
         queue = self.deallocations
 
@@ -43,8 +44,7 @@ class _Manager(cuda.HostOnlyCUDAMemoryManager):  # type: ignore[misc]
                 context.synchronize()
             finally:
                 context.pop()
-            c.free(address)
-            c.pool_close(pool)
+            kept.clear()
 
         def finalize() -> None:
             self.allocations.pop(address, None)

@@ -1,109 +1,97 @@
-// The live blocks, and PyTorch's statistics of them.
+// The live blocks, in shards that threads seldom meet in.
 #pragma once
 
-#include <unordered_map>
+#include <c10/util/flat_hash_map.h>
 
-#include "private_pool.hpp"
+#include <cistern/plugin/kit.hpp>
+
+#include "sources.hpp"
 
 namespace cistern::torch {
+
+struct Partition;
 
 struct Block {
     size_t size;
     size_t requested_size;
     cudaStream_t stream;
-    c10::DeviceIndex device;
-    PrivatePool *home = nullptr;  // null for a block of Cistern's own
-    bool was_shared = false;      // with another stream
-    PoolRef source = nullptr;
+    SourceRef source;                 // whose regions it lies in
+    std::shared_ptr<Partition> home;  // null unless it is a private pool's
+    MempoolId_t id{};                 // that pool's
+    Context context;
+    bool was_shared = false;  // with another stream
+
+    [[nodiscard]] DeviceIndex device() const { return source->owner.device; }
 };
+
+using Blocks = std::map<void *, Block>;
 
 class Ledger {
 public:
-    using Stats = c10::CachingDeviceAllocator::DeviceStats;
-    using Stat = c10::CachingAllocator::Stat;
-
-    void add(void *address, const Block &block) {
-        blocks_.emplace(address, block);
-        count(block, &Stat::increase);
+    void add(void *address, Block block) {
+        Shard &shard = shard_of(address);
+        const std::lock_guard lock{shard.lock};
+        shard.blocks.emplace(address, std::move(block));
     }
 
-    Block remove(void *address) {
-        Block block = std::move(at(address));
-        blocks_.erase(address);
-        count(block, &Stat::decrease);
+    // With unless_private, it leaves a private pool's block, and gives none.
+    std::optional<Block> remove(void *address, bool unless_private) {
+        Shard &shard = shard_of(address);
+        const std::lock_guard lock{shard.lock};
+        const auto found = shard.find(address);
+        if (unless_private && found->second.home != nullptr) return std::nullopt;
+        std::optional block{std::move(found->second)};
+        shard.blocks.erase(found);
         return block;
     }
 
-    Block &at(void *address) {
-        const auto found = blocks_.find(address);
-        TORCH_CHECK(found != blocks_.end(), "invalid device pointer: ", address);
-        return found->second;
+    // Returns use(block), which must be brief.
+    template <typename Use>
+    auto with(const void *address, Use use) {
+        Shard &shard = shard_of(address);
+        const std::lock_guard lock{shard.lock};
+        return use(shard.find(address)->second);
     }
 
-    [[nodiscard]] std::map<void *, Block> blocks_of(const PrivatePool &pool) const {
-        std::map<void *, Block> found;
-        for (const auto &[address, block] : blocks_) {
-            if (block.home == &pool) found.emplace(address, block);
+    // Null if it has none, or is no block of PyTorch's.
+    Context context_of(const void *address) {
+        Shard &shard = shard_of(address);
+        const std::lock_guard lock{shard.lock};
+        const auto found = shard.blocks.find(address);
+        return found == shard.blocks.end() ? nullptr : found->second.context;
+    }
+
+    Blocks all() {
+        Blocks blocks;
+        for (Shard &shard : shards_) {
+            const std::lock_guard lock{shard.lock};
+            for (const auto &[address, block] : shard.blocks)
+                blocks.emplace(const_cast<void *>(address), block);
         }
-        return found;
-    }
-
-    // Each block as a segment of its own: those of one private pool, or all for the null id.
-    [[nodiscard]] auto segments(c10::MempoolId_t id) const {
-        std::vector<c10::CachingDeviceAllocator::SegmentInfo> found;
-        for (const auto &[address, block] : blocks_) {
-            const auto owner = block.home == nullptr ? c10::MempoolId_t{} : block.home->id;
-            if (id != c10::MempoolId_t{} && id != owner) continue;
-            auto &segment = found.emplace_back();
-            segment.device = block.device;
-            segment.address = reinterpret_cast<size_t>(address);
-            segment.total_size = segment.allocated_size = segment.active_size = block.size;
-            segment.requested_size = block.requested_size;
-            segment.stream = block.stream;
-            segment.is_large = !PrivatePool::is_small(block.size);
-            segment.owner_private_pool_id = owner;
-            segment.blocks.push_back({block.size, block.requested_size, 0, true, true, nullptr});
-        }
-        std::ranges::sort(found, {}, &decltype(found)::value_type::address);
-        return found;
-    }
-
-    Stats &stats(int device) { return stats_[device]; }
-
-    size_t allocated_bytes(int device) {
-        return static_cast<size_t>(stats(device).allocated_bytes[0].current);
-    }
-
-    void note_held(int device, size_t bytes) {
-        Stat &reserved = stats(device).reserved_bytes[0];
-        const auto before = static_cast<size_t>(reserved.current);
-        bytes >= before ? reserved.increase(bytes - before) : reserved.decrease(before - bytes);
-    }
-
-    void reset(int device, void (Stat::*part)()) {
-        Stats &all = stats(device);
-        for (auto *array : {&all.allocation, &all.active, &all.allocated_bytes, &all.active_bytes,
-                            &all.requested_bytes, &all.reserved_bytes}) {
-            for (Stat &stat : *array) (stat.*part)();
-        }
+        return blocks;
     }
 
 private:
-    // In the sum, and among PyTorch's small or large blocks.
-    void count(const Block &block, void (Stat::*change)(size_t)) {
-        Stats &all = stats(block.device);
-        for (const size_t at :
-             {size_t{0}, PrivatePool::is_small(block.size) ? size_t{1} : size_t{2}}) {
-            (all.allocation[at].*change)(1);
-            (all.active[at].*change)(1);
-            (all.allocated_bytes[at].*change)(block.size);
-            (all.active_bytes[at].*change)(block.size);
-            (all.requested_bytes[at].*change)(block.requested_size);
+    using Map = ska::flat_hash_map<const void *, Block>;
+
+    struct alignas(64) Shard {
+        Map::iterator find(const void *address) {
+            const auto found = blocks.find(address);
+            TORCH_CHECK(found != blocks.end(), "invalid device pointer: ", address);
+            return found;
         }
+
+        kit::Lock lock;
+        Map blocks;
+    };
+
+    // The blocks of one slab, and so of one thread, share a shard.
+    Shard &shard_of(const void *address) {
+        constexpr uint64_t golden_ratio = 0x9e3779b97f4a7c15;
+        return shards_[(reinterpret_cast<uintptr_t>(address) >> 16) * golden_ratio >> 56];
     }
 
-    std::unordered_map<void *, Block> blocks_;
-    std::map<int, Stats> stats_;
+    std::array<Shard, 256> shards_;
 };
 
 }  // namespace cistern::torch

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <c10/cuda/CUDACachingAllocator.h>
+#include <c10/cuda/CUDAGuard.h>
+
+#include <algorithm>
+#include <cistern/cistern.hpp>
+#include <mutex>
+
+namespace cistern::torch {
+
+using namespace c10::cuda::CUDACachingAllocator;
+using c10::DeviceIndex;
+using c10::MempoolId_t;
+using c10::CachingDeviceAllocator::SegmentInfo;
+using c10::CachingDeviceAllocator::TraceEntry;
+using Context = std::shared_ptr<c10::GatheredContext>;
+
+template <typename Value>
+class PerDevice : public std::array<Value, C10_COMPILE_TIME_MAX_GPUS> {
+public:
+    Value &operator[](DeviceIndex device) {
+        TORCH_CHECK(device >= 0 && device < C10_COMPILE_TIME_MAX_GPUS, "Invalid device argument ",
+                    +device);
+        return this->data()[device];
+    }
+};
+
+inline void check(cistern_status status) {
+    TORCH_CHECK_WITH(OutOfMemoryError, status != CISTERN_OUT_OF_MEMORY, cistern_last_error());
+    TORCH_CHECK(status == CISTERN_OK, "Cistern: ", cistern_last_error());
+}
+
+// It takes over the reference that the call gives.
+template <typename Open>
+Pool opened_by(Open open) {
+    cistern_pool *opened = nullptr;
+    check(open(&opened));
+    const std::shared_ptr<cistern_pool> first{opened, cistern_pool_close};
+    return Pool{opened};
+}
+
+inline bool is_small(size_t size) {
+    return size <= size_t{1} << 20;
+}
+
+// To a pool, the null handle is the default stream of its own device. That of another is recorded
+// by way of a stream that always comes after it.
+inline void record_stream(void *block, DeviceIndex owner, c10::cuda::CUDAStream stream) {
+    static PerDevice<std::pair<std::once_flag, cudaStream_t>> followers;
+    cudaStream_t handle = stream.stream();
+    if (handle == nullptr && stream.device_index() != owner) {
+        auto &follower = followers[stream.device_index()];
+        std::call_once(follower.first, [&] {
+            const c10::cuda::CUDAGuard guard{stream.device_index()};
+            C10_CUDA_CHECK(cudaStreamCreate(&follower.second));
+        });
+        handle = follower.second;
+    }
+    check(cistern_record_stream(block, handle));
+}
+
+}  // namespace cistern::torch
