@@ -70,6 +70,31 @@ bool Grower::are_holes_scattered() const {
     return scatter.calls_for_small_pages(config_.held_bytes());
 }
 
+// A partition keeps all that it touches, and seldom grows once its graphs are captured. So it gets
+// no slack, and its moves count against nobody.
+cistern_status Grower::grow_partition(const Miss &miss, Span *&span) {
+    if (!may_alias(miss.request)) return grow(miss, false, span);
+    if (!growth::allows_graph_alias(parts_.aliases.graphs_count()))
+        return grow_in_place(miss, span);
+    const size_t moved_pages = parts_.backing.moved_pages();
+    const cistern_status status = grow(miss, true, span);
+    parts_.moves.excuse(parts_.backing.moved_pages() - moved_pages);
+    return status;
+}
+
+cistern_status Grower::grow_in_place(const Miss &miss, Span *&span) {
+    Backing::Plan plan;
+    CISTERN_TRY(parts_.backing.plan(miss.request, miss.requester, plan));
+    return add_and_take(miss, false, 0, plan, span);
+}
+
+cistern_status Grower::add_and_take(const Miss &miss, bool is_pressed, size_t spare_bytes,
+                                    Backing::Plan &plan, Span *&span) {
+    CISTERN_TRY(
+        parts_.backing.grow(miss.request, miss.requester.lane, is_pressed, spare_bytes, plan));
+    return take(parts_.spans, plan.fit, miss.request.size, miss.requester, span);
+}
+
 cistern_status Grower::grow(const Miss &miss, bool is_pressed, Span *&span) {
     const auto &[locked, request, requester, self, may_grow] = miss;
     Backing::Plan plan;
@@ -99,8 +124,7 @@ cistern_status Grower::grow(const Miss &miss, bool is_pressed, Span *&span) {
     }
     if (action != growth::Action::grow)
         CISTERN_TRY(parts_.backing.plan(request, requester, plan, is_pressed));
-    CISTERN_TRY(parts_.backing.grow(request, requester.lane, is_pressed, spare_bytes, plan));
-    return take(parts_.spans, plan.fit, request.size, requester, span);
+    return add_and_take(miss, is_pressed, spare_bytes, plan, span);
 }
 
 // span stays null if the holes would save too little. The whole budget is spent first: the larger

@@ -25,6 +25,9 @@ public:
 
     // is_pressed: see growth::Demand.
     cistern_status grow(const Miss &miss, bool is_pressed, Span *&span);
+    cistern_status grow_partition(const Miss &miss, Span *&span);
+    // With no move, whatever the budget.
+    cistern_status grow_in_place(const Miss &miss, Span *&span);
 
     // Of a segment for the request.
     [[nodiscard]] growth::Demand segment_demand(const Request &request, const Lane &lane) const;
@@ -38,6 +41,8 @@ private:
     [[nodiscard]] size_t peak_bytes(const Request &request, const Lane &lane) const;
     [[nodiscard]] growth::Demand demand_of(const Request &request, const Backing::Plan &plan) const;
     [[nodiscard]] bool are_holes_scattered() const;
+    cistern_status add_and_take(const Miss &miss, bool is_pressed, size_t spare_bytes,
+                                Backing::Plan &plan, Span *&span);
     cistern_status stitch(const Miss &miss, bool is_pressed, size_t spare_bytes, Span *&span);
 
     const Config &config_;

@@ -135,12 +135,7 @@ cistern_status Supplier::supply_apart(Miss miss, Span *&span) {
     miss.requester.spares_booths = true;
     Fit fit;
     CISTERN_TRY(find_idle(miss, false, fit));
-    if (fit.first == nullptr) {
-        Backing::Plan plan;
-        CISTERN_TRY(parts_.backing.plan(miss.request, miss.requester, plan));
-        CISTERN_TRY(parts_.backing.grow(miss.request, miss.requester.lane, false, 0, plan));
-        fit = plan.fit;
-    }
+    if (fit.first == nullptr) return grower_.grow_in_place(miss, span);
     return take(parts_.spans, fit, miss.request.size, miss.requester, span);
 }
 
@@ -173,7 +168,8 @@ cistern_status Supplier::supply(const Miss &miss, Span *&span) {
         if (span != nullptr) return CISTERN_OK;
     }
     // 5. New pages, or moved ones.
-    cistern_status status = grower_.grow(miss, false, span);
+    cistern_status status = requester.lane.is_partition ? grower_.grow_partition(miss, span)
+                                                        : grower_.grow(miss, false, span);
     // 6. The exact size, in place of all idle memory.
     if (status == CISTERN_OUT_OF_MEMORY) status = grow_under_pressure(miss, span);
     reclaimer_.free_retired_tables(locked, self);

@@ -187,6 +187,39 @@ INSTANTIATE_TEST_SUITE_P(
                     PartitionCase{Backend::real_cuda, "", "RealCuda"}),
     testing::PrintToStringParamName());
 
+TEST(Partition, MakesOnlySoManyAliasesAndPushesNoOthersOut) {
+    const auto gpu = open_gpu(Backend::simulated_cuda);
+    const OpenPool pool{gpu->spec()};
+    cistern_partition *partition = nullptr;
+    require(cistern_partition_create(pool.get(), &partition));
+    std::mt19937 random{5};
+    std::vector<void *> blocks(60);
+    const auto moves_in = [&](size_t steps) {
+        const size_t before = pool.stats().moved_pages;
+        for (size_t step = 0; step < steps; ++step) {
+            void *&block = blocks[random() % blocks.size()];
+            require(cistern_free(block));
+            require(cistern_partition_alloc(partition, (4 + random() % (20 + step / 50)) * mib, 0,
+                                            &block));
+        }
+        return pool.stats().moved_pages - before;
+    };
+    EXPECT_GT(moves_in(6000), 1000U);
+    EXPECT_EQ(moves_in(6000), 0U);
+
+    const auto moves_in_a_pass = [&] {
+        const size_t before = pool.stats().moved_pages;
+        const std::vector parts = pool.alloc_many(8, 500 * mib);
+        free_all({parts[0], parts[2], parts[4], parts[6]});
+        free_all(
+            {pool.alloc(900 * mib), pool.alloc(950 * mib), parts[1], parts[3], parts[5], parts[7]});
+        return pool.stats().moved_pages - before;
+    };
+    EXPECT_GT(moves_in_a_pass() + moves_in_a_pass(), 0U);
+    EXPECT_EQ(moves_in_a_pass(), 0U);
+    cistern_partition_release(partition);
+}
+
 TEST(Partition, NeedsAHeapWithNoFallback) {
     const auto gpu = open_gpu(Backend::simulated_cuda);
     for (const char *keys : {"pool=direct", "fallback=managed"}) {

@@ -133,6 +133,19 @@ def test_out_of_memory_has_pytorchs_words_and_a_retry_works():
     assert paint_of(paint(empty(4 * GIB), 1)) == {1}
 
 
+def test_blocks_are_the_drivers_while_the_cache_is_off():
+    allocated = torch.cuda.memory_allocated()
+    cached = torch.cuda.caching_allocator_alloc(MIB)
+    torch.cuda.caching_allocator_enable(False)
+    try:
+        tensor, raw = empty(MIB), torch.cuda.caching_allocator_alloc(MIB)
+        torch.cuda.caching_allocator_delete(cached)
+    finally:
+        torch.cuda.caching_allocator_enable(True)
+    torch.cuda.caching_allocator_delete(raw)
+    assert (torch.cuda.memory_allocated(), paint_of(paint(tensor, 2))) == (allocated, {2})
+
+
 @pytest.mark.parametrize("is_private", [False, True])
 @pytest.mark.parametrize("size", [4096, 8 * MIB])
 def test_record_stream_keeps_a_block_for_the_side_stream(size, is_private):
@@ -356,7 +369,7 @@ def test_a_snapshot_adds_up_and_its_history_leads_back_to_the_start():
     reserved, moved = torch.cuda.memory_reserved(), cistern.shared_pool().stats().moved_pages
     torch.cuda.memory._record_memory_history(stacks="python")
     for step in range(300):
-        with torch.cuda.use_mem_pool(pool) if step % 7 == 0 else contextlib.nullcontext():
+        with torch.cuda.use_mem_pool(pool) if step % 7 == 1 else contextlib.nullcontext():
             kept[chance.randrange(30)] = empty(int(2 ** chance.uniform(0, 22 + step / 50)))
         if step % 100 == 50:
             torch.cuda.empty_cache()
@@ -376,6 +389,8 @@ def test_a_snapshot_adds_up_and_its_history_leads_back_to_the_start():
     actions = [entry["action"] for entry in snapshot["device_traces"][0]]
     assert (actions.count("alloc"), actions.count("oom")) == (300, 1)
     assert undo(snapshot) == reserved
+    assert actions[0] == "segment_map"
+    assert snapshot["device_traces"][0][0]["frames"][0]["name"] == "empty"
     assert "total_allocated" in viewer.segsum(snapshot)
     assert "<html" in viewer.trace_plot(snapshot)
 
@@ -434,8 +449,10 @@ def test_an_unchanged_script_sends_tensors_between_processes(python):
         def work(argument, inbox, outbox):
             argument[-1:].copy_(inbox.get())
             torch.cuda.synchronize()
-            outbox.put(made := torch.arange(1 << 20).cuda())
+            argument.set_()
+            outbox.put(torch.arange(1 << 20).cuda())
             inbox.get()
+            torch.cuda.ipc_collect()
 
         if __name__ == "__main__":
             context = mp.get_context("spawn")
@@ -451,5 +468,7 @@ def test_an_unchanged_script_sends_tensors_between_processes(python):
             print(torch.cuda.get_allocator_backend(), tensor[-2:].tolist(), last.item())
             inbox.put(None)
             child.join()
+            del tensor, child
+            torch.cuda.ipc_collect()
     """
     assert "cistern [1.0, 3.0] 1048575" in python(source, *RUN)

@@ -25,7 +25,7 @@ scope = _Scope()
 scope_listeners: list[Callable[[Pool | None], None]] = []
 is_in_use = INHERITED_OPTIONS in os.environ
 _options: str | None = None
-_pools: dict[int, Pool] = {}
+pools: dict[int, Pool] = {}
 
 
 def configure(options: str | None) -> str:
@@ -100,9 +100,9 @@ def pool_for(device: int) -> Pool:
     """Where an allocation on this thread goes."""
     if scope.pool is not None and scope.pool.provider == f"cuda:{device}":
         return scope.pool
-    if device not in _pools:
-        _pools[device] = shared_pool(device)
-    return _pools[device]
+    if device not in pools:
+        pools[device] = shared_pool(device)
+    return pools[device]
 
 
 def _enter(pool: Pool | None) -> None:

@@ -55,9 +55,16 @@ nb::object cupy_allocator(nb::handle cuda, nb::handle shared, const nb::object &
     const nb::object memory = cuda.attr("UnownedMemory");
     const nb::object pointer = cuda.attr("MemoryPointer");
     const nb::object pool_for = shared.attr("pool_for");
+    const nb::object scope = shared.attr("scope");
+    const nb::object pools = shared.attr("pools");
+    const nb::object scopes_pool = nb::steal(PyUnicode_InternFromString("pool"));
     return nb::cpp_function([=](nb::handle size) {
         const nb::object device = device_now();
-        const nb::object pool = pool_for(device);
+        // A call of pool_for would take as long as the allocation.
+        PyObject *usual = nb::getattr(scope, scopes_pool).is_none()
+                              ? PyDict_GetItem(pools.ptr(), device.ptr())
+                              : nullptr;
+        const nb::object pool = usual != nullptr ? nb::borrow(usual) : pool_for(device);
         for (bool is_last_try = false;; is_last_try = true) {
             try {
                 Allocation block{nb::cast<const OpenPool &>(pool), to_size(size),

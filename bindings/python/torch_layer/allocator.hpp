@@ -24,27 +24,36 @@ public:
     }
     bool initialized() override { return device_count_ != 0; }
 
-    [[nodiscard]] bool isEnabled() const override { return true; }
+    // While it is off, each block is the driver's own, and is not counted.
+    [[nodiscard]] bool isEnabled() const override { return is_enabled_; }
     void enable(bool value) override {
-        TORCH_CHECK_NOT_IMPLEMENTED(value,
-                                    "Cistern's allocator cannot be turned off; for a driver call "
-                                    "with each block, give it the key pool=direct");
+        is_enabled_ = value;
+        if (!value) was_disabled_ = true;
     }
 
     // Blocks.
 
     c10::DataPtr allocate(size_t size) override {
         const DeviceIndex device = c10::cuda::current_device();
-        return wrap(blocks_.take(size, device, c10::cuda::getCurrentCUDAStream(device)), device);
+        if (is_enabled_)
+            return wrap(blocks_.take(size, device, c10::cuda::getCurrentCUDAStream(device)),
+                        device);
+        return wrap(from_driver(size), device, to_driver);
     }
     void *raw_alloc(size_t size) override {
         return raw_alloc_with_stream(size, c10::cuda::getCurrentCUDAStream());
     }
     void *raw_alloc_with_stream(size_t size, cudaStream_t stream) override {
-        return blocks_.take(size, c10::cuda::current_device(), stream);
+        return is_enabled_ ? blocks_.take(size, c10::cuda::current_device(), stream)
+                           : from_driver(size);
     }
-    [[nodiscard]] c10::DeleterFnPtr raw_deleter() const override { return delete_block; }
-    void raw_delete(void *address) override { blocks_.free(address); }
+    [[nodiscard]] c10::DeleterFnPtr raw_deleter() const override {
+        return is_enabled_ ? delete_block : to_driver;
+    }
+    void raw_delete(void *address) override {
+        was_disabled_ &&cistern_pool_of(address) == nullptr ? to_driver(address)
+                                                            : blocks_.free(address);
+    }
 
     using CUDAAllocator::recordStream;
     void recordStream(const c10::DataPtr &data, c10::cuda::CUDAStream stream) override {
@@ -108,6 +117,7 @@ public:
     }
 
     void emptyCache(MempoolId_t id) override {
+        const History::Cause cause{history_.context(RecordContext::ALL)};
         release_private_memory();
         for (DeviceIndex device = 0; id == MempoolId_t{} && device < device_count_; ++device) {
             for (const SourceRef &source : sources.on(device))
@@ -319,8 +329,16 @@ private:
 
     static void delete_block(void *address) { installed->blocks_.free(address); }
 
-    static c10::DataPtr wrap(void *address, DeviceIndex device) {
-        return {address, address, delete_block, c10::Device{c10::DeviceType::CUDA, device}};
+    static void *from_driver(size_t size) {
+        void *address = nullptr;
+        C10_CUDA_CHECK(cudaMalloc(&address, size));
+        return address;
+    }
+    static void to_driver(void *address) { C10_CUDA_CHECK(cudaFree(address)); }
+
+    static c10::DataPtr wrap(void *address, DeviceIndex device,
+                             c10::DeleterFnPtr deleter = delete_block) {
+        return {address, address, deleter, c10::Device{c10::DeviceType::CUDA, device}};
     }
 
     void release_private_memory() {
@@ -340,6 +358,8 @@ private:
     }
 
     std::atomic<DeviceIndex> device_count_{0};
+    std::atomic<bool> is_enabled_{true};
+    std::atomic<bool> was_disabled_{false};
     History history_;
 
 public:

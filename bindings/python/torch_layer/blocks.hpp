@@ -7,6 +7,8 @@
 
 namespace cistern::torch {
 
+using c10::CachingAllocator::format_size;
+
 class LiveBlocks {
 public:
     struct Device {
@@ -26,6 +28,7 @@ public:
         Block block{kit::align_up(std::min(size, SIZE_MAX / 2), size_t{512}), size, stream,
                     sources_.for_allocation(device)};
         block.context = history_.context(RecordContext::STATE);
+        const History::Cause cause{history_.traces_allocations() ? block.context : nullptr};
         try {
             return at == nullptr && !pools_.has_routes() ? take_shared(block)
                                                          : take_routed(block, at);
@@ -87,8 +90,7 @@ private:
         TORCH_CHECK_WITH(
             OutOfMemoryError,
             most_bytes == SIZE_MAX || device.counters.live_bytes() + block.size <= most_bytes,
-            "That would pass the ", c10::CachingAllocator::format_size(most_bytes),
-            " of set_per_process_memory_fraction");
+            "That would pass the ", format_size(most_bytes), " of set_per_process_memory_fraction");
     }
 
     void *take_shared(Block &block) {
@@ -175,9 +177,11 @@ private:
         lock.unlock();
         for (const OutOfMemoryObserver &observer : observers)
             observer(device, size, total_bytes, free_bytes);
-        C10_THROW_ERROR(OutOfMemoryError,
-                        c10::str("CUDA out of memory. Tried to allocate ",
-                                 c10::CachingAllocator::format_size(size), ". ", error.msg()));
+        C10_THROW_ERROR(
+            OutOfMemoryError,
+            c10::str("CUDA out of memory. Tried to allocate ", format_size(size), ". GPU ", +device,
+                     " has a total capacity of ", format_size(total_bytes), " of which ",
+                     format_size(free_bytes), " is free. ", error.msg()));
     }
 
     History &history_;

@@ -46,11 +46,28 @@ public:
     struct Notes {
         std::vector<std::string> compile_contexts;
         std::string user_metadata;
+        Context cause;
     };
     static Notes &notes() {
         static thread_local Notes own;
         return own;
     }
+
+    // While it lasts, the segments that come and go on this thread have this stack.
+    class Cause {
+    public:
+        explicit Cause(const Context &context) : is_set_{context != nullptr} {
+            if (is_set_) notes().cause = context;
+        }
+        Cause(const Cause &) = delete;
+        Cause &operator=(const Cause &) = delete;
+        ~Cause() {
+            if (is_set_) notes().cause = nullptr;
+        }
+
+    private:
+        const bool is_set_;
+    };
 
     [[nodiscard]] bool is_heard() const { return is_recording() || has_trackers_; }
     [[nodiscard]] bool is_recording() const { return is_enabled_; }
@@ -185,7 +202,8 @@ private:
         const auto whole = comes ? TraceEntry::SEGMENT_ALLOC : TraceEntry::SEGMENT_FREE;
         const auto part = comes ? TraceEntry::SEGMENT_MAP : TraceEntry::SEGMENT_UNMAP;
         try {
-            add({is_whole(region, owner) ? whole : part, owner, region.base, region.size});
+            add({is_whole(region, owner) ? whole : part, owner, region.base, region.size, nullptr,
+                 notes().cause});
         } catch (const std::exception &error) {
             TORCH_WARN("a tracker of Cistern's segments has failed: ", error.what());
         }

@@ -40,6 +40,9 @@ public:
     // Whether enough are idle that the oldest should go, once their work is seen to have passed.
     [[nodiscard]] bool is_crowded() const;
 
+    // Those that stay until a graph or a partition is released.
+    [[nodiscard]] size_t graphs_count() const;
+
     // Calls visit on the span of each alias that holds a block, live or pending.
     template <typename Visit>
     void visit_blocks(Visit visit) const {
@@ -64,6 +67,9 @@ private:
         bool is_whole = false;
         uint64_t last_use = 0;
 
+        [[nodiscard]] bool is_graphs() const {
+            return lane->capture != nullptr && !lane->timeline.has_passed(tag);
+        }
         [[nodiscard]] bool overlaps_itself(size_t offset, size_t bytes) const;
     };
 
@@ -88,7 +94,7 @@ private:
     Backing &backing_;
     FreeBins vacant_;
     support::Array<Alias *> aliases_;  // oldest first
-    size_t mapped_bytes_ = 0;
+
     uint64_t uses_ = 0;
 };
 

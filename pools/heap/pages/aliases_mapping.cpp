@@ -1,4 +1,5 @@
 // Mapping and unmapping aliases.
+#include <functional>
 #include "pools/heap/pages/aliases.hpp"
 #include "pools/heap/pages/growth_policy.hpp"
 
@@ -13,7 +14,6 @@ cistern_status Aliases::open(Alias &alias) {
     alias.extent = spans_.carve_front(room, size);
     alias.extent->state = SpanState::alias;
     alias.range = alias.extent->range;
-    mapped_bytes_ += size;
 
     uintptr_t address = alias.extent->base;
     for (const Strip &strip : alias.strips) {
@@ -60,18 +60,27 @@ cistern_status Aliases::drop(Alias *alias) {
 }
 
 void Aliases::forget(Alias *alias) {
-    if (Span *extent = alias->extent) {
-        mapped_bytes_ -= extent->size;
-        spans_.vacate(extent, vacant_);
-    }
+    if (alias->extent != nullptr) spans_.vacate(alias->extent, vacant_);
     aliases_.remove(std::find(aliases_.begin(), aliases_.end(), alias));
     alias->strips.close(config_.services);
     kit::destroy(config_.services, alias);
 }
 
+// A graph's cannot go, and would only push all others out.
 bool Aliases::is_crowded() const {
-    return growth::are_aliases_crowded(static_cast<size_t>(aliases_.end() - aliases_.begin()),
-                                       mapped_bytes_, config_.held_bytes());
+    size_t count = 0;
+    size_t mapped_bytes = 0;
+    for (const Alias *alias : aliases_) {
+        if (alias->is_graphs() || alias->extent == nullptr) continue;
+        ++count;
+        mapped_bytes += alias->extent->size;
+    }
+    return growth::are_aliases_crowded(count, mapped_bytes, config_.held_bytes());
+}
+
+size_t Aliases::graphs_count() const {
+    return static_cast<size_t>(
+        std::count_if(aliases_.begin(), aliases_.end(), std::mem_fn(&Alias::is_graphs)));
 }
 
 bool Aliases::is_unused(const Alias &alias) const {

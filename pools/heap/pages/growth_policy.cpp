@@ -44,6 +44,7 @@ constexpr size_t alias_saving_held_parts = 256;
 // A mapping costs the driver a little host memory and page table, and each alias a little time.
 constexpr size_t most_aliases = 256;
 constexpr size_t most_aliased_times_held = 8;
+constexpr size_t most_graph_aliases = 1024;
 
 // Draining disturbs every thread, so a pool that grows in small steps does it only so often.
 constexpr size_t drain_held_parts = 64;
@@ -214,6 +215,10 @@ bool is_alias_worthwhile(const Demand &demand, size_t lacking_bytes) {
     const size_t least_saving_bytes = std::min(demand.request_bytes / alias_saving_request_parts,
                                                demand.held_bytes / alias_saving_held_parts);
     return demand.is_paged && lacking_bytes + least_saving_bytes < demand.missing_bytes;
+}
+
+bool allows_graph_alias(size_t graphs_count) {
+    return graphs_count < most_graph_aliases;
 }
 
 bool are_aliases_crowded(size_t count, size_t mapped_bytes, size_t held_bytes) {

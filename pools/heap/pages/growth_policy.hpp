@@ -55,6 +55,7 @@ public:
 
     // Returns how many further slacks the budget has.
     size_t settle(const Config &config, const Totals &now);
+    void excuse(size_t moved_pages) { seen_.moved_pages += moved_pages; }
     void restart() { seen_.peak_bytes = further_slacks_ = credit_ = 0; }
 
 private:
@@ -65,6 +66,9 @@ private:
 
 // Whether an alias that lacks lacking_bytes is worth making in place of plain growth.
 bool is_alias_worthwhile(const Demand &demand, size_t lacking_bytes);
+
+// Whether a partition may make one more alias, though none of those can go.
+bool allows_graph_alias(size_t graphs_count);
 
 // Whether the aliases are so many that the least recently used should go.
 bool are_aliases_crowded(size_t count, size_t mapped_bytes, size_t held_bytes);
