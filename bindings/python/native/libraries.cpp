@@ -21,15 +21,10 @@ public:
             call(cistern_alloc_async, place_->pool, size, size_t{0}, handle_, &address_);
         }
     }
-    Allocation(Allocation &&other) noexcept
-        : place_{std::move(other.place_)},
-          stream_{std::move(other.stream_)},
-          handle_{other.handle_},
-          address_{std::exchange(other.address_, nullptr)} {}
-    Allocation &operator=(Allocation &&) = delete;
+    Allocation(const Allocation &) = delete;
+    Allocation &operator=(const Allocation &) = delete;
 
     ~Allocation() {
-        if (address_ == nullptr) return;
         // This may be another thread, and the default stream comes after every thread's own.
         constexpr uintptr_t per_thread_stream = 2;
         void *stream = handle_ == to_pointer(per_thread_stream) ? nullptr : handle_;
@@ -67,10 +62,11 @@ nb::object cupy_allocator(nb::handle cuda, nb::handle shared, const nb::object &
         const nb::object pool = usual != nullptr ? nb::borrow(usual) : pool_for(device);
         for (bool is_last_try = false;; is_last_try = true) {
             try {
-                Allocation block{nb::cast<const OpenPool &>(pool), to_size(size),
-                                 stream_now(device)};
-                const uintptr_t address = block.address();
-                return pointer(memory(address, size, std::move(block), device), 0);
+                auto *block = new Allocation{nb::cast<const OpenPool &>(pool), to_size(size),
+                                             stream_now(device)};
+                const nb::capsule owner{
+                    block, [](void *own) noexcept { delete static_cast<Allocation *>(own); }};
+                return pointer(memory(block->address(), size, owner, device), 0);
             } catch (const OutOfMemory &error) {
                 make_room(pool, size, is_last_try ? from_text(error.message()) : nb::none());
             }
