@@ -25,7 +25,10 @@ def main(pool: cistern.Pool, count: int) -> None:
         "Lend it as a `memoryview`": (lambda: memoryview(buffer), lambda: native.data),
         "Lend it by DLPack": (lambda: np.from_dlpack(buffer), lambda: np.from_dlpack(native)),
         "Read": (buffer.read, native.tobytes),
-        "Write": (lambda: buffer.write(contents), lambda: np.copyto(native, np.frombuffer(contents))),
+        "Write": (
+            lambda: buffer.write(contents),
+            lambda: np.copyto(native, np.frombuffer(contents)),
+        ),
     }
     for title, works in rows.items():
         print(title, *map(least_nanoseconds, works), sep="|")

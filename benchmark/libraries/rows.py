@@ -28,7 +28,7 @@ def calls() -> Figures:
 
 
 def arrays() -> Figures:
-    import cupy  # noqa: PLC0415
+    import cupy
 
     small = cupy.ones(100)
     works: dict[str, Callable[[], object]] = {

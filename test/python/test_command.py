@@ -6,12 +6,7 @@ import signal
 import subprocess
 import sys
 
-
-
-
 import pytest
-
-
 
 RUN = ("-m", "cistern", "run")
 
@@ -189,7 +184,8 @@ def test_runs_modules_and_commands_and_their_children(program, driver, tmp_path,
     (tmp_path / "child.py").write_text(
         "import cistern, cupy; print(cistern.shared_pool().stats().limit_bytes)"
     )
-    job = "import subprocess, sys; subprocess.run([sys.executable, 'child.py']); sys.exit(str(sys.argv[1:]))"
+    job = "import subprocess, sys; subprocess.run([sys.executable, 'child.py'])\n"
+    job += "sys.exit(str(sys.argv[1:]))"
     (tmp_path / "job.py").write_text(job)
     (tmp_path / "tool").write_text(f"#!{sys.executable}\n{job}")
     (tmp_path / "tool").chmod(0o755)

@@ -3,6 +3,8 @@
 import copy
 import ctypes
 import gc
+import hashlib
+
 from pathlib import Path
 
 import numpy as np
@@ -96,6 +98,20 @@ def test_refuses_bad_input():
         pool.stats()
 
 
+def test_a_daemon_thread_in_a_call_lets_the_process_end(python):
+    source = """
+        import threading, time, cistern
+        def work():
+            while True:
+                pool.buffer(4096)
+        pool = cistern.Pool("os")
+        for _ in range(8):
+            threading.Thread(target=work, daemon=True).start()
+        time.sleep(0.05)
+    """
+    assert python(source) == ""
+
+
 def test_a_buffer_outlives_its_pool(spec):
     with cistern.Pool(spec) as pool:
         buffer = pool.buffer(4)
@@ -132,6 +148,7 @@ def test_offers_what_its_memory_allows(spec):
             memoryview(buffer)
     else:
         assert memoryview(buffer).strides == (12, 4)
+        assert hashlib.sha256(buffer).digest() == hashlib.sha256(buffer.read()).digest()
     if spec == "os":
         assert not hasattr(buffer, "__cuda_array_interface__")
     else:

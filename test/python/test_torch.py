@@ -183,7 +183,10 @@ def test_pinned_memory_outlasts_its_copy(device, has_side_stream):
 
     source = pinned(1)
     assert source.is_pinned()
-    with torch.cuda.device(device), torch.cuda.stream(torch.cuda.Stream() if has_side_stream else None):
+    with (
+        torch.cuda.device(device),
+        torch.cuda.stream(torch.cuda.Stream() if has_side_stream else None),
+    ):
         stall()
         result = source.to("cuda", non_blocking=True)
     del source
@@ -196,10 +199,26 @@ def test_pinned_memory_is_not_rounded_to_a_power_of_two():
     torch._C._host_emptyCache()
     before = torch.cuda.host_memory_stats()["allocated_bytes.current"]
     tensor = torch.empty(1100 * MIB, dtype=torch.uint8, pin_memory=True)
-    assert 1100 * MIB <= torch.cuda.host_memory_stats()["allocated_bytes.current"] - before < 1110 * MIB
+    assert (
+        1100 * MIB
+        <= torch.cuda.host_memory_stats()["allocated_bytes.current"] - before
+        < 1110 * MIB
+    )
     del tensor
     torch._C._host_emptyCache()
     assert torch.cuda.host_memory_stats()["allocated_bytes.current"] == before
+
+
+def test_pinned_memory_of_rising_size_waits_for_nothing_and_stays_in_bounds():
+    torch._C._host_emptyCache()
+    side, source = torch.cuda.Stream(), empty(64)
+    with torch.cuda.stream(side):
+        torch.cuda._sleep(4_000_000_000)
+        source.clone()
+    for size in range(1, 41):
+        torch.empty(size * MIB, dtype=torch.uint8, pin_memory=True)
+    assert not side.query()
+    assert torch.cuda.host_memory_stats()["allocated_bytes.current"] <= 4 * 40 * MIB
 
 
 def relay(source, scratch_bytes):
@@ -210,7 +229,9 @@ def relay(source, scratch_bytes):
     return scratch[-64:].clone()
 
 
-@pytest.mark.parametrize("keys", [None, "backing=native", "pool=direct", "fallback=managed", "debug=on"])
+@pytest.mark.parametrize(
+    "keys", [None, "backing=native", "pool=direct", "fallback=managed", "debug=on"]
+)
 def test_graphs_keep_their_memory_share_it_and_give_it_back(keys):
     pool = cistern.shared_pool() if keys is None else cistern.Pool(f"cuda:0,{keys}")
     source = empty(64)
@@ -328,8 +349,11 @@ def test_a_mempool_may_lend_what_is_idle(use_on_oom):
     with torch.cuda.use_mem_pool(pool):
         empty(8 * GIB)
     with contextlib.nullcontext() if use_on_oom else pytest.raises(torch.OutOfMemoryError):
-        tensor = empty(6 * GIB)
-        assert trees.get_block_addrs(pool.id) == [tensor.data_ptr()]
+        for _ in range(2):
+            tensor = empty(6 * GIB)
+            assert trees.get_block_addrs(pool.id) == [tensor.data_ptr()]
+            tensor.record_stream(torch.cuda.Stream())
+            del tensor
 
 
 def test_a_closed_pool_goes_with_its_last_tensor():
@@ -346,7 +370,9 @@ def undo(snapshot):
     segments = {one["address"]: one["total_size"] for one in snapshot["segments"]}
 
     def around(start, size):
-        [base] = (at for at, length in segments.items() if at <= start and start + size <= at + length)
+        [base] = (
+            at for at, length in segments.items() if at <= start and start + size <= at + length
+        )
         return base
 
     for entry in reversed(snapshot["device_traces"][0]):
@@ -414,8 +440,10 @@ def test_a_tracker_sees_each_segment_come_and_go(python, tmp_path, monkeypatch):
         extern "C" [[gnu::visibility("default")]] void attach() {
             using Entry = c10::CachingDeviceAllocator::TraceEntry;
             c10::cuda::CUDACachingAllocator::attachAllocatorTraceTracker([](const Entry &entry) {
-                if (entry.action_ == Entry::SEGMENT_ALLOC) printf("+ %zu %zu\\n", entry.addr_, entry.size_);
-                if (entry.action_ == Entry::SEGMENT_FREE) printf("- %zu %zu\\n", entry.addr_, entry.size_);
+                if (entry.action_ == Entry::SEGMENT_ALLOC)
+                    printf("+ %zu %zu\\n", entry.addr_, entry.size_);
+                if (entry.action_ == Entry::SEGMENT_FREE)
+                    printf("- %zu %zu\\n", entry.addr_, entry.size_);
                 fflush(stdout);
             });
         }
@@ -423,20 +451,22 @@ def test_a_tracker_sees_each_segment_come_and_go(python, tmp_path, monkeypatch):
     source = """
         import ctypes, pathlib, sys, torch
         from cistern._torch_build import compile_against
-        folder = pathlib.Path(sys.argv[1])
-        compile_against(pathlib.Path(torch.__file__).parent, folder / "tracker.cpp", folder / "t.so")
+        folder, theirs = pathlib.Path(sys.argv[1]), pathlib.Path(torch.__file__).parent
+        compile_against(theirs, folder / "tracker.cpp", folder / "t.so")
         tensors = [torch.empty(1 << 20, device="cuda")]
         ctypes.CDLL(folder / "t.so").attach()
         for one in torch.cuda.memory_snapshot():
             print("+", one["address"], one["total_size"], flush=True)
         with torch.cuda.use_mem_pool(pool := torch.cuda.MemPool()):
             tensors += [torch.empty(size << 22, device="cuda") for size in range(1, 6)]
+        print(sum(one["allocated_size"] for one in pool.snapshot()) >> 24)
         del tensors, pool
         torch.cuda.empty_cache()
     """
     monkeypatch.setenv("TORCH_NCCL_USE_TENSOR_REGISTER_ALLOCATOR_HOOK", "1")
     lines = python(source, *RUN, arguments=[tmp_path]).splitlines()
     came, went = (sorted(line[1:] for line in lines if line[:2] == sign) for sign in ("+ ", "- "))
+    assert "15" in lines
     assert came == went
     assert len(came) >= 6
     assert "needs backing=native" in python("", *RUN, "--options=backing=moving", code=1)

@@ -139,9 +139,11 @@ nb::object lend(nb::handle owner, Device device) {
 int lend_to_host(PyObject *self, Py_buffer *view, int flags) noexcept {
     view->obj = nullptr;
     try {
-        if (nb::inst_ptr<Buffer>(self)->block->kind != CISTERN_MEMORY_DEVICE)
-            return PyObject_GetBuffer(lend(self, host).ptr(), view, flags);
-        PyErr_SetString(PyExc_BufferError, out_of_reach);
+        const auto &[block, form] = *nb::inst_ptr<Buffer>(self);
+        if (block->kind == CISTERN_MEMORY_DEVICE) throw nb::buffer_error(out_of_reach);
+        if ((flags & PyBUF_ND) != 0) return PyObject_GetBuffer(lend(self, host).ptr(), view, flags);
+        return PyBuffer_FillInfo(view, self, block->address, static_cast<Py_ssize_t>(form.bytes), 0,
+                                 flags);
     } catch (const std::exception &error) {
         PyErr_SetString(PyExc_BufferError, error.what());
     }

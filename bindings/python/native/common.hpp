@@ -4,6 +4,8 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/string.h>
 
+#include <unistd.h>
+
 #include <cistern/cistern.hpp>
 
 namespace cistern::python {
@@ -38,10 +40,30 @@ inline void *to_pointer(uintptr_t address) {
     return reinterpret_cast<void *>(address);
 }
 
+// While it lasts, other threads have the interpreter.
+class Released {
+public:
+    Released() = default;
+    Released(const Released &) = delete;
+    Released &operator=(const Released &) = delete;
+
+    // An ending Python unwinds a daemon thread here, which would abort the process.
+    ~Released() {
+        try {
+            PyEval_RestoreThread(thread_);
+        } catch (...) {
+            for (;;) pause();
+        }
+    }
+
+private:
+    PyThreadState *thread_ = PyEval_SaveThread();
+};
+
 // Any call may wait for the device, and the device for a callback that needs the interpreter.
 template <typename Function, typename... Arguments>
 void call(Function function, Arguments... arguments) {
-    const nb::gil_scoped_release released;
+    const Released released;
     throw_on_error(function(arguments...));
 }
 
@@ -50,7 +72,7 @@ void call(Function function, Arguments... arguments) {
 template <typename Step>
 void give_back(Step step) noexcept {
     if (Py_IsInitialized() == 0) return;
-    const nb::gil_scoped_release released;
+    const Released released;
     step();
 }
 

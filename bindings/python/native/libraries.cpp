@@ -89,7 +89,7 @@ public:
     }
 
     void tell(const char *function, uintptr_t pool) const {
-        const nb::gil_scoped_release released;
+        const Released released;
         find<void(void *)>(function)(to_pointer(pool));
     }
 

@@ -125,8 +125,9 @@ private:
         device_ =
             c10::cuda::getDeviceIndexWithPrimaryContext().value_or(c10::cuda::current_device());
         cistern_pool *opened = nullptr;
-        check(cistern_pool_open(("cuda:" + std::to_string(device_) + ",memory=pinned").c_str(),
-                                &opened));
+        // To give a segment back, the driver would wait for the whole device.
+        const std::string spec = "cuda:" + std::to_string(device_) + ",memory=pinned,replace=off";
+        check(cistern_pool_open(spec.c_str(), &opened));
         pool_ = opened;
     }
 

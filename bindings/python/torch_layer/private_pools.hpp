@@ -77,6 +77,7 @@ public:
         for (auto next = pools_.begin(); next != pools_.end();) {
             PrivatePool &pool = next->second;
             if (pool.users == 0) pool.release_idle_memory();
+            if (pool.held_back_count() != 0) pool.settle();
             next = pool.users == 0 && pool.live().empty() ? pools_.erase(next) : std::next(next);
         }
     }

@@ -74,6 +74,8 @@ public:
             } else {
                 last = &insert(base, region.size, source.owner);
                 last->is_expandable = joins;
+                // NCCL registers them in this order, which must be the same on every rank.
+                last->registration_counter = static_cast<int32_t>(region.id % INT32_MAX);
             }
         }
     }
@@ -83,13 +85,14 @@ public:
         for (const auto &[address, block] : blocks) {
             const std::vector<Extent> origins = origins_of(address, block, history_);
             for (const Extent &origin : origins) cut(origin);
-            if (origins.empty()) continue;
+            const bool is_asked_for = block.id == id && block.source->owner.id != id;
+            if (origins.empty() && !is_asked_for) continue;
             SegmentInfo &own = apart_[reinterpret_cast<size_t>(address)] =
                 segment(reinterpret_cast<size_t>(address), block.size, {block.device(), block.id});
             own.stream = block.stream;
             own.context_when_allocated = block.context;
         }
-        all_.merge(apart_);
+        for (auto &[base, own] : apart_) all_.insert_or_assign(base, std::move(own));
         for (const auto &[address, block] : blocks) place(reinterpret_cast<size_t>(address), block);
         std::vector<SegmentInfo> found;
         for (auto &[base, one] : all_) {
@@ -106,6 +109,7 @@ private:
     static SegmentInfo segment(size_t base, size_t size, const Owner &owner) {
         SegmentInfo one;
         one.device = owner.device;
+        one.registration_counter = 0;
         one.address = base;
         one.total_size = size;
         one.is_large = !is_small(size);

@@ -119,6 +119,7 @@ private:
                                Fit &fit);
     void reserve_for(const Request &request, Range &range) const;
     [[nodiscard]] size_t least_segment_bytes(const Request &request) const;
+    [[nodiscard]] bool keeps_outgrowing(size_t least_bytes) const;
     cistern_status take_addresses(size_t &size, void *&base);
     cistern_status add_reservation(void *base, size_t size, Range::Kind kind, FreeBins &vacant);
     cistern_status add_range(void *base, size_t size, Range::Kind kind, Span *&span);

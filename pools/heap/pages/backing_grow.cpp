@@ -227,13 +227,29 @@ size_t Backing::least_segment_bytes(const Request &request) const {
     return request.size + (request.alignment > given ? request.alignment - given : 0);
 }
 
+// Whether several segments are idle and too small, one of them by less than half.
+bool Backing::keeps_outgrowing(size_t least_bytes) const {
+    size_t count = 0;
+    size_t largest_bytes = 0;
+    for (const Range *range : ranges()) {
+        const Span *only = range->first_span;
+        if (range->size >= least_bytes || only == nullptr || only->after != nullptr ||
+            only->state != SpanState::free)
+            continue;
+        ++count;
+        largest_bytes = std::max(largest_bytes, only->size);
+    }
+    return count > 1 && largest_bytes >= least_bytes / 2;
+}
+
 size_t Backing::segment_bytes(const Request &request) const {
     const size_t size = least_segment_bytes(request);
     if (request.is_alone) return kit::align_up(size, config_.info.alignment_bytes);
     if (request.wants_slab_segment)
         return growth::slab_segment_bytes(config_, size, slab_segment_bytes_);
-    const bool keeps_segments = (config_.info.flags & CISTERN_PROVIDER_KEEPS_EXPORTS) != 0 &&
-                                config_.is_pinned(0, SIZE_MAX);
+    const bool keeps_segments = ((config_.info.flags & CISTERN_PROVIDER_KEEPS_EXPORTS) != 0 &&
+                                 config_.is_pinned(0, SIZE_MAX)) ||
+                                (!config_.replaces_segments && keeps_outgrowing(size));
     return growth::segment_bytes(config_, size, config_.held_bytes(), keeps_segments);
 }
 

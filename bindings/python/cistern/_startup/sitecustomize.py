@@ -57,7 +57,10 @@ def has_cistern() -> bool:
 
 def install(library: str) -> None:
     if not has_cistern():
-        print(f"cistern: {sys.executable} lacks Cistern, so its {library} is left as it is", file=sys.stderr)
+        print(
+            f"cistern: {sys.executable} lacks Cistern, so its {library} is left as it is",
+            file=sys.stderr,
+        )
         return
     # The script may be importing that very module, to call install itself.
     adapter = importlib.import_module(f"cistern.{library}")
