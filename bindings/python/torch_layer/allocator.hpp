@@ -279,7 +279,7 @@ public:
     }
 
     // Those of later releases, which override nothing in an earlier one.
-    // NOLINTBEGIN(modernize-use-override)
+    // NOLINTBEGIN(modernize-use-override, performance-unnecessary-value-param)
 
     // Only PyTorch's own allocator rejects a request before it has tried.
     void attachOomRejectionObserver(OutOfMemoryObserver /*observer*/) {}
@@ -316,7 +316,7 @@ public:
                      History::Audience::all, &metadata);
     }
 
-    // NOLINTEND(modernize-use-override)
+    // NOLINTEND(modernize-use-override, performance-unnecessary-value-param)
 
 private:
     // PyTorch's own allocator takes it for a version that it does not know.

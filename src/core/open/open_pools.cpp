@@ -238,7 +238,8 @@ void mark_inherited_pools() {
 using namespace cistern::core;
 
 cistern_status cistern_pool_retain(cistern_pool *pool) {
-    if (pool != nullptr && count_reference(*pool, true, 1)) return CISTERN_OK;
+    if (pool == nullptr) return fail_null(__func__, "pool");
+    if (count_reference(*pool, true, 1)) return CISTERN_OK;
     const std::lock_guard lock{locks::pools};
     CISTERN_TRY(check_open(pool, __func__));
     ++pool->listing.references;
