@@ -4,7 +4,6 @@ import copy
 import ctypes
 import gc
 import hashlib
-
 from pathlib import Path
 
 import numpy as np
