@@ -1,7 +1,7 @@
 #include "pools/heap/checkpoint_ops.hpp"
 
 #include "pools/heap/partitions.hpp"
-#include "pools/heap/usage.hpp"
+#include "pools/heap/supply/usage.hpp"
 
 namespace cistern::heap {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <span>
 
-#include "pools/heap/supplier.hpp"
+#include "pools/heap/supply/supplier.hpp"
 
 namespace cistern::heap {
 

@@ -5,8 +5,8 @@
 #include "pools/heap/invariants.hpp"
 #include "pools/heap/lane_calls.hpp"
 #include "pools/heap/partitions.hpp"
-#include "pools/heap/resizer.hpp"
-#include "pools/heap/usage.hpp"
+#include "pools/heap/supply/resizer.hpp"
+#include "pools/heap/supply/usage.hpp"
 
 namespace cistern::heap {
 

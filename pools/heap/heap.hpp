@@ -2,7 +2,7 @@
 #pragma once
 
 #include "pools/heap/blocks/booths.hpp"
-#include "pools/heap/supplier.hpp"
+#include "pools/heap/supply/supplier.hpp"
 
 namespace cistern::heap {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pools/heap/parts.hpp"
+#include "pools/heap/supply/parts.hpp"
 
 namespace cistern::heap {
 

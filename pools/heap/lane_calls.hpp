@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "pools/heap/blocks/booths.hpp"
-#include "pools/heap/parts.hpp"
+#include "pools/heap/supply/parts.hpp"
 
 namespace cistern::heap {
 

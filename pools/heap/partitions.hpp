@@ -1,7 +1,7 @@
 // What a partition needs beyond the lane of a capture. See cistern/partition.h.
 #pragma once
 
-#include "pools/heap/parts.hpp"
+#include "pools/heap/supply/parts.hpp"
 
 namespace cistern::heap {
 

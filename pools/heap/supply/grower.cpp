@@ -1,4 +1,4 @@
-#include "pools/heap/grower.hpp"
+#include "pools/heap/supply/grower.hpp"
 
 namespace cistern::heap {
 

@@ -1,4 +1,4 @@
-#include "pools/heap/resizer.hpp"
+#include "pools/heap/supply/resizer.hpp"
 #include "pools/heap/pages/growth_policy.hpp"
 
 namespace cistern::heap {

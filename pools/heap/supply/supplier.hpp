@@ -1,8 +1,8 @@
 // Finds the memory for a block, once a thread's cache has missed.
 #pragma once
 
-#include "pools/heap/grower.hpp"
-#include "pools/heap/replacer.hpp"
+#include "pools/heap/supply/grower.hpp"
+#include "pools/heap/supply/replacer.hpp"
 
 namespace cistern::heap {
 

@@ -1,7 +1,7 @@
-#include "pools/heap/supplier.hpp"
+#include "pools/heap/supply/supplier.hpp"
 
 #include "pools/heap/blocks/booths.hpp"
-#include "pools/heap/usage.hpp"
+#include "pools/heap/supply/usage.hpp"
 
 namespace cistern::heap {
 namespace {

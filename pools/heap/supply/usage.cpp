@@ -1,4 +1,4 @@
-#include "pools/heap/usage.hpp"
+#include "pools/heap/supply/usage.hpp"
 
 namespace cistern::heap {
 

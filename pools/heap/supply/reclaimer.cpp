@@ -1,4 +1,4 @@
-#include "pools/heap/reclaimer.hpp"
+#include "pools/heap/supply/reclaimer.hpp"
 
 #include "pools/heap/pages/growth_policy.hpp"
 

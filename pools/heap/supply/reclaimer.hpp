@@ -1,7 +1,7 @@
 // Taking memory back: blocks from the program, and idle memory for the provider.
 #pragma once
 
-#include "pools/heap/parts.hpp"
+#include "pools/heap/supply/parts.hpp"
 
 namespace cistern::heap {
 

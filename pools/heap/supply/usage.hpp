@@ -1,7 +1,7 @@
 // What the heap holds, as numbers and in the message of a failed allocation.
 #pragma once
 
-#include "pools/heap/parts.hpp"
+#include "pools/heap/supply/parts.hpp"
 
 namespace cistern::heap {
 

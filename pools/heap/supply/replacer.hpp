@@ -3,7 +3,7 @@
 #pragma once
 
 #include "pools/heap/pages/growth_policy.hpp"
-#include "pools/heap/reclaimer.hpp"
+#include "pools/heap/supply/reclaimer.hpp"
 
 namespace cistern::heap {
 

@@ -1,7 +1,7 @@
 // Changes the size of a large block in place, or else takes its pages to where it can grow.
 #pragma once
 
-#include "pools/heap/reclaimer.hpp"
+#include "pools/heap/supply/reclaimer.hpp"
 
 namespace cistern::heap {
 

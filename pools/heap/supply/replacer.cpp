@@ -1,4 +1,4 @@
-#include "pools/heap/replacer.hpp"
+#include "pools/heap/supply/replacer.hpp"
 
 namespace cistern::heap {
 namespace {
