@@ -47,12 +47,17 @@ if(CMAKE_Fortran_COMPILER_LOADED)
   add_subdirectory(bindings/fortran)
 endif()
 
+get_property(cistern_libraries GLOBAL PROPERTY CISTERN_LIBRARIES)
+
 # A parent project gets the libraries and nothing else.
 if(NOT PROJECT_IS_TOP_LEVEL)
+  if(CISTERN_INSTALL)
+    include(GNUInstallDirs)
+    include(cmake/Install.cmake)
+  endif()
   return()
 endif()
 
-get_property(cistern_libraries GLOBAL PROPERTY CISTERN_LIBRARIES)
 add_subdirectory(src/replay)
 add_subdirectory(src/cli)
 if(NOT WIN32)

@@ -38,6 +38,18 @@ foreach(library ${cistern_libraries})
   install(FILES ${package_build_folder}/${library}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 endforeach()
 
+if(TARGET cistern_fortran)
+  set(folder ${CMAKE_INSTALL_INCLUDEDIR}/cistern/fortran)
+  get_target_property(modules cistern_fortran Fortran_MODULE_DIRECTORY)
+  install(TARGETS cistern_fortran EXPORT cistern INCLUDES DESTINATION ${folder})
+  install(DIRECTORY ${modules}/ DESTINATION ${folder} FILES_MATCHING PATTERN *.mod)
+  configure_file(cmake/fortran.pc.in ${package_build_folder}/cistern_fortran.pc @ONLY)
+  install(FILES ${package_build_folder}/cistern_fortran.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endif()
+
+# For a parent that exports its own build tree.
+export(EXPORT cistern NAMESPACE cistern:: FILE ${package_build_folder}/cistern-targets.cmake)
+configure_file(cmake/cistern-config.cmake ${package_build_folder} COPYONLY)
 install(EXPORT cistern NAMESPACE cistern:: FILE cistern-targets.cmake DESTINATION ${package_folder})
 write_basic_package_version_file(${package_build_folder}/cistern-config-version.cmake
   COMPATIBILITY AnyNewerVersion)

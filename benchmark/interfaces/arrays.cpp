@@ -34,19 +34,22 @@ void compare(const char *title, Ours ours, Native native) {
     std::printf("%s|%f|%f\n", title, least_nanoseconds(ours), least_nanoseconds(native));
 }
 
-void run(const cistern::Pool &pool, size_t count) {
+void run(const std::string &spec, size_t count) {
+    const cistern::Pool pool{spec};
     const auto make_native = [count] {
         keep(std::make_shared_for_overwrite<double[]>(count).get());
     };
+    const auto make_array = [&] { keep(Array{pool, count}.data()); };
+    compare("Make and drop an `Array`", make_array, make_native);
+    compare("The same, beside its block", make_array,
+            [&] { cistern_free(pool.allocate(count * sizeof(double))); });
+    const bool is_device = pool.info().kind == CISTERN_MEMORY_DEVICE;
+    const std::optional<cistern::Pool> hosts{is_device ? spec + ",memory=pinned" : spec};
     compare(
-        "Make and drop an `Array`",
-        [&] {
-            keep(Array{pool, count}.data());
-        },
-        make_native);
-    compare(
-        "The same, mirrored",
-        [&] { keep(Array::mirrored(pool, {static_cast<int64_t>(count)}).data()); }, make_native);
+        "Mirrored, beside one that names a host pool",
+        [&] { keep(Array::mirrored(pool, {static_cast<int64_t>(count)}).data()); },
+        [&] { keep(Array::mirrored(pool, {static_cast<int64_t>(count)}, hosts).data()); });
+    if (is_device) return;
     compare(
         "Make and drop a `Buffer`",
         [&] {
@@ -84,7 +87,7 @@ void run(const cistern::Pool &pool, size_t count) {
 int main(int argc, char **argv) {
     try {
         if (argc != 3) throw std::invalid_argument{"give a spec and a number of elements"};
-        run(cistern::Pool{argv[1]}, std::stoul(argv[2]));
+        run(argv[1], std::stoul(argv[2]));
         return 0;
     } catch (const std::exception &error) {
         std::fprintf(stderr, "%s: %s\n", argv[0], error.what());

@@ -22,6 +22,9 @@ function add_one!(array)
     end
 end
 
+on_host(body, array::UnifiedArray) = with_host(body, array)
+on_host(body, array::Array) = body(array)
+
 function run(pool::Pool, count::Int)
     ours = [fill!(UnifiedArray{Float64}(undef, pool, count), 1) for _ in 1:2]
     native = [ones(count) for _ in 1:2]
@@ -30,6 +33,10 @@ function run(pool::Pool, count::Int)
         "Fill" => (one, _) -> fill!(one, 1.5),
         "Copy" => copyto!,
         "Loop" => (one, _) -> add_one!(one),
+        "The same in `with_host`" => (one, _) -> on_host(add_one!, one),
+        "Sum" => (one, _) -> sum(one),
+        "Broadcast to a new array" => (one, other) -> one .+ 2 .* other,
+        "Broadcast over views" => (one, other) -> @views(one[2:end] .= other[1:end-1] .+ 1),
         "Broadcast in place" => (one, other) -> one .= 2 .* other .+ 1,
     ]
         times = [least_nanoseconds(work, pair...) for pair in (ours, native)]

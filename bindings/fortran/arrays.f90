@@ -1,7 +1,7 @@
 ! What is done with a type(cistern_array), whatever its type and rank.
 module cistern_arrays
     use, intrinsic :: iso_c_binding, only: c_sizeof
-    use, intrinsic :: iso_fortran_env, only: int32, int64
+    use, intrinsic :: iso_fortran_env, only: int64
     use cistern_c_api
     use cistern_pools
     implicit none(type, external)
@@ -33,67 +33,41 @@ module cistern_arrays
     interface cistern_record
         module procedure record_on
     end interface cistern_record
+    interface cistern_set_label
+        module procedure label_array
+    end interface cistern_set_label
     interface cistern_advise
         module procedure advise_array
     end interface cistern_advise
 
 contains
 
-    logical function read_bounds(given, bounds)
-        class(*), intent(in) :: given(:)
-        integer(int64), intent(inout) :: bounds(:)
-
-        read_bounds = size(given) == size(bounds)
-        if (.not. read_bounds) return
-        select type (given)
-        type is (integer(int32))
-            bounds = given
-        type is (integer(int64))
-            bounds = given
-        end select
-    end function read_bounds
-
-    ! form has the element and the rank.
-    subroutine create(array, form, pool, upper, lower, mirrored, host_pool, stream, stat, errmsg)
+    subroutine create(array, form, pool, mirrored, host_pool, stream, imported, stat, errmsg)
         type(cistern_array), intent(inout) :: array
-        type(c_shape), value :: form
+        type(c_shape), intent(inout) :: form
         type(cistern_pool), intent(in) :: pool
-        class(*), intent(in) :: upper(:)
-        class(*), intent(in), optional :: lower(:)
         logical, intent(in), optional :: mirrored
         type(cistern_pool), intent(in), optional :: host_pool
         type(cistern_stream), intent(in), optional :: stream
+        type(cistern_ipc_handle), intent(in), optional :: imported
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
-        integer(int64) :: first(form%rank), last(form%rank)
         type(c_ptr) :: second, handle
-        logical :: is_valid, mirrors
-        integer :: at, status
+        logical :: mirrors
+        integer :: status
 
-        first = 1
-        is_valid = read_bounds(upper, last) .and. form%rank >= 1 .and. form%rank <= 7
-        if (present(lower) .and. is_valid) is_valid = read_bounds(lower, first)
-        if (.not. is_valid) then
-            call report(cistern_invalid_argument, stat, errmsg, &
-                        "the bounds must be one integer for each dimension, of 1 to 7")
-            return
-        end if
-        do at = 1, size(last)
-            form%extents(at) = 0
-            if (last(at) < first(at)) cycle
-            ! An extent that overflows is left at the largest, whose bytes overflow too.
-            form%extents(at) = huge(last)
-            if (last(at) < huge(last) + min(first(at), 0_int64)) then
-                form%extents(at) = last(at) - first(at) + 1
-            end if
-        end do
         form%struct_size = c_sizeof(form)
-        form%lower_bounds(:size(first)) = first
         mirrors = present(host_pool)
         if (present(mirrored)) mirrors = mirrored
         second = c_null_ptr
         if (present(host_pool)) second = host_pool%handle
-        if (mirrors .and. present(stream)) then
+        if (present(imported)) then
+            if (mirrors .or. present(stream)) then
+                call report(cistern_invalid_argument, stat, errmsg, "an import takes no mirror and no stream")
+                return
+            end if
+            status = c_array_open(pool%handle, imported, form, handle)
+        else if (mirrors .and. present(stream)) then
             status = c_array_create_mirrored_async(pool%handle, second, form, stream%handle, handle)
         else if (mirrors) then
             status = c_array_create_mirrored(pool%handle, second, form, handle)
@@ -133,26 +107,22 @@ contains
         call report(cistern_invalid_argument, stat, errmsg, "the array has another "//difference)
     end function described
 
-    logical function has_host_side(array, wanted, host, elements, lower, upper, stat, errmsg)
+    logical function has_side(array, side, start, form, wanted, stat, errmsg)
         type(cistern_array), intent(in) :: array
-        type(c_shape), intent(in) :: wanted
-        type(c_ptr), intent(out) :: host
-        integer(int64), intent(out) :: elements, lower(wanted%rank), upper(wanted%rank)
+        integer, intent(in) :: side
+        type(c_ptr), intent(out) :: start
+        type(c_shape), pointer, intent(out) :: form
+        type(c_shape), intent(in), optional :: wanted
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
         type(c_array_info) :: info
-        type(c_shape), pointer :: form
 
-        has_host_side = described(array, info, form, wanted, stat, errmsg)
-        if (.not. has_host_side) return
-        host = info%host
-        elements = info%bytes/form%element_bytes
-        lower = form%lower_bounds(:form%rank)
-        upper = lower + (form%extents(:form%rank) - 1)
-        has_host_side = c_associated(host)
-        if (has_host_side) return
+        has_side = described(array, info, form, wanted, stat, errmsg)
+        start = merge(info%host, info%device, side == cistern_host)
+        if (c_associated(start) .or. .not. has_side) return
+        has_side = .false.
         call report(cistern_unsupported, stat, errmsg, "the array is on the device alone")
-    end function has_host_side
+    end function has_side
 
     subroutine deallocate_array(array, stat, errmsg)
         type(cistern_array), intent(inout) :: array
@@ -352,13 +322,51 @@ contains
     end function cistern_ubound
 
     ! For a kernel or a library that takes a raw pointer.
-    type(c_ptr) function cistern_device_address(array)
+    type(c_ptr) function cistern_device_address(array) result(start)
         type(cistern_array), intent(in) :: array
-        type(c_array_info) :: info
         type(c_shape), pointer :: form
 
-        cistern_device_address = c_null_ptr
-        if (described(array, info, form)) cistern_device_address = info%device
+        if (.not. has_side(array, cistern_device, start, form)) start = c_null_ptr
     end function cistern_device_address
+
+    type(c_ptr) function cistern_host_address(array) result(start)
+        type(cistern_array), intent(in) :: array
+        type(c_shape), pointer :: form
+
+        if (.not. has_side(array, cistern_host, start, form)) start = c_null_ptr
+    end function cistern_host_address
+
+    subroutine label_array(array, label, stat, errmsg)
+        type(cistern_array), intent(in) :: array
+        character(*), intent(in) :: label
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+        type(c_shape), pointer :: form
+        type(c_ptr) :: start
+
+        if (.not. has_side(array, cistern_device, start, form, stat=stat, errmsg=errmsg)) return
+        call report(c_block_set_label(start, c_text(label)), stat, errmsg)
+    end subroutine label_array
+
+    function cistern_label_of(array) result(label)
+        type(cistern_array), intent(in) :: array
+        character(:), allocatable :: label
+        character(256, c_char) :: room
+
+        call report(c_block_get_label(cistern_device_address(array), room))
+        label = room(:index(room, c_null_char) - 1)
+    end function cistern_label_of
+
+    subroutine cistern_export(array, handle, stat, errmsg)
+        type(cistern_array), intent(in) :: array
+        type(cistern_ipc_handle), intent(inout) :: handle
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+        type(c_shape), pointer :: form
+        type(c_ptr) :: start
+
+        if (.not. has_side(array, cistern_device, start, form, stat=stat, errmsg=errmsg)) return
+        call report(c_ipc_export(start, handle), stat, errmsg)
+    end subroutine cistern_export
 
 end module cistern_arrays

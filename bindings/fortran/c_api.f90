@@ -1,21 +1,27 @@
 ! The C API as Fortran sees it, and how its failures reach the caller.
 module cistern_c_api
     use, intrinsic :: iso_c_binding, only: c_associated, c_char, c_f_pointer, c_int, c_int32_t, &
-                                           c_int64_t, c_null_ptr, c_ptr, c_size_t
+                                           c_int64_t, c_int8_t, c_null_char, c_null_ptr, c_ptr, c_size_t
     implicit none(type, external)
     public
 
     integer, parameter :: cistern_ok = 0, cistern_invalid_argument = 1, cistern_out_of_memory = 2, &
                           cistern_unknown_pointer = 3, cistern_unsupported = 4, &
-                          cistern_unavailable = 5, cistern_busy = 6, cistern_driver_error = 9
-    integer(c_int), parameter :: logical_element = 1, integer_element = 2, real_element = 4, &
-                                 complex_element = 5
+                          cistern_unavailable = 5, cistern_busy = 6, cistern_stale = 7, &
+                          cistern_version_mismatch = 8, cistern_driver_error = 9, &
+                          cistern_io_error = 10, cistern_corrupted = 11
+    integer(c_int), parameter :: other_element = 0, logical_element = 1, integer_element = 2, &
+                                 real_element = 4, complex_element = 5
 
     type, bind(C) :: cistern_stats
         integer(c_size_t) :: struct_size = 0, live_blocks = 0, live_bytes = 0, held_bytes = 0, &
                              peak_held_bytes = 0, limit_bytes = 0, moved_pages = 0, &
                              suspended_bytes = 0, imported_bytes = 0, peak_live_bytes = 0
     end type cistern_stats
+
+    type, bind(C) :: cistern_ipc_handle
+        integer(c_int8_t) :: bytes(256) = 0
+    end type cistern_ipc_handle
 
     type, bind(C) :: c_provider_info
         integer(c_size_t) :: struct_size = 0
@@ -104,6 +110,64 @@ module cistern_c_api
             type(c_ptr), value :: pool
             integer(c_size_t), value :: limit_bytes
         end function c_pool_set_limit
+        integer(c_int) function c_pool_suspend(pool, options) &
+            bind(C, name="cistern_pool_suspend")
+            import
+            implicit none
+            type(c_ptr), value :: pool
+            character(kind=c_char), intent(in) :: options(*)
+        end function c_pool_suspend
+        integer(c_int) function c_pool_resume(pool, options) &
+            bind(C, name="cistern_pool_resume")
+            import
+            implicit none
+            type(c_ptr), value :: pool
+            character(kind=c_char), intent(in) :: options(*)
+        end function c_pool_resume
+        integer(c_int) function c_pool_save(pool, path, options) &
+            bind(C, name="cistern_pool_save")
+            import
+            implicit none
+            type(c_ptr), value :: pool
+            character(kind=c_char), intent(in) :: path(*), options(*)
+        end function c_pool_save
+        integer(c_int) function c_pool_restore(pool, path, options) &
+            bind(C, name="cistern_pool_restore")
+            import
+            implicit none
+            type(c_ptr), value :: pool
+            character(kind=c_char), intent(in) :: path(*), options(*)
+        end function c_pool_restore
+        integer(c_int) function c_block_set_label(address, label) &
+            bind(C, name="cistern_block_set_label")
+            import
+            implicit none
+            type(c_ptr), value :: address
+            character(kind=c_char), intent(in) :: label(*)
+        end function c_block_set_label
+        integer(c_int) function c_block_get_label(address, label) &
+            bind(C, name="cistern_block_get_label")
+            import
+            implicit none
+            type(c_ptr), value :: address
+            character(kind=c_char), intent(out) :: label(256)
+        end function c_block_get_label
+        integer(c_int) function c_ipc_export(address, handle) &
+            bind(C, name="cistern_ipc_export")
+            import
+            implicit none
+            type(c_ptr), value :: address
+            type(cistern_ipc_handle), intent(inout) :: handle
+        end function c_ipc_export
+        integer(c_int) function c_array_open(pool, handle, form, array) &
+            bind(C, name="cistern_array_open")
+            import
+            implicit none
+            type(c_ptr), value :: pool
+            type(cistern_ipc_handle), intent(in) :: handle
+            type(c_shape), intent(in) :: form
+            type(c_ptr), intent(out) :: array
+        end function c_array_open
         integer(c_int) function c_provider_describe(provider, info) &
             bind(C, name="cistern_provider_describe")
             import
@@ -271,6 +335,15 @@ module cistern_c_api
 
 contains
 
+    ! Empty if it is absent.
+    function c_text(text)
+        character(*), intent(in), optional :: text
+        character(:, c_char), allocatable :: c_text
+
+        c_text = c_null_char
+        if (present(text)) c_text = trim(text)//c_null_char
+    end function c_text
+
     ! As the allocate statement does: with no stat, a failure ends the program.
     subroutine report(status, stat, errmsg, message)
         integer, intent(in) :: status
@@ -302,8 +375,8 @@ contains
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
 
-        call report(status, stat, errmsg)
         failed = status /= cistern_ok
+        if (failed .or. present(stat)) call report(status, stat, errmsg)
     end function failed
 
 end module cistern_c_api

@@ -1,6 +1,6 @@
 ! What is done with ordinary pointers and Fortran's own arrays, which come here as sections.
 module cistern_pointers
-    use, intrinsic :: iso_c_binding, only: c_loc
+    use, intrinsic :: iso_c_binding, only: c_loc, c_sizeof
     use, intrinsic :: iso_fortran_env, only: int8
     use cistern_c_api
     use cistern_pools, only: cistern_pool, cistern_stream, handle_of
@@ -10,35 +10,43 @@ module cistern_pointers
     implicit none(type, external)
     private
     public :: created_detached, released, share_section, hint_section, record_section, write_section, &
-              read_section
+              read_section, label_section
 
 contains
 
     ! Its host address holds the reference.
-    logical function created_detached(array, form, pool, upper, lower, stream, stat, errmsg)
-        type(cistern_array), intent(out) :: array
-        type(c_shape), intent(in) :: form
+    logical function created_detached(host, form, pool, stream, stat, errmsg)
+        type(c_ptr), intent(out) :: host
+        type(c_shape), intent(inout) :: form
         type(cistern_pool), intent(in) :: pool
-        class(*), intent(in) :: upper(:)
-        class(*), intent(in), optional :: lower(:)
         type(cistern_stream), intent(in), optional :: stream
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
+        type(cistern_array) :: array
+        type(c_array_info) :: info
+        integer :: status
 
-        call create(array, form, pool, upper, lower, stream=stream, stat=stat, errmsg=errmsg)
-        created_detached = cistern_allocated(array)
+        call create(array, form, pool, stream=stream, stat=stat, errmsg=errmsg)
+        created_detached = c_associated(array%handle)
         if (.not. created_detached) return
-        created_detached = .not. failed(c_array_detach(array%handle), stat, errmsg)
-        if (.not. created_detached) call report(c_array_release(array%handle))
+        info%struct_size = c_sizeof(info)
+        status = c_array_describe(array%handle, info)
+        if (status == cistern_ok) status = c_array_detach(array%handle)
+        host = info%host
+        created_detached = status == cistern_ok
+        if (created_detached) return
+        call report(status, stat, errmsg)
+        call report(c_array_release(array%handle))
     end function created_detached
 
-    logical function released(part, stat, errmsg)
-        type(section), intent(in) :: part
+    logical function released(start, bytes, stat, errmsg)
+        type(c_ptr), value :: start
+        integer(c_size_t), value :: bytes
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
         type(c_ptr) :: handle
 
-        released = .not. failed(c_array_find(part%start, bytes_of(part), 1, handle), stat, errmsg)
+        released = .not. failed(c_array_find(start, bytes, 1, handle), stat, errmsg)
         if (.not. released) return
         released = .not. failed(c_array_release(handle), stat, errmsg)
         if (.not. released) call report(c_array_detach(handle))
@@ -85,6 +93,15 @@ contains
 
         call report(c_record_stream(part%start, stream%handle), stat, errmsg)
     end subroutine record_section
+
+    subroutine label_section(part, label, stat, errmsg)
+        type(section), intent(in) :: part
+        character(*), intent(in) :: label
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+
+        call report(c_block_set_label(part%start, c_text(label)), stat, errmsg)
+    end subroutine label_section
 
     ! Whether it is, in shape too, an array beside the other. A copy then follows the streams of both.
     logical function is_array(part, other, owner)

@@ -1,7 +1,7 @@
 ! Pools and streams. A variable that is to be set is never read, since gfortran leaves OpenMP's private
 ! copies undefined. After a failure it is as it was.
 module cistern_pools
-    use, intrinsic :: iso_c_binding, only: c_null_char, c_sizeof
+    use, intrinsic :: iso_c_binding, only: c_sizeof
     use, intrinsic :: iso_fortran_env, only: int32, int64
     use cistern_c_api
     implicit none(type, external)
@@ -41,7 +41,7 @@ contains
         character(*), intent(inout), optional :: errmsg
         type(c_ptr) :: handle
 
-        if (.not. failed(c_pool_open(trim(spec)//c_null_char, handle), stat, errmsg)) pool%handle = handle
+        if (.not. failed(c_pool_open(c_text(spec), handle), stat, errmsg)) pool%handle = handle
     end subroutine cistern_open
 
     ! Its arrays keep it open until they are deallocated.

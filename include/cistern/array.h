@@ -2,7 +2,7 @@
 #ifndef CISTERN_ARRAY_H
 #define CISTERN_ARRAY_H
 
-#include <cistern/pool.h>
+#include <cistern/ipc.h>
 
 CISTERN_BEGIN_DECLARATIONS
 
@@ -62,9 +62,9 @@ typedef struct cistern_array_info {
 CISTERN_API cistern_status cistern_array_create(cistern_pool *pool, const cistern_shape *shape,
                                                 cistern_array **array);
 
-/* The same with a second copy for the host, from host_pool; if that is NULL, pinned memory straight
- * from the driver. There is one copy if the host can reach pool's memory, or if the device is
- * integrated and can reach the host's copy. */
+/* The same with a second copy for the host, from host_pool; if that is NULL, from a pinned pool
+ * that is trimmed and closed with pool. There is one copy if the host can reach pool's memory, or
+ * if the device is integrated and can reach the host's copy. */
 CISTERN_API cistern_status cistern_array_create_mirrored(cistern_pool *pool,
                                                          cistern_pool *host_pool,
                                                          const cistern_shape *shape,
@@ -80,6 +80,11 @@ CISTERN_API cistern_status cistern_array_create_mirrored_async(cistern_pool *poo
                                                                cistern_pool *host_pool,
                                                                const cistern_shape *shape,
                                                                void *stream, cistern_array **array);
+
+/* An array on a block of another process, as cistern_ipc_open maps it. The last release closes the
+ * mapping. A shape that does not fit the block is CISTERN_INVALID_ARGUMENT. */
+CISTERN_API cistern_status cistern_array_open(cistern_pool *pool, const cistern_ipc_handle *handle,
+                                              const cistern_shape *shape, cistern_array **array);
 
 /* For a stream that is to use either side of the array, and that no other call is given. Here NULL
  * is always the default stream. */

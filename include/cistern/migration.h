@@ -45,6 +45,14 @@ CISTERN_API cistern_status cistern_pool_save(cistern_pool *pool, const char *pat
 CISTERN_API cistern_status cistern_pool_load(cistern_pool *pool, const char *path,
                                              const char *options, cistern_relocation **map);
 
+/* Fills each labelled block of the pool from the file's block with that label, and adds none. It
+ * waits as a save does, and verifies the file as a load does. No block changes unless each has a
+ * match: CISTERN_STALE if the file lacks a label; CISTERN_INVALID_ARGUMENT if none is labelled, two
+ * share a label, or a size differs. Two arrays are compared by their bytes, and other blocks by
+ * their usable sizes. If the disk or the driver fails after that, some may have changed. */
+CISTERN_API cistern_status cistern_pool_restore(cistern_pool *pool, const char *path,
+                                                const char *options);
+
 /* Interior pointers keep their offset, and NULL stays NULL. An address that was in none of the
  * blocks is CISTERN_UNKNOWN_POINTER. It takes no end pointers: those are for the next two. */
 CISTERN_API cistern_status cistern_relocate(const cistern_relocation *map, const void *old_ptr,

@@ -4,31 +4,59 @@
 
 #include <atomic>
 
+namespace cistern::core {
+class BlockFilter;
+}  // namespace cistern::core
+
+namespace cistern::arrays {
+
+class Holds;
+
+// A block of an array's. All is null for one that it lacks.
+struct Copy {
+    cistern_pool *pool = nullptr;
+    void *data = nullptr;
+    Holds *holds = nullptr;               // the pool's, which count it
+    core::BlockFilter *filter = nullptr;  // the pool's, which counts it while it is listed
+    bool is_imported = false;
+};
+
+// Its place in the directory.
+struct ListedCopy : Copy {
+    cistern_array *array = nullptr;
+    ListedCopy *next = nullptr;
+};
+
+}  // namespace cistern::arrays
+
 // Never freed, only reissued after a while, so a stale handle is an error and not a fault.
 struct cistern_array {
-    // It holds a reference to its pool.
-    struct Copy {
-        cistern_pool *pool = nullptr;
-        void *data = nullptr;
-    };
-
+    // While it is 0, no other thread looks further.
     std::atomic<size_t> references{0};
-    cistern_shape shape{};
+    cistern::arrays::ListedCopy device;
+    cistern::arrays::ListedCopy mirror;
     size_t bytes = 0;
-    Copy device;
-    Copy mirror;  // empty if there is one copy
     void *host = nullptr;
     void *stream = nullptr;   // its own
     bool has_stream = false;  // then a null one is the default stream
     bool is_mirrored = false;
+    std::atomic<bool> is_detached{false};
+    std::atomic<bool> is_leaving{false};  // released, and its free may yet fail
     std::atomic<int32_t> modified{0};
     cistern_array *next_released = nullptr;
+    cistern_shape shape{};
 };
 
 namespace cistern::arrays {
 
+[[noreturn]] void refuse_dead(const cistern_array *array);
+
 // Throws Error unless it is a live array.
-cistern_array &checked(cistern_array *array);
+inline cistern_array &checked(cistern_array *array) {
+    if (array == nullptr || array->references == 0) [[unlikely]]
+        refuse_dead(array);
+    return *array;
+}
 
 // Has the memory of both sides outlast the stream's work. Throws Error.
 void record(const cistern_array &array, void *stream);

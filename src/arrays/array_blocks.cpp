@@ -2,51 +2,63 @@
 
 #include <cistern/block.h>
 
+#include "src/core/block/labels.hpp"
+#include "src/core/provider/provider_factory.hpp"
+
 namespace cistern::arrays {
 
 using namespace core;
 
-void *ArrayBlocks::add(cistern_pool &pool, cistern_array &array,
-                       const std::function<cistern_status(void **)> &allocate) {
-    ArrayBlocks &self = pool.extensions.ensure<ArrayBlocks>(pool);
-    void *block = nullptr;
-    ++self.count_;
+namespace {
+
+cistern_pool *open_mirror_pool(const cistern_provider &provider) {
+    cistern_pool *made = nullptr;
     try {
-        check(allocate(&block));
-        const std::lock_guard lock{lock_};
-        self.owners_.emplace(block, &array);
-    } catch (...) {
-        cistern_free(block);
-        --self.count_;
-        throw;
+        check(cistern_pool_create(create_with_memory(lowest(provider), "pinned").get(), "", &made));
+    } catch (const Error &) {
+        check(cistern_pool_open("os", &made));
     }
-    self.filter_.add(reinterpret_cast<uintptr_t>(block));
-    return block;
+    return made;
+}
+
+cistern_side side_of(const cistern_array &array, const void *block) {
+    return block == array.mirror.data ? CISTERN_SIDE_HOST : CISTERN_SIDE_DEVICE;
+}
+
+}  // namespace
+
+ArrayBlocks::~ArrayBlocks() {
+    for (const MirrorPool *mirrors = mirror_pools_; mirrors != nullptr;)
+        delete std::exchange(mirrors, mirrors->next);
+}
+
+cistern_pool &ArrayBlocks::mirror_pool() {
+    const cistern_provider *provider = pool_.provider.get();
+    std::unique_ptr<MirrorPool> made;
+    for (MirrorPool *first = mirror_pools_;;) {
+        for (const MirrorPool *mirrors = first; mirrors != nullptr; mirrors = mirrors->next) {
+            if (mirrors->serves == provider) return *mirrors->pool;
+        }
+        if (made == nullptr) {
+            made = std::make_unique<MirrorPool>(
+                MirrorPool{provider, {open_mirror_pool(*provider), cistern_pool_close}, nullptr});
+        }
+        made->next = first;
+        if (mirror_pools_.compare_exchange_strong(first, made.get())) return *made.release()->pool;
+    }
+}
+
+cistern_array *ArrayBlocks::owner_of(const void *base) const {
+    return Shard::of(base).find(base, [this](const Copy &copy) { return copy.pool == &pool_; });
 }
 
 bool ArrayBlocks::needs_free(const void *base) {
-    const std::lock_guard lock{lock_};
-    return owners_.contains(base);
+    return owner_of(base) != nullptr;
 }
 
 cistern_status ArrayBlocks::freeing(const void *ptr, const Release &release) {
-    std::unique_lock lock{lock_};
-    const auto found = owners_.find(ptr);
-    if (found != owners_.end() && found->second->references != 0)
-        return fail(CISTERN_BUSY, "the block at %p is an array's; release the array instead", ptr);
-    // The address may be another array's before release() returns.
-    auto leaving = owners_.extract(ptr);
-    lock.unlock();
-    const cistern_status status = release();
-    if (leaving.empty()) return status;
-    if (status == CISTERN_OK) {
-        filter_.remove(reinterpret_cast<uintptr_t>(ptr));
-        --count_;
-    } else {
-        lock.lock();
-        owners_.insert(std::move(leaving));
-    }
-    return status;
+    if (owner_of(ptr) == nullptr) return release();
+    return fail(CISTERN_BUSY, "the block at %p is an array's; release the array instead", ptr);
 }
 
 cistern_status ArrayBlocks::resetting(const Release &release) {
@@ -54,8 +66,17 @@ cistern_status ArrayBlocks::resetting(const Release &release) {
     return status == CISTERN_OK ? release() : status;
 }
 
+// Under pressure every pool is trimmed by itself, so this need not be counted.
+bool ArrayBlocks::drop_cached() {
+    for (const MirrorPool *mirrors = mirror_pools_; mirrors != nullptr; mirrors = mirrors->next) {
+        const KeptMessage kept;
+        cistern_pool_trim(mirrors->pool.get(), 0);
+    }
+    return false;
+}
+
 cistern_status ArrayBlocks::check_movable() {
-    const size_t count = count_;
+    const size_t count = holds_.count();
     if (count == 0) return CISTERN_OK;
     return fail(CISTERN_BUSY, "arrays own %zu of the pool's blocks; release them first", count);
 }
@@ -63,16 +84,30 @@ cistern_status ArrayBlocks::check_movable() {
 // The side of a mirrored array that is saved may be the older one.
 cistern_status ArrayBlocks::prepare_save() {
     return guarded([this] {
-        std::unique_lock lock{lock_};
-        const auto owners = owners_;
-        lock.unlock();
-        // NOLINTNEXTLINE(bugprone-nondeterministic-pointer-iteration-order): any order will do
-        for (const auto &[block, array] : owners) {
-            if (array->references != 0 && array->mirror.data != nullptr)
-                copy_if_stale(*array,
-                              block == array->host ? CISTERN_SIDE_HOST : CISTERN_SIDE_DEVICE);
+        for (const ListedCopy *copy : Shard::copies_in(pool_)) {
+            if (copy->array->references != 0 && copy->array->mirror.data != nullptr)
+                copy_if_stale(*copy->array, side_of(*copy->array, copy->data));
+        }
+        if ((pool_.provider->info.flags & CISTERN_PROVIDER_INTEGRATED) == 0) return;
+        for (const MirrorPool *mirrors = mirror_pools_; mirrors != nullptr;
+             mirrors = mirrors->next) {
+            Labels::sum(*mirrors->pool, [](std::string_view label, Holding /*holding*/) {
+                throw Error{CISTERN_UNSUPPORTED, "the GPU is integrated, so the mirrored array \"" +
+                                                     std::string{label} +
+                                                     "\" is in pinned memory and would be left "
+                                                     "out; open the pool with memory=pinned"};
+            });
         }
     });
+}
+
+void ArrayBlocks::measure(const void *base, std::optional<size_t> *used_bytes) {
+    if (const cistern_array *array = owner_of(base)) *used_bytes = array->bytes;
+}
+
+void ArrayBlocks::restored(const void *base) {
+    cistern_array *array = owner_of(base);
+    if (array != nullptr && array->is_mirrored) array->modified = side_of(*array, base);
 }
 
 }  // namespace cistern::arrays

@@ -81,7 +81,7 @@ cistern_status order(const cistern_array &array, void *earlier, void *later) {
 
 // Where there is no default stream, NULL is none.
 void record_on_both(const cistern_array &array, void *stream) {
-    for (const cistern_array::Copy &copy : {array.device, array.mirror}) {
+    for (const Copy &copy : {array.device, array.mirror}) {
         if (copy.data == nullptr || (copy.pool != array.device.pool &&
                                      !share_driver(*copy.pool->provider, provider_of(array))))
             continue;

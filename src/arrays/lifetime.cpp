@@ -1,19 +1,13 @@
 // Making arrays, and counting their references.
 #include <cistern/cistern.h>
 
-#include <map>
 #include <span>
 
-#include "src/arrays/array.hpp"
 #include "src/arrays/array_blocks.hpp"
 #include "src/core/base/abi.hpp"
-#include "src/core/base/assembly.hpp"
-#include "src/core/base/locks.hpp"
 #include "src/core/base/log.hpp"
-#include "src/core/map/address_map.hpp"
+#include "src/core/block/lookup.hpp"
 #include "src/core/pool/call_context.hpp"
-#include "src/core/pool/pool.hpp"
-#include "src/core/provider/provider_factory.hpp"
 #include "src/support/try.hpp"
 
 namespace cistern::arrays {
@@ -22,69 +16,81 @@ using namespace core;
 
 namespace {
 
-// Guarded by locks::tables.
-struct Records {
-    std::map<const void *, cistern_array *> detached;
-    cistern_array *oldest_released = nullptr;
-    cistern_array *newest_released = nullptr;
-    size_t released_count = 0;
+// What an array is to be. Even an empty one has a block, so that its address is its own.
+struct Request {
+    const cistern_shape &shape;
+    size_t bytes;
+    bool is_mirrored;
+    void *const *stream;  // null if it has none of its own
 };
-
-Records &records() {
-    static constinit Records *all = nullptr;
-    if (all == nullptr) all = new Records;
-    return *all;
-}
-
-cistern_array *blank_array() {
-    constexpr size_t least_released_count = 1024;
-    const std::lock_guard lock{locks::tables};
-    Records &all = records();
-    if (all.released_count <= least_released_count) return new cistern_array;
-    --all.released_count;
-    return std::exchange(all.oldest_released, all.oldest_released->next_released);
-}
 
 // A created stream may be gone by now, so it was recorded instead. A driver with no default stream
 // refuses the first call.
-cistern_status free_copy(const cistern_array &array, const cistern_array::Copy &copy) {
-    if (holds_other_range(*copy.pool, copy.data, std::max<size_t>(array.bytes, 1)))
+cistern_status give_back(const Copy &copy, size_t bytes, const void *stream) {
+    if (copy.is_imported) [[unlikely]] {
+        const cistern_status status =
+            stream == nullptr ? cistern_record_stream(copy.data, nullptr) : CISTERN_OK;
+        return status == CISTERN_OK || status == CISTERN_INVALID_ARGUMENT
+                   ? cistern_ipc_close(copy.data)
+                   : status;
+    }
+    if (holds_other_range(*copy.pool, copy.data, std::max<size_t>(bytes, 1)))
         return fail(CISTERN_BUSY, "another pool draws on the array; close that pool first");
     const cistern_status status =
-        array.stream == nullptr ? cistern_free_async(copy.data, nullptr) : CISTERN_INVALID_ARGUMENT;
+        stream == nullptr ? cistern_free_async(copy.data, nullptr) : CISTERN_INVALID_ARGUMENT;
     return status == CISTERN_INVALID_ARGUMENT ? cistern_free(copy.data) : status;
 }
 
-void destroy(cistern_array &array) {
-    for (cistern_array::Copy *copy : {&array.mirror, &array.device}) {
-        if (copy->data != nullptr)
-            insist("the memory of a released array stays live",
-                   [&] { return free_copy(array, *copy); });
-        if (copy->pool == nullptr) continue;
-        const KeptMessage kept;
-        cistern_pool_close(std::exchange(*copy, {}).pool);
-    }
-    const std::lock_guard lock{locks::tables};
-    Records &all = records();
-    (all.released_count++ == 0 ? all.oldest_released : all.newest_released->next_released) = &array;
-    all.newest_released = &array;
+// For a block that is not listed.
+[[gnu::noinline]] void discard(const Copy copy, size_t bytes, const void *stream) {
+    if (copy.data == nullptr) return;
+    insist("the memory of a released array stays live",
+           [&] { return give_back(copy, bytes, stream); });
+    copy.holds->remove();
 }
 
-// Destructors cannot come back, hence the second try. If that fails too, the array is as it was.
-void release_last(cistern_array &array) {
-    cistern_status status = free_copy(array, array.device);
-    if (status != CISTERN_OK) status = free_copy(array, array.device);
-    if (status != CISTERN_OK) {
-        array.references = 1;
-        raise(status);
+// For one that has left the directory. Destructors cannot come back, hence the second try. If that
+// fails too, the array is as it was.
+cistern_status free_blocks(cistern_array &array) {
+    cistern_status status = give_back(array.device, array.bytes, array.stream);
+    if (status != CISTERN_OK) [[unlikely]]
+        status = give_back(array.device, array.bytes, array.stream);
+    if (status != CISTERN_OK) [[unlikely]] {
+        Shard::of(array.device.data).come_back(array);
+        return status;
     }
-    array.device.data = nullptr;
-    destroy(array);
+    if (array.mirror.data != nullptr) {
+        Shard::of(array.mirror.data).leave_mirror(array);
+        discard(array.mirror, array.bytes, array.stream);
+    }
+    Holds &holds = *array.device.holds;
+    array.is_leaving.store(false, std::memory_order_release);
+    holds.remove();
+    return CISTERN_OK;
 }
 
-cistern_shape read_shape(const cistern_shape &given) {
-    const cistern_shape shape = read_request(
-        &given, "shape", offsetof(cistern_shape, lower_bounds) + sizeof given.lower_bounds);
+void release(cistern_array *array) {
+    for (size_t before = checked(array).references;; before = checked(array).references) {
+        if (before > 1 && array->references.compare_exchange_weak(before, before - 1)) return;
+        if (before == 1 && Shard::of(array->device.data).leave(*array, 1))
+            return check(free_blocks(*array));
+    }
+}
+
+void retain(cistern_array *array) {
+    size_t before = 0;
+    do {
+        before = checked(array).references;
+    } while (before == 0 || !array->references.compare_exchange_weak(before, before + 1));
+}
+
+// The caller's own is read in place if it is of this release's size. Else it is put in spare.
+const cistern_shape &read_shape(const cistern_shape &given, std::unique_ptr<cistern_shape> &spare) {
+    constexpr size_t least_bytes =
+        offsetof(cistern_shape, lower_bounds) + sizeof given.lower_bounds;
+    if (given.struct_size != sizeof given) [[unlikely]]
+        spare = std::make_unique<cistern_shape>(read_request(&given, "shape", least_bytes));
+    const cistern_shape &shape = spare == nullptr ? given : *spare;
     if (shape.element_bytes == 0 || shape.rank < 0 || shape.rank > CISTERN_ARRAY_MAX_RANK) {
         throw Error{CISTERN_INVALID_ARGUMENT,
                     "the shape needs an element_bytes, and a rank from 0 to " +
@@ -112,102 +118,136 @@ size_t bytes_of(const cistern_shape &shape) {
     throw Error{CISTERN_OUT_OF_MEMORY, "the array's size in bytes overflows 64 bits"};
 }
 
-// Even an empty array has an address of its own.
-void allocate(cistern_array::Copy &copy, cistern_pool *pool, cistern_array &array, Order order) {
-    check(cistern_pool_retain(pool));
-    copy.pool = pool;
-    const size_t size = std::max<size_t>(array.bytes, 1);
-    const auto patiently = [&](void **block) {
-        const Patience patience;
-        return cistern_alloc(pool, size, array.shape.alignment, block);
-    };
-    const auto take = [&](void **block) {
-        const cistern_status status =
-            order ? cistern_alloc_async(pool, size, array.shape.alignment, *order, block)
-                  : patiently(block);
-        const bool lacks_stream = status == CISTERN_INVALID_ARGUMENT && order == Order{nullptr};
-        return lacks_stream ? patiently(block) : status;
-    };
-    copy.data = ArrayBlocks::add(*pool, array, std::cref(take));
-}
-
-using OwnPool = std::unique_ptr<cistern_pool, cistern_status (*)(cistern_pool *)>;
-
-OwnPool pool_for_mirror(const cistern_pool &pool) {
-    cistern_pool *made = nullptr;
-    try {
-        const ProviderReference pinned = create_with_memory(lowest(*pool.provider), "pinned");
-        check(cistern_pool_create(pinned.get(), "pool=direct", &made));
-    } catch (const Error &) {
-        check(cistern_pool_open("os,pool=direct", &made));
+// get(&block) is the call that gives it.
+template <typename Get>
+Copy take(cistern_pool &pool, Get get) {
+    auto &blocks = pool.extensions.ensure<ArrayBlocks>(pool);
+    blocks.holds().add();
+    void *block = nullptr;
+    if (const cistern_status status = get(&block); status != CISTERN_OK) [[unlikely]] {
+        blocks.holds().remove();
+        raise(status);
     }
-    return {made, cistern_pool_close};
+    return {&pool, block, &blocks.holds(), &blocks.filter()};
 }
 
 // The host follows no stream, so what it can reach is not allocated in order.
-void back(cistern_array &array, cistern_pool &pool, cistern_pool *host_pool, Order order) {
-    const bool is_reachable = pool.provider->info.kind != CISTERN_MEMORY_DEVICE;
-    if (is_reachable || !array.is_mirrored) {
-        allocate(array.device, &pool, array, is_reachable ? std::nullopt : order);
-        array.host = is_reachable ? array.device.data : nullptr;
-        return;
-    }
-    OwnPool own{nullptr, cistern_pool_close};
-    if (host_pool == nullptr) host_pool = (own = pool_for_mirror(pool)).get();
-    const bool is_shared = (pool.provider->info.flags & CISTERN_PROVIDER_INTEGRATED) != 0 &&
-                           host_pool->provider->scope == pool.provider->scope &&
-                           host_pool->provider->info.kind != CISTERN_MEMORY_HOST;
-    allocate(array.device, is_shared ? host_pool : &pool, array, is_shared ? std::nullopt : order);
-    if (!is_shared) allocate(array.mirror, host_pool, array, std::nullopt);
-    array.host = is_shared ? array.device.data : array.mirror.data;
-}
-
-cistern_status create(const char *function, cistern_pool *pool, bool is_mirrored,
-                      cistern_pool *host_pool, const cistern_shape *shape, Order order,
-                      cistern_array **made) {
-    if (made == nullptr) return fail_null(function, "array");
-    *made = nullptr;
-    if (shape == nullptr) return fail_null(function, "shape");
-    return guarded([&] {
-        check(check_usable(pool, function));
-        if (host_pool != nullptr) check(check_usable(host_pool, function));
-        if (host_pool != nullptr && host_pool->provider->info.kind == CISTERN_MEMORY_DEVICE)
-            throw Error{CISTERN_INVALID_ARGUMENT, "the host cannot reach host_pool's memory"};
-        const cistern_shape own_shape = read_shape(*shape);
-        const size_t bytes = bytes_of(own_shape);
-        cistern_array &array = *blank_array();
-        array.shape = own_shape;
-        array.bytes = bytes;
-        array.is_mirrored = is_mirrored;
-        array.modified = 0;
-        array.stream = order.value_or(nullptr);
-        array.has_stream = order.has_value();
-        try {
-            back(array, *pool, host_pool, order);
-            record(array, array.stream);
-        } catch (...) {
-            destroy(array);
-            throw;
+Copy allocate(cistern_pool &pool, const Request &request) {
+    return take(pool, [&](void **block) {
+        const size_t size = std::max<size_t>(request.bytes, 1);
+        const size_t alignment = request.shape.alignment;
+        if (!is_present(pool.provider->streams))
+            return cistern_alloc(&pool, size, alignment, block);
+        if (request.stream != nullptr && pool.provider->info.kind == CISTERN_MEMORY_DEVICE) {
+            const cistern_status status =
+                cistern_alloc_async(&pool, size, alignment, *request.stream, block);
+            const bool lacks_stream =
+                status == CISTERN_INVALID_ARGUMENT && *request.stream == nullptr;
+            if (!lacks_stream) return status;
         }
-        array.references = 1;
-        *made = &array;
+        const Patience patience;
+        return cistern_alloc(&pool, size, alignment, block);
     });
 }
 
-// Returns the count from before.
-size_t count(cistern_array *array, bool adds) {
-    size_t before = 0;
-    do {
-        before = checked(array).references;
-    } while (before == 0 ||
-             !array->references.compare_exchange_weak(before, adds ? before + 1 : before - 1));
-    return before;
+// It takes the block over, whatever happens. There is a mirror if there is a pool for it.
+cistern_array &make(const Request &request, const Copy &device, bool is_reachable,
+                    cistern_pool *mirror_pool) {
+    void *stream = request.stream == nullptr ? nullptr : *request.stream;
+    cistern_array *array = nullptr;
+    Copy mirror;
+    try {
+        array = &Shard::of(device.data).enter(device);
+        if (mirror_pool != nullptr) [[unlikely]] {
+            mirror = allocate(*mirror_pool, request);
+            Shard::of(mirror.data).enter_mirror(*array, mirror);
+        }
+        array->bytes = request.bytes;
+        array->host = is_reachable ? device.data : mirror.data;
+        array->stream = stream;
+        array->has_stream = request.stream != nullptr;
+        array->is_mirrored = request.is_mirrored;
+        array->is_detached.store(false, std::memory_order_relaxed);
+        array->modified.store(0, std::memory_order_relaxed);
+        array->shape = request.shape;
+        if (stream != nullptr) record(*array, stream);
+    } catch (...) {
+        if (array != nullptr) {
+            if (array->mirror.data != nullptr) Shard::of(mirror.data).leave_mirror(*array);
+            Shard::of(device.data).leave(*array, 0);
+            array->is_leaving = false;
+        }
+        discard(mirror, request.bytes, stream);
+        discard(device, request.bytes, stream);
+        throw;
+    }
+    array->references.store(1, std::memory_order_release);
+    return *array;
+}
+
+// Where the one copy of a mirrored array goes, and where a second does, if it has one.
+std::pair<cistern_pool *, cistern_pool *> pools_to_mirror(cistern_pool &pool,
+                                                          cistern_pool *host_pool) {
+    if (host_pool == nullptr) host_pool = &pool.extensions.ensure<ArrayBlocks>(pool).mirror_pool();
+    const bool is_shared = (pool.provider->info.flags & CISTERN_PROVIDER_INTEGRATED) != 0 &&
+                           host_pool->provider->scope == pool.provider->scope &&
+                           host_pool->provider->info.kind != CISTERN_MEMORY_HOST;
+    return {is_shared ? host_pool : &pool, is_shared ? nullptr : host_pool};
+}
+
+bool is_reachable(const cistern_pool &pool) {
+    return pool.provider->info.kind != CISTERN_MEMORY_DEVICE;
+}
+
+cistern_status check_call(const char *function, const cistern_pool *pool,
+                          const cistern_shape *shape, cistern_array **made) {
+    if (made == nullptr) return fail_null(function, "array");
+    *made = nullptr;
+    if (shape == nullptr) return fail_null(function, "shape");
+    return pool != nullptr && pool->mode == PoolMode::open ? CISTERN_OK
+                                                           : check_usable(pool, function);
+}
+
+[[gnu::flatten]] cistern_status create(const char *function, cistern_pool *pool, bool is_mirrored,
+                                       cistern_pool *host_pool, const cistern_shape *given,
+                                       void *const *stream, cistern_array **made) {
+    CISTERN_TRY(check_call(function, pool, given, made));
+    if (host_pool != nullptr) {
+        CISTERN_TRY(check_usable(host_pool, function));
+        if (!is_reachable(*host_pool))
+            return fail_with(CISTERN_INVALID_ARGUMENT, "the host cannot reach host_pool's memory");
+    }
+    return guarded([&] {
+        std::unique_ptr<cistern_shape> spare;
+        const cistern_shape &shape = read_shape(*given, spare);
+        const Request request{shape, bytes_of(shape), is_mirrored, stream};
+        cistern_pool *mirror_pool = nullptr;
+        if (is_mirrored && !is_reachable(*pool))
+            std::tie(pool, mirror_pool) = pools_to_mirror(*pool, host_pool);
+        *made = &make(request, allocate(*pool, request), is_reachable(*pool), mirror_pool);
+    });
+}
+
+cistern_array &open(cistern_pool &pool, const cistern_ipc_handle *handle, const Request &request) {
+    Copy copy = take(pool, [&](void **block) { return cistern_ipc_open(&pool, handle, block); });
+    copy.is_imported = true;
+    cistern_block_info block{};
+    locate(copy.data, block);
+    const auto start = reinterpret_cast<uintptr_t>(copy.data);
+    const size_t room = reinterpret_cast<uintptr_t>(block.base) + block.size - start;
+    const bool is_aligned = start % std::max<size_t>(request.shape.alignment, 1) == 0;
+    if (request.bytes <= room && is_aligned)
+        return make(request, copy, block.kind != CISTERN_MEMORY_DEVICE, nullptr);
+    discard(copy, request.bytes, nullptr);
+    throw Error{CISTERN_INVALID_ARGUMENT,
+                is_aligned ? "the shape has " + std::to_string(request.bytes) +
+                                 " bytes, and what was exported only " + std::to_string(room)
+                           : "what was exported is less aligned than the shape"};
 }
 
 }  // namespace
 
-cistern_array &checked(cistern_array *array) {
-    if (array != nullptr && array->references != 0) return *array;
+void refuse_dead(const cistern_array *array) {
     throw Error{CISTERN_INVALID_ARGUMENT,
                 array == nullptr ? "the array is not allocated" : "the array has been released"};
 }
@@ -218,32 +258,42 @@ using namespace cistern::arrays;
 
 cistern_status cistern_array_create(cistern_pool *pool, const cistern_shape *shape,
                                     cistern_array **array) {
-    return create(__func__, pool, false, nullptr, shape, std::nullopt, array);
+    return create(__func__, pool, false, nullptr, shape, nullptr, array);
 }
 
 cistern_status cistern_array_create_mirrored(cistern_pool *pool, cistern_pool *host_pool,
                                              const cistern_shape *shape, cistern_array **array) {
-    return create(__func__, pool, true, host_pool, shape, std::nullopt, array);
+    return create(__func__, pool, true, host_pool, shape, nullptr, array);
 }
 
 cistern_status cistern_array_create_async(cistern_pool *pool, const cistern_shape *shape,
                                           void *stream, cistern_array **array) {
-    return create(__func__, pool, false, nullptr, shape, stream, array);
+    return create(__func__, pool, false, nullptr, shape, &stream, array);
 }
 
 cistern_status cistern_array_create_mirrored_async(cistern_pool *pool, cistern_pool *host_pool,
                                                    const cistern_shape *shape, void *stream,
                                                    cistern_array **array) {
-    return create(__func__, pool, true, host_pool, shape, stream, array);
+    return create(__func__, pool, true, host_pool, shape, &stream, array);
+}
+
+cistern_status cistern_array_open(cistern_pool *pool, const cistern_ipc_handle *handle,
+                                  const cistern_shape *shape, cistern_array **array) {
+    CISTERN_TRY(check_call(__func__, pool, shape, array));
+    return guarded([&] {
+        std::unique_ptr<cistern_shape> spare;
+        const cistern_shape &own = read_shape(*shape, spare);
+        *array = &open(*pool, handle, {own, bytes_of(own), false, nullptr});
+    });
 }
 
 cistern_status cistern_array_retain(cistern_array *array) {
-    return guarded_as(__func__, [array] { count(array, true); });
+    return guarded_as(__func__, [array] { retain(array); });
 }
 
-cistern_status cistern_array_release(cistern_array *array) {
+[[gnu::flatten]] cistern_status cistern_array_release(cistern_array *array) {
     return guarded_as(__func__, [array] {
-        if (array != nullptr && count(array, false) == 1) release_last(*array);
+        if (array != nullptr) release(array);
     });
 }
 
@@ -263,9 +313,8 @@ cistern_status cistern_array_detach(cistern_array *array) {
             throw Error{CISTERN_UNSUPPORTED,
                         "device memory has no host address; use a host, pinned or managed pool"};
         }
-        const std::lock_guard lock{locks::tables};
-        if (!records().detached.emplace(array->host, array).second)
-            throw Error{CISTERN_BUSY, "its address holds a reference already"};
+        if (array->is_detached) throw Error{CISTERN_BUSY, "its address holds a reference already"};
+        array->is_detached.store(true, std::memory_order_release);
     });
 }
 
@@ -273,18 +322,18 @@ cistern_status cistern_array_find(const void *host, size_t size, int32_t takes,
                                   cistern_array **array) {
     if (array == nullptr) return fail_null(__func__, "array");
     *array = nullptr;
-    cistern::assembly::start_runtime();
+    // A fork must not find a shard locked, and this may be the first call.
+    if (nearest_range(host) == nullptr) cistern::assembly::start_runtime();
     return guarded([&] {
-        const std::lock_guard lock{locks::tables};
-        auto &detached = records().detached;
-        const auto found = detached.find(host);
-        if (found == detached.end() || found->second->bytes != size) {
-            throw Error{
-                CISTERN_UNKNOWN_POINTER,
-                "the pointer is not to the whole of an array that Cistern allocated for it, "
-                "or that was deallocated already"};
-        }
-        *array = found->second;
-        takes != 0 ? void(detached.erase(found)) : void(count(*array, true));
+        *array = Shard::of(host).find(host, [&](const ListedCopy &copy) {
+            cistern_array &owner = *copy.array;
+            if (!owner.is_detached || owner.host != host || owner.bytes != size) return false;
+            takes != 0 ? owner.is_detached.store(false, std::memory_order_relaxed) : retain(&owner);
+            return true;
+        });
+        if (*array != nullptr) return;
+        throw Error{CISTERN_UNKNOWN_POINTER,
+                    "the pointer is not to the whole of an array that Cistern allocated for it, "
+                    "or that was deallocated already"};
     });
 }

@@ -64,8 +64,13 @@ NamedBlocks named_blocks(cistern_pool &pool) {
                                    "it; destroy the graph and release its capture first",
                                    record.base));
         }
-        if (Labels::Name name = Labels::of(pool, record.base); name.handle != 0)
-            blocks.names.emplace_hint(blocks.names.end(), index, std::move(name));
+        Labels::Name name = Labels::of(pool, record.base);
+        if (name.handle == 0) continue;
+        std::optional<size_t> used_bytes;
+        if (!name.label.empty())
+            pool.extensions.tell(&core::Extension::measure, record.base, &used_bytes);
+        if (used_bytes) blocks.used_bytes.emplace_hint(blocks.used_bytes.end(), index, *used_bytes);
+        blocks.names.emplace_hint(blocks.names.end(), index, std::move(name));
     }
     return blocks;
 }

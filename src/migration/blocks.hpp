@@ -24,6 +24,12 @@ struct NamedBlocks {
         return found == names.end() ? no_name : found->second;
     }
 
+    [[nodiscard]] std::optional<size_t> used_bytes_of(size_t index) const {
+        const auto found = used_bytes.find(index);
+        return found == used_bytes.end() ? std::nullopt : std::optional{found->second};
+    }
+
+    std::map<size_t, size_t> used_bytes{};  // by index, of the labelled ones that are arrays'
     core::Labels::Name no_name{};
 };
 

@@ -1,4 +1,4 @@
-// Saving, loading and inspecting.
+// Saving, loading, restoring and inspecting.
 #include "src/core/base/abi.hpp"
 #include "src/migration/images/checkpoint_file.hpp"
 #include "src/migration/operation.hpp"
@@ -41,6 +41,70 @@ std::unique_ptr<cistern_relocation> load(cistern_pool &pool, const std::string &
     return map;
 }
 
+// The index of the block that each label means.
+std::map<std::string_view, size_t> by_label(const NamedBlocks &blocks) {
+    std::map<std::string_view, size_t> indices;
+    for (const auto &[index, name] : blocks.names) {
+        if (name.label.empty()) continue;
+        size_t &meant = indices.emplace(name.label, index).first->second;
+        if (name.label_rank > blocks.name_of(meant).label_rank) meant = index;
+    }
+    return indices;
+}
+
+// For each saved block, the start of the live one that it fills, and how far.
+std::map<size_t, std::span<char>> match(const NamedBlocks &saved, const NamedBlocks &live,
+                                        const std::string &path) {
+    const std::map<std::string_view, size_t> sources = by_label(saved);
+    std::map<size_t, std::span<char>> targets;
+    for (const auto &[index, name] : live.names) {
+        if (name.label.empty()) continue;
+        const std::string label = core::in_quotes(name.label);
+        const auto source = sources.find(name.label);
+        if (source == sources.end())
+            throw core::Error{CISTERN_STALE, '"' + path + "\" has no block labelled " + label};
+        std::optional<size_t> saved_bytes = saved.used_bytes_of(source->second);
+        std::optional<size_t> live_bytes = live.used_bytes_of(index);
+        if (!saved_bytes || !live_bytes) {
+            saved_bytes = saved.list[source->second].size;
+            live_bytes = live.list[index].size;
+        }
+        if (saved_bytes != live_bytes) {
+            throw core::Error{CISTERN_INVALID_ARGUMENT,
+                              label + " has " + std::to_string(*live_bytes) + " bytes here, and " +
+                                  std::to_string(*saved_bytes) + " in \"" + path + '"'};
+        }
+        const std::span target{static_cast<char *>(live.list[index].base), *live_bytes};
+        if (!targets.emplace(source->second, target).second)
+            throw core::Error{CISTERN_INVALID_ARGUMENT,
+                              "two of the pool's blocks are labelled " + label};
+    }
+    if (!targets.empty()) return targets;
+    throw core::Error{CISTERN_INVALID_ARGUMENT,
+                      "none of the pool's blocks has a label; label those that are to be filled"};
+}
+
+void restore(cistern_pool &pool, const std::string &path, const Options &options) {
+    const Operation operation{pool};
+    operation.require_running();
+    const Checkpoint checkpoint{path};
+    const Blocks &saved = checkpoint.blocks().list;
+    const auto targets = match(checkpoint.blocks(), named_blocks(pool), path);
+    Progress progress{&pool, 2 * saved.bytes()};
+    checkpoint.image().read({nullptr, nullptr, options.threads(), progress}, nullptr);
+
+    Layout layout;
+    for (size_t index = 0, offset = 0; index < saved.size(); offset += saved[index++].size) {
+        if (const auto target = targets.find(index);
+            target != targets.end() && !target->second.empty())
+            layout.add(offset, target->second.data(), target->second.size(), true);
+    }
+    operation.wait_for_work();
+    checkpoint.image().read({nullptr, pool.provider.get(), options.threads(), progress}, &layout);
+    for (const auto &[index, target] : targets)
+        pool.extensions.tell(&core::Extension::restored, static_cast<const void *>(target.data()));
+}
+
 }  // namespace
 }  // namespace cistern::migration
 
@@ -64,6 +128,12 @@ cistern_status cistern_pool_load(cistern_pool *pool, const char *path, const cha
         auto made = load(*pool, path, {options, {addresses}}, map != nullptr);
         if (map != nullptr) *map = made.release();
     });
+}
+
+cistern_status cistern_pool_restore(cistern_pool *pool, const char *path, const char *options) {
+    CISTERN_TRY(check_usable(pool, __func__));
+    if (path == nullptr) return fail_null(__func__, "path");
+    return guarded_as(__func__, [&] { restore(*pool, path, {options, {}}); });
 }
 
 cistern_status cistern_checkpoint_inspect(const char *path, cistern_checkpoint_info *info,

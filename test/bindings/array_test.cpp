@@ -12,6 +12,7 @@ static_assert(std::is_trivially_copyable_v<View<double, 3>>);
 static_assert(sizeof(View<double, 3>) == 4 * sizeof(int64_t));
 
 static_assert(!std::is_convertible_v<Stream *, StreamRef>);
+static_assert(std::is_convertible_v<std::nullptr_t, StreamRef>);
 
 class Arrays : public EveryPlace {};
 CISTERN_IN_EVERY_PLACE(Arrays);
@@ -164,6 +165,53 @@ TEST_P(Arrays, KeepOneCopyWhereMemoryIsShared) {
     gpu.reset();
     gpu = open_gpu(*GetParam(), simulated::integrated);
     EXPECT_TRUE(has_one(spec()));
+}
+
+TEST_P(Arrays, TakeTheirMirrorsFromAPoolThatGoesWithTheirOwn) {
+    if (gpu == nullptr) GTEST_SKIP() << "the host needs no mirror";
+    std::optional<Pool> pool{spec()};
+    const auto pool_of_mirror = [&] {
+        return cistern_pool_of(
+            Array<int, 1>::mirrored(*pool, {1000}, {}, nullptr).host_view().data());
+    };
+    cistern_pool *mirrors = pool_of_mirror();
+    EXPECT_EQ(pool_of_mirror(), mirrors);
+    EXPECT_EQ(Pool{mirrors}.info().kind, CISTERN_MEMORY_PINNED);
+    EXPECT_GT(Pool{mirrors}.stats().held_bytes, 0U);
+    pool->trim();
+    EXPECT_EQ(Pool{mirrors}.stats().held_bytes, 0U);
+    pool.reset();
+    EXPECT_INVALID(cistern_pool_retain(mirrors), {"closed"});
+}
+
+TEST_P(Arrays, KeepTheirLabelAndElementsThroughASuspend) {
+    if (!can_suspend()) GTEST_SKIP() << "the pool cannot keep its addresses";
+    const Pool pool{spec()};
+    const Array<int, 1> array{pool, 4};
+    array.set_label("density");
+    array.fill(3, nullptr);
+    pool.suspend();
+    EXPECT_EQ(pool.stats().held_bytes, 0U);
+    pool.resume();
+    EXPECT_EQ(array.label(), "density");
+    EXPECT_EQ(read_back(array.data() + 3, 1)[0], 3);
+}
+
+TEST_P(Arrays, OpenOnAnExportThatTheyFit) {
+    using Grid = Array<int, 2>;
+    const Grid own{Pool{spec() + ",shareable"}, 20, 30};
+    own.fill(1);
+    const IpcHandle exported = own.ipc_handle();
+    const Pool importer{spec()};
+    EXPECT_THROW(Grid::open(importer, exported, {200, 30}), std::invalid_argument);
+    EXPECT_THROW(Grid::open(importer, {}, {20, 30}), std::invalid_argument);
+    Grid opened = Grid::open(importer, exported, {20, 30});
+    EXPECT_EQ(opened.has_host_view(), gpu == nullptr);
+    opened.fill(2);
+    EXPECT_EQ(read_back(own.data() + 599, 1)[0], 2);
+    void *mapped = opened.data();
+    opened = {};
+    EXPECT_NE(cistern_ipc_close(mapped), CISTERN_OK);
 }
 
 TEST_P(Arrays, WaitForTheStreamAndTakeHints) {

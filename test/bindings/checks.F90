@@ -1,8 +1,8 @@
 ! The Fortran side of fortran_test.cpp. pool has device memory, if there is a GPU.
 #define EXPECT(condition) call expect_at(logical(condition, c_bool), __LINE__)
 module checks
-    use, intrinsic :: iso_c_binding, only: c_bool, c_int, c_loc, c_ptr
-    use, intrinsic :: iso_fortran_env, only: int8, int32, int64, real32, real64
+    use, intrinsic :: iso_c_binding, only: c_bool, c_f_pointer, c_int, c_loc, c_ptr
+    use, intrinsic :: iso_fortran_env, only: int8, int16, int32, int64, real32, real64
     use cistern
     implicit none(type, external)
     private
@@ -60,6 +60,12 @@ contains
 #include "round_trip.inc"
 #define ELEMENT logical(c_bool)
 #define SAMPLE logical(mod(at, 3) == 0, c_bool)
+#include "round_trip.inc"
+#define ELEMENT integer(int8)
+#define SAMPLE int(at - 108, int8)
+#include "round_trip.inc"
+#define ELEMENT integer(int16)
+#define SAMPLE int(at*100, int16)
 #include "round_trip.inc"
 #define ELEMENT integer(int32)
 #define SAMPLE at
@@ -387,6 +393,106 @@ contains
         EXPECT(all(stats%peak_held_bytes <= 3*4*n))
         call cistern_destroy_stream(stream)
     end subroutine check_temporaries
+
+    subroutine check_derived_types(pool_handle, shared_handle) bind(C)
+        type(c_ptr), value :: pool_handle, shared_handle
+        type particle
+            real(real64) :: position(3) = 0
+            integer :: species = 0
+        end type particle
+        type(cistern_array) :: sent, on_device, received
+        type(particle), pointer :: p(:, :)
+        real(real64), pointer :: wrong(:, :)
+
+        call take(pool_handle, shared_handle)
+        call cistern_allocate_derived(sent, shared, particle(), [4, 5])
+        call cistern_allocate_derived(on_device, pool, particle(), [3_int64, 4_int64], lower=[0, 0])
+        call cistern_allocate_derived(received, pool, particle(), [4, 5], mirrored=.true.)
+        call c_f_pointer(cistern_host_address(sent), p, [4, 5])
+        p = particle([1, 2, 3], 4)
+        p(4, 5)%species = 9
+        call cistern_deep_copy(on_device, sent)
+        call cistern_deep_copy(received, on_device)
+        call cistern_sync(received, cistern_host)
+        call c_f_pointer(cistern_host_address(received), p, [4, 5])
+        EXPECT(sum(p%species) == 85 .and. nint(p(4, 5)%position(3)) == 3)
+        call cistern_host_pointer(wrong, received, stat, message)
+        EXPECT(refused(cistern_invalid_argument, "type"))
+        call cistern_deallocate(sent)
+        call cistern_deallocate(on_device)
+        call cistern_deallocate(received)
+    end subroutine check_derived_types
+
+    subroutine check_device_pointers(pool_handle, shared_handle) bind(C)
+        type(c_ptr), value :: pool_handle, shared_handle
+        type(cistern_array) :: array
+        type(cistern_stream) :: stream
+        integer, pointer :: p(:, :)
+        integer :: back(4, 3)
+
+        call take(pool_handle, shared_handle)
+        call cistern_create_stream(stream, pool)
+        call cistern_allocate(array, pool, 0, [2, 7], [-1, 5], mirrored=.true., stream=stream)
+        call cistern_fill(array, 0)
+        call cistern_device_pointer(p, array)
+        EXPECT(all(lbound(p) == [-1, 5] .and. ubound(p) == [2, 7]) .and. is_contiguous(p))
+        call queue_ones(c_loc(p(0, 6)), 1, stream%handle)
+        call cistern_deep_copy(back, array)
+        EXPECT(back(2, 2) == ones .and. count(back /= 0) == 1)
+        call cistern_deallocate(array)
+        call cistern_destroy_stream(stream)
+    end subroutine check_device_pointers
+
+    ! It runs in a folder of their own.
+    subroutine check_checkpoints(pool_handle, shared_handle) bind(C)
+        type(c_ptr), value :: pool_handle, shared_handle
+        character(100) :: path = "state.cistern"
+        type(cistern_array) :: array
+        type(cistern_stats) :: stats
+        integer, pointer :: p(:)
+
+        call take(pool_handle, shared_handle)
+        call cistern_allocate(array, pool, 0, [100])
+        call cistern_fill(array, 6)
+        EXPECT(cistern_label_of(array) == "")
+        call cistern_set_label(array, "density   ")
+        EXPECT(cistern_label_of(array) == "density" .and. len(cistern_label_of(array)) == 7)
+        call cistern_suspend(pool)
+        stats = cistern_stats_of(pool)
+        EXPECT(stats%held_bytes == 0)
+        call cistern_resume(pool, "threads=1")
+        call cistern_save(pool, path)
+        call cistern_deallocate(array)
+
+        call cistern_allocate(p, shared, [100])
+        call cistern_set_label(p, "pressure")
+        call cistern_restore(shared, path, stat=stat, errmsg=message)
+        EXPECT(refused(cistern_stale, "pressure"))
+        call cistern_set_label(p, "density")
+        call cistern_restore(shared, path)
+        EXPECT(all(p == 6))
+        call cistern_deallocate(p)
+    end subroutine check_checkpoints
+
+    ! Here shared is a shareable pool.
+    subroutine check_sharing(pool_handle, shared_handle) bind(C)
+        type(c_ptr), value :: pool_handle, shared_handle
+        type(cistern_array) :: own, opened
+        type(cistern_ipc_handle) :: handle
+        integer :: back(3, 2)
+
+        call take(pool_handle, shared_handle)
+        call cistern_allocate(own, shared, 0, [3, 2])
+        call cistern_export(own, handle)
+        call cistern_allocate(opened, pool, 0, [3, 2], mirrored=.true., imported=handle, stat=stat, errmsg=message)
+        EXPECT(refused(cistern_invalid_argument, "no mirror"))
+        call cistern_allocate(opened, pool, 0, [3, 2], imported=handle)
+        call cistern_fill(opened, 8)
+        call cistern_deep_copy(back, own)
+        EXPECT(all(back == 8))
+        call cistern_deallocate(opened)
+        call cistern_deallocate(own)
+    end subroutine check_sharing
 
     subroutine check_passing(pool_handle, shared_handle) bind(C)
         type(c_ptr), value :: pool_handle, shared_handle

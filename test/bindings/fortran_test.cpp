@@ -2,10 +2,12 @@
 #include <cistern/cistern.hpp>
 
 #include "test/bindings/places.hpp"
+#include "test/migration/cargo.hpp"
 
 using Check = void(cistern_pool *pool, cistern_pool *shared);
 extern "C" Check check_round_trips, check_sizes, check_misuse, check_mirrors, check_passing,
-    check_dropped, check_own_stream, check_temporaries, check_peaks_and_limits;
+    check_dropped, check_own_stream, check_temporaries, check_peaks_and_limits, check_derived_types,
+    check_device_pointers, check_checkpoints, check_sharing;
 
 namespace cistern::test {
 namespace {
@@ -17,9 +19,9 @@ int checks = 0;
 class Fortran : public EveryPlace {
 protected:
     // shared has memory that the host can reach.
-    void run(Check *check, const char *memory = "managed") {
+    void run(Check *check, const char *memory = "managed", const char *keys = "") {
         const Pool pool{spec()};
-        const Pool shared{spec(memory)};
+        const Pool shared{spec(memory) + keys};
         checks = 0;
         check(pool.get(), shared.get());
         EXPECT_GT(checks, 0);
@@ -61,6 +63,27 @@ TEST_P(Fortran, FollowsTheStreamThatAnArrayWasMadeWith) {
 
 TEST_P(Fortran, ReusesATemporaryInATimeLoop) {
     run(check_temporaries);
+}
+
+TEST_P(Fortran, CopiesDerivedTypes) {
+    run(check_derived_types);
+}
+
+TEST_P(Fortran, PointsAtTheDevicesSide) {
+    run(check_device_pointers);
+}
+
+TEST_P(Fortran, LabelsSuspendsSavesAndRestores) {
+    if (!can_suspend()) GTEST_SKIP() << "the pool cannot keep its addresses";
+    const Folder folder;
+    const std::filesystem::path before = std::filesystem::current_path();
+    std::filesystem::current_path(folder / ".");
+    run(check_checkpoints);
+    std::filesystem::current_path(before);
+}
+
+TEST_P(Fortran, SharesAnArray) {
+    run(check_sharing, "device", ",shareable");
 }
 
 TEST_P(Fortran, PassesAnArrayThatCxxMayKeep) {

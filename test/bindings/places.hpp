@@ -21,6 +21,11 @@ protected:
         return gpu == nullptr ? "os" : gpu->spec("memory=" + memory);
     }
 
+    // By default, the other vendors' pools take plain allocations.
+    [[nodiscard]] bool can_suspend() const {
+        return GetParam() != Backend::simulated_hip7 && GetParam() != Backend::simulated_level_zero;
+    }
+
     std::unique_ptr<Gpu> gpu;
 };
 

@@ -7,7 +7,7 @@ cd "$SOURCE/include"
 
 flags=(-fsyntax-only -I . -Wall -Wextra -Wshadow -Wconversion -Wundef -pedantic-errors -Werror)
 for header in cistern/**/*.h*; do
-    [[ $header =~ /(thrust|cccl)\.hpp ]] && continue # they need the toolkit's headers
+    [[ $header =~ /(thrust|cccl|rmm|kokkos)\.hpp ]] && continue # they need their libraries' headers
     echo "$header"
     # The typedef is there because C forbids an empty file.
     printf '#include <%s>\n' "$header" "$header" >"$scratch/source"

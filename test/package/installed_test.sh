@@ -33,6 +33,17 @@ echo "== CMake"
 "$CMAKE" --build with_cmake
 run_consumers with_cmake "$libraries"
 
+echo "== components"
+mkdir components
+cat >components/CMakeLists.txt <<'END'
+cmake_minimum_required(VERSION 3.22)
+project(components LANGUAGES C)
+find_package(cistern REQUIRED COMPONENTS ${WANTED} OPTIONAL_COMPONENTS absent)
+END
+"$CMAKE" -S components -B with_components -DCMAKE_PREFIX_PATH="$prefix" "-DWANTED=cuda;hip_static"
+if "$CMAKE" -B with_components -S components -DWANTED=cudda 2>refusal; then fail "a component is made up"; fi
+grep -F 'no component "cudda"' refusal
+
 if [[ -e $BUILD/lib/libcistern_fortran.a ]]; then
     echo "== Fortran"
     cp -R "$SOURCE/examples/heat" solver
@@ -41,12 +52,18 @@ if [[ -e $BUILD/lib/libcistern_fortran.a ]]; then
     "$CMAKE" -S solver -B with_fortran -DCMAKE_PREFIX_PATH="$prefix"
     "$CMAKE" --build with_fortran
     with_fortran/heat mirrored os 20 5
+    read -ra flags <<<"$(PKG_CONFIG_PATH=$libraries/pkgconfig pkg-config --cflags --libs cistern_fortran)"
+    "$("$CMAKE" -N -LA with_fortran | sed -n 's/^CMAKE_Fortran_COMPILER:[A-Z]*=//p')" \
+        "$SOURCE/test/bindings/directives.f90" -o directives "${flags[@]}" -Wl,-rpath,"$libraries"
+    ./directives
 fi
 
 if command -v mpicxx >/dev/null; then
     echo "== the MPI examples"
     "$CMAKE" -S "$SOURCE/examples/mpi" -B with_mpi -DCMAKE_PREFIX_PATH="$prefix"
     "$CMAKE" --build with_mpi --target mpi_all_reduce
+    "$CMAKE" -S "$SOURCE/examples/mpi_heat" -B with_mpi_heat -DCMAKE_PREFIX_PATH="$prefix"
+    "$CMAKE" --build with_mpi_heat
 fi
 
 echo "== pkg-config"

@@ -39,3 +39,23 @@ matching -r --include=CTestTestfile.cmake '^add_test' build | expect_none "the p
 mkdir prefix
 "$CMAKE" --install build --prefix "$scratch/prefix"
 find prefix -mindepth 1 | expect_none "the parent installs"
+
+[[ $1 == git ]] || exit 0
+echo "== a parent that installs and exports itself"
+"$CMAKE" -S consumer -B build -DCISTERN_INSTALL=ON
+"$CMAKE" --build build --parallel 2
+"$CMAKE" --install build --prefix "$scratch/prefix" >/dev/null
+rm -r build
+mkdir user
+touch user/empty.c
+cat >user/CMakeLists.txt <<'END'
+cmake_minimum_required(VERSION 3.22)
+project(user LANGUAGES C)
+find_package(cistern REQUIRED)
+find_package(parent REQUIRED)
+add_executable(user empty.c)
+target_link_libraries(user PRIVATE parent::parent)
+END
+"$CMAKE" -S user -B user/build -DCMAKE_PREFIX_PATH="$scratch/prefix"
+"$CMAKE" --build user/build
+user/build/user

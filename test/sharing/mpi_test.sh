@@ -14,10 +14,8 @@ elif [[ $memory == cuda ]] && ! "$build/bin/cistern" info | grep '^  cuda:0' >/d
     exit 77
 fi
 
-# Open MPI: on this host alone, with more ranks than cores, and as root in a container.
-export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1 \
-    PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe OMPI_MCA_mpi_yield_when_idle=1 \
-    OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_btl_vader_single_copy_mechanism=none
+# shellcheck source=test/sharing/open_mpi.sh
+source "$(dirname "$0")/open_mpi.sh"
 
 # Ranks, ranks to a node, and which paths that must take.
 expect() {

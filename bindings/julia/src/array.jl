@@ -114,14 +114,18 @@ function collect_now_and_then()::Nothing
     return nothing
 end
 
-function create(pool::Handle, ::Type{T}, dims::NTuple{N,Int}, stream::Ptr)::UnifiedArray{T,N} where {T,N}
+function shape_of(::Type{T}, dims::NTuple{N,Int})::Shape where {T,N}
     isbitstype(T) || throw(ArgumentError("$T is not a bits type, so it cannot live in a pool"))
     N <= 8 || throw(ArgumentError("an array has at most 8 dimensions"))
+    extents = ntuple(at -> Int64(get(dims, at, 0)), Val(8))
+    return Shape(sizeof(Shape), Base.elsize(Vector{T}), Base.datatype_alignment(T), element_code(T), 1, N,
+        extents, ntuple(_ -> 1, Val(8)))
+end
+
+function create(pool::Handle, ::Type{T}, dims::NTuple{N,Int}, stream::Ptr)::UnifiedArray{T,N} where {T,N}
+    shape = shape_of(T, dims)
     provider_info(pool).kind == DEVICE_MEMORY &&
         throw(ArgumentError("the host cannot reach device memory; open the pool with memory=managed"))
-    extents = ntuple(at -> Int64(get(dims, at, 0)), 8)
-    shape = Shape(sizeof(Shape), Base.elsize(Vector{T}), Base.datatype_alignment(T), element_code(T), 1, N,
-        extents, ntuple(_ -> 1, 8))
     made = Ref{Handle}()
     attempt() = ccall(address(:array_create_async), Cint, (Handle, Ref{Shape}, Handle, Ref{Handle}),
         pool, shape, stream, made)

@@ -18,7 +18,8 @@ const NAMES = (
     :last_error, :pool_open, :pool_retain, :pool_close, :pool_stats, :pool_trim, :pool_provider,
     :provider_describe, :stream_synchronize, :prefetch, :advise, :array_create_async, :array_retain,
     :array_release, :array_describe, :array_record_stream, :array_modify, :array_sync,
-    :pool_reset_peaks, :pool_set_limit,
+    :pool_reset_peaks, :pool_set_limit, :pool_suspend, :pool_resume, :pool_save, :pool_restore,
+    :block_set_label, :block_get_label, :ipc_export, :array_open,
 )
 
 # All are looked up at the start, since a finalizer must not take the loader's lock.

@@ -54,6 +54,15 @@ const SPECS = ["os"; ARGS]
             (one, other) -> one .= view(one, 3:-1:1, :),
             (one, other) -> one .= view(one, 3:-1:1, :) .+ one,
             (one, other) -> one .= 7,
+            (one, other) -> one .+ 2 .* other,
+            (one, other) -> one .> other,
+            (one, other) -> string.(one),
+            (one, other) -> (x -> x > 0.5 ? 1 : 0.5).(one),
+            (one, other) -> @views(one[2:3, :] .= one[1:2, :] .+ other[[3, 1], :]),
+            (one, other) -> @views(one[1, :] .= one[2, :] .* other[1, 1, 1]),
+            (one, other) -> fill!(view(one, 2, :), 3),
+            (one, other) -> zeros(3, 4) .= one .+ other,
+            (one, other) -> (maximum(one), sum(view(one, :, 2); init=1.0), sum(other; dims=2)),
             (one, other) -> copyto!(zeros(20), other),
             (one, other) -> copyto!(one, [1.0, 2.0]),
         ]
@@ -70,6 +79,24 @@ const SPECS = ["os"; ARGS]
         @test short == [1, 2]
         finalize(short)
         @test_throws "freed" fill!(short, 0)
+    end
+
+    @testset "a broadcast's result stays in the pool" begin
+        own = Pool(spec)
+        array = UnifiedArray(own, [1.0 2.0; 3.0 4.0])
+        results = [[1 1; 1 1] .+ 2 .* array, view(array, 1, :) .+ [0 0], 1 .- (2 .* array .+ 1)]
+        @test results == [[3 5; 7 9], [1 1; 2 2], [-2 -4; -6 -8]]
+        @test all(result -> result isa UnifiedArray{Float64,2}, results)
+        @test GC.@preserve array results stats(own).live_blocks == 4
+        @test UnifiedArray(own, fill(2)) .+ 1 == 3
+    end
+
+    @testset "the host's loops can have plain arrays" begin
+        one, other = UnifiedArray(pool, [1 2; 3 4]), UnifiedArray(pool, [5])
+        @test with_host((a, b) -> (a[2, 1] = b[1]; typeof(a)), one, other) == Matrix{Int}
+        @test one == [1 2; 5 4]
+        foreach(finalize, (one, other))
+        @test_throws "freed" with_host(identity, one)
     end
 
     @testset "odd sizes" begin
@@ -118,6 +145,36 @@ end
     @test stats(pool).peak_live_bytes == 72 << 20
     @test stats(reset_peaks!(pool)).peak_live_bytes == 8 << 20
     finalize(kept)
+end
+
+@testset "a checkpoint fills the labelled arrays on $spec" for spec in SPECS
+    path = joinpath(mktempdir(), "state.cistern")
+    pool, later = Pool(spec), Pool("os")
+    saved = set_label!(UnifiedArray(pool, collect(1.0:100)), "température")
+    @test Cistern.label(saved) == "température"
+    GC.@preserve saved Cistern.save(pool, path)
+    array = set_label!(UnifiedArray(later, zeros(101)), "température")
+    GC.@preserve array @test_throws "808 bytes here, and 800" restore!(later, path)
+    finalize(array)
+    array = set_label!(UnifiedArray(later, zeros(100)), "température")
+    restore!(later, path)
+    @test stats(suspend!(later)).held_bytes == 0
+    resume!(later)
+    @test array == 1:100
+end
+
+@testset "another process shares an array" begin
+    array = UnifiedArray(Pool("os,shareable"), [1 2; 3 4])
+    other = """
+        using Cistern
+        exported = Cistern.Serialization.deserialize(stdin)
+        UnifiedArray{Int}(Pool("os"), exported, 2, 2)[2, 1] *= 10
+    """
+    command = `$(Base.julia_cmd()) --startup-file=no --project=$(Base.active_project()) -e $other`
+    sent = IOBuffer()
+    Cistern.Serialization.serialize(sent, Cistern.ipc_handle(array))
+    run(pipeline(command; stdin=seekstart(sent)))
+    @test array == [1 2; 30 4]
 end
 
 @testset "an array over 4 GiB outlives its pool" begin

@@ -3,6 +3,7 @@
 #define CISTERN_CXX_ARRAY_HPP
 
 #include <array>
+#include <cistern/cxx/block.hpp>
 #include <cistern/cxx/pool.hpp>
 #include <cistern/cxx/view.hpp>
 #include <complex>
@@ -26,6 +27,30 @@ inline constexpr cistern_element element_of =
                                                           : CISTERN_ELEMENT_OTHER;
 template <typename Part>
 inline constexpr cistern_element element_of<std::complex<Part>> = CISTERN_ELEMENT_COMPLEX;
+
+// One reference.
+class ArrayReference {
+public:
+    ArrayReference() = default;
+    ArrayReference(const ArrayReference &other) noexcept : handle_{other.handle_} {
+        if (handle_ != nullptr) cistern_array_retain(handle_);
+    }
+    ArrayReference(ArrayReference &&other) noexcept
+        : handle_{std::exchange(other.handle_, nullptr)} {}
+    ArrayReference &operator=(ArrayReference other) noexcept {
+        std::swap(handle_, other.handle_);
+        return *this;
+    }
+    ~ArrayReference() {
+        if (handle_ != nullptr) cistern_array_release(handle_);
+    }
+
+    [[nodiscard]] cistern_array *get() const noexcept { return handle_; }
+    void take_over(cistern_array *handle) noexcept { handle_ = handle; }
+
+private:
+    cistern_array *handle_ = nullptr;
+};
 
 template <typename T>
 struct Same {
@@ -52,7 +77,7 @@ public:
         const cistern_shape shape = shape_of(extents);
         cistern_array *made = nullptr;
         throw_on_error(cistern_array_create(pool.get(), &shape, &made));
-        own(made);
+        own(made, extents);
     }
 
     // With a stream of its own, which its other calls then take by default.
@@ -60,7 +85,7 @@ public:
         const cistern_shape shape = shape_of(extents);
         cistern_array *made = nullptr;
         throw_on_error(cistern_array_create_async(pool.get(), &shape, stream.get(), &made));
-        own(made);
+        own(made, extents);
     }
 
     template <typename... Numbers,
@@ -72,7 +97,8 @@ public:
     // One that was made elsewhere, as in Fortran. It takes a reference of its own.
     explicit Array(cistern_array *handle) {
         throw_on_error(cistern_array_retain(handle));
-        own(handle);
+        handle_.take_over(handle);
+        check_and_view();
     }
 
     // With a side for the host too.
@@ -86,16 +112,26 @@ public:
                                                                     stream->get(), &made)
                               : cistern_array_create_mirrored(pool.get(), hosts, &shape, &made));
         Array array;
-        array.own(made);
+        array.own(made, extents);
         return array;
     }
 
-    explicit operator bool() const noexcept { return handle_ != nullptr; }
+    // On another process's block, which that must keep meanwhile. pool names the device.
+    static Array open(const Pool &pool, const IpcHandle &exported, const Extents &extents) {
+        const cistern_shape shape = shape_of(extents);
+        cistern_array *made = nullptr;
+        throw_on_error(cistern_array_open(pool.get(), &exported, &shape, &made));
+        Array array;
+        array.own(made, extents);
+        return array;
+    }
+
+    explicit operator bool() const noexcept { return handle() != nullptr; }
     [[nodiscard]] cistern_array *handle() const noexcept { return handle_.get(); }
     [[nodiscard]] Pool pool() const { return Pool{info().pool}; }
 
     // For kernels.
-    [[nodiscard]] ViewType view() const noexcept { return handle_ ? device_ : ViewType{}; }
+    [[nodiscard]] ViewType view() const noexcept { return *this ? device_ : ViewType{}; }
     [[nodiscard]] T *data() const noexcept { return view().data(); }
     [[nodiscard]] size_t size() const noexcept { return view().size(); }
     [[nodiscard]] int64_t extent(size_t dimension) const noexcept {
@@ -109,10 +145,15 @@ public:
     [[nodiscard]] bool has_host_view() const { return info().host != nullptr; }
     [[nodiscard]] ViewType host_view() const {
         const cistern_array_info found = info();
-        if (found.host != nullptr) return view_at(found.host, *found.shape, dimensions);
+        if (found.host != nullptr) return view_at(found.host, found.shape->extents, dimensions);
         throw RuntimeError{"the array is on the device alone; mirror it, or copy it",
                            CISTERN_UNSUPPORTED};
     }
+
+    // These are of the device's side.
+    void set_label(const std::string &label) const { cistern::set_label(info().device, label); }
+    [[nodiscard]] std::string label() const { return label_of(info().device); }
+    [[nodiscard]] IpcHandle ipc_handle() const { return ipc_handle_of(info().device); }
 
     // Throws if the other side of a mirrored array has changes too.
     void modify(Side side) const {
@@ -149,22 +190,24 @@ private:
 
     // This and info are inlined for the reason that Pool::info is.
     [[gnu::always_inline]] static cistern_shape shape_of(const Extents &extents) {
-        cistern_shape shape{sizeof shape,
-                            sizeof(T),
-                            alignof(T),
-                            detail::element_of<T>,
-                            Order == Layout::column_major,
-                            Rank,
-                            {},
-                            {}};
-        for (size_t at = 0; at < Rank; ++at) shape.extents[at] = extents[at];
+        // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): GCC clears a whole one slowly.
+        cistern_shape shape;
+        shape.struct_size = sizeof shape;
+        shape.element_bytes = sizeof(T);
+        shape.alignment = alignof(T);
+        shape.element = detail::element_of<T>;
+        shape.is_column_major = Order == Layout::column_major;
+        shape.rank = Rank;
+        for (size_t at = 0; at < CISTERN_ARRAY_MAX_RANK; ++at)
+            shape.extents[at] = at < Rank ? extents[at] : 0;
+        for (int64_t &bound : shape.lower_bounds) bound = 0;
         return shape;
     }
 
     template <size_t... Dimension>
-    static ViewType view_at(void *data, const cistern_shape &shape,
+    static ViewType view_at(void *data, const int64_t *extents,
                             std::index_sequence<Dimension...> /*all*/) {
-        return {static_cast<T *>(data), shape.extents[Dimension]...};
+        return {static_cast<T *>(data), extents[Dimension]...};
     }
 
     [[nodiscard]] bool applied(cistern_status status) const {
@@ -183,9 +226,14 @@ private:
         return found;
     }
 
+    // It takes the reference over.
+    void own(cistern_array *made, const Extents &extents) {
+        handle_.take_over(made);
+        device_ = view_at(info().device, extents.data(), dimensions);
+    }
+
     // A type that Cistern does not know, such as a vendor's complex, goes by its size.
-    void own(cistern_array *handle) {
-        handle_.reset(handle, cistern_array_release);
+    void check_and_view() {
         const cistern_array_info found = info();
         const cistern_shape &shape = *found.shape;
         constexpr cistern_element element = detail::element_of<T>;
@@ -196,10 +244,10 @@ private:
         if (Rank > 1 && (shape.is_column_major != 0) != (Order == Layout::column_major))
             throw InvalidArgument{
                 "the array has the other layout; Fortran's and Julia's are column_major"};
-        device_ = view_at(found.device, shape, dimensions);
+        device_ = view_at(found.device, shape.extents, dimensions);
     }
 
-    std::shared_ptr<cistern_array> handle_;
+    detail::ArrayReference handle_;
     ViewType device_;
 };
 

@@ -18,7 +18,9 @@ class Stream;
 class StreamRef {
 public:
     StreamRef(void *handle = nullptr) noexcept : handle_{handle} {}
-    StreamRef(Stream *) = delete;
+    // A template, so that nullptr and 0 do not match it.
+    template <typename Own, std::enable_if_t<std::is_same_v<Own, Stream>, int> = 0>
+    StreamRef(Own *) = delete;
 
     [[nodiscard]] void *get() const noexcept { return handle_; }
 
@@ -74,6 +76,20 @@ public:
             if (limit_bytes < 0) throw InvalidArgument{"a limit cannot be negative"};
         }
         throw_on_error(cistern_pool_set_limit(get(), static_cast<size_t>(limit_bytes)));
+    }
+
+    // See migration.h.
+    void suspend(const std::string &options = {}) const {
+        throw_on_error(cistern_pool_suspend(get(), options.c_str()));
+    }
+    void resume(const std::string &options = {}) const {
+        throw_on_error(cistern_pool_resume(get(), options.c_str()));
+    }
+    void save(const std::string &path, const std::string &options = {}) const {
+        throw_on_error(cistern_pool_save(get(), path.c_str(), options.c_str()));
+    }
+    void restore(const std::string &path, const std::string &options = {}) const {
+        throw_on_error(cistern_pool_restore(get(), path.c_str(), options.c_str()));
     }
 
     // As cistern_alloc and cistern_alloc_async.

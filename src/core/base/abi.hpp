@@ -28,21 +28,22 @@ Struct read_struct(const Struct *theirs) {
 
 // For what a program asks, where a field that is passed over would give it something else. Throws.
 template <typename Struct>
-Struct read_request(const Struct *theirs, const std::string &name, size_t least_bytes) {
+Struct read_request(const Struct *theirs, std::string_view name, size_t least_bytes) {
     constexpr size_t most_bytes = 4096;
     if (theirs == nullptr) return read_struct(theirs);
     size_t size = 0;
     std::memcpy(&size, theirs, sizeof size);
     if (size < least_bytes || size > most_bytes) {
-        throw Error{CISTERN_INVALID_ARGUMENT, "the " + name + "'s struct_size is " +
+        throw Error{CISTERN_INVALID_ARGUMENT, "the " + std::string{name} + "'s struct_size is " +
                                                   std::to_string(size) +
                                                   "; set it to the size of the struct"};
     }
     const auto *bytes = reinterpret_cast<const unsigned char *>(theirs);
     for (size_t at = sizeof(Struct); at < size; ++at) {
         if (bytes[at] != 0)
-            throw Error{CISTERN_VERSION_MISMATCH,
-                        "the " + name + " sets a field from a later release of Cistern"};
+            throw Error{
+                CISTERN_VERSION_MISMATCH,
+                "the " + std::string{name} + " sets a field from a later release of Cistern"};
     }
     return read_struct(theirs);
 }
@@ -53,8 +54,8 @@ cistern_status write_struct(Struct *theirs, Struct ours, const char *function) {
     size_t size = 0;
     std::memcpy(&size, theirs, sizeof size);
     if (size >= sizeof ours) [[likely]] {
-        ours.struct_size = sizeof ours;
         *theirs = ours;
+        theirs->struct_size = sizeof ours;
         return CISTERN_OK;
     }
     if (size < sizeof size) {
@@ -62,8 +63,10 @@ cistern_status write_struct(Struct *theirs, Struct ours, const char *function) {
                     "%s: struct_size is %zu; set it to the size of the struct first", function,
                     size);
     }
-    ours.struct_size = size;
-    std::memcpy(theirs, &ours, size);
+    // A copy, so that the usual way need not build the struct in memory first.
+    Struct shorter = ours;
+    shorter.struct_size = size;
+    std::memcpy(theirs, &shorter, size);
     return CISTERN_OK;
 }
 

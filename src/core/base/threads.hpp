@@ -20,6 +20,7 @@ struct ThreadState {
     std::atomic<bool> in_use;
     ThreadState *next;
     std::array<void *, thread_slot_count> slots;
+    std::array<intptr_t, thread_slot_count> holds;  // see Holds
 };
 
 inline constinit thread_local ThreadState *current_thread = nullptr;
@@ -99,6 +100,9 @@ public:
             leave_query(*thread_, entered_);
         }
     }
+
+    // Null if the thread has none.
+    [[nodiscard]] ThreadState *thread() const { return thread_; }
 
 private:
     static void count_stateless(int change);

@@ -111,6 +111,10 @@ cistern_status drop_reference(cistern_pool *pool, bool &has_only_blocks) {
         const std::lock_guard lock{locks::pools};
         CISTERN_TRY(check_open(pool, "cistern_pool_close"));
         if (--pool->listing.references != 0) return CISTERN_OK;
+        if (const size_t taken = pool->extensions.keep_open(); taken != 0) {
+            pool->listing.references = taken;
+            return CISTERN_OK;
+        }
         inherited = pool->mode == PoolMode::inherited;
         if (const cistern_status status =
                 inherited ? CISTERN_OK : check_empty(*pool, has_only_blocks);

@@ -12,22 +12,35 @@ namespace cistern::core {
 
 class BlockFilter {
 public:
-    void add(uintptr_t base) { ++counts_[place_of(base)]; }
-    void remove(uintptr_t base) {
-        CISTERN_ASSERT(may_hold(base));
-        --counts_[place_of(base)];
-    }
-
-    [[nodiscard]] bool may_hold(uintptr_t base) const {
-        return counts_[place_of(base)].load(std::memory_order_relaxed) != 0;
-    }
-
-private:
     static constexpr unsigned bits = 12;
 
     static size_t place_of(uintptr_t base) { return support::hash_to_bits(base, bits); }
 
-    std::array<std::atomic<uint32_t>, size_t{1} << bits> counts_{};
+    void add(uintptr_t base) { ++counts_[place_of(base)].shared; }
+    void remove(uintptr_t base) {
+        CISTERN_ASSERT(may_hold(base));
+        --counts_[place_of(base)].shared;
+    }
+
+    // The same with no atomic step, for the one user that has a lock for each place.
+    void change_under_lock(uintptr_t base, int32_t change) {
+        std::atomic<int32_t> &count = counts_[place_of(base)].locked;
+        count.store(count.load(std::memory_order_relaxed) + change, std::memory_order_relaxed);
+    }
+
+    [[nodiscard]] bool may_hold(uintptr_t base) const {
+        const Counts &counts = counts_[place_of(base)];
+        return (counts.shared.load(std::memory_order_relaxed) |
+                counts.locked.load(std::memory_order_relaxed)) != 0;
+    }
+
+private:
+    struct Counts {
+        std::atomic<int32_t> shared;
+        std::atomic<int32_t> locked;
+    };
+
+    std::array<Counts, size_t{1} << bits> counts_{};
 };
 
 }  // namespace cistern::core

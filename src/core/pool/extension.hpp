@@ -107,11 +107,19 @@ public:
     // Lets go of what it merely caches. False if that was nothing.
     virtual bool drop_cached() { return false; }
 
+    // The last reference is going, under locks::pools. How many it takes, to close later.
+    virtual size_t keep_open() { return 0; }
+
     // Before a close, a migration, a change of device and a save.
     virtual cistern_status check_idle() { return CISTERN_OK; }
     virtual cistern_status check_movable() { return CISTERN_OK; }
     virtual cistern_status prepare_device_change() { return CISTERN_OK; }
     virtual cistern_status prepare_save() { return CISTERN_OK; }
+
+    // Sets *used_bytes if it knows how much of a block is in use.
+    virtual void measure(const void * /*base*/, std::optional<size_t> * /*used_bytes*/) {}
+    // The block has been filled from a checkpoint.
+    virtual void restored(const void * /*base*/) {}
 
     // Before all pages go or change. If they may, it lets nobody start to use them until
     // settle_pages, which also follows a refusal. Unless the pages are going by then, all is as it
@@ -179,6 +187,13 @@ public:
             if (extension != nullptr && extension->drop_cached()) has_trimmed = true;
         }
         return has_trimmed;
+    }
+
+    [[nodiscard]] size_t keep_open() const {
+        size_t references = 0;
+        for (Extension *extension : all_)
+            references += extension == nullptr ? 0 : extension->keep_open();
+        return references;
     }
 
     // Has them all stand around release(). around(extension, inner) is one's call.

@@ -32,7 +32,8 @@ struct Entry {
     uint64_t slab_offset;
     uint64_t slab_size;
     uint64_t handle;
-    uint64_t label_bytes;
+    uint32_t label_bytes;
+    uint32_t end_mark;  // 0, or 1 more than the bytes at its end that its array leaves unused
     // From version 2. With none, the later entry ranks higher.
     uint32_t handle_rank;
     uint32_t label_rank;
@@ -88,7 +89,7 @@ public:
                                          entry.size <= entry.slab_size &&
                                          entry.slab_offset <= entry.slab_size - entry.size;
         if (!is_in_bounds || !fits_slab || !std::has_single_bit(entry.alignment) ||
-            entry.address % entry.alignment != 0 ||
+            entry.address % entry.alignment != 0 || entry.end_mark > entry.size + 1 ||
             std::max(entry.handle_rank, entry.label_rank) >= header.block_count ||
             entry.label_bytes >= (entry.handle == 0 ? 1 : CISTERN_LABEL_BYTES))
             return false;
@@ -138,13 +139,16 @@ public:
         const cistern_block_record record = blocks_.list[number];
         const core::Labels::Name &name = blocks_.name_of(number);
         const bool has_name = name.handle != 0;
+        const std::optional<size_t> used_bytes = blocks_.used_bytes_of(number);
+        const size_t end_mark = used_bytes ? record.size - *used_bytes + 1 : 0;
         return {reinterpret_cast<uintptr_t>(record.base),
                 record.size,
                 record.alignment,
                 record.slab_offset,
                 record.slab_size,
                 name.handle,
-                name.label.size(),
+                static_cast<uint32_t>(name.label.size()),
+                end_mark <= UINT32_MAX ? static_cast<uint32_t>(end_mark) : 0,
                 has_name ? handle_ranks_.at(number) : 0,
                 has_name ? label_ranks_.at(number) : 0};
     }
@@ -297,6 +301,7 @@ Checkpoint::Checkpoint(const std::string &path) : image_{file_, path, 0, 0} {
         const Entry entry = entry_at(index, header, number);
         blocks_.list.add({sizeof(cistern_block_record), reinterpret_cast<void *>(entry.address),
                           entry.size, entry.alignment, entry.slab_offset, entry.slab_size, 0});
+        if (entry.end_mark != 0) blocks_.used_bytes[number] = entry.size + 1 - entry.end_mark;
         if (entry.handle == 0) continue;
         blocks_.names[number] = {entry.handle, std::string{labels.substr(0, entry.label_bytes)},
                                  entry.handle_rank, entry.label_rank};

@@ -22,7 +22,9 @@ endif()
 
 if(GIT_URL OR SOURCE_FOLDER)
   list_settings(after)
-  expect_same_settings(before after)
+  if(NOT CISTERN_INSTALL)
+    expect_same_settings(before after)
+  endif()
   expect_only_libraries(${cistern_SOURCE_DIR})
 endif()
 
@@ -39,3 +41,12 @@ foreach(vendor ${vendors})
   target_link_libraries(shared_linked_plugin PRIVATE cistern::${vendor})
   target_link_libraries(static_linked_plugin PRIVATE cistern::${vendor}_static)
 endforeach()
+
+# A library that links Cistern, and is installed as a package of its own.
+if(CISTERN_INSTALL)
+  add_library(parent STATIC main.c)
+  target_link_libraries(parent PRIVATE cistern::cistern)
+  install(TARGETS parent EXPORT parent)
+  install(EXPORT parent NAMESPACE parent:: DESTINATION lib/cmake/parent FILE parent-config.cmake)
+  export(EXPORT parent NAMESPACE parent:: FILE parent-targets.cmake)
+endif()

@@ -1,0 +1,54 @@
+// A count that keeps a pool open as references do, with no atomic step: each thread has a part of
+// it. When the last reference goes, the parts are summed, and from then on each hold is a
+// reference.
+#pragma once
+
+#include "src/core/pool/pool.hpp"
+
+namespace cistern::arrays {
+
+class Holds {
+public:
+    explicit Holds(cistern_pool &pool) : pool_{pool} {}
+
+    // Either a later count() sees this, or the caller sees what was done to the pool before that.
+    void add() {
+        if (!try_to_change(1)) [[unlikely]]
+            retain();
+    }
+
+    // The pool may be gone afterwards, and this with it.
+    void remove() {
+        if (!try_to_change(-1)) [[unlikely]]
+            close();
+    }
+
+    [[nodiscard]] size_t count() const;
+
+    // As Extension::keep_open.
+    size_t become_references();
+
+private:
+    bool try_to_change(intptr_t change) {
+        const core::QueryScope scope;
+        if (are_references_) [[unlikely]]
+            return false;
+        if (scope.thread() == nullptr || pool_.thread_slot == 0) [[unlikely]] {
+            shared_part_ += change;
+        } else {
+            const std::atomic_ref part{scope.thread()->holds[pool_.thread_slot]};
+            part.store(part.load(std::memory_order_relaxed) + change, std::memory_order_relaxed);
+        }
+        return true;
+    }
+
+    void retain();
+    void close();
+
+    cistern_pool &pool_;
+    std::atomic<bool> are_references_{false};
+    std::atomic<intptr_t> shared_part_{0};
+    std::atomic<intptr_t> change_as_references_{0};
+};
+
+}  // namespace cistern::arrays

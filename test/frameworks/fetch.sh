@@ -1,0 +1,29 @@
+# shellcheck shell=bash
+# Fetching Kokkos and RMM, and how to compile against them. The caller sets $build_folder and $root.
+: "${root:=}"
+# shellcheck source=test/runtimes/fetch.sh
+source "$root/test/runtimes/fetch.sh"
+
+# from_pypi FOLDER PACKAGE...
+from_pypi() {
+    pip3 install --quiet --no-deps --only-binary :all: --target "$1" "${@:2}"
+}
+
+# Fetches what the framework's test needs, and sets $folder and $flags. False if it cannot be had.
+# shellcheck disable=SC2034
+provide_framework() {
+    folder=$(realpath --canonicalize-missing "$build_folder")/runtimes/$1
+    flags=(-std=c++20 "-I$root/include" "-DSIMULATED_CUDA=\"${2:-}\"")
+    case $1 in
+        kokkos_*)
+            fetch "$1" from_debian "${1#kokkos_}" libkokkos-dev
+            flags+=(-fopenmp -isystem "$folder/usr/include/kokkos")
+            ;;
+        rmm)
+            fetch rmm from_pypi librmm-cu13==26.10.0 rapids-logger==0.3.0 \
+                nvidia-cuda-runtime==13.0.96 nvidia-cuda-crt==13.0.88
+            flags+=("-isystem$folder/"{librmm/include{,/rapids},{rapids_logger,nvidia/cu13}/include})
+            ;;
+    esac
+    [[ -e $folder/fetched ]]
+}
