@@ -20,7 +20,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        steps: [format shell fortran python tidy, test abi, runtimes, wheel compilers flang, asan, tsan, windows arm64]
+        steps: [format shell fortran python tidy, test abi, runtimes frameworks, wheel compilers flang, asan, tsan, windows arm64]
     steps:
       - run: apt-get update -qq && apt-get install -y -qq git bzip2 ca-certificates
       - uses: actions/checkout@v4

@@ -5,7 +5,8 @@ function least_nanoseconds(work::Work, one, other) where {Work}
     calls = 200
     work(one, other)
     least = Inf
-    stop = time_ns() + 50_000_000
+    # Long enough for the collector to come round, and the memory to be used again.
+    stop = time_ns() + 700_000_000
     while time_ns() < stop
         start = time_ns()
         for _ in 1:calls

@@ -13,10 +13,10 @@ from_pypi() {
 # shellcheck disable=SC2034
 provide_framework() {
     folder=$(realpath --canonicalize-missing "$build_folder")/runtimes/$1
-    flags=(-std=c++20 "-I$root/include" "-DSIMULATED_CUDA=\"${2:-}\"")
+    flags=(-std=c++20 "-I$root/include" "-DSIMULATED_CUDA=\"${folder%/runtimes/*}/lib/simulated/libsimulated_cuda.so\"")
     case $1 in
-        kokkos_*)
-            fetch "$1" from_debian "${1#kokkos_}" libkokkos-dev
+        kokkos)
+            fetch kokkos from_debian sid libkokkos-dev
             flags+=(-fopenmp -isystem "$folder/usr/include/kokkos")
             ;;
         rmm)

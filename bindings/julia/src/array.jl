@@ -105,7 +105,7 @@ const KEPT_BYTES = Threads.Atomic{Int}(0)  # the fewest since the last full coll
 function collect_now_and_then()::Nothing
     Threads.atomic_min!(KEPT_BYTES, ARRAY_BYTES[])
     kept = KEPT_BYTES[]
-    allowance = max(kept, 1 << 28)
+    allowance = max(kept, 1 << 26)
     ARRAY_BYTES[] < kept + allowance && return nothing
     GC.gc(false)
     ARRAY_BYTES[] < kept + allowance ÷ 2 && return nothing
