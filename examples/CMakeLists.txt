@@ -51,6 +51,7 @@ endforeach()
 
 add_subdirectory(mpi_heat)
 cistern_configure_target(mpi_heat)
+set_target_properties(mpi_heat PROPERTIES CXX_STANDARD 17)
 if(TARGET mpi_heat_fortran)
   cistern_warn_in_fortran(mpi_heat_fortran)
   set_target_properties(mpi_heat_fortran PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

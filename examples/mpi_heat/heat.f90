@@ -34,7 +34,8 @@ program mpi_heat
 
     call cistern_open(pool, spec)
     kernels = cistern_host
-!$  if (omp_get_num_devices() > 0 .and. cistern_memory_of(pool) /= cistern_memory_host) kernels = cistern_device
+!$  if (omp_get_num_devices() > 0) kernels = cistern_device
+    if (cistern_memory_of(pool) == cistern_memory_host) kernels = cistern_host
     call get_environment_variable("GPU_AWARE_MPI", status=status)
     messages = merge(cistern_device, cistern_host, status == 0)
 

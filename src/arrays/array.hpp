@@ -25,6 +25,7 @@ struct Copy {
 struct ListedCopy : Copy {
     cistern_array *array = nullptr;
     ListedCopy *next = nullptr;
+    ListedCopy **link = nullptr;  // what points to it
 };
 
 }  // namespace cistern::arrays

@@ -54,15 +54,10 @@ void Shard::unlock_all() {
 
 void Shard::grow() {
     const size_t capacity = std::max<size_t>(8, 2 * capacity_);
-    const std::unique_ptr<ListedCopy *[]> old {
-        std::exchange(
-            buckets_, new ListedCopy *[capacity] {})
-    };
+    auto *fresh = new ListedCopy *[capacity]();
+    const std::unique_ptr<ListedCopy *[]> old(std::exchange(buckets_, fresh));
     for (ListedCopy *copy : std::span{old.get(), std::exchange(capacity_, capacity)}) {
-        while (copy != nullptr) {
-            ListedCopy *moved = std::exchange(copy, copy->next);
-            moved->next = std::exchange(bucket(moved->data), moved);
-        }
+        while (copy != nullptr) put_in_bucket(*std::exchange(copy, copy->next));
     }
 }
 

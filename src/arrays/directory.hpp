@@ -27,6 +27,9 @@ public:
         if (released_count_ > least_released_count && !array->is_leaving) [[likely]] {
             --released_count_;
             oldest_released_ = array->next_released;
+            // Among many arrays it has long left the cache.
+            for (size_t at = 0; at < sizeof(cistern_array); at += 64)
+                __builtin_prefetch(reinterpret_cast<char *>(oldest_released_) + at, 1);
         } else {
             array = new cistern_array;
         }
@@ -90,16 +93,21 @@ private:
                         (capacity_ - 1)];
     }
 
+    void put_in_bucket(ListedCopy &copy) {
+        copy.link = &bucket(copy.data);
+        copy.next = std::exchange(*copy.link, &copy);
+        if (copy.next != nullptr) copy.next->link = &copy.next;
+    }
+
     void list(ListedCopy &copy) {
-        copy.next = std::exchange(bucket(copy.data), &copy);
+        put_in_bucket(copy);
         ++count_;
         copy.filter->change_under_lock(reinterpret_cast<uintptr_t>(copy.data), 1);
     }
 
     void unlist(const ListedCopy &copy) {
-        ListedCopy **link = &bucket(copy.data);
-        while (*link != &copy) link = &(*link)->next;
-        *link = copy.next;
+        *copy.link = copy.next;
+        if (copy.next != nullptr) copy.next->link = copy.link;
         --count_;
         copy.filter->change_under_lock(reinterpret_cast<uintptr_t>(copy.data), -1);
     }

@@ -397,17 +397,18 @@ contains
     subroutine check_derived_types(pool_handle, shared_handle) bind(C)
         type(c_ptr), value :: pool_handle, shared_handle
         type particle
-            real(real64) :: position(3) = 0
-            integer :: species = 0
+            real(real64) :: position(3)
+            integer :: species
         end type particle
+        type(particle), parameter :: mold = particle(0, 0)
         type(cistern_array) :: sent, on_device, received
         type(particle), pointer :: p(:, :)
         real(real64), pointer :: wrong(:, :)
 
         call take(pool_handle, shared_handle)
-        call cistern_allocate_derived(sent, shared, particle(), [4, 5])
-        call cistern_allocate_derived(on_device, pool, particle(), [3_int64, 4_int64], lower=[0, 0])
-        call cistern_allocate_derived(received, pool, particle(), [4, 5], mirrored=.true.)
+        call cistern_allocate_derived(sent, shared, mold, [4, 5])
+        call cistern_allocate_derived(on_device, pool, mold, [3_int64, 4_int64], lower=[0, 0])
+        call cistern_allocate_derived(received, pool, mold, [4, 5], mirrored=.true.)
         call c_f_pointer(cistern_host_address(sent), p, [4, 5])
         p = particle([1, 2, 3], 4)
         p(4, 5)%species = 9
@@ -446,7 +447,7 @@ contains
     ! It runs in a folder of their own.
     subroutine check_checkpoints(pool_handle, shared_handle) bind(C)
         type(c_ptr), value :: pool_handle, shared_handle
-        character(100) :: path = "state.cistern"
+        character(100), parameter :: path = "state.cistern"
         type(cistern_array) :: array
         type(cistern_stats) :: stats
         integer, pointer :: p(:)
@@ -484,7 +485,8 @@ contains
         call take(pool_handle, shared_handle)
         call cistern_allocate(own, shared, 0, [3, 2])
         call cistern_export(own, handle)
-        call cistern_allocate(opened, pool, 0, [3, 2], mirrored=.true., imported=handle, stat=stat, errmsg=message)
+        call cistern_allocate(opened, pool, 0, [3, 2], mirrored=.true., imported=handle, stat=stat, &
+                              errmsg=message)
         EXPECT(refused(cistern_invalid_argument, "no mirror"))
         call cistern_allocate(opened, pool, 0, [3, 2], imported=handle)
         call cistern_fill(opened, 8)
