@@ -38,10 +38,12 @@ struct cistern_array {
     cistern::arrays::ListedCopy mirror;
     size_t bytes = 0;
     void *host = nullptr;
-    void *stream = nullptr;   // its own
+    void *stream = nullptr;  // its own
+    // Of the ArrayBlocks of the pool that it was asked of, if it is in another instead; else 0.
+    uint64_t absent_from = 0;
     bool has_stream = false;  // then a null one is the default stream
     bool is_mirrored = false;
-    std::atomic<bool> is_detached{false};
+    bool is_detached = false;             // guarded by the shard of its host address
     std::atomic<bool> is_leaving{false};  // released, and its free may yet fail
     std::atomic<int32_t> modified{0};
     cistern_array *next_released = nullptr;

@@ -14,8 +14,14 @@ namespace {
 cistern_pool *open_mirror_pool(const cistern_provider &provider) {
     cistern_pool *made = nullptr;
     try {
-        check(cistern_pool_create(create_with_memory(lowest(provider), "pinned").get(), "", &made));
-    } catch (const Error &) {
+        // Pinned memory cannot be exported.
+        Spec spec = lowest(provider).recipe.spec;
+        spec.settings.erase(shareable_key.key);
+        const ProviderReference model = create_like(lowest(provider), spec);
+        check(cistern_pool_create(create_with_memory(*model, "pinned").get(), "", &made));
+    } catch (const Error &error) {
+        // What may pass must not decide it for good.
+        if (error.status == CISTERN_OUT_OF_MEMORY || error.status == CISTERN_DRIVER_ERROR) throw;
         check(cistern_pool_open("os", &made));
     }
     return made;
@@ -49,7 +55,8 @@ cistern_pool &ArrayBlocks::mirror_pool() {
 }
 
 cistern_array *ArrayBlocks::owner_of(const void *base) const {
-    return Shard::of(base).find(base, [this](const Copy &copy) { return copy.pool == &pool_; });
+    return Shard::of(base).find(
+        base, [this](const Copy &copy) { return copy.pool == &pool_ && !copy.is_imported; });
 }
 
 bool ArrayBlocks::needs_free(const void *base) {
@@ -84,19 +91,30 @@ cistern_status ArrayBlocks::check_movable() {
 // The side of a mirrored array that is saved may be the older one.
 cistern_status ArrayBlocks::prepare_save() {
     return guarded([this] {
-        for (const ListedCopy *copy : Shard::copies_in(pool_)) {
+        std::vector<const ListedCopy *> own;
+        Shard::visit_all([&](const ListedCopy &copy) {
+            if (copy.pool == &pool_) own.push_back(&copy);
+        });
+        for (const ListedCopy *copy : own) {
             if (copy->array->references != 0 && copy->array->mirror.data != nullptr)
                 copy_if_stale(*copy->array, side_of(*copy->array, copy->data));
         }
-        if ((pool_.provider->info.flags & CISTERN_PROVIDER_INTEGRATED) == 0) return;
-        for (const MirrorPool *mirrors = mirror_pools_; mirrors != nullptr;
-             mirrors = mirrors->next) {
-            Labels::sum(*mirrors->pool, [](std::string_view label, Holding /*holding*/) {
-                throw Error{CISTERN_UNSUPPORTED, "the GPU is integrated, so the mirrored array \"" +
-                                                     std::string{label} +
-                                                     "\" is in pinned memory and would be left "
-                                                     "out; open the pool with memory=pinned"};
-            });
+    });
+}
+
+cistern_status ArrayBlocks::check_labels() {
+    return guarded([this] {
+        std::vector<Copy> absent;
+        Shard::visit_all([&](const ListedCopy &copy) {
+            if (copy.array->absent_from == serial_) absent.push_back({copy.pool, copy.data});
+        });
+        for (const Copy &copy : absent) {
+            const std::string label = Labels::of(*copy.pool, copy.data).label;
+            if (label.empty()) continue;
+            throw Error{
+                CISTERN_UNSUPPORTED,
+                "the GPU is integrated, so the mirrored array " + in_quotes(label) +
+                    " is in pinned memory and would be left out; open the pool with memory=pinned"};
         }
     });
 }

@@ -81,11 +81,11 @@ cistern_status order(const cistern_array &array, void *earlier, void *later) {
 
 // Where there is no default stream, NULL is none.
 void record_on_both(const cistern_array &array, void *stream) {
-    for (const Copy &copy : {array.device, array.mirror}) {
-        if (copy.data == nullptr || (copy.pool != array.device.pool &&
-                                     !share_driver(*copy.pool->provider, provider_of(array))))
+    for (const Copy *copy : {&array.device, &array.mirror}) {
+        if (copy->data == nullptr || (copy->pool != array.device.pool &&
+                                      !share_driver(*copy->pool->provider, provider_of(array))))
             continue;
-        const cistern_status status = cistern_record_stream(copy.data, stream);
+        const cistern_status status = cistern_record_stream(copy->data, stream);
         if (stream != nullptr || status != CISTERN_INVALID_ARGUMENT) check(status);
     }
 }

@@ -31,17 +31,15 @@ void Shard::leave_mirror(cistern_array &array) {
     unlist(array.mirror);
 }
 
-std::vector<const ListedCopy *> Shard::copies_in(const cistern_pool &pool) {
-    std::vector<const ListedCopy *> copies;
+void Shard::visit_all(const std::function<void(const ListedCopy &)> &visit) {
     for (Shard &shard : all()) {
         const BiasedLock::Guard guard{shard.lock_};
         for (const ListedCopy *copy : std::span{shard.buckets_, shard.capacity_}) {
             for (; copy != nullptr; copy = copy->next) {
-                if (copy->pool == &pool && copy->array->references != 0) copies.push_back(copy);
+                if (copy->array->references != 0) visit(*copy);
             }
         }
     }
-    return copies;
 }
 
 void Shard::lock_all() {

@@ -1,8 +1,8 @@
 // Every array, by the addresses of its blocks. It is in shards, so that threads seldom meet.
 #pragma once
 
+#include <functional>
 #include <utility>
-#include <vector>
 
 #include "src/arrays/array.hpp"
 #include "src/arrays/biased_lock.hpp"
@@ -60,6 +60,12 @@ public:
     void enter_mirror(cistern_array &array, Copy mirror);
     void leave_mirror(cistern_array &array);
 
+    // For the shard of its host address. False if it was already.
+    bool detach(cistern_array &array) {
+        const BiasedLock::Guard guard{lock_};
+        return !std::exchange(array.is_detached, true);
+    }
+
     // The first live array with a block there that accepts(copy) is true of, or null. That runs
     // under the lock. Imports, and pools inside blocks, make several of one address.
     template <typename Accepts>
@@ -73,8 +79,8 @@ public:
         return nullptr;
     }
 
-    // The pool's blocks that live arrays have. Throws std::bad_alloc.
-    static std::vector<const ListedCopy *> copies_in(const cistern_pool &pool);
+    // On each block of each live array, under its shard's lock.
+    static void visit_all(const std::function<void(const ListedCopy &)> &visit);
 
     static void lock_all();
     static void unlock_all();

@@ -4,23 +4,34 @@ namespace cistern::arrays {
 
 using namespace core;
 
-size_t Holds::count() const {
-    wait_for_queries();
-    intptr_t sum = shared_part_ + change_as_references_;
-    for (ThreadState *thread = first_thread(); thread != nullptr; thread = thread->next)
-        sum += std::atomic_ref{thread->holds[pool_.thread_slot]}.load();
-    return static_cast<size_t>(sum);
+// It makes up for what earlier pools have left in the threads' parts.
+Holds::Holds(cistern_pool &pool) : pool_{pool} {
+    shared_part_ -= sum(false);
 }
 
-// The next pool with this slot must find the threads' parts at 0.
+size_t Holds::count() const {
+    wait_for_queries();
+    return sum(true);
+}
+
 size_t Holds::become_references() {
     if (are_references_.exchange(true)) return 0;
     wait_for_queries();
-    for (ThreadState *thread = first_thread(); thread != nullptr; thread = thread->next) {
-        const std::atomic_ref part{thread->holds[pool_.thread_slot]};
-        if (part != 0) shared_part_ += part.exchange(0);
-    }
-    return static_cast<size_t>(shared_part_);
+    return sum(false);
+}
+
+// In this order, no hold's removal is seen without its addition, whichever threads made them.
+size_t Holds::sum(bool with_references) const {
+    const auto of_threads = [this](auto parts) {
+        size_t total = 0;
+        for (ThreadState *thread = first_thread(); thread != nullptr; thread = thread->next)
+            total += std::atomic_ref{(thread->*parts)[pool_.thread_slot]}.load();
+        return total;
+    };
+    const size_t removed = of_threads(&ThreadState::removed_holds);
+    const size_t late = with_references ? change_as_references_.load() : 0;
+    const size_t shared = shared_part_;
+    return of_threads(&ThreadState::added_holds) + shared + late - removed;
 }
 
 void Holds::retain() {

@@ -9,46 +9,50 @@ namespace cistern::arrays {
 
 class Holds {
 public:
-    explicit Holds(cistern_pool &pool) : pool_{pool} {}
+    explicit Holds(cistern_pool &pool);
 
     // Either a later count() sees this, or the caller sees what was done to the pool before that.
     void add() {
-        if (!try_to_change(1)) [[unlikely]]
+        if (!try_to_change(true)) [[unlikely]]
             retain();
     }
 
     // The pool may be gone afterwards, and this with it.
     void remove() {
-        if (!try_to_change(-1)) [[unlikely]]
+        if (!try_to_change(false)) [[unlikely]]
             close();
     }
 
+    // Holds that come and go meanwhile may be counted too.
     [[nodiscard]] size_t count() const;
 
     // As Extension::keep_open.
     size_t become_references();
 
 private:
-    bool try_to_change(intptr_t change) {
+    bool try_to_change(bool adds) {
         const core::QueryScope scope;
         if (are_references_) [[unlikely]]
             return false;
         if (scope.thread() == nullptr || pool_.thread_slot == 0) [[unlikely]] {
-            shared_part_ += change;
+            adds ? ++shared_part_ : --shared_part_;
         } else {
-            const std::atomic_ref part{scope.thread()->holds[pool_.thread_slot]};
-            part.store(part.load(std::memory_order_relaxed) + change, std::memory_order_relaxed);
+            auto &parts = adds ? scope.thread()->added_holds : scope.thread()->removed_holds;
+            const std::atomic_ref part{parts[pool_.thread_slot]};
+            part.store(part.load(std::memory_order_relaxed) + 1, std::memory_order_release);
         }
         return true;
     }
 
+    [[nodiscard]] size_t sum(bool with_references) const;
     void retain();
     void close();
 
     cistern_pool &pool_;
     std::atomic<bool> are_references_{false};
-    std::atomic<intptr_t> shared_part_{0};
-    std::atomic<intptr_t> change_as_references_{0};
+    // These may wrap.
+    std::atomic<size_t> shared_part_{0};
+    std::atomic<size_t> change_as_references_{0};
 };
 
 }  // namespace cistern::arrays

@@ -22,14 +22,16 @@ struct Request {
     size_t bytes;
     bool is_mirrored;
     void *const *stream;  // null if it has none of its own
+    uint64_t absent_from = 0;
 };
 
 // A created stream may be gone by now, so it was recorded instead. A driver with no default stream
 // refuses the first call.
 cistern_status give_back(const Copy &copy, size_t bytes, const void *stream) {
     if (copy.is_imported) [[unlikely]] {
+        const bool has_work = !copy.pool->provider->inherited && !was_reset(*copy.pool->provider);
         const cistern_status status =
-            stream == nullptr ? cistern_record_stream(copy.data, nullptr) : CISTERN_OK;
+            stream == nullptr && has_work ? cistern_record_stream(copy.data, nullptr) : CISTERN_OK;
         return status == CISTERN_OK || status == CISTERN_INVALID_ARGUMENT
                    ? cistern_ipc_close(copy.data)
                    : status;
@@ -166,8 +168,9 @@ cistern_array &make(const Request &request, const Copy &device, bool is_reachabl
         array->host = is_reachable ? device.data : mirror.data;
         array->stream = stream;
         array->has_stream = request.stream != nullptr;
+        array->absent_from = request.absent_from;
         array->is_mirrored = request.is_mirrored;
-        array->is_detached.store(false, std::memory_order_relaxed);
+        array->is_detached = false;
         array->modified.store(0, std::memory_order_relaxed);
         array->shape = request.shape;
         if (stream != nullptr) record(*array, stream);
@@ -185,14 +188,10 @@ cistern_array &make(const Request &request, const Copy &device, bool is_reachabl
     return *array;
 }
 
-// Where the one copy of a mirrored array goes, and where a second does, if it has one.
-std::pair<cistern_pool *, cistern_pool *> pools_to_mirror(cistern_pool &pool,
-                                                          cistern_pool *host_pool) {
-    if (host_pool == nullptr) host_pool = &pool.extensions.ensure<ArrayBlocks>(pool).mirror_pool();
-    const bool is_shared = (pool.provider->info.flags & CISTERN_PROVIDER_INTEGRATED) != 0 &&
-                           host_pool->provider->scope == pool.provider->scope &&
-                           host_pool->provider->info.kind != CISTERN_MEMORY_HOST;
-    return {is_shared ? host_pool : &pool, is_shared ? nullptr : host_pool};
+bool serves_device_too(const cistern_pool &host_pool, const cistern_pool &pool) {
+    return (pool.provider->info.flags & CISTERN_PROVIDER_INTEGRATED) != 0 &&
+           host_pool.provider->scope == pool.provider->scope &&
+           host_pool.provider->info.kind != CISTERN_MEMORY_HOST;
 }
 
 bool is_reachable(const cistern_pool &pool) {
@@ -220,10 +219,16 @@ cistern_status check_call(const char *function, const cistern_pool *pool,
     return guarded([&] {
         std::unique_ptr<cistern_shape> spare;
         const cistern_shape &shape = read_shape(*given, spare);
-        const Request request{shape, bytes_of(shape), is_mirrored, stream};
+        Request request{shape, bytes_of(shape), is_mirrored, stream};
         cistern_pool *mirror_pool = nullptr;
-        if (is_mirrored && !is_reachable(*pool))
-            std::tie(pool, mirror_pool) = pools_to_mirror(*pool, host_pool);
+        if (is_mirrored && !is_reachable(*pool)) {
+            auto &blocks = pool->extensions.ensure<ArrayBlocks>(*pool);
+            mirror_pool = host_pool != nullptr ? host_pool : &blocks.mirror_pool();
+            if (serves_device_too(*mirror_pool, *pool)) {
+                request.absent_from = blocks.serial();
+                pool = std::exchange(mirror_pool, nullptr);
+            }
+        }
         *made = &make(request, allocate(*pool, request), is_reachable(*pool), mirror_pool);
     });
 }
@@ -313,8 +318,8 @@ cistern_status cistern_array_detach(cistern_array *array) {
             throw Error{CISTERN_UNSUPPORTED,
                         "device memory has no host address; use a host, pinned or managed pool"};
         }
-        if (array->is_detached) throw Error{CISTERN_BUSY, "its address holds a reference already"};
-        array->is_detached.store(true, std::memory_order_release);
+        if (!Shard::of(array->host).detach(*array))
+            throw Error{CISTERN_BUSY, "its address holds a reference already"};
     });
 }
 
@@ -327,8 +332,9 @@ cistern_status cistern_array_find(const void *host, size_t size, int32_t takes,
     return guarded([&] {
         *array = Shard::of(host).find(host, [&](const ListedCopy &copy) {
             cistern_array &owner = *copy.array;
-            if (!owner.is_detached || owner.host != host || owner.bytes != size) return false;
-            takes != 0 ? owner.is_detached.store(false, std::memory_order_relaxed) : retain(&owner);
+            if (owner.host != host || owner.bytes != size || !owner.is_detached) return false;
+            if (takes == 0) retain(&owner);
+            owner.is_detached = takes == 0;
             return true;
         });
         if (*array != nullptr) return;

@@ -11,6 +11,7 @@ namespace {
 void save(cistern_pool &pool, const std::string &path, const Options &options) {
     const Operation operation{pool};
     operation.require_running();
+    core::check(pool.extensions.ask(&core::Extension::check_labels));
     operation.wait_for_work();
     core::check(pool.extensions.ask(&core::Extension::prepare_save));
     const NamedBlocks blocks = named_blocks(pool);
@@ -87,6 +88,7 @@ std::map<size_t, std::span<char>> match(const NamedBlocks &saved, const NamedBlo
 void restore(cistern_pool &pool, const std::string &path, const Options &options) {
     const Operation operation{pool};
     operation.require_running();
+    core::check(pool.extensions.ask(&core::Extension::check_labels));
     const Checkpoint checkpoint{path};
     const Blocks &saved = checkpoint.blocks().list;
     const auto targets = match(checkpoint.blocks(), named_blocks(pool), path);

@@ -80,6 +80,39 @@ TEST_P(ArraysOf, PassBetweenThreadsWhileThePoolIsLeftToThem) {
     }
 }
 
+TEST_P(ArraysOf, KeepAResetOffWhileOthersPassBetweenThreads) {
+    const Pool pool{GetParam()};
+    const Line kept{pool, 1};
+    std::atomic<cistern_array *> passed{nullptr};
+    const auto pass = [&](const std::stop_token &stop, bool makes) {
+        while (!stop.stop_requested()) {
+            cistern_array *made = nullptr;
+            const cistern_shape shape{sizeof shape, 1, 0, CISTERN_ELEMENT_OTHER, 0, 0, {}, {}};
+            if (makes) cistern_array_create(pool.get(), &shape, &made);
+            require(cistern_array_release(passed.exchange(made)));
+        }
+    };
+    {
+        const std::jthread maker{pass, true};
+        const std::jthread taker{pass, false};
+        for (int round = 0; round < 300; ++round)
+            ASSERT_EQ(cistern_pool_reset(pool.get()), CISTERN_BUSY);
+    }
+    EXPECT_OK(cistern_array_release(passed));
+}
+
+TEST(AnImportedArray, IsReleasedAfterADeviceReset) {
+    const auto gpu = open_gpu(Backend::simulated_cuda);
+    const Line own{Pool{gpu->spec("shareable")}, 100};
+    std::optional<Pool> importer{gpu->spec()};
+    cistern_pool *handle = importer->get();
+    Line opened = Line::open(*importer, own.ipc_handle(), {100});
+    importer.reset();
+    ASSERT_TRUE(gpu->reset_device());
+    opened = {};
+    EXPECT_FALSE(is_open(handle));
+}
+
 TEST(ManyArrays, EachGuardItsBlockAndAreFoundByAddress) {
     const Pool pool{"os"};
     std::vector<void *> addresses;

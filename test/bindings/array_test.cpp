@@ -169,7 +169,7 @@ TEST_P(Arrays, KeepOneCopyWhereMemoryIsShared) {
 
 TEST_P(Arrays, TakeTheirMirrorsFromAPoolThatGoesWithTheirOwn) {
     if (gpu == nullptr) GTEST_SKIP() << "the host needs no mirror";
-    std::optional<Pool> pool{spec()};
+    std::optional<Pool> pool{spec() + ",shareable"};
     const auto pool_of_mirror = [&] {
         return cistern_pool_of(
             Array<int, 1>::mirrored(*pool, {1000}, {}, nullptr).host_view().data());
@@ -180,6 +180,11 @@ TEST_P(Arrays, TakeTheirMirrorsFromAPoolThatGoesWithTheirOwn) {
     EXPECT_GT(Pool{mirrors}.stats().held_bytes, 0U);
     pool->trim();
     EXPECT_EQ(Pool{mirrors}.stats().held_bytes, 0U);
+    if (can_suspend()) {
+        pool_of_mirror();
+        pool->suspend();
+        EXPECT_EQ(Pool{mirrors}.stats().held_bytes, 0U);
+    }
     pool.reset();
     EXPECT_INVALID(cistern_pool_retain(mirrors), {"closed"});
 }

@@ -123,12 +123,29 @@ TEST_F(Restore, ComesAfterQueuedWork) {
     EXPECT_EQ(value, 1);
 }
 
-TEST_F(Restore, ASaveRefusesToLeaveOutAnIntegratedGpusMirroredArray) {
+TEST_F(Restore, AndASaveRefuseToLeaveOutAnIntegratedGpusMirroredArray) {
     const auto gpu = open_gpu(Backend::simulated_cuda, simulated::integrated);
-    const OpenPool pool{gpu->spec()};
-    const Line line = labelled(pool, "a", {1});
-    EXPECT_FAILS(cistern_pool_save(pool.get(), path.c_str(), nullptr), CISTERN_UNSUPPORTED,
-                 {"integrated", "\"a\""});
+    const Pool pool{gpu->spec()};
+    for (const std::optional<Pool> &hosts :
+         {std::optional<Pool>{}, std::optional<Pool>{gpu->spec("memory=pinned")}}) {
+        const Line line = Line::mirrored(pool, {1}, hosts);
+        pool.save(path);
+        line.set_label("a");
+        for (const auto call : {cistern_pool_save, cistern_pool_restore})
+            EXPECT_FAILS(call(pool.get(), path.c_str(), nullptr), CISTERN_UNSUPPORTED,
+                         {"integrated", "\"a\""});
+    }
+}
+
+TEST_F(Restore, FillsAllOfAnArrayThatIsOpenInPart) {
+    const Line saved = labelled(from, "a", counting(100, 1));
+    save();
+    const auto gpu = open_gpu(Backend::simulated_cuda);
+    const OpenPool pool{gpu->spec("shareable,backing=native")};
+    const Line line = labelled(pool, "a", counting(100, 0));
+    const Line part = Line::open(line.pool(), line.ipc_handle(), {10});
+    line.pool().restore(path);
+    EXPECT_TRUE(on_host(line) == counting(100, 1));
 }
 
 }  // namespace

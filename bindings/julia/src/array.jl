@@ -43,7 +43,7 @@ mutable struct UnifiedArray{T,N} <: DenseArray{T,N}
     data::Ptr{T}  # null while the host must ask before an access
     is_lent::Bool  # work may have been queued on it since the host last waited
     dims::NTuple{N,Int}
-    const id::UInt
+    id::UInt
 
     function UnifiedArray{T,N}(::Owned, handle::Handle, dims::NTuple{N,Int}) where {T,N}
         id = UInt(filled(:array_describe, handle, ArrayInfo).host)
@@ -167,9 +167,26 @@ Serialization.serialize(to::AbstractSerializer, array::UnifiedArray) = Serializa
 Base.empty(::UnifiedArray{T,1}, ::Type{U}=T) where {T,U} = U[]
 
 function Base.similar(array::UnifiedArray, ::Type{T}, dims::Dims) where {T}
-    isbitstype(T) && sizeof(T) != 0 || return Array{T}(undef, dims)
+    isbitstype(T) && sizeof(T) != 0 && length(dims) <= 8 || return Array{T}(undef, dims)
     info = info_of(array)
+    # The host cannot reach the pool of an array with two copies.
+    info.host == info.device || return Array{T}(undef, dims)
     return GC.@preserve array create(info.pool, T, dims, info.stream)
+end
+
+# LAPACK's wrappers resize what `similar` gives them. The elements move, and other owners keep the old ones.
+function Base.resize!(array::UnifiedArray{T,1}, count::Integer) where {T}
+    count == length(array) && return array
+    info = info_of(array)
+    other = GC.@preserve array create(info.pool, T, (Int(count),), info.stream)
+    GC.@preserve array other unsafe_copyto!(data(other, true), data(array, false), min(count, length(array)))
+    name = label(array)
+    isempty(name) || set_label!(other, name)
+    @atomic other.handle = @atomicswap array.handle = live_handle(other)
+    array.dims, other.dims = other.dims, array.dims
+    array.data, array.id = other.data, other.id
+    finalize(other)
+    return array
 end
 
 Base.deepcopy_internal(array::UnifiedArray, seen::IdDict) = get!(() -> copy(array), seen, array)

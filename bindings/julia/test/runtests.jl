@@ -1,5 +1,6 @@
 # Each argument is a spec of managed memory to test as well as the host's.
 using Cistern
+using LinearAlgebra: eigvals
 using Test
 
 const SPECS = ["os"; ARGS]
@@ -89,6 +90,17 @@ const SPECS = ["os"; ARGS]
         @test all(result -> result isa UnifiedArray{Float64,2}, results)
         @test GC.@preserve array results stats(own).live_blocks == 4
         @test UnifiedArray(own, fill(2)) .+ 1 == 3
+        @test eigvals(array + array') ≈ eigvals([2.0 5.0; 5.0 8.0])
+        @test ndims(array .+ ones(ntuple(_ -> 1, 9))) == 9
+    end
+
+    @testset "a vector is resized with its label" begin
+        own = Pool(spec)
+        vector = set_label!(UnifiedArray(own, [1, 2, 3]), "kept")
+        @test resize!(vector, 1000)[3] == 3 && length(vector) == 1000
+        @test_throws "extent is -1" resize!(vector, -1)
+        @test resize!(vector, 2) == [1, 2] && Cistern.label(vector) == "kept"
+        @test GC.@preserve vector stats(own).live_blocks == 1
     end
 
     @testset "the host's loops can have plain arrays" begin

@@ -81,6 +81,7 @@ end
         check(ccall(symbol(:array_sync), Cint, (Handle, Cint, Handle), made[], Cistern.DEVICE_SIDE, C_NULL))
         check(ccall(symbol(:array_read), Cint, (Handle, Ptr{UInt8}, Csize_t, Handle), made[], back, 2, C_NULL))
         @test back == [value + 10, value]
+        @test array .+ 1 == back .+ 1
     end
     check(ccall(symbol(:array_release), Cint, (Handle,), made[]))
     close(pool)

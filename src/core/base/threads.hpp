@@ -20,7 +20,9 @@ struct ThreadState {
     std::atomic<bool> in_use;
     ThreadState *next;
     std::array<void *, thread_slot_count> slots;
-    std::array<intptr_t, thread_slot_count> holds;  // see Holds
+    // On the pools that have had each slot. They only rise: see Holds.
+    std::array<size_t, thread_slot_count> added_holds;
+    std::array<size_t, thread_slot_count> removed_holds;
 };
 
 inline constinit thread_local ThreadState *current_thread = nullptr;

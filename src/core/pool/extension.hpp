@@ -116,6 +116,8 @@ public:
     virtual cistern_status prepare_device_change() { return CISTERN_OK; }
     virtual cistern_status prepare_save() { return CISTERN_OK; }
 
+    // Before a save or a restore, which must not pass over what the program has labelled.
+    virtual cistern_status check_labels() { return CISTERN_OK; }
     // Sets *used_bytes if it knows how much of a block is in use.
     virtual void measure(const void * /*base*/, std::optional<size_t> * /*used_bytes*/) {}
     // The block has been filled from a checkpoint.
