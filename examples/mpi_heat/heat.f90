@@ -102,7 +102,7 @@ contains
         real(real64), intent(in) :: now(cells, lines)
         integer :: i
 
-        !$omp target teams distribute parallel do is_device_ptr(halos, now) if(kernels == cistern_device)
+        !$omp target teams distribute parallel do has_device_addr(halos, now) if(kernels == cistern_device)
         do i = 1, cells
             halos(i, first_line) = now(i, 1)
             halos(i, last_line) = now(i, lines)
@@ -130,7 +130,7 @@ contains
         integer :: i, j
 
         !$omp target teams distribute parallel do collapse(2) private(around) &
-        !$omp is_device_ptr(next, now, halos) if(kernels == cistern_device)
+        !$omp has_device_addr(next, now, halos) if(kernels == cistern_device)
         do j = 1, lines
             do i = 1, cells
                 around = merge(halos(i, line_before), now(i, max(j - 1, 1)), j == 1) &

@@ -48,8 +48,16 @@ if(TARGET cistern::fortran)
   foreach(variant IN LISTS variants)
     cistern_add_fortran_program(fortran_anywhere_${variant} anywhere.f90 -${variant})
   endforeach()
-  # Flang 19 parses OpenACC, and cannot compile it.
-  cistern_add_fortran_program(fortran_directives directives.f90 $<$<Fortran_COMPILER_ID:GNU>:-fopenacc>)
+  if(CMAKE_Fortran_COMPILER_ID STREQUAL GNU)
+    cistern_add_fortran_program(fortran_directives directives.f90 -fopenacc)
+  elseif(openmp)
+    # Flang 19 links a target region only with its offloading library, and has no OpenACC.
+    add_library(fortran_directives OBJECT directives.f90)
+    cistern_warn_in_fortran(fortran_directives)
+    target_compile_options(fortran_directives PRIVATE -fopenmp)
+    target_link_libraries(fortran_directives PRIVATE cistern::fortran)
+    add_dependencies(fortran_test fortran_directives)
+  endif()
 endif()
 
 find_program(CISTERN_JULIA julia DOC "The julia that tests the package")

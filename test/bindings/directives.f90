@@ -1,5 +1,6 @@
 ! A device pointer in OpenACC's and OpenMP's clauses. With no offloading, the loops run on the host.
 program directives
+    use, intrinsic :: iso_c_binding, only: c_f_pointer, c_ptr
     use, intrinsic :: iso_fortran_env, only: real64
     use cistern
     implicit none(type, external)
@@ -14,8 +15,9 @@ program directives
     call cistern_device_pointer(p, array)
     call count_up(p)
     call double(p)
+    call set_first(cistern_device_address(array))
     call cistern_deep_copy(back, array)
-    if (nint(sum(back)) /= n*(n + 1)) error stop "the sum is wrong"
+    if (nint(sum(back)) /= n*(n + 1) + 7) error stop "the sum is wrong"
     call cistern_deallocate(array)
     call cistern_close(pool)
 
@@ -35,10 +37,23 @@ contains
         real(real64), intent(inout) :: u(0:n)
         integer :: i
 
-        !$omp target teams distribute parallel do is_device_ptr(u)
+        !$omp target teams distribute parallel do has_device_addr(u)
         do i = 0, n
             u(i) = 2*u(i)
         end do
     end subroutine double
+
+    subroutine set_first(address)
+        type(c_ptr), intent(in) :: address
+
+        !$omp target is_device_ptr(address)
+        block
+            real(real64), pointer :: first
+
+            call c_f_pointer(address, first)
+            first = 7
+        end block
+        !$omp end target
+    end subroutine set_first
 
 end program directives

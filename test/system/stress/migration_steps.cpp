@@ -93,6 +93,12 @@ void save_and_load(Worker &worker) {
     auto info = sized<cistern_checkpoint_info>();
     INSIST(cistern_checkpoint_inspect, path.text.c_str(), &info, nullptr, nullptr);
     REQUIRE(info.block_count == from.blocks.size() && info.kind == from.kind);
+    // It is refused unless there are labels, and they differ.
+    with_no_work_queued(world, from, [&] {
+        CALL(cistern_pool_restore, from.handle, path.text.c_str(), nullptr)
+            .allow({CISTERN_INVALID_ARGUMENT});
+    });
+    from.check();
     OwnPool to{worker, any_of(world.recipes)};
     cistern_relocation *map = nullptr;
     if (CALL(cistern_pool_load, to.handle, path.text.c_str(), "threads=2", &map)

@@ -26,6 +26,12 @@ void check_import(const Pool &importer, const cistern_ipc_handle &handle, const 
     Block imported = block;
     imported.ptr = static_cast<char *>(ptr);
     check_contents(imported);
+    if (one_in(4)) {
+        const cistern_shape shape{sizeof shape, block.size, 0, CISTERN_ELEMENT_OTHER, 0, 0, {}, {}};
+        cistern_array *array = nullptr;
+        INSIST(cistern_array_open, importer.handle, &handle, &shape, &array);
+        INSIST(cistern_array_release, array);
+    }
     INSIST(cistern_ipc_close, ptr);
 }
 
