@@ -62,7 +62,7 @@ void for_each_cell([[maybe_unused]] cistern::Side side, Lines::ViewType lines, c
 
 cistern::Side side_of_kernels(const cistern::Pool &pool) {
     const bool is_cuda = std::string{pool.info().name}.rfind("cuda", 0) == 0;
-    return has_cuda && is_cuda ? cistern::Side::device : cistern::Side::host;
+    return is_cuda && has_cuda ? cistern::Side::device : cistern::Side::host;
 }
 
 void pack(cistern::Side side, Lines::ViewType halos, Lines::ViewType now, void *stream) {

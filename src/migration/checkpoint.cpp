@@ -60,10 +60,11 @@ std::map<size_t, std::span<char>> match(const NamedBlocks &saved, const NamedBlo
     std::map<size_t, std::span<char>> targets;
     for (const auto &[index, name] : live.names) {
         if (name.label.empty()) continue;
-        const std::string label = core::in_quotes(name.label);
+        const char *label = name.label.c_str();
         const auto source = sources.find(name.label);
         if (source == sources.end())
-            throw core::Error{CISTERN_STALE, '"' + path + "\" has no block labelled " + label};
+            core::raise(core::fail(CISTERN_STALE, R"("%s" has no block labelled "%s")",
+                                   path.c_str(), label));
         std::optional<size_t> saved_bytes = saved.used_bytes_of(source->second);
         std::optional<size_t> live_bytes = live.used_bytes_of(index);
         if (!saved_bytes || !live_bytes) {
@@ -71,14 +72,14 @@ std::map<size_t, std::span<char>> match(const NamedBlocks &saved, const NamedBlo
             live_bytes = live.list[index].size;
         }
         if (saved_bytes != live_bytes) {
-            throw core::Error{CISTERN_INVALID_ARGUMENT,
-                              label + " has " + std::to_string(*live_bytes) + " bytes here, and " +
-                                  std::to_string(*saved_bytes) + " in \"" + path + '"'};
+            core::raise(core::fail(CISTERN_INVALID_ARGUMENT,
+                                   R"("%s" has %zu bytes here, and %zu in "%s")", label,
+                                   *live_bytes, *saved_bytes, path.c_str()));
         }
         const std::span target{static_cast<char *>(live.list[index].base), *live_bytes};
         if (!targets.emplace(source->second, target).second)
-            throw core::Error{CISTERN_INVALID_ARGUMENT,
-                              "two of the pool's blocks are labelled " + label};
+            core::raise(core::fail(CISTERN_INVALID_ARGUMENT,
+                                   "two of the pool's blocks are labelled \"%s\"", label));
     }
     if (!targets.empty()) return targets;
     throw core::Error{CISTERN_INVALID_ARGUMENT,
