@@ -12,10 +12,9 @@ namespace cistern::arrays {
 
 class alignas(64) Shard {
 public:
-    // It guards its addresses' places in the pools' filters too.
+    // It guards that group in the pools' filters too.
     static Shard &of(const void *address) {
-        const size_t place = core::BlockFilter::place_of(reinterpret_cast<uintptr_t>(address));
-        return all()[place >> (core::BlockFilter::bits - bits)];
+        return all()[core::BlockFilter::group_of(reinterpret_cast<uintptr_t>(address))];
     }
 
     // A record with no reference, which is listed under the block. Throws std::bad_alloc.
@@ -86,7 +85,7 @@ public:
     static void unlock_all();
 
 private:
-    static constexpr unsigned bits = 5;
+    static constexpr unsigned bits = core::BlockFilter::group_bits;
     static constexpr size_t least_released_count = 64;
 
     static std::array<Shard, size_t{1} << bits> &all() {
@@ -94,9 +93,12 @@ private:
         return shards;
     }
 
+    // Neighbours have buckets that are close together.
     ListedCopy *&bucket(const void *address) {
-        return buckets_[support::hash_to_bits(reinterpret_cast<uintptr_t>(address), 32) &
-                        (capacity_ - 1)];
+        const auto base = reinterpret_cast<uintptr_t>(address);
+        const size_t start =
+            support::hash_to_bits(base >> core::BlockFilter::neighbourhood_bits, 32);
+        return buckets_[(start + base / 64) & (capacity_ - 1)];
     }
 
     void put_in_bucket(ListedCopy &copy) {
