@@ -243,8 +243,8 @@ def test_graphs_keep_their_memory_share_it_and_give_it_back(keys):
         held = pool.stats().held_bytes
         with torch.cuda.graph(second, pool=first.pool()):
             two = relay(source, 16 * MIB)
-        # In some releases each graph has a seed and an offset of its own.
-        assert pool.stats().held_bytes < held + MIB
+        # PyTorch 2.12 takes 1 KiB more for the second graph.
+        assert pool.stats().held_bytes <= held + 1024
         torch.cuda.empty_cache()
         others = [paint(empty(16 * MIB), 9) for _ in range(4)]
     for graph, value in (first, 3), (second, 4):
