@@ -69,6 +69,11 @@ from_conda_forge() {
     return 1
 }
 
+# from_pypi FOLDER PACKAGE...: those alone, with nothing that they depend on.
+from_pypi() {
+    pip3 install --quiet --no-deps --only-binary :all: --target "$1" "${@:2}"
+}
+
 install_build_tools() {
     install_missing "${CXX:-c++}=g++" cmake=cmake make=make
 }

@@ -12,7 +12,7 @@ namespace cistern::arrays {
 
 class Holds;
 
-// A block of an array's. All is null for one that it lacks.
+// A block of an array's. data is null for one that it lacks.
 struct Copy {
     cistern_pool *pool = nullptr;
     void *data = nullptr;
@@ -39,7 +39,7 @@ struct cistern_array {
     size_t bytes = 0;
     void *host = nullptr;
     void *stream = nullptr;  // its own
-    // Of the ArrayBlocks of the pool that it was asked of, if it is in another instead; else 0.
+    // The serial of the pool that it was asked of, if it is in another instead; else 0.
     uint64_t absent_from = 0;
     bool has_stream = false;  // then a null one is the default stream
     bool is_mirrored = false;

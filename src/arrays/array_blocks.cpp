@@ -106,7 +106,8 @@ cistern_status ArrayBlocks::check_labels() {
     return guarded([this] {
         std::vector<Copy> absent;
         Shard::visit_all([&](const ListedCopy &copy) {
-            if (copy.array->absent_from == serial_) absent.push_back({copy.pool, copy.data});
+            if (copy.array->absent_from == pool_.listing.serial)
+                absent.push_back({copy.pool, copy.data});
         });
         for (const Copy &copy : absent) {
             const std::string label = Labels::of(*copy.pool, copy.data).label;

@@ -20,9 +20,6 @@ public:
     Holds &holds() { return holds_; }
     core::BlockFilter &filter() { return filter_; }
 
-    // Never 0, and no other pool's.
-    [[nodiscard]] uint64_t serial() const { return serial_; }
-
     // For the host's sides of arrays that name no other. It lasts as long as this. Throws Error.
     cistern_pool &mirror_pool();
 
@@ -48,10 +45,7 @@ private:
 
     [[nodiscard]] cistern_array *owner_of(const void *base) const;
 
-    static inline constinit std::atomic<uint64_t> last_serial_{0};
-
     cistern_pool &pool_;
-    const uint64_t serial_ = ++last_serial_;
     core::BlockFilter &filter_;
     Holds holds_;
     std::atomic<MirrorPool *> mirror_pools_{nullptr};

@@ -225,7 +225,7 @@ cistern_status check_call(const char *function, const cistern_pool *pool,
             auto &blocks = pool->extensions.ensure<ArrayBlocks>(*pool);
             mirror_pool = host_pool != nullptr ? host_pool : &blocks.mirror_pool();
             if (serves_device_too(*mirror_pool, *pool)) {
-                request.absent_from = blocks.serial();
+                request.absent_from = pool->listing.serial;
                 pool = std::exchange(mirror_pool, nullptr);
             }
         }

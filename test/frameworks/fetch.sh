@@ -4,11 +4,6 @@
 # shellcheck source=test/runtimes/fetch.sh
 source "$root/test/runtimes/fetch.sh"
 
-# from_pypi FOLDER PACKAGE...
-from_pypi() {
-    pip3 install --quiet --no-deps --only-binary :all: --target "$1" "${@:2}"
-}
-
 # Fetches what the framework's test needs, and sets $folder and $framework_flags. False if it cannot be had.
 # shellcheck disable=SC2034
 provide_framework() {

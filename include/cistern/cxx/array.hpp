@@ -48,6 +48,14 @@ public:
     [[nodiscard]] cistern_array *get() const noexcept { return handle_; }
     void take_over(cistern_array *handle) noexcept { handle_ = handle; }
 
+    // It is inlined for the reason that Pool::info is.
+    [[nodiscard, gnu::always_inline]] cistern_array_info info() const {
+        cistern_array_info found{};
+        found.struct_size = sizeof found;
+        throw_on_error(cistern_array_describe(handle_, &found));
+        return found;
+    }
+
 private:
     cistern_array *handle_ = nullptr;
 };
@@ -219,12 +227,7 @@ private:
         return side == Side::host ? CISTERN_DEVICE_HOST : pool().info().device;
     }
 
-    [[nodiscard, gnu::always_inline]] cistern_array_info info() const {
-        cistern_array_info found{};
-        found.struct_size = sizeof found;
-        throw_on_error(cistern_array_describe(handle(), &found));
-        return found;
-    }
+    [[nodiscard, gnu::always_inline]] cistern_array_info info() const { return handle_.info(); }
 
     // It takes the reference over.
     void own(cistern_array *made, const Extents &extents) {

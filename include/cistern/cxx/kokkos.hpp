@@ -99,9 +99,7 @@ KokkosView unset_view(const Pool &pool, const std::optional<Space> &space, const
                           : cistern_array_create(pool.get(), &shape, &made));
     ArrayReference array;
     array.take_over(made);
-    cistern_array_info info{};
-    info.struct_size = sizeof info;
-    throw_on_error(cistern_array_describe(made, &info));
+    const cistern_array_info info = array.info();
 
     KokkosView view(static_cast<Value *>(info.device), extents...);
     // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): the view itself is not const

@@ -28,22 +28,21 @@ Struct read_struct(const Struct *theirs) {
 
 // For what a program asks, where a field that is passed over would give it something else. Throws.
 template <typename Struct>
-Struct read_request(const Struct *theirs, std::string_view name, size_t least_bytes) {
+Struct read_request(const Struct *theirs, const std::string &name, size_t least_bytes) {
     constexpr size_t most_bytes = 4096;
     if (theirs == nullptr) return read_struct(theirs);
     size_t size = 0;
     std::memcpy(&size, theirs, sizeof size);
     if (size < least_bytes || size > most_bytes) {
-        throw Error{CISTERN_INVALID_ARGUMENT, "the " + std::string{name} + "'s struct_size is " +
+        throw Error{CISTERN_INVALID_ARGUMENT, "the " + name + "'s struct_size is " +
                                                   std::to_string(size) +
                                                   "; set it to the size of the struct"};
     }
     const auto *bytes = reinterpret_cast<const unsigned char *>(theirs);
     for (size_t at = sizeof(Struct); at < size; ++at) {
         if (bytes[at] != 0)
-            throw Error{
-                CISTERN_VERSION_MISMATCH,
-                "the " + std::string{name} + " sets a field from a later release of Cistern"};
+            throw Error{CISTERN_VERSION_MISMATCH,
+                        "the " + name + " sets a field from a later release of Cistern"};
     }
     return read_struct(theirs);
 }

@@ -24,14 +24,13 @@ struct BracketCounts {
     std::atomic<size_t> unreleased{0};  // partitions too
 };
 
-// A pool's place among the open ones, or the closed. Only open_pools.cpp uses it.
+// A pool's place among the open ones, or the closed. Only open_pools.cpp changes it.
 struct Listing {
     std::atomic<size_t> visitors{0};  // see visit_open_pools
     // It goes to 0 and back only under locks::pools.
     std::atomic<size_t> references{0};
-    // Guarded by that lock.
-    uint64_t serial = 0;
-    cistern_pool *next = nullptr;
+    uint64_t serial = 0;           // never 0 or another's, and fixed while the pool is open
+    cistern_pool *next = nullptr;  // guarded by that lock
 };
 
 }  // namespace cistern::core
