@@ -37,10 +37,13 @@ contains
         real(real64), intent(inout) :: u(0:n)
         integer :: i
 
-        !$omp target teams distribute parallel do has_device_addr(u)
+        ! Flang 19 crashes, on most runs, where a combined construct has this clause.
+        !$omp target has_device_addr(u)
+        !$omp teams distribute parallel do
         do i = 0, n
             u(i) = 2*u(i)
         end do
+        !$omp end target
     end subroutine double
 
     subroutine set_first(address)
