@@ -38,6 +38,10 @@ foreach(library ${cistern_libraries})
   install(FILES ${package_build_folder}/${library}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 endforeach()
 
+if(TARGET cistern_umf)
+  install(TARGETS cistern_umf EXPORT cistern)
+endif()
+
 if(TARGET cistern_fortran)
   set(folder ${CMAKE_INSTALL_INCLUDEDIR}/cistern/fortran)
   get_target_property(modules cistern_fortran Fortran_MODULE_DIRECTORY)

@@ -103,7 +103,7 @@ function(cistern_add_test name)
 endfunction()
 
 option(CISTERN_TEST_RUNTIMES "Add the tests that scripts/test_runtimes runs" OFF)
-set(folders heap pools providers conformance jemalloc sharing migration cli malloc bindings package
+set(folders heap pools providers conformance jemalloc sharing migration cli malloc run bindings package
   debug fuzz abi replay system/faults system/guest system/stress)
 if(is_cross)
   set(folders cross)

@@ -21,6 +21,11 @@ CISTERN_API cistern_status cistern_pool_walk(cistern_pool *pool,
                                                            void *user_data),
                                              void *user_data);
 
+/* Calls visit on each open pool, newest first, with no lock held. The pool is borrowed until visit
+ * returns: its last close waits for that, so visit must not make it. */
+CISTERN_API cistern_status cistern_pool_list(void (*visit)(cistern_pool *pool, void *user_data),
+                                             void *user_data);
+
 /* Calls receive once, with a JSON object of the pool's effective settings, its statistics and what
  * each label holds. The text lasts until receive returns. */
 CISTERN_API cistern_status cistern_pool_json(cistern_pool *pool,

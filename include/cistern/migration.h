@@ -17,7 +17,8 @@ CISTERN_BEGIN_DECLARATIONS
  * and queries work, and allocations and copies are CISTERN_BUSY. Exported handles go stale. A pin,
  * or a block that is registered, open in another process or drawn on by another pool, makes it
  * CISTERN_BUSY. A pool that takes plain allocations cannot keep addresses, and is
- * CISTERN_UNSUPPORTED. Suspending again does nothing. */
+ * CISTERN_UNSUPPORTED. Suspending again does nothing. With callers=wait, allocations, copies, fills
+ * and exports wait for the resume instead of failing. */
 CISTERN_API cistern_status cistern_pool_suspend(cistern_pool *pool, const char *options);
 
 /* Every live block is where it was. For a pool that is not suspended it does nothing, and to ask

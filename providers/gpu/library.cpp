@@ -10,6 +10,16 @@ namespace {
 
 using namespace system;
 
+// Under cistern run, a look-up gives a hook. A pool needs the driver behind it.
+template <typename Address>
+Address *past_hook(Address *address) noexcept {
+    const auto original =
+        reinterpret_cast<void *(*)(void *)>(find_global_symbol("cistern_run_original"));
+    return original == nullptr
+               ? address
+               : reinterpret_cast<Address *>(original(reinterpret_cast<void *>(address)));
+}
+
 cistern_status inject(const cistern_provider_args &args, Table table) noexcept {
     const cistern_provider_setup &setup = *args.setup;
     for (size_t index = 0; index < setup.symbol_count; ++index) {
@@ -19,7 +29,8 @@ cistern_status inject(const cistern_provider_args &args, Table table) noexcept {
                                        "entry %zu of the injected table has no name", index);
         }
         for (Entry *entry : table) {
-            if (std::strcmp(entry->name, symbol.name) == 0) entry->address = symbol.address;
+            if (std::strcmp(entry->name, symbol.name) == 0)
+                entry->address = past_hook(symbol.address);
         }
     }
     if (first_missing(table, Need::always) != nullptr) {
@@ -48,7 +59,7 @@ public:
         const void *rejected = nullptr;
         for (const Entry *entry : table_) {
             if (entry->need != Need::always) continue;
-            const void *address = find_global_symbol(entry->name);
+            const void *address = past_hook(find_global_symbol(entry->name));
             const void *owner = library_base_at(address);
             if (owner == nullptr || owner == rejected) continue;
             if (adopt(reopen_library_at(address), library_path_at(address).data(),
@@ -82,10 +93,10 @@ private:
     bool adopt(void *opened, const char *name, cistern_driver_route route) noexcept {
         Handle handle{opened};
         if (handle == nullptr) return false;
-        const void *first = find_symbol(opened, table_.front()->name);
+        const void *first = past_hook(find_symbol(opened, table_.front()->name));
         const void *home = library_base_at(first);
         for (Entry *entry : table_) {
-            void *address = find_symbol(opened, entry->name);
+            void *address = past_hook(find_symbol(opened, entry->name));
             const bool own = library_base_at(address) == home;
             entry->address = own ? reinterpret_cast<void (*)()>(address) : nullptr;
         }

@@ -35,3 +35,10 @@ target_include_directories(cistern_cli SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR
 target_link_libraries(cistern_cli PRIVATE cistern_checks cistern_cli_text cistern_replay -pthread)
 target_precompile_headers(cistern_cli PRIVATE
   <algorithm> <chrono> <filesystem> <functional> <map> <memory> <optional> <string> <vector>)
+
+if(TARGET cistern_run)
+  target_sources(cistern_cli PRIVATE programs/control.cpp programs/run.cpp)
+  target_compile_definitions(cistern_cli PRIVATE CISTERN_RUN_LIBRARY="libcistern-run.so")
+  target_link_libraries(cistern_cli PRIVATE cistern_run_common ${CMAKE_DL_LIBS})
+  add_dependencies(cistern_cli cistern_run_hooks cistern_cuda cistern_hip cistern_level_zero)
+endif()

@@ -1,6 +1,5 @@
 // cistern check: runs the conformance checks on a pool and its provider.
 #include <array>
-#include <charconv>
 #include <cstdio>
 
 #include "src/cli/check/checks.hpp"
@@ -24,18 +23,6 @@ size_t count_of(const std::vector<Verdict> &verdicts, Result result) {
     return count;
 }
 
-std::chrono::seconds read_time_limit(const Arguments &arguments) {
-    const auto given = arguments.options.find("timeout");
-    if (given == arguments.options.end()) return std::chrono::seconds{30};
-    const std::string &text = given->second;
-    int32_t seconds = 0;
-    const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), seconds);
-    if (error != std::errc{} || stop != text.data() + text.size() || seconds <= 0) {
-        throw BadUsage("bad timeout \"" + text + "\"; give a whole number of seconds, from 1");
-    }
-    return std::chrono::seconds{seconds};
-}
-
 void print_line(const Check &check, const Verdict &verdict) {
     std::printf("%-17s %s%s%s\n", check.name, name_of(verdict.result),
                 verdict.detail.empty() ? "" : ": ", verdict.detail.c_str());
@@ -56,7 +43,7 @@ Json json_of(const std::string &spec, const std::vector<Verdict> &verdicts) {
 void run(const Arguments &arguments) {
     const std::string &spec = arguments.operand;
     const bool as_json = arguments.options.contains("json");
-    Isolation isolation{spec, read_time_limit(arguments)};
+    Isolation isolation{spec, arguments.timeout()};
 
     std::vector<Verdict> verdicts;
     std::optional<Verdict> for_the_rest;

@@ -2,6 +2,8 @@
 
 #include <getopt.h>
 
+#include <algorithm>
+#include <charconv>
 #include <cstdio>
 
 #include "src/cli/errors.hpp"
@@ -16,12 +18,13 @@ std::string spelling(const Option &option) {
 
 void print_help(const Command &command) {
     std::printf("Usage: cistern %s", command.name);
-    if (command.operand_name != nullptr) {
+    if (command.operand_name != nullptr && !command.takes_program) {
         std::printf(command.needs_operand ? " %s" : " [%s]", command.operand_name);
     }
     for (const Option &option : command.options) {
         std::printf(" [%s]%s", spelling(option).c_str(), option.repeats ? "..." : "");
     }
+    if (command.takes_program) std::printf(" [--] %s [ARGUMENT]...", command.operand_name);
     std::printf("\n\n%s.\n%s\n\nOptions:\n", command.summary, command.details);
     for (const Option &option : command.options) {
         std::printf("  %-18s %s\n", spelling(option).c_str(), option.help);
@@ -63,6 +66,16 @@ std::optional<std::string> Arguments::value(const std::string &option) const {
     return found->second;
 }
 
+std::chrono::seconds Arguments::timeout() const {
+    const std::string text = value("timeout").value_or("30");
+    int32_t seconds = 0;
+    const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), seconds);
+    if (error != std::errc{} || stop != text.data() + text.size() || seconds <= 0) {
+        throw BadUsage("bad timeout \"" + text + "\"; give a whole number of seconds, from 1");
+    }
+    return std::chrono::seconds{seconds};
+}
+
 void run_command(const Command &command, std::span<char *> words) {
     std::vector<option> table{{"help", no_argument, nullptr, 'h'}};
     for (const Option &each : command.options) {
@@ -77,6 +90,10 @@ void run_command(const Command &command, std::span<char *> words) {
          (code = getopt_long(count, words.data(), "-:h", table.data(), nullptr)) != -1;
          start = optind) {
         if (code == 'h') return print_help(command);
+        if (code == 1 && command.takes_program) {
+            --optind;
+            break;
+        }
         if (code == 1) {
             operands.emplace_back(optarg);
             continue;
@@ -91,7 +108,10 @@ void run_command(const Command &command, std::span<char *> words) {
         }
         arguments.options.emplace(given.name, has_value ? optarg : "");
     }
-    operands.insert(operands.end(), words.begin() + optind, words.end());
+    arguments.program = words.subspan(static_cast<size_t>(optind));
+    const size_t taken = command.takes_program ? std::min<size_t>(arguments.program.size(), 1)
+                                               : arguments.program.size();
+    operands.insert(operands.end(), arguments.program.data(), arguments.program.data() + taken);
     arguments.operand = only_operand(command, operands);
     command.run(arguments);
 }

@@ -1,6 +1,7 @@
 // What a subcommand declares. Each lives in a file of its own, and main lists them.
 #pragma once
 
+#include <chrono>
 #include <map>
 #include <optional>
 #include <span>
@@ -18,11 +19,14 @@ struct Option {
 
 struct Arguments {
     std::string operand;
+    std::span<char *> program;  // the operand and all after it, for a command that takes those
     std::multimap<std::string, std::string> options;  // a flag's value is empty
 
     // In the order given.
     [[nodiscard]] std::vector<std::string> values(const std::string &option) const;
     [[nodiscard]] std::optional<std::string> value(const std::string &option) const;
+    // Of --timeout.
+    [[nodiscard]] std::chrono::seconds timeout() const;
 };
 
 struct Command {
@@ -33,6 +37,7 @@ struct Command {
     std::span<const Option> options;
     void (*run)(const Arguments &arguments);
     bool needs_operand = true;
+    bool takes_program = false;
 };
 
 extern const Command check_command;
@@ -40,6 +45,10 @@ extern const Command info_command;
 extern const Command inspect_command;
 extern const Command replay_command;
 extern const Command report_command;
+extern const Command run_program_command;
+extern const Command ps_command;
+extern const Command suspend_command;
+extern const Command resume_command;
 
 // Parses the words from the subcommand's name on, then runs it or prints its help.
 void run_command(const Command &command, std::span<char *> words);

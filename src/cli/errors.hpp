@@ -12,4 +12,12 @@ class BadUsage : public BadInput {
     using BadInput::BadInput;
 };
 
+// The program of cistern run. The codes are a shell's.
+struct CannotStart : Failure {
+    CannotStart(const std::string &message, bool exists)
+        : Failure{message}, exit_code{exists ? 126 : 127} {}
+
+    int exit_code;
+};
+
 }  // namespace cistern::cli

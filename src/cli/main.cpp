@@ -15,8 +15,11 @@ namespace {
 
 constexpr int exit_failure = 1;
 constexpr int exit_bad_input = 2;
-constexpr std::array commands{&info_command, &check_command, &replay_command, &report_command,
-                              &inspect_command};
+constexpr std::array commands{
+#ifdef CISTERN_RUN_LIBRARY
+    &run_program_command, &ps_command,    &suspend_command, &resume_command,
+#endif
+    &info_command,        &check_command, &replay_command,  &report_command, &inspect_command};
 
 void print_help() {
     std::puts("Usage: cistern COMMAND [OPTION]...\n\nCommands:");
@@ -73,6 +76,8 @@ int main(int argc, char **argv) {
         std::fprintf(stderr, "cistern: %s; see \"cistern %s%s--help\"\n", error.what(),
                      in_command ? words[0] : "", in_command ? " " : "");
         return exit_bad_input;
+    } catch (const CannotStart &error) {
+        return report(error, error.exit_code);
     } catch (const BadInput &error) {
         return report(error, exit_bad_input);
     } catch (const std::exception &error) {

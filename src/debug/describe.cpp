@@ -2,6 +2,7 @@
 #include <cistern/debug.h>
 
 #include "src/core/block/live_blocks.hpp"
+#include "src/core/open/open_pools.hpp"
 #include "src/core/provider/provider_factory.hpp"
 #include "src/debug/guard.hpp"
 #include "src/support/json_string.hpp"
@@ -124,6 +125,17 @@ cistern_status cistern_pool_walk(cistern_pool *pool,
             const cistern_live_block block{sizeof block, record.base, record.size, label.c_str()};
             visit(&block, user_data);
         }
+    });
+}
+
+cistern_status cistern_pool_list(void (*visit)(cistern_pool *pool, void *user_data),
+                                 void *user_data) {
+    if (visit == nullptr) return fail_null(__func__, "visit");
+    return guarded([&] {
+        visit_open_pools([&](cistern_pool &pool) {
+            visit(&pool, user_data);
+            return false;
+        });
     });
 }
 

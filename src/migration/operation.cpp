@@ -26,8 +26,8 @@ size_t Options::threads() const {
                                       : std::min<size_t>(number("threads"), most);
 }
 
-Operation::Operation(cistern_pool &pool) : pool_{pool} {
-    if (!pool.access.take())
+Operation::Operation(cistern_pool &pool, core::Callers callers) : pool_{pool} {
+    if (!pool.access.take(callers))
         throw Error{CISTERN_BUSY,
                     "the pool is in another suspend, resume, migration, save or load"};
     core::refresh_mode(pool);

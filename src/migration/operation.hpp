@@ -26,7 +26,7 @@ private:
 // For as long as it lasts, this thread has the pool to itself.
 class Operation : support::Immovable {
 public:
-    explicit Operation(cistern_pool &pool);
+    explicit Operation(cistern_pool &pool, core::Callers callers = core::Callers::fail);
     ~Operation();
 
     void require_running() const;

@@ -70,7 +70,8 @@ void suspend(cistern_pool &pool, const Options &options) {
     if ((std::string_view{options.text("contents")} == "file") !=
         (options.text("folder") != nullptr))
         throw Error{CISTERN_INVALID_ARGUMENT, "contents=file and folder go together"};
-    Operation operation{pool};
+    const bool do_callers_wait = std::string_view{options.text("callers")} == "wait";
+    Operation operation{pool, do_callers_wait ? core::Callers::wait : core::Callers::fail};
     if (pool.access.is_suspended()) return check(pool.mappings.drop_pages());
     if (!pool.settings.is_paged) {
         throw Error{CISTERN_UNSUPPORTED,
@@ -111,7 +112,7 @@ void suspend(cistern_pool &pool, const Options &options) {
 }
 
 void resume(cistern_pool &pool, const Options &options) {
-    const Operation operation{pool};
+    const Operation operation{pool, core::Callers::as_before};
     if (!pool.access.is_suspended()) {
         if (options.text("device") == nullptr ||
             std::cmp_equal(options.number("device"), pool.device.load()))
@@ -154,7 +155,8 @@ cistern_status cistern_pool_suspend(cistern_pool *pool, const char *options) {
     return guarded_as(__func__, [&] {
         suspend(*pool, {options,
                         {{key_bytes, "contents", CISTERN_OPTION_CHOICE, "host|file|drop", "host"},
-                         {key_bytes, "folder", CISTERN_OPTION_TEXT, nullptr, nullptr}}});
+                         {key_bytes, "folder", CISTERN_OPTION_TEXT, nullptr, nullptr},
+                         {key_bytes, "callers", CISTERN_OPTION_CHOICE, "fail|wait", "fail"}}});
     });
 }
 

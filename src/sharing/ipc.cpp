@@ -51,10 +51,11 @@ cistern_status cistern_ipc_can_export(const void *ptr) {
 cistern_status cistern_ipc_export(const void *ptr, cistern_ipc_handle *handle) {
     if (handle == nullptr) return fail_null(__func__, "handle");
     const char *function = __func__;
-    return guarded([&] {
+    const auto get_handle = [&] {
         const cistern_block_info block = exportable_block_around(ptr, function);
         check(guarded_as(function, [&] { Exports::get_handle(block, ptr, *handle); }));
-    });
+    };
+    return cistern::core::ExclusiveAccess::in_turn([&] { return guarded(get_handle); });
 }
 
 cistern_status cistern_ipc_open(cistern_pool *pool, const cistern_ipc_handle *handle, void **ptr) {

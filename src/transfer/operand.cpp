@@ -90,7 +90,10 @@ Operand inspect(const void *ptr, size_t size, const char *function, const char *
                    function, size, argument, ptr, size - room,
                    is_in_block ? "its block" : "the address space"));
     }
-    if (ownership == Ownership::live && block.pool->mode == PoolMode::exclusive)
+    ExclusiveAccess::Use use;
+    if (ownership == Ownership::live && block.kind == CISTERN_MEMORY_DEVICE)
+        use = block.pool->access.use();
+    if (use != nullptr || (ownership == Ownership::live && block.pool->mode == PoolMode::exclusive))
         check(block.pool->access.admit_access(function));
     if (ownership == Ownership::foreign || block.kind == CISTERN_MEMORY_HOST) {
         auto [registrar, uniform_bytes] = find_registered(ptr, size);
@@ -100,7 +103,7 @@ Operand inspect(const void *ptr, size_t size, const char *function, const char *
         return operand;
     }
     check(check_usable(*block.pool->provider));
-    return {block.kind, block.pool->provider.get(), nullptr};
+    return {.kind = block.kind, .provider = block.pool->provider.get(), .use = std::move(use)};
 }
 
 }  // namespace cistern::core

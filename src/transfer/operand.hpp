@@ -1,6 +1,7 @@
 // What kind of memory one side of a copy or a fill is, and who can reach it.
 #pragma once
 
+#include "src/core/pool/exclusive_access.hpp"
 #include "src/core/provider/provider.hpp"
 
 namespace cistern::core {
@@ -11,6 +12,7 @@ struct Operand {
     ProviderReference keep_alive;          // where no live block holds the provider open
     // Less than the range if that is registered only in part. It then counts as pinned.
     size_t uniform_bytes = SIZE_MAX;
+    ExclusiveAccess::Use use{};  // of a device's block
 };
 
 // Throws Error if the range is null, runs past its block, or is a pool's idle memory.

@@ -147,12 +147,21 @@ void fill(char *dst, const char *pattern, size_t pattern_size, size_t size, Orde
     copier.finish();
 }
 
+cistern_status guarded_copy(void *dst, const void *src, size_t size, Order order,
+                            const char *function) {
+    const auto attempt = [&] {
+        copy(static_cast<char *>(dst), static_cast<const char *>(src), size, order, function);
+    };
+    return ExclusiveAccess::in_turn([&] { return guarded(attempt); });
+}
+
 cistern_status guarded_fill(void *dst, const void *pattern, size_t pattern_size, size_t size,
                             Order order, const char *function) {
-    return guarded([&] {
+    const auto attempt = [&] {
         fill(static_cast<char *>(dst), static_cast<const char *>(pattern), pattern_size, size,
              order, function);
-    });
+    };
+    return ExclusiveAccess::in_turn([&] { return guarded(attempt); });
 }
 
 }  // namespace
@@ -161,17 +170,11 @@ cistern_status guarded_fill(void *dst, const void *pattern, size_t pattern_size,
 using namespace cistern::core;
 
 cistern_status cistern_copy(void *dst, const void *src, size_t size) {
-    return guarded([&] {
-        copy(static_cast<char *>(dst), static_cast<const char *>(src), size, std::nullopt,
-             "cistern_copy");
-    });
+    return guarded_copy(dst, src, size, std::nullopt, __func__);
 }
 
 cistern_status cistern_copy_async(void *dst, const void *src, size_t size, void *stream) {
-    return guarded([&] {
-        copy(static_cast<char *>(dst), static_cast<const char *>(src), size, stream,
-             "cistern_copy_async");
-    });
+    return guarded_copy(dst, src, size, stream, __func__);
 }
 
 cistern_status cistern_fill(void *dst, const void *pattern, size_t pattern_size, size_t size) {

@@ -3,8 +3,8 @@ add_library(simulated_gpu OBJECT
   gpu/machine.cpp gpu/memory.cpp gpu/reach.cpp gpu/scheduler.cpp gpu/streams.cpp
   gpu/${cistern_system}/sharing.cpp)
 add_library(simulated_cuda_face OBJECT
-  cuda/devices.cpp cuda/errors.cpp cuda/graphs.cpp cuda/memory.cpp cuda/reach.cpp
-  cuda/sharing.cpp cuda/streams.cpp)
+  cuda/devices.cpp cuda/errors.cpp cuda/graphs.cpp cuda/memory.cpp cuda/programs.cpp
+  cuda/reach.cpp cuda/sharing.cpp cuda/streams.cpp)
 cistern_configure_test_part(simulated_gpu)
 cistern_configure_test_part(simulated_cuda_face)
 cistern_share_precompiled_headers(simulated_gpu simulated_cuda_face)

@@ -25,6 +25,34 @@ protected:
     [[nodiscard]] Peer start_peer() const { return Peer{spec(), GetParam().backend}; }
 };
 
+TEST_P(Busy, NotForCallersThatAreToWait) {
+    char *block = pool->alloc_painted(mib, 3);
+    std::atomic<bool> is_over{false};
+    std::atomic<size_t> rounds{0};
+    std::thread caller{[&] {
+        for (; !is_over; ++rounds) {
+            void *fresh = nullptr;
+            EXPECT_OK(cistern_alloc(pool->get(), (1 + rounds % 7) * mib, 0, &fresh));
+            EXPECT_OK(cistern_free(fresh));
+        }
+    }};
+    for (int round = 0; round < 10; ++round) {
+        for (const size_t before = rounds; rounds == before;) std::this_thread::yield();
+        EXPECT_OK(cistern_pool_suspend(pool->get(), "callers=wait"));
+        char byte = 0;
+        std::thread copier{[&] { EXPECT_OK(cistern_copy(&byte, block, 1)); }};
+        std::this_thread::yield();
+        EXPECT_OK(cistern_pool_resume(pool->get(), nullptr));
+        copier.join();
+    }
+    is_over = true;
+    caller.join();
+    require(cistern_pool_suspend(pool->get(), nullptr));
+    void *refused = nullptr;
+    EXPECT_FAILS(cistern_alloc(pool->get(), mib, 0, &refused), CISTERN_BUSY, {"suspended"});
+    require(cistern_pool_resume(pool->get(), nullptr));
+}
+
 TEST_P(Busy, WhileSomethingIsPinned) {
     char *block = pool->alloc(mib);
     require(cistern_region_pin(block, 1));

@@ -28,6 +28,13 @@ if [[ -e $BUILD/lib/libcistern_malloc.so ]]; then
     LD_PRELOAD=$libraries/libcistern_malloc.so sort /dev/null 2>&1 >/dev/null | expect_none "the preload says"
 fi
 
+if [[ -e $BUILD/lib/libcistern-run.so ]]; then
+    echo "== cistern run"
+    "$prefix/bin/cistern" run cat /proc/self/maps | grep -F "$libraries/libcistern-run.so" >/dev/null ||
+        fail "the command does not preload its own library"
+    ldd "$libraries/libcistern-run-hooks.so" | matching 'not found' | expect_none "the hooks lack"
+fi
+
 echo "== CMake"
 "$CMAKE" -S consumer -B with_cmake -DCMAKE_PREFIX_PATH="$prefix" -DVERSION="${version#cistern }"
 "$CMAKE" --build with_cmake

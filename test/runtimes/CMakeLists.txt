@@ -23,6 +23,21 @@ function(cistern_add_run_on runtime name)
   set_tests_properties(${runtime}.${name} PROPERTIES LABELS runtimes SKIP_RETURN_CODE 77 TIMEOUT 600)
 endfunction()
 
+# A program of someone else's kind, alone and under cistern run. It is a target, or a command.
+function(cistern_add_unchanged runtime name program)
+  if(NOT TARGET cistern_run)
+    return()
+  elseif(TARGET ${program})
+    add_dependencies(runtime_tests ${program})
+    set(program $<TARGET_FILE:${program}>)
+  elseif(NOT EXISTS ${program})
+    return()
+  endif()
+  add_test(NAME ${runtime}.${name}
+    COMMAND ${PROJECT_SOURCE_DIR}/test/run/traced.sh ${PROJECT_BINARY_DIR} ${runtime} ${program} ${ARGN})
+  set_tests_properties(${runtime}.${name} PROPERTIES LABELS runtimes SKIP_RETURN_CODE 77 TIMEOUT 600)
+endfunction()
+
 # Cases that a limit of the vendor's or the stand-in's keeps from passing. They show as one skipped
 # test, which gives the reason. It must come before cistern_test_runtime, and with a suite's name
 # it takes that suite's place.
@@ -54,3 +69,4 @@ endfunction()
 
 add_subdirectory(amd)
 add_subdirectory(intel)
+add_subdirectory(sycl)

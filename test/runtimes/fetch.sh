@@ -31,6 +31,21 @@ kernel_headers() {
         mv "$all"/{drm,libdrm} "$1" && mv "$all"/linux/{bits,kfd_ioctl}.h "$1/linux" && rm -r "$1/debian"
 }
 
+# Intel's SYCL runtime with UMF, and dpctl, as one prefix. The stand-in runs no kernels, so their
+# compilers are left out.
+sycl_wheels() {
+    local wheel folder
+    pip3 download --quiet --no-deps --only-binary :all: --dest "$1/wheels" umf==1.2.0 tcmlib==1.6.0 \
+        intel-{sycl-rt,cmplr-lib-ur,cmplr-lib-rt}==2026.2.1 dpctl==0.22.1 numpy==2.4.6 || return
+    for wheel in "$1"/wheels/*; do
+        unzip -qo "$wheel" -x '*sycl-jit*' '*icx-lto*' '*sanitizer*' '*sycl-preview*' -d "$1/python" 2>/dev/null || return
+    done
+    for folder in "$1"/python/*.data/data; do
+        cp -rl "$folder/." "$1" || return
+    done
+    rm -r "$1/wheels" "$1"/python/*.data
+}
+
 # fetch NAME COMMAND ARGUMENT...: the command gets its folder in the build first. The stamp says that it
 # is whole.
 fetch() {

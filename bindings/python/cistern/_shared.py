@@ -62,7 +62,9 @@ def _spec(options: str) -> str:
     # Only device memory can be shared with other processes.
     sharing = "" if keys & {"shareable", "memory", "fallback"} else "shareable"
     backing = "backing=native" if registers_segments() and "backing" not in keys else ""
-    return ",".join(filter(None, [f"cuda:{DEVICE},name=python{DEVICE}", sharing, backing, options]))
+    # Under the command, all else that the program allocates is in the pool of this name and spec.
+    name = "run" if options == os.environ.get(INHERITED_OPTIONS) and not backing else "python"
+    return ",".join(filter(None, [f"cuda:{DEVICE},name={name}{DEVICE}", sharing, backing, options]))
 
 
 def check(options: str) -> None:

@@ -38,15 +38,19 @@ inline cistern_status alloc_in(cistern_pool &pool, void *thread, size_t size, si
     if (status == CISTERN_OK) [[likely]]
         return status;
     if (status == CISTERN_UNAVAILABLE) notice_reset(pool);
-    if (status != CISTERN_OUT_OF_MEMORY) return status;
-    return alloc_under_pressure(pool, size, alignment,
-                                call == Call::plain ? Order{} : Order{stream}, ptr);
+    if (status == CISTERN_OUT_OF_MEMORY)
+        status = alloc_under_pressure(pool, size, alignment,
+                                      call == Call::plain ? Order{} : Order{stream}, ptr);
+    return ExclusiveAccess::has_awaited_turn(status)
+               ? alloc<call>(&pool, size, alignment, ptr, stream)
+               : status;
 }
 
 template <Call call>
 [[gnu::noinline]] cistern_status alloc_unusual(cistern_pool *pool, size_t size, size_t alignment,
                                                void **ptr, void *stream) {
-    const cistern_status status = check_request(pool, size, alignment, ptr, alloc_name(call));
+    const cistern_status status = ExclusiveAccess::in_turn(
+        [&] { return check_request(pool, size, alignment, ptr, alloc_name(call)); });
     if (pool == nullptr || ptr == nullptr || status != CISTERN_OK || size == 0) return status;
     return alloc_in<call>(*pool, thread_in(*pool), size, alignment, ptr, stream);
 }

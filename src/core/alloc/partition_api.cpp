@@ -44,7 +44,8 @@ cistern_status cistern_partition_create(cistern_pool *pool, cistern_partition **
     if (partition == nullptr) return fail_null(__func__, "partition");
     *partition = nullptr;
     CISTERN_TRY(check_usable(pool, __func__));
-    CISTERN_TRY(pool->access.admit_alloc(__func__));
+    CISTERN_TRY(ExclusiveAccess::in_turn(
+        [&] { return pool->access.admit_alloc("cistern_partition_create"); }));
     if (!is_present(pool->partitions) || is_present(pool->provider->fallback)) {
         return fail(CISTERN_UNSUPPORTED,
                     "%s: this pool has no partitions; use pool=%s with no fallback",
@@ -62,7 +63,9 @@ cistern_status cistern_partition_alloc(cistern_partition *partition, size_t size
                                        void **ptr) {
     if (ptr == nullptr) return fail_null(__func__, "ptr");
     *ptr = nullptr;
-    return take(partition, size, alignment, nullptr, ptr, __func__);
+    const char *function = __func__;
+    return ExclusiveAccess::in_turn(
+        [&] { return take(partition, size, alignment, nullptr, ptr, function); });
 }
 
 cistern_status cistern_partition_restore(cistern_partition *partition, size_t size,
@@ -70,7 +73,9 @@ cistern_status cistern_partition_restore(cistern_partition *partition, size_t si
     if (ptr == nullptr) return size == 0 ? CISTERN_OK : fail_null(__func__, "ptr");
     if (size == 0) return fail(CISTERN_INVALID_ARGUMENT, "%s: no block has size 0", __func__);
     void *restored = nullptr;
-    return take(partition, size, alignment, ptr, &restored, __func__);
+    const char *function = __func__;
+    return ExclusiveAccess::in_turn(
+        [&] { return take(partition, size, alignment, ptr, &restored, function); });
 }
 
 void cistern_partition_release(cistern_partition *partition) {

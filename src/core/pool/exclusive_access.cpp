@@ -8,6 +8,7 @@ namespace {
 
 constinit thread_local unsigned taken_count = 0;
 constinit thread_local bool is_turned_back = false;
+constinit thread_local const ExclusiveAccess *to_await = nullptr;
 
 }  // namespace
 
@@ -18,7 +19,10 @@ ExclusiveAccess::Filling::Filling(ExclusiveAccess &access) : access_{access} {
     raise(access.refuse("no blocks can be added"));
 }
 
-bool ExclusiveAccess::take() {
+bool ExclusiveAccess::take(Callers callers) {
+    // First, so that no caller fails who should wait.
+    if (callers != Callers::as_before && !is_taken() && !is_suspended())
+        do_callers_wait_ = callers == Callers::wait;
     uintptr_t none = 0;
     // Even a moment's ownership would fail the filler's allocations.
     if (fillers_ != 0 || !owner_.compare_exchange_strong(none, support::thread_key())) return false;
@@ -27,7 +31,7 @@ bool ExclusiveAccess::take() {
         give_back();
         return false;
     }
-    kit::wait_until([this] { return calls_ == 0; });
+    kit::wait_until([&] { return calls_ == 0 && (callers != Callers::wait || uses_ == 0); });
     return true;
 }
 
@@ -72,12 +76,22 @@ bool ExclusiveAccess::was_turned_back(cistern_status status) {
     return status == CISTERN_BUSY && std::exchange(is_turned_back, false);
 }
 
+bool ExclusiveAccess::has_awaited_turn(cistern_status status) {
+    const ExclusiveAccess *access = std::exchange(to_await, nullptr);
+    if (status != CISTERN_BUSY || access == nullptr) return false;
+    is_turned_back = false;
+    while (access->is_taken() || access->is_suspended())
+        std::this_thread::sleep_for(std::chrono::milliseconds{5});
+    return true;
+}
+
 cistern_status ExclusiveAccess::turn_back() const {
     is_turned_back = true;
     return refuse("the pool's provider");
 }
 
 cistern_status ExclusiveAccess::refuse(const char *function) const {
+    to_await = do_callers_wait_ && taken_count == 0 ? this : nullptr;
     return fail(CISTERN_BUSY, "%s: the pool is %s", function,
                 is_suspended()
                     ? "suspended; call cistern_pool_resume first"

@@ -5,12 +5,16 @@
 #include <cistern/pool.h>
 
 #include <atomic>
+#include <memory>
 
 #include "src/core/base/error.hpp"
 #include "src/platform/process.hpp"
 #include "src/support/thread_key.hpp"
 
 namespace cistern::core {
+
+// What becomes of other threads' calls while a pool is taken or suspended.
+enum class Callers { fail, wait, as_before };
 
 class ExclusiveAccess {
 public:
@@ -24,8 +28,18 @@ public:
         ExclusiveAccess &access_;
     };
 
+    // Counts a transfer that is under way.
+    struct EndUse {
+        void operator()(ExclusiveAccess *access) const { --access->uses_; }
+    };
+    using Use = std::unique_ptr<ExclusiveAccess, EndUse>;
+    Use use() {
+        ++uses_;
+        return Use{this};
+    }
+
     // For this thread. False if it is taken, or blocks are being filled.
-    bool take();
+    bool take(Callers callers);
     void give_back();
     // Only its owner may.
     void set_suspended(bool is_suspended) { is_suspended_ = is_suspended; }
@@ -64,8 +78,23 @@ public:
     // operation and goes again, as if it had come a moment later.
     static bool was_turned_back(cistern_status status);
 
+    // Whether a call failed for a pool whose callers wait. If so this has waited, and the call goes
+    // again. The caller holds no lock and no Use.
+    static bool has_awaited_turn(cistern_status status);
+
+    template <typename Call>
+    static cistern_status in_turn(Call call) {
+        for (;;) {
+            const cistern_status status = call();
+            if (status != CISTERN_BUSY || !has_awaited_turn(status)) return status;
+        }
+    }
+
     // In a forked child.
-    void forget_other_threads() { calls_ = fillers_ = 0; }
+    void forget_other_threads() {
+        calls_ = fillers_ = uses_ = 0;
+        do_callers_wait_ = false;
+    }
 
 private:
     struct Passage {
@@ -90,6 +119,8 @@ private:
 
     std::atomic<uintptr_t> owner_{0};
     std::atomic<bool> is_suspended_{false};
+    std::atomic<bool> do_callers_wait_{false};
+    std::atomic<size_t> uses_{0};
     std::atomic<size_t> calls_{0};
     std::atomic<size_t> fillers_{0};
     std::atomic<size_t> migrations_{0};

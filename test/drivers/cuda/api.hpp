@@ -36,6 +36,16 @@ inline constexpr Device device_invalid = -2;
     X(always, cuGraphExecDestroy, (Executable))                                                    \
     X(always, cuGraphDestroy, (Graph))
 
+// What programs under cistern run call besides.
+#define CISTERN_CUDA_PROGRAM_FUNCTIONS(X)                                                          \
+    X(always, cuGetProcAddress, (const char *, void **, int, uint64_t))                            \
+    X(always, cuGetProcAddress_v2, (const char *, void **, int, uint64_t, int *))                  \
+    X(always, cuMemFreeAsync_ptsz, (Address, Stream))                                              \
+    X(always, cuMemAllocPitch_v2, (Address *, size_t *, size_t, size_t, unsigned))                 \
+    X(always, cuPointerGetAttribute, (void *, PointerAttribute, Address))                          \
+    X(always, cuPointerSetAttribute, (const void *, PointerAttribute, Address))                    \
+    X(always, cuMemRetainAllocationHandle, (PageHandle *, void *))
+
 // The simulated GPU lacks these: it runs no kernels, and its Control tells the hints.
 #define CISTERN_CUDA_KERNEL_FUNCTIONS(X)                                                           \
     X(nothing, cuMemRangeGetAttribute, (void *, size_t, RangeAttribute, Address, size_t))          \

@@ -10,6 +10,7 @@ cistern_leave_out(hip6 fill_of_registered_memory
 foreach(runtime hip6 hip7)
   cistern_test_runtime(${runtime} hip RealHip)
   cistern_add_run_on(${runtime} quirks hip_quirk_test --gtest_filter=*RealHip*)
+  cistern_add_unchanged(${runtime} unchanged unchanged_${runtime})
   # With one device, a reset frees pinned and managed memory too.
   cistern_add_run_on(${runtime} reset_of_the_only_device every_vendor_test
     --gtest_filter=Reset.*RealHip*)

@@ -37,7 +37,7 @@ std::shared_ptr<LabelledBuffer> Memory::import(int file) {
 uint64_t Memory::available_bytes(int device) {
     std::erase_if(buffers_, [](const auto &entry) { return entry.second.expired(); });
     const pid_t self = getpid();
-    uint64_t bytes = device_bytes;
+    uint64_t bytes = device_bytes();
     for (const auto &entry : buffers_) {
         const std::shared_ptr<LabelledBuffer> buffer = entry.second.lock();
         const Label &label = buffer->label();

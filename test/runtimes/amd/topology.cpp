@@ -103,7 +103,7 @@ void write_gpu(const path &folder, int device) {
            {"sdma_fw_version", 8}});
     write_entry(folder / "mem_banks", 0,
                 {{"heap_type", public_device_heap},
-                 {"size_in_bytes", device_bytes},
+                 {"size_in_bytes", device_bytes()},
                  {"width", 4096},
                  {"mem_clk_max", 1600}});
     constexpr int gpu_data_cache = 9;

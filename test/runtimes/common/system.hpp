@@ -15,8 +15,12 @@
 namespace cistern::stand_in {
 
 inline constexpr int device_count = 2;
-inline constexpr uint64_t device_bytes = uint64_t{4} << 30;
 inline constexpr uint64_t page_bytes = 4096;
+
+inline uint64_t device_bytes() {
+    const char *gibibytes = std::getenv("STAND_IN_GIB");
+    return (gibibytes == nullptr ? 4 : std::strtoull(gibibytes, nullptr, 10)) << 30;
+}
 
 inline void *system_mmap(void *address, size_t size, int protection, int flags, int file,
                          off_t offset) {

@@ -8,6 +8,7 @@ foreach(device b580 max1100)
     "Level Zero has captures only as an extension of Intel's, which Cistern does not use" *Capture*)
   cistern_test_runtime(${device} level_zero RealLevelZero)
   cistern_add_run_on(${device} level_zero ${own_cases})
+  cistern_add_unchanged(${device} unchanged unchanged_level_zero)
 endforeach()
 
 # The driver keeps what is freed only on the B580, and reuses it only while it sees one device.

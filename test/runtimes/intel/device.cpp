@@ -152,7 +152,7 @@ int Device::create_buffer(drm_xe_gem_create &request) {
     if (request.size == 0 || request.size % page_bytes != 0) return EINVAL;
     const auto may_be_in = [&](uint16_t region) { return (request.placement >> region & 1) != 0; };
     const bool is_on_device =
-        may_be_in(device_region) && request.size <= device_bytes - used_bytes_;
+        may_be_in(device_region) && request.size <= device_bytes() - used_bytes_;
     if (!is_on_device && (!may_be_in(host_region) || request.size > host_bytes)) return ENOMEM;
     const int file = Buffer::create_file(request.size);
     if (file < 0) return ENOMEM;

@@ -60,7 +60,7 @@ std::string regions(uint64_t used_device_bytes) {
     device.mem_class = DRM_XE_MEM_REGION_CLASS_VRAM;
     device.instance = device_region;
     device.min_page_size = device_page_bytes;
-    device.total_size = device.cpu_visible_size = device_bytes;
+    device.total_size = device.cpu_visible_size = device_bytes();
     device.used = used_device_bytes;
     return list_of(host, device);
 }

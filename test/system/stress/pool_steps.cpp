@@ -34,6 +34,15 @@ void walk(Worker &worker) {
         REQUIRE(tally.found == std::ranges::count(worker.blocks, &pool, &Block::pool));
 }
 
+void list_pools(Worker &worker) {
+    std::pair wanted{any_of(worker.world.pools).handle, 0};
+    const auto visit = [](cistern_pool *pool, void *data) {
+        auto &[handle, count] = *static_cast<std::pair<cistern_pool *, int> *>(data);
+        count += int{pool == handle};
+    };
+    if (CALL(cistern_pool_list, visit, &wanted).worked()) REQUIRE(wanted.second == 1);
+}
+
 void describe_in_json(Worker &worker) {
     bool is_whole = false;
     const auto receive = [](const char *json, void *whole) {
@@ -184,6 +193,7 @@ std::span<const Step> pool_steps() {
         {"trim", trim, 10},
         {"measure", measure, 15},
         {"walk", walk, 5},
+        {"list the pools", list_pools, 2},
         {"describe in JSON", describe_in_json, 3},
         {"verify", verify, 10},
         {"share a reference", share_reference, 8},

@@ -1,0 +1,112 @@
+// cistern run: becomes the program, with the hooks preloaded.
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstring>
+#include <filesystem>
+
+#include "src/cli/command.hpp"
+#include "src/cli/handles.hpp"
+#include "src/run/common/keys.hpp"
+
+namespace cistern::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+void prepend(const char *variable, const std::string &item) {
+    const char *old = std::getenv(variable);
+    setenv(variable, (old == nullptr || *old == '\0' ? item : item + ":" + old).c_str(), 1);
+}
+
+// Every key is checked before a driver is looked for, and this one is none.
+void check_keys(const std::string &text) {
+    const auto refuse = [&](const std::string &cause) {
+        throw BadInput("--options \"" + text + "\": " + cause);
+    };
+    try {
+        const run::Keys keys{text};
+        for (const char *key : {"name", "split"}) {
+            if (keys.has(key)) refuse(std::string{"run chooses the key \""} + key + "\" itself");
+        }
+        if (keys.word("memory") == "pinned") refuse("programs need device or managed memory");
+        if (keys.word("streams") == "declared") refuse("programs do not declare their streams");
+        cistern_pool *pool = nullptr;
+        const std::string ending = ",driver=/dev/null";
+        if (cistern_pool_open(("cuda" + keys.without({"driver"}) + ending).c_str(), &pool) !=
+            CISTERN_INVALID_ARGUMENT)
+            return;
+        throw std::invalid_argument{cistern_last_error()};
+    } catch (const std::invalid_argument &error) {
+        const std::string message = error.what();
+        const size_t end_of_spec = message.find("\": ");
+        refuse(end_of_spec == std::string::npos ? message : message.substr(end_of_spec + 3));
+    }
+}
+
+// The program may change its working folder.
+void set_trace(const std::string &file) {
+    if (file.empty()) throw BadUsage("--trace needs a file");
+    const fs::path path = fs::absolute(file);
+    if (fs::is_directory(path))
+        throw BadInput("cannot write the trace " + file + ": it is a folder");
+    if (access(path.parent_path().c_str(), W_OK) != 0)
+        throw BadInput("cannot write the trace " + file + ": " + std::strerror(errno));
+    setenv("CISTERN_TRACE", path.c_str(), 1);
+}
+
+void preload() {
+    Dl_info core{};
+    dladdr(cistern_status_name(CISTERN_OK), &core);
+    const fs::path folder = fs::canonical(fs::path{core.dli_fname}.parent_path());
+    const std::string file = folder / CISTERN_RUN_LIBRARY;
+    if (!fs::exists(file)) throw Failure("this installation lacks " + file);
+    if (file.find_first_of(":;") != std::string::npos)
+        throw Failure("the loader cannot take " + file +
+                      "; install Cistern where the path has no : or ;");
+    // A space would end an entry of LD_PRELOAD.
+    const bool has_space = file.find(' ') != std::string::npos;
+    if (has_space) prepend("LD_LIBRARY_PATH", folder);
+    prepend("LD_PRELOAD", has_space ? CISTERN_RUN_LIBRARY : file);
+    // AddressSanitizer refuses to start behind any other library.
+    prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
+}
+
+void start(const Arguments &arguments) {
+    const char *inherited = std::getenv(run::keys_variable);
+    const std::string keys =
+        arguments.value("options").value_or(inherited == nullptr ? "" : inherited);
+    check_keys(keys);
+    setenv(run::keys_variable, keys.c_str(), 1);
+    if (const auto trace = arguments.value("trace")) set_trace(*trace);
+    preload();
+    execvp(arguments.program[0], arguments.program.data());
+    const int error = errno;
+    const std::string &name = arguments.operand;
+    const bool is_here = name.find('/') == std::string::npos && fs::exists(name);
+    std::string advice = is_here ? "; for the one in this folder, write ./" + name : "";
+    if (name.ends_with(".py"))
+        advice = "; for a script, use the cistern command of the Python package";
+    throw CannotStart{"cannot run " + name + ": " + std::strerror(error) + advice, error != ENOENT};
+}
+
+constexpr std::array run_options{
+    Option{"options", "KEYS", "of its pools of device memory, such as limit=40GiB"},
+    Option{"trace", "FILE", "record its allocations, for cistern report and replay"},
+};
+
+}  // namespace
+
+constinit const Command run_program_command{
+    .name = "run",
+    .operand_name = "PROGRAM",
+    .summary = "Run an unchanged program with its GPU memory in pools",
+    .details =
+        "It serves CUDA, HIP, Level Zero and SYCL, in the program and in all that it starts.\nThe "
+        "exit status is the program's.",
+    .options = run_options,
+    .run = start,
+    .takes_program = true};
+
+}  // namespace cistern::cli

@@ -1,0 +1,57 @@
+// A SYCL program that knows nothing of Cistern. Given a trace, it plays that three times.
+#include <fstream>
+#include <iostream>
+#include <map>
+#include <sycl/queue.hpp>
+#include <sycl/usm.hpp>
+
+namespace {
+
+constexpr size_t size = 3000000;
+
+void compute(sycl::queue &queue) {
+    auto *host = sycl::malloc_host<unsigned char>(size, queue);
+    auto *shared = sycl::malloc_shared<unsigned char>(size, queue);
+    for (int round = 0; round < 24; ++round) {
+        auto *block = sycl::malloc_device<unsigned char>(size, queue);
+        void *aligned = sycl::aligned_alloc_device(4096, 100, queue);
+        queue.memset(block, round, size).wait();
+        queue.memset(aligned, 99, 100).wait();
+        queue.memcpy(host, block, size).wait();
+        std::cout << int{host[0]} << ' ' << int{host[size - 1]} << ' '
+                  << reinterpret_cast<uintptr_t>(aligned) % 4096 << ' '
+                  << (sycl::get_pointer_type(block + 5, queue.get_context()) ==
+                      sycl::usm::alloc::device)
+                  << '\n';
+        sycl::free(block, queue);
+        sycl::free(aligned, queue);
+    }
+    std::cout << (sycl::malloc_device(size_t{1} << 50, queue) == nullptr) << '\n';
+    sycl::free(shared, queue);
+    sycl::free(host, queue);
+}
+
+void play(const sycl::queue &queue, const char *path) {
+    std::map<std::string, void *> live;
+    std::ifstream file{path};
+    for (std::string action, name, bytes, rest;
+         std::getline(file, action, ',') && std::getline(file, name, ',') &&
+         std::getline(file, bytes, ',') && std::getline(file, rest);) {
+        if (action == "allocate" &&
+            (live[name] = sycl::malloc_device(std::stoull(bytes), queue)) == nullptr)
+            throw std::runtime_error("out of memory");
+        if (action == "free") sycl::free(live.extract(name).mapped(), queue);
+    }
+    for (const auto &[name, block] : live) sycl::free(block, queue);
+}
+
+}  // namespace
+
+int main(int argc, char **argv) try {
+    sycl::queue queue{sycl::gpu_selector_v};
+    if (argc == 1) compute(queue);
+    for (int pass = 0; argc == 2 && pass < 3; ++pass) play(queue, argv[1]);
+} catch (const std::exception &error) {
+    std::cerr << error.what() << '\n';
+    return 1;
+}
