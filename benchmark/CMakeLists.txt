@@ -14,6 +14,13 @@ if(MPI_FOUND)
   target_link_libraries(mpi_benchmark PRIVATE MPI::MPI_CXX)
 endif()
 
+if(TARGET cistern_run AND TARGET cistern_cli)
+  add_executable(unchanged_benchmark unchanged_benchmark.cpp)
+  cistern_configure_target(unchanged_benchmark)
+  target_link_libraries(unchanged_benchmark PRIVATE ${CMAKE_DL_LIBS})
+  add_dependencies(unchanged_benchmark cistern_cli)
+endif()
+
 add_executable(cxx_benchmark interfaces/arrays.cpp)
 cistern_configure_target(cxx_benchmark)
 target_link_libraries(cxx_benchmark PRIVATE cistern::cistern)

@@ -37,8 +37,10 @@ public:
     int open(std::string_view path) {
         for (size_t number = 0; number < node_names.size(); ++number) {
             if (!path.ends_with(node_names[number])) continue;
+            // The driver opens a node a second time for its management interface.
             const int file = memfd_create("render node", MFD_CLOEXEC);
-            if (file >= 0) inodes_[number] = inode_of(file);
+            if (file >= 0)
+                inodes_[number][opens_[number]++ % inodes_[number].size()] = inode_of(file);
             return file;
         }
         errno = ENOENT;
@@ -49,7 +51,8 @@ public:
     Device *device_of(int file) {
         const ino_t inode = file < 0 ? 0 : inode_of(file);
         for (size_t number = 0; inode != 0 && number < devices_.size(); ++number) {
-            if (inodes_[number] == inode) return &devices_[number];
+            if (std::ranges::any_of(inodes_[number], [inode](ino_t each) { return each == inode; }))
+                return &devices_[number];
         }
         return nullptr;
     }
@@ -63,7 +66,8 @@ private:
         return may_be_node ? status.st_ino : 0;
     }
 
-    std::array<std::atomic<ino_t>, device_count> inodes_{};
+    std::array<std::array<std::atomic<ino_t>, 4>, device_count> inodes_{};
+    std::array<std::atomic<size_t>, device_count> opens_{};
     std::array<Device, device_count> devices_;
 };
 

@@ -18,18 +18,17 @@ foreach(target unchanged_sycl umf_test)
   target_include_directories(${target} SYSTEM PRIVATE ${prefix}/include)
 endforeach()
 
-# Unified Runtime has one adapter for each of the two.
 execute_process(COMMAND python3 -c "import sys; print(sys.executable, sys.base_prefix, sep=';', end='')"
   OUTPUT_VARIABLE python)
 list(POP_BACK python python_home)
+# Unified Runtime has an adapter for each of the two.
 foreach(device b580 max1100)
   cistern_add_unchanged(${device} sycl unchanged_sycl)
   cistern_add_unchanged(${device} dpctl ${python} ${CMAKE_CURRENT_SOURCE_DIR}/program.py)
   set_property(TEST ${device}.dpctl PROPERTY ENVIRONMENT PYTHONPATH=${prefix}/python PYTHONHOME=${python_home})
 endforeach()
 
-# With two of them, the stand-in fails UMF's first host allocation, with or without Cistern.
-set_property(TEST b580.sycl b580.dpctl APPEND PROPERTY ENVIRONMENT ZE_AFFINITY_MASK=0)
-
-add_test(NAME max1100.sycl_traces COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/traces.sh ${PROJECT_BINARY_DIR})
+# Unified Runtime does best on that one.
+add_test(NAME max1100.sycl_traces
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/traces.sh ${PROJECT_BINARY_DIR} tables_small)
 set_tests_properties(max1100.sycl_traces PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
