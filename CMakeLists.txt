@@ -39,6 +39,7 @@ foreach(folder
   add_subdirectory(${folder})
 endforeach()
 add_subdirectory(providers/gpu)
+add_subdirectory(src/names)
 if(NOT WIN32)
   add_subdirectory(providers/numa)
   add_subdirectory(pools/jemalloc)

@@ -83,6 +83,11 @@ install_json() {
     install_missing '<nlohmann/json.hpp>=nlohmann-json3-dev'
 }
 
+# It gives call sites their names.
+install_libdw() {
+    install_missing '<elfutils/libdwfl.h>=libdw-dev'
+}
+
 # Into the given folder, unless python3 has it: Debian's package serves only Debian's Python.
 provide_matplotlib() {
     export PYTHONPATH=${PYTHONPATH:+$PYTHONPATH:}$1
@@ -94,6 +99,7 @@ provide_matplotlib() {
 install_test_tools() {
     install_build_tools
     install_json
+    install_libdw
     install_missing '<gtest/gtest.h>=libgtest-dev' '<gmock/gmock.h>=libgmock-dev' \
         git=git pkg-config=pkg-config readelf=binutils
 }

@@ -27,7 +27,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: scripts/test -DCISTERN_WARNINGS_AS_ERRORS=ON
-      - run: build/bin/cistern info
+      - run: build/bin/cistern info --verbose
       # Unlike the tests, which would skip, these fail if there is no GPU.
       - run: build/bin/cistern check "$SPEC"
       - run: build/bin/cistern replay examples/sample_trace.csv --pool "$SPEC" --verify

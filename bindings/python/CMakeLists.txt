@@ -10,7 +10,7 @@ set_property(TARGET _native PROPERTY INSTALL_RPATH "$ORIGIN/lib")
 
 set(beside_core ${cistern_libraries})
 list(REMOVE_ITEM beside_core cistern)
-foreach(target cistern_malloc cistern_run cistern_run_hooks)
+foreach(target cistern_malloc cistern_names cistern_run cistern_run_hooks)
   if(TARGET ${target})
     list(APPEND beside_core ${target})
   endif()

@@ -19,7 +19,8 @@ std::string spelling(const Option &option) {
 void print_help(const Command &command) {
     std::printf("Usage: cistern %s", command.name);
     if (command.operand_name != nullptr && !command.takes_program) {
-        std::printf(command.needs_operand ? " %s" : " [%s]", command.operand_name);
+        std::printf(command.needs_operand ? " %s%s" : " [%s]%s", command.operand_name,
+                    command.takes_several ? "..." : "");
     }
     for (const Option &option : command.options) {
         std::printf(" [%s]%s", spelling(option).c_str(), option.repeats ? "..." : "");
@@ -40,9 +41,10 @@ const Option &find_option(const Command &command, const std::string &name) {
     throw BadUsage("unknown option \"" + name + "\"");
 }
 
-std::string only_operand(const Command &command, const std::vector<std::string> &operands) {
+std::string first_operand(const Command &command, const std::vector<std::string> &operands) {
     const size_t most = command.operand_name == nullptr ? 0 : 1;
-    if (operands.size() > most) throw BadUsage("unexpected argument \"" + operands[most] + "\"");
+    if (operands.size() > most && !command.takes_several)
+        throw BadUsage("unexpected argument \"" + operands[most] + "\"");
     if (!operands.empty()) return operands[0];
     if (most == 1 && command.needs_operand) {
         throw BadUsage(std::string{"missing "} + command.operand_name);
@@ -112,7 +114,8 @@ void run_command(const Command &command, std::span<char *> words) {
     const size_t taken = command.takes_program ? std::min<size_t>(arguments.program.size(), 1)
                                                : arguments.program.size();
     operands.insert(operands.end(), arguments.program.data(), arguments.program.data() + taken);
-    arguments.operand = only_operand(command, operands);
+    arguments.operand = first_operand(command, operands);
+    arguments.operands = std::move(operands);
     command.run(arguments);
 }
 

@@ -19,6 +19,7 @@ struct Option {
 
 struct Arguments {
     std::string operand;
+    std::vector<std::string> operands;  // that and the others, for a command that takes several
     std::span<char *> program;  // the operand and all after it, for a command that takes those
     std::multimap<std::string, std::string> options;  // a flag's value is empty
 
@@ -38,6 +39,7 @@ struct Command {
     void (*run)(const Arguments &arguments);
     bool needs_operand = true;
     bool takes_program = false;
+    bool takes_several = false;
 };
 
 extern const Command check_command;

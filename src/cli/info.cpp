@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdio>
 #include <set>
+#include <utility>
 
 #include "src/cli/command.hpp"
 #include "src/cli/handles.hpp"
@@ -236,6 +237,39 @@ private:
     std::string list_;
 };
 
+std::string line_of(const Json &device) {
+    std::string line = device.value("name", "") + ": " + device.value("description", "");
+    if (device.contains("free_bytes")) line += "; " + bytes_text(device.at("free_bytes")) + " free";
+    if (device.at("total_bytes") != 0)
+        line +=
+            (device.contains("free_bytes") ? " of " : "; ") + bytes_text(device.at("total_bytes"));
+    const char *lead = "; ";
+    for (const Json &kind : device.at("memory_kinds")) {
+        if (kind.at("available") == true)
+            line.append(std::exchange(lead, ", ")).append(kind.value("name", ""));
+    }
+    return line + " memory";
+}
+
+void print_briefly(const Json &providers, const Json &chosen) {
+    std::string absent;
+    const auto is_here = [&](const Json &thing) {
+        const std::string name = thing.value("name", "");
+        // These two are anywhere that a spec gives them their memory.
+        if (thing.at("available") == false && name != "file" && name != "fixed")
+            absent.append(absent.empty() ? "" : ", ").append(name);
+        return thing.at("available") == true;
+    };
+    for (const Json &provider : providers) {
+        if (!is_here(provider)) continue;
+        for (const Json &device : provider.at("devices")) {
+            if (is_here(device)) std::puts(line_of(device).c_str());
+        }
+    }
+    if (is_here(chosen)) std::printf("auto: %s\n", chosen.value("name", "").c_str());
+    if (!absent.empty()) std::printf("not here: %s; --verbose says why\n", absent.c_str());
+}
+
 void run(const Arguments &arguments) {
     const bool as_json = arguments.options.contains("json");
     if (!arguments.operand.empty()) return print_settings(arguments.operand, as_json);
@@ -243,19 +277,22 @@ void run(const Arguments &arguments) {
     const Json providers = survey.of_providers();
     const Json chosen = survey.of_auto();
     if (as_json) return print_json({{"auto", chosen}, {"providers", providers}});
-    std::fputs(survey.list().c_str(), stdout);
+    if (arguments.options.contains("verbose"))
+        return static_cast<void>(std::fputs(survey.list().c_str(), stdout));
+    print_briefly(providers, chosen);
 }
 
-constexpr std::array options{Option{"json", nullptr, "print JSON instead of a list"}};
+constexpr std::array options{
+    Option{"verbose", nullptr, "list each feature, and the reason for all that is absent"},
+    Option{"json", nullptr, "print JSON instead of a list"}};
 
 }  // namespace
 
 constinit const Command info_command{
     "info",
     "SPEC",
-    "List the providers and what their devices can do, or one pool's settings",
-    "Whatever is missing is listed with the reason. With SPEC, it opens that pool and lists the\n"
-    "settings in effect.",
+    "List the devices that are here, or one pool's settings",
+    "With SPEC, it opens that pool and lists the settings in effect.",
     options,
     run,
     false};

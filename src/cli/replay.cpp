@@ -78,7 +78,7 @@ void throw_errors(const std::vector<PoolResult> &results) {
 void run(const Arguments &arguments) {
     const std::optional<uint64_t> number = recorded_pool_number(arguments);
     Progress progress{stderr, is_standard_error_a_terminal()};
-    TraceFile file = read_operand(arguments, false, progress);
+    TraceFile file = read_operand(arguments.operand, false, progress);
     Comparison comparison{file, file.choose_playable(number)};
     std::vector<PoolResult> &results = comparison.results;
     for (const std::string &spec : arguments.values("pool")) results.push_back({spec});
@@ -117,7 +117,8 @@ constinit const Command replay_command{
     "TRACE",
     "Replay an allocation trace on pools; compare their speed and footprint",
     "TRACE is a file of at most 1 GiB that CISTERN_TRACE recorded, or a CSV file with the columns\n"
-    "Action, Pointer, Size and Stream, such as an RMM log, or - for standard input.",
+    "Action, Pointer, Size and Stream, such as an RMM log, or a log of Umpire's; - is standard "
+    "input.\nThe Python package's command takes PyTorch's memory snapshots too.",
     options,
     run};
 

@@ -1,10 +1,12 @@
-// cistern report: a trace as one HTML page.
+// cistern report: a job's traces as one HTML page.
 #include <array>
 #include <filesystem>
+#include <utility>
 
-#include "src/cli/replay/stage.hpp"
+#include "src/cli/errors.hpp"
 #include "src/cli/report/output.hpp"
 #include "src/cli/report/page.hpp"
+#include "src/cli/report/section.hpp"
 #include "src/cli/system.hpp"
 #include "src/cli/trace_input.hpp"
 #include "src/cli/wording.hpp"
@@ -12,61 +14,16 @@
 namespace cistern::cli {
 namespace {
 
-// Writes into a trace's steps what a pool holds, and where it puts each block, as it is played.
-class StepFiller {
-public:
-    StepFiller(std::vector<Step> &steps, PoolAllocator &allocator)
-        : rest_(steps), allocator_(allocator) {
-        fill_between_events(allocator_.stats().held_bytes);
-    }
+constexpr size_t most_sections = 32;
+constexpr size_t most_sections_of_a_job = 8;
 
-    bool allocate(size_t size, size_t alignment, void *stream, void **block) {
-        return allocator_.allocate(size, alignment, stream, block) && fill(*block);
-    }
-    bool free(void *block, void *stream) {
-        return PoolAllocator::free(block, stream) && fill(block);
-    }
-    void synchronize(void *stream) { allocator_.synchronize(stream); }
-    static std::string error() { return PoolAllocator::error(); }
-
-private:
-    bool fill(void *block) {
-        if (rest_.empty()) return true;  // the frees that clean up after the pass
-        cistern_stats stats{};
-        if (!allocator_.read_stats(stats)) return false;
-        rest_[0].address = reinterpret_cast<uintptr_t>(block);
-        rest_[0].held_bytes = stats.held_bytes;
-        rest_ = rest_.subspan(1);
-        fill_between_events(stats.held_bytes);
-        return true;
-    }
-
-    void fill_between_events(size_t held_bytes) {
-        for (; !rest_.empty() && !rest_[0].is_event(); rest_ = rest_.subspan(1)) {
-            rest_[0].held_bytes = held_bytes;
-        }
-    }
-
-    std::span<Step> rest_;
-    PoolAllocator &allocator_;
-};
-
-// Returns the pool that it was played on, in words.
-std::string play_on(const std::string &spec, Trace &trace, Progress &progress) {
-    PoolAllocator allocator{spec};
-    const Streams streams{allocator.pool(), trace.stream_count};
-    StepFiller filler{trace.steps, allocator};
-    Player player{trace, filler, streams.handles()};
-    player.tell_progress(count_events(progress, "playing the trace", trace.events.size()));
-    player.play();
-    const cistern_provider_info info = describe(cistern_pool_provider(allocator.pool()));
-    return spec + " (" + info.name + ", " + info.device_name + ")";
-}
-
-// In the working folder, since the trace's own may be read-only.
-std::string default_output(const std::string &trace_path) {
-    if (trace_path == "-") return "report.html";
-    return std::filesystem::path{trace_path}.filename().replace_extension(".html").string();
+// In the working folder, since the trace's own may be read-only. Ranks differ after the first dot.
+std::string default_output(const std::vector<std::string> &paths) {
+    if (paths[0] == "-") return "report.html";
+    const std::filesystem::path name = std::filesystem::path{paths[0]}.filename();
+    return (paths.size() == 1 ? name.stem().string()
+                              : name.string().substr(0, name.string().find('.', 1))) +
+           ".html";
 }
 
 // Under any name. For "-" that is the file behind standard input.
@@ -75,44 +32,108 @@ bool is_the_trace(const std::string &path, const std::string &trace_path) {
     return std::filesystem::equivalent(path, trace_path == "-" ? "/dev/stdin" : trace_path, absent);
 }
 
-// The pools that get a section, in the order of their numbers.
-std::vector<Trace *> choose_shown(TraceFile &file, std::optional<uint64_t> number) {
-    if (number) return {&file.choose(number)};
-    std::vector<Trace *> shown;
-    shown.reserve(file.pools.size());
-    for (Trace &pool : file.pools) shown.push_back(&pool);
-    std::ranges::stable_sort(shown, std::greater{}, &Trace::peak_requested_bytes);
-    shown.resize(std::min(shown.size(), max_sections));
-    std::ranges::sort(shown);
-    return shown;
-}
+// Only one file is in memory at a time, so of several, those that get a section are read twice.
+class Reporter {
+public:
+    explicit Reporter(const Arguments &arguments)
+        : paths_(arguments.operands),
+          number_(recorded_pool_number(arguments)),
+          spec_(arguments.value("pool")) {}
+
+    Page make() && {
+        for (size_t index = 0; index < paths_.size(); ++index) survey(index);
+        choose_sections();
+        for (const PoolRow &row : page_.rows) {
+            if (row.has_section) write_section(row);
+        }
+        progress_.wipe();
+        return std::move(page_);
+    }
+
+private:
+    void load(size_t index) {
+        if (std::exchange(loaded_, index) == index) return;
+        file_ = {};
+        file_ = read_operand(paths_[index], true, progress_);
+    }
+
+    void survey(size_t index) {
+        load(index);
+        page_.files.push_back({file_.pools[0].name, file_.stop_reason});
+        if (number_) file_.choose(number_);
+        for (size_t pool = 0; pool < file_.pools.size(); ++pool) {
+            const Trace &trace = file_.pools[pool];
+            page_.rows.push_back(
+                {index, pool, trace.recorded, trace.peak_requested_bytes, 0, trace.failures});
+            for (const replay::Event &block : trace.closing_frees)
+                page_.rows.back().end_bytes += block.size;
+            if (paths_.size() > 1 && is_wanted(page_.rows.back()))
+                page_.add_to_job(summarize(file_, trace, namer_), file_.stop_reason.has_value());
+        }
+    }
+
+    [[nodiscard]] bool is_wanted(const PoolRow &row) const {
+        return !number_ || row.recorded->number == *number_;
+    }
+
+    // Those that ran out of memory, and then the largest.
+    void choose_sections() {
+        std::vector<PoolRow *> rows;
+        for (PoolRow &row : page_.rows) {
+            if (is_wanted(row)) rows.push_back(&row);
+        }
+        std::ranges::stable_sort(rows, std::greater{}, [](const PoolRow *row) {
+            return std::pair{row->failures != 0, row->peak_requested_bytes};
+        });
+        rows.resize(
+            std::min(rows.size(), paths_.size() == 1 ? most_sections : most_sections_of_a_job));
+        for (PoolRow *row : rows) row->has_section = true;
+    }
+
+    void write_section(const PoolRow &row) {
+        load(row.file);
+        Trace &trace = file_.pools.at(row.pool);
+        std::optional<std::string> played_on;
+        if (spec_ || !trace.has_held_bytes())
+            played_on = play_on(spec_.value_or("auto"), trace, progress_);
+        page_.sections.add(
+            "{}", {render_section({file_, trace, namer_, anchor_of(row), page_.title_of(row),
+                                   played_on, try_settings(trace, progress_)})});
+    }
+
+    const std::vector<std::string> &paths_;
+    const std::optional<uint64_t> number_;
+    const std::optional<std::string> spec_;
+    Progress progress_{stderr, is_standard_error_a_terminal()};
+    names::Namer namer_;
+    std::optional<size_t> loaded_;
+    TraceFile file_;
+    Page page_;
+};
 
 void run(const Arguments &arguments) {
-    const std::optional<uint64_t> number = recorded_pool_number(arguments);
-    const std::string output =
-        arguments.value("output").value_or(default_output(arguments.operand));
-    if (output != "-" && (is_the_trace(output, arguments.operand) || holds_a_trace(output))) {
+    const std::vector<std::string> &paths = arguments.operands;
+    const std::string output = arguments.value("output").value_or(default_output(paths));
+    const auto is_output = [&](const std::string &path) { return is_the_trace(output, path); };
+    if (output != "-" && (std::ranges::any_of(paths, is_output) || holds_a_trace(output))) {
         throw BadUsage(output + " is a trace, which the page would replace; give another --output");
     }
-    Progress progress{stderr, is_standard_error_a_terminal()};
-    TraceFile file = read_operand(arguments, true, progress);
-    const std::optional<std::string> spec = arguments.value("pool");
-    std::vector<Section> sections;
-    for (Trace *trace : choose_shown(file, number)) {
-        sections.push_back({trace});
-        if (trace->recorded && !spec) continue;
-        sections.back().played_on = play_on(spec.value_or("auto"), *trace, progress);
+    for (const std::string &path : paths) {
+        std::error_code absent;
+        if (paths.size() > 1 && (path == "-" || std::filesystem::is_other(path, absent)))
+            throw BadUsage("several traces must all be files, and " + path + " is none");
     }
-    const std::string page = render_page(file, sections);
-    progress.wipe();
-    const bool is_file = write_whole(output, page);
-    if (file.stop_reason) {
+    const Page page = Reporter{arguments}.make();
+    const std::string html = page.render();
+    const bool is_file = write_whole(output, html);
+    for (const auto &[name, stop_reason] : page.files) {
+        if (!stop_reason) continue;
         std::fprintf(stderr,
-                     "cistern: the recording stopped early (%s), so the blocks live by then need "
-                     "not be leaks\n",
-                     printable(*file.stop_reason).c_str());
+                     "cistern: %s: the recording stopped early (%s), so the blocks live by then "
+                     "need not be leaks\n",
+                     printable(name).c_str(), printable(*stop_reason).c_str());
     }
-    if (is_file) std::printf("wrote %s (%s)\n", output.c_str(), bytes_text(page.size()).c_str());
+    if (is_file) std::printf("wrote %s (%s)\n", output.c_str(), bytes_text(html.size()).c_str());
 }
 
 constexpr std::array options{
@@ -125,13 +146,14 @@ constexpr std::array options{
 }  // namespace
 
 constinit const Command report_command{
-    "report",
-    "TRACE",
-    "Write an HTML page of a trace's memory over time, its peak and its leaks",
-    "TRACE is any that \"cistern replay\" reads. One that CISTERN_TRACE did not record has no "
-    "held\n"
-    "memory, so it is played on a pool.",
-    options,
-    run};
+    .name = "report",
+    .operand_name = "TRACE",
+    .summary = "Write an HTML page of where a job's memory went, its leaks, and what would help",
+    .details =
+        "TRACE is any that \"cistern replay\" reads; give one for each rank of a job. One that has "
+        "no\nheld memory is played on a pool.",
+    .options = options,
+    .run = run,
+    .takes_several = true};
 
 }  // namespace cistern::cli

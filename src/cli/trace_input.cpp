@@ -6,11 +6,11 @@
 
 namespace cistern::cli {
 
-TraceFile read_operand(const Arguments &arguments, bool keeps_steps, Progress &progress) {
+TraceFile read_operand(const std::string &path, bool keeps_steps, Progress &progress) {
     const auto show = [&](const char *task, size_t done_bytes, size_t total_bytes) {
         progress.update(std::string{task} + " the trace", done_bytes, total_bytes);
     };
-    return replay::read_trace_file(arguments.operand, {keeps_steps, show});
+    return replay::read_trace_file(path, {keeps_steps, show});
 }
 
 std::optional<uint64_t> recorded_pool_number(const Arguments &arguments) {

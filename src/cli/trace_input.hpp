@@ -9,7 +9,7 @@ namespace cistern::cli {
 
 using replay::TraceFile;
 
-TraceFile read_operand(const Arguments &arguments, bool keeps_steps, Progress &progress);
+TraceFile read_operand(const std::string &path, bool keeps_steps, Progress &progress);
 
 // The value of --recorded-pool.
 std::optional<uint64_t> recorded_pool_number(const Arguments &arguments);

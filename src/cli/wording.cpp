@@ -51,6 +51,14 @@ std::string short_spec(std::string_view spec) {
     return kept;
 }
 
+std::string shortened(std::string_view text) {
+    constexpr size_t longest = 60;
+    size_t length = 0;
+    while (length < std::min(text.size(), longest))
+        length += std::max<size_t>(sequence_length(text.substr(length)), 1);
+    return std::string{text.substr(0, length)}.append(length < text.size() ? "…" : "");
+}
+
 std::string printable(std::string_view text) {
     std::string result;
     while (!text.empty()) {

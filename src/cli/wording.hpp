@@ -16,6 +16,9 @@ std::string counted(uint64_t count, std::string_view singular);  // "1 block", "
 // A recorded spec has every key. This keeps the few that tell pools apart at a glance.
 std::string short_spec(std::string_view spec);
 
+// For a tip or a key.
+std::string shortened(std::string_view text);
+
 // Control characters and bytes that are not UTF-8 become "\x1b", so that they can neither steer a
 // terminal nor make two labels look alike.
 std::string printable(std::string_view text);

@@ -7,6 +7,11 @@ namespace cistern::debug {
 
 void report_leaks_at_exit();
 
+// With CISTERN_FAULT_STATUS, a process that has had a fault or a leak ends with that. Reading it
+// throws Error.
+void read_fault_status();
+void note_fault();
+
 // For an exit handler. It does nothing if a lock may be held for good.
 void report_on_each_pool(bool (*visit)(cistern_pool &));
 

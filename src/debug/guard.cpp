@@ -2,6 +2,7 @@
 
 #include <cinttypes>
 #include <cstdlib>
+#include <cstring>
 #include <span>
 
 #include "src/core/alloc/alloc.hpp"
@@ -88,14 +89,24 @@ bool Guard::settle(Order order) const {
            (!order || streams.synchronize_stream(streams.state, *order) == CISTERN_OK);
 }
 
-void Guard::report(const Block &block, const char *fault, const char *detail) {
+void Guard::report(const Block &block, const char *fault, const char *detail,
+                   const core::Stack *culprit) {
     const core::ShortName label = ledger_.label_of(block);
     decltype(first_finding_) finding{};
     (void)std::snprintf(
         finding.data(), finding.size(), "%s: %s of the %zu-byte block %s%sat 0x%" PRIxPTR "%s",
         core::title_of(pool_).data(), fault, block.size, label.c_str(),
         *label.c_str() == '\0' ? "" : " ", reinterpret_cast<uintptr_t>(block.base), detail);
+    for (const auto &[deed, stack] :
+         {std::pair{"allocated", block.allocated_by}, std::pair{"freed", block.freed_by},
+          std::pair{"freed again", culprit}}) {
+        const size_t used = std::strlen(finding.data());
+        if (stack != nullptr)
+            (void)std::snprintf(finding.data() + used, finding.size() - used, "; %s in %s", deed,
+                                core::site_of(stack).data());
+    }
     core::log(CISTERN_LOG_ERROR, "%s", finding.data());
+    note_fault();
     const std::lock_guard lock{ledger_lock};
     if (findings_++ == 0) first_finding_ = finding;
 }
@@ -231,8 +242,12 @@ cistern_status Guard::free(void *thread, const cistern_range * /*range*/, void *
     const bool is_settled = settle(order);
     Claim block = ledger_.claim_at(ptr);
     if (block == nullptr) return CISTERN_UNKNOWN_POINTER;
-    if (block->is_live) return retire(thread, std::move(block), order, is_settled);
-    report(*block, "second free", "");
+    const core::Stack *stack = writes() ? core::current_stack() : nullptr;
+    if (block->is_live) {
+        block->freed_by = stack;
+        return retire(thread, std::move(block), order, is_settled);
+    }
+    report(*block, "second free", "", stack);
     return CISTERN_UNKNOWN_POINTER;
 }
 

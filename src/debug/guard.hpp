@@ -61,7 +61,8 @@ private:
     void visit_all(Visit visit, Ledger::IfClaimed if_claimed = Ledger::IfClaimed::wait);
     [[nodiscard]] bool is_captured(core::Order order) const;
     [[nodiscard]] bool settle(core::Order order) const;
-    void report(const Block &block, const char *fault, const char *detail);
+    void report(const Block &block, const char *fault, const char *detail,
+                const core::Stack *culprit = nullptr);
     bool check(const Block &block);
     Claim enter(void *thread, const Block &block, core::Order order);
     cistern_status retire(void *thread, Claim block, core::Order order, bool is_settled);
@@ -76,7 +77,7 @@ private:
 
     // Guarded by ledger_lock.
     size_t findings_ = 0;
-    std::array<char, 384> first_finding_{};
+    std::array<char, 960> first_finding_{};
 };
 
 }  // namespace cistern::debug

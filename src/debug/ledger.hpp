@@ -5,7 +5,7 @@
 #include <map>
 
 #include "src/core/base/bookkeeping.hpp"
-#include "src/core/block/labels.hpp"
+#include "src/core/block/call_sites.hpp"
 #include "src/core/block/usage_report.hpp"
 
 namespace cistern::debug {
@@ -24,6 +24,8 @@ struct Block {
     bool is_noted = false;     // Memcheck knows it as an allocation
     bool is_captured = false;  // a graph may use it even after its free
     bool is_recorded = false;  // work on other streams may be pending at its free
+    const core::Stack *allocated_by = core::CallSites::in_hand();
+    const core::Stack *freed_by = nullptr;
     // The ledger's own.
     core::ShortName label{};
     bool is_live = true;

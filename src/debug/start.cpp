@@ -30,8 +30,11 @@ void set_default(const cistern_provider &provider, core::Settings &settings) {
 }
 
 void open(cistern_pool &pool) {
-    if (is_on("CISTERN_LEAKS")) report_leaks_at_exit();
+    const bool finds_leaks = is_on("CISTERN_LEAKS");
+    if (finds_leaks) report_leaks_at_exit();
+    read_fault_status();
     const bool writes = core::option_number(&pool.settings.options, "debug") != 0;
+    pool.settings.needs_call_sites |= writes || finds_leaks;
     const bool is_undecided = core::option_text(&pool.settings.options, "debug") == nullptr &&
                               platform::environment(debug_variable) == nullptr;
     const bool is_watched = is_undecided && pool.provider->info.kind == CISTERN_MEMORY_HOST &&

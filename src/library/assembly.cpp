@@ -8,6 +8,7 @@
 #include "providers/stacked/fallback.hpp"
 #include "src/arrays/array_blocks.hpp"
 #include "src/core/alloc/recorded_streams.hpp"
+#include "src/core/block/call_sites.hpp"
 #include "src/core/block/labels.hpp"
 #include "src/debug/extension.hpp"
 #include "src/migration/backup.hpp"
@@ -25,17 +26,10 @@ constexpr std::array plugins{&heap::plugin, &direct::plugin,  &arena::plugin,
 // An array may refuse a free, so nothing is undone before it has been asked. A trace has the blocks
 // as the program sees them, without their guards.
 constexpr std::array extension_types{
-    &arrays::ArrayBlocks::type,
-    &core::RecordedBlocks::type,
-    &core::AdvisedBlocks::type,
-    &core::RegisteredBlocks::type,
-    &sharing::exports_extension,
-    &core::Labels::type,
-    &sharing::imports_extension,
-    &migration::Backup::type,
-    &migration::ProgressCallback::type,
-    &trace::extension,
-    &debug::extension,
+    &arrays::ArrayBlocks::type,    &core::RecordedBlocks::type, &core::AdvisedBlocks::type,
+    &core::RegisteredBlocks::type, &sharing::exports_extension, &core::Labels::type,
+    &sharing::imports_extension,   &migration::Backup::type,    &migration::ProgressCallback::type,
+    &core::CallSites::type,        &trace::extension,           &debug::extension,
 };
 static_assert(extension_types.size() <= core::Extensions::most_types);
 

@@ -1,4 +1,5 @@
-set(for_system capacity.cpp file.cpp identity.cpp journal.cpp library.cpp memory.cpp process.cpp)
+set(for_system capacity.cpp file.cpp identity.cpp journal.cpp library.cpp memory.cpp process.cpp
+  stack.cpp)
 if(WIN32)
   list(APPEND for_system win32.cpp)
 else()

@@ -1,6 +1,7 @@
 #include "src/replay/builder.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "src/replay/csv.hpp"
 #include "src/replay/errors.hpp"
@@ -25,31 +26,40 @@ uint32_t TraceBuilder::take_slot() {
     return slot;
 }
 
+uint16_t TraceBuilder::partition_of(const Record &record) {
+    if (record.partition == 0) return 0;
+    const uint16_t number =
+        partitions_.try_emplace(record.partition, static_cast<uint16_t>(partitions_.size() + 1))
+            .first->second;
+    if (number == 0) refuse(record, "a pool may have at most 65535 partitions");
+    return number;
+}
+
 void TraceBuilder::add(const Record &record, Action action, uint32_t slot, size_t size) {
     const uint16_t stream =
         streams_.try_emplace(record.stream, static_cast<uint16_t>(streams_.size())).first->second;
     if (streams_.size() > max_trace_streams) {
         refuse(record, "a trace may use at most " + std::to_string(max_trace_streams) + " streams");
     }
-    trace_.events.push_back(
-        {size, slot, static_cast<uint32_t>(record.line), stream, action, record.alignment_shift});
+    trace_.events.push_back({size, slot, static_cast<uint32_t>(record.line), stream, action,
+                             record.alignment_shift, partition_of(record)});
     add_step(record, action == Action::free ? Step::Kind::free : Step::Kind::allocate, slot, size);
 }
 
 void TraceBuilder::add_step(const Record &record, Step::Kind kind, uint32_t slot, size_t size) {
-    if (trace_.recorded) {
-        size_t &peak_bytes = trace_.recorded->peak_held_bytes;
+    if (trace_.has_held_bytes()) {
+        size_t &peak_bytes = *trace_.recorded->peak_held_bytes;
         peak_bytes = std::max(peak_bytes, record.held_bytes);
     }
     if (!keeps_steps_) return;
     trace_.steps.push_back({record.seconds, record.held_bytes, record.address, size, slot, 0,
-                            static_cast<uint32_t>(record.line), kind});
+                            static_cast<uint32_t>(record.line), record.stack & 0xffffff, kind});
 }
 
 TraceBuilder::LiveBlocks::iterator TraceBuilder::find_live(const Record &record,
                                                            const char *action) {
     const auto live = live_.find(record.pointer);
-    if (live != live_.end()) return live;
+    if (live != live_.end() && live->second.action == Action::allocate) return live;
     refuse(record, std::string{action} + " of " + quote(record.pointer_text) +
                        ", which is not live: it was never allocated, or is freed already");
 }
@@ -60,7 +70,8 @@ void TraceBuilder::allocate(const Record &record) {
         refuse(record, "a block of " + std::to_string(record.size) +
                            " bytes has a null pointer; a failed call is \"allocate failure\"");
     }
-    if (const auto live = live_.find(record.pointer); live != live_.end()) {
+    if (const auto live = live_.find(record.pointer);
+        live != live_.end() && live->second.action == Action::allocate) {
         refuse(record, "allocate of " + quote(record.pointer_text) +
                            ", which is still live from line " + std::to_string(live->second.line));
     }
@@ -70,11 +81,16 @@ void TraceBuilder::allocate(const Record &record) {
     live_bytes_ += record.size;
     trace_.peak_requested_bytes = std::max(trace_.peak_requested_bytes, live_bytes_);
     add(record, Action::allocate, take_slot(), record.size);
-    live_.emplace(record.pointer, trace_.events.back());
+    live_.insert_or_assign(record.pointer, trace_.events.back());
 }
 
 void TraceBuilder::release(const Record &record) {
     if (record.pointer.empty()) return add(record, Action::free, 0, 0);
+    if (may_start_late() &&
+        live_.try_emplace(record.pointer, Event{.action = Action::free}).second) {
+        ++trace_.unpaired_frees;
+        return;
+    }
     const auto live = find_live(record, "free");
     const Event block = live->second;
     if (record.size != 0 && record.size != block.size) {
@@ -82,10 +98,15 @@ void TraceBuilder::release(const Record &record) {
                            std::to_string(record.size) + ", but line " +
                            std::to_string(block.line) + " gave " + std::to_string(block.size));
     }
-    live_.erase(live);
+    live->second.action = Action::free;
+    if (!may_start_late()) live_.erase(live);
     live_bytes_ -= block.size;
     idle_slots_.push_back(block.slot);
     add(record, Action::free, block.slot, block.size);
+}
+
+void TraceBuilder::release_partition(const Record &record) {
+    add(record, Action::free, 0, 0);
 }
 
 void TraceBuilder::set_label(const Record &record, const std::string &label) {
@@ -98,11 +119,14 @@ void TraceBuilder::set_label(const Record &record, const std::string &label) {
 
 Trace TraceBuilder::finish() && {
     for (auto &[pointer, block] : live_) {
-        block.action = Action::free;
+        if (std::exchange(block.action, Action::free) == Action::free) continue;
+        block.partition = 0;
         trace_.closing_frees.push_back(block);
     }
     // The map's order depends on how the pointers are spelled, and the replay must not.
     std::ranges::sort(trace_.closing_frees, std::ranges::greater{}, &Event::line);
+    for (const auto &[given, number] : partitions_)
+        trace_.closing_frees.push_back({.action = Action::free, .partition = number});
     trace_.stream_count = streams_.size();
     return std::move(trace_);
 }

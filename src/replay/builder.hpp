@@ -1,6 +1,7 @@
 // Pairs a trace's allocations with their frees.
 #pragma once
 
+#include <map>
 #include <string_view>
 #include <unordered_map>
 
@@ -19,6 +20,8 @@ struct Record {
     uint8_t alignment_shift = 0;
     double seconds = 0;
     size_t held_bytes = 0;
+    uint32_t stack = 0;
+    uint64_t partition = 0;
 
     void set_address(uint64_t value) {
         address = value;
@@ -33,17 +36,22 @@ public:
     void allocate(const Record &record);
     void release(const Record &record);
     void set_label(const Record &record, const std::string &label);
+    void release_partition(const Record &record);
     void note_failure(const Record &record) {
+        ++trace_.failures;
         add_step(record, Step::Kind::failure, 0, record.size);
     }
     void note_held(const Record &record) { add_step(record, Step::Kind::hold, 0, 0); }
     Trace finish() &&;
 
 private:
+    // Where the log may have begun late, a freed block stays, so that its second free shows.
     using LiveBlocks = std::unordered_map<std::string, Event>;
 
     [[noreturn]] void refuse(const Record &record, const std::string &cause) const;
     uint32_t take_slot();
+    uint16_t partition_of(const Record &record);
+    [[nodiscard]] bool may_start_late() const { return !trace_.has_held_bytes(); }
     void add(const Record &record, Action action, uint32_t slot, size_t size);
     void add_step(const Record &record, Step::Kind kind, uint32_t slot, size_t size);
     LiveBlocks::iterator find_live(const Record &record, const char *action);
@@ -53,6 +61,7 @@ private:
     LiveBlocks live_;
     std::unordered_map<std::string, uint32_t> labels_{{"", 0}};
     std::unordered_map<uint64_t, uint16_t> streams_{{0, 0}};
+    std::map<uint64_t, uint16_t> partitions_;
     std::vector<uint32_t> idle_slots_;
     size_t live_bytes_ = 0;
 };

@@ -33,8 +33,13 @@ RecordingColumns find_recording_columns(const Row &row, const std::string &name)
         throw BadInput(at_line(name, row.line,
                                "no column is named " + quote(word) + ", which a recording needs"));
     };
-    return {column("seconds"), column("alignment"), column("pool"), column("held"),
-            column("label")};
+    return {column("seconds"),
+            column("alignment"),
+            column("pool"),
+            column("held"),
+            column("label"),
+            find_column(row, "stack", name),
+            find_column(row, "partition", name)};
 }
 
 Header read_header(const Row &row, const RowReader &rows, const std::string &name,

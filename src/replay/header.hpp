@@ -14,6 +14,8 @@ struct RecordingColumns {
     size_t pool;
     size_t held;
     size_t label;
+    std::optional<size_t> stack;
+    std::optional<size_t> partition;
 };
 
 struct Header {

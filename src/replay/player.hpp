@@ -30,6 +30,8 @@ struct NoObserver {
 //     bool free(void *block, void *stream);  // it may take the size too, last
 //     void synchronize(void *stream);
 //     std::string error();
+// With allocate_in(partition, size, alignment, block) and release(partition), it keeps graphs'
+// memory apart.
 template <typename Allocator, typename Clock = std::chrono::steady_clock>
 class Player : support::Immovable {
 public:
@@ -78,6 +80,7 @@ public:
 
 private:
     static constexpr size_t slice_events = 4096;
+    static constexpr bool has_partitions = requires { &Allocator::allocate_in; };
 
     template <typename Observer>
     void run(std::span<const Event> events, Observer &observer) {
@@ -91,6 +94,10 @@ private:
                 observer.after_allocate(event, block);
             } else {
                 observer.before_free(event, block);
+                if constexpr (has_partitions) {
+                    if (event.partition != 0) [[unlikely]]
+                        allocator_.release(event.partition);
+                }
                 if (!free(block, streams[event.stream], event.size)) fail(event);
                 block = nullptr;
             }
@@ -98,6 +105,11 @@ private:
     }
 
     bool allocate(const Event &event, void *stream, void **block) {
+        if constexpr (has_partitions) {
+            if (event.partition != 0) [[unlikely]]
+                return allocator_.allocate_in(event.partition, event.size, event.alignment(),
+                                              block);
+        }
         if constexpr (requires { allocator_.allocate(event.size, event.size, stream, block); }) {
             return allocator_.allocate(event.size, event.alignment(), stream, block);
         } else {

@@ -3,6 +3,7 @@
 #include "src/replay/errors.hpp"
 #include "src/replay/number.hpp"
 #include "src/replay/recording.hpp"
+#include "src/replay/umpire.hpp"
 
 namespace cistern::replay {
 namespace {
@@ -28,7 +29,9 @@ TraceFile parse_log(Table &table, bool keeps_steps) {
     TraceFile file;
     file.pools.push_back(std::move(builder).finish());
     if (file.pools[0].events.empty())
-        throw BadInput(table.name() + ": no event follows the header");
+        throw BadInput(table.name() + (file.pools[0].unpaired_frees == 0
+                                           ? ": no event follows the header"
+                                           : ": it has only frees"));
     return file;
 }
 
@@ -36,6 +39,8 @@ TraceFile parse_log(Table &table, bool keeps_steps) {
 
 TraceFile parse_trace_file(std::string bytes, const std::string &name, const ReadOptions &options) {
     const std::string text = plain_text(std::move(bytes), name);
+    if (is_umpire_log(text))
+        return parse_umpire_log(text, name, options.keeps_steps, options.on_progress);
     Table table{text, name, options.on_progress};
     return (table.header().recording ? parse_recording : parse_log)(table, options.keeps_steps);
 }

@@ -6,9 +6,12 @@
 #include <map>
 
 #include "src/replay/errors.hpp"
+#include "src/replay/number.hpp"
 
 namespace cistern::replay {
 namespace {
+
+constexpr size_t most_stacks = size_t{1} << 24;
 
 class RecordingParser {
 public:
@@ -32,18 +35,22 @@ private:
         if (table_.action_is("allocate")) {
             Record record = stamped(table_.record(Action::allocate));
             record.alignment_shift = alignment_shift();
+            record.stack = stack();
+            record.partition = partition();
             pool().allocate(record);
         } else if (table_.action_is("free")) {
             pool().release(stamped(table_.record(Action::free)));
         } else if (table_.action_is("allocate failure")) {
             const size_t size = table_.number("Size", table_.header().size);
-            pool().note_failure(stamped({.line = row.line, .size = size}));
+            pool().note_failure(stamped({.line = row.line, .size = size, .stack = stack()}));
         } else if (table_.action_is("label")) {
             Record record{.line = row.line, .pointer_text = row.cells[table_.header().pointer]};
             record.set_address(table_.address());
             pool().set_label(stamped(record), row.exact_cell);
         } else if (table_.action_is("open")) {
             open().note_held(stamped({.line = row.line}));
+        } else if (table_.action_is("hold") && partition() != 0) {
+            pool().release_partition(stamped({.line = row.line, .partition = partition()}));
         } else if (table_.action_is("hold") || table_.action_is("close")) {
             pool().note_held(stamped({.line = row.line}));
         } else if (table_.action_is("stop")) {
@@ -65,7 +72,7 @@ private:
         if (pools_.size() == max_trace_pools) {
             table_.refuse("a trace may open at most " + std::to_string(max_trace_pools) + " pools");
         }
-        const RecordedPool recorded{number, table_.row().exact_cell};
+        const RecordedPool recorded{number, table_.row().exact_cell, 0};
         return pools_.try_emplace(number, table_.name(), keeps_steps_, recorded).first->second;
     }
 
@@ -97,6 +104,28 @@ private:
         return value;
     }
 
+    uint64_t partition() {
+        const bool has_one = columns_.partition && !table_.row().cells[*columns_.partition].empty();
+        return has_one ? table_.number("Partition", *columns_.partition) : 0;
+    }
+
+    // Its number, and at its first use the frames. One whose first use was cut from the file has
+    // none.
+    uint32_t stack() {
+        const std::string_view cell =
+            columns_.stack && keeps_steps_ ? table_.row().cells[*columns_.stack] : "";
+        const size_t frames = cell.find_first_of("#@") == std::string_view::npos
+                                  ? cell.size()
+                                  : std::min(cell.find(' '), cell.size());
+        const uint64_t number = parse_number(cell.substr(0, frames)).value;
+        if (frames != cell.size() && file_.stacks.size() < most_stacks) {
+            stacks_[number] = static_cast<uint32_t>(file_.stacks.size());
+            file_.stacks.emplace_back(cell.substr(frames + 1));
+        }
+        const auto found = stacks_.find(number);
+        return found == stacks_.end() ? 0 : found->second;
+    }
+
     uint8_t alignment_shift() {
         if (table_.row().cells[columns_.alignment].empty()) return 0;
         const uint64_t alignment = table_.number("Alignment", columns_.alignment);
@@ -111,6 +140,7 @@ private:
     RecordingColumns columns_;
     bool keeps_steps_;
     std::map<uint64_t, TraceBuilder> pools_;
+    std::unordered_map<uint64_t, uint32_t> stacks_;
     TraceFile file_;
     double latest_seconds_ = 0;
 };

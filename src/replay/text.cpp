@@ -24,6 +24,12 @@ struct FileCloser {
 };
 
 void refuse_binary_formats(std::string_view bytes, const std::string &name) {
+    if (is_pickle(bytes)) {
+        throw BadInput(name +
+                       ": this is a pickle, such as PyTorch's memory snapshot. The cistern command "
+                       "of the Python package reads those: run \"pip install .\" in Cistern's "
+                       "repository, and then \"python -m cistern\" with these arguments");
+    }
     if (bytes.starts_with("PK\x03\x04") || bytes.starts_with("\xd0\xcf\x11\xe0")) {
         throw BadInput(name + ": this is a workbook or a zip archive; save the trace as CSV");
     }
@@ -79,6 +85,10 @@ size_t known_size(const std::string &path) {
 
 }  // namespace
 
+bool is_pickle(std::string_view bytes) {
+    return bytes.size() > 1 && bytes[0] == '\x80' && bytes[1] >= 2 && bytes[1] <= 5;
+}
+
 std::string display_name(const std::string &path) {
     return path == "-" ? "<stdin>" : path;
 }
@@ -99,6 +109,7 @@ std::string read_bytes(const std::string &path, size_t limit_bytes,
         const size_t count = std::fread(chunk.data(), 1, chunk.size(), file.get());
         if (count > limit_bytes - bytes.size()) refuse_size(name, limit_bytes);
         bytes.append(chunk.data(), count);
+        refuse_binary_formats(bytes, name);
         line_start = check_line_lengths(bytes, line_start, name);
         if (on_progress) on_progress("reading", bytes.size(), total_bytes);
     }

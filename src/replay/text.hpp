@@ -4,11 +4,14 @@
 #include <cstddef>
 #include <functional>
 #include <string>
+#include <string_view>
 
 namespace cistern::replay {
 
 // Hears how far a task has come; total_bytes is 0 for a pipe. It may be empty.
 using ReadProgress = std::function<void(const char *task, size_t done_bytes, size_t total_bytes)>;
+
+bool is_pickle(std::string_view bytes);
 
 // The name that messages use for a path; "-" is standard input.
 std::string display_name(const std::string &path);

@@ -19,6 +19,7 @@ struct Event {
     uint16_t stream;  // 0 is the default stream; the rest are numbered as they first appear
     Action action;
     uint8_t alignment_shift;
+    uint16_t partition = 0;  // of an allocation; a free that has one releases it, and has no block
 
     // 0 for the default, which serves for an alignment of 1 too.
     [[nodiscard]] size_t alignment() const { return size_t{1} << alignment_shift & ~size_t{1}; }
@@ -35,7 +36,8 @@ struct Step {
     uint32_t slot;
     uint32_t label;  // an index into the trace's labels
     uint32_t line;
-    Kind kind;
+    uint32_t stack : 24;  // an index into the file's stacks
+    Kind kind : 8;
 
     [[nodiscard]] bool is_event() const { return kind == Kind::allocate || kind == Kind::free; }
 };
@@ -43,7 +45,7 @@ struct Step {
 struct RecordedPool {
     uint64_t number = 0;
     std::string spec;
-    size_t peak_held_bytes = 0;
+    std::optional<size_t> peak_held_bytes{};  // Umpire logs none
 };
 
 // What was asked of one pool.
@@ -55,15 +57,20 @@ struct Trace {
     size_t slot_count = 1;  // slot 0 is the null pointer's
     size_t stream_count = 1;
     size_t peak_requested_bytes = 0;
+    size_t failures = 0;
+    size_t unpaired_frees = 0;  // of blocks from before a log began, which are passed over
 
     std::optional<RecordedPool> recorded;
     std::vector<Step> steps;
     std::vector<std::string> labels{""};
+
+    [[nodiscard]] bool has_held_bytes() const { return recorded && recorded->peak_held_bytes; }
 };
 
 struct TraceFile {
     std::vector<Trace> pools;  // never empty; a trace that Cistern did not record has one
     std::optional<std::string> stop_reason;  // why the recording ended before the program did
+    std::vector<std::string> stacks{""};
 
     // The recorded pool with this number, or else the one with the highest peak requested.
     Trace &choose(std::optional<uint64_t> number);

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "src/core/base/assembly.hpp"
+#include "src/core/block/call_sites.hpp"
 #include "src/core/block/lookup.hpp"
 #include "src/core/pool/layer.hpp"
 #include "src/support/try.hpp"
@@ -126,8 +127,10 @@ public:
     }
 
     void refused(size_t size, size_t alignment, Order order) override {
+        Row row{"allocate failure", 0, size, number_of(order.value_or(nullptr)), alignment};
+        row.stack = core::current_stack();
         const std::lock_guard lock{trace_lock};
-        write({"allocate failure", 0, size, number_of(order.value_or(nullptr)), alignment});
+        write(row);
     }
 
     void suspended() override { note_holding(); }
@@ -138,6 +141,7 @@ private:
         size_t size;
         size_t alignment;
         uint64_t serial;
+        const core::Stack *stack;
         Order leaves_on{};  // of a free that is under way
         Label label{};
     };
@@ -152,7 +156,7 @@ private:
         number_ = file().next_pool();
         write({.action = "open", .label = spec_});
         for (const auto &[base, block] : blocks_) {
-            write({"allocate", number_of(base), block.size, 0, block.alignment});
+            write_alloc(base, block, std::nullopt);
             if (!block.label.empty())
                 write({.action = "label", .pointer = number_of(base), .label = block.label});
         }
@@ -165,6 +169,15 @@ private:
         file().write(row);
     }
 
+    void write_alloc(const void *ptr, const Block &block, Order order) {
+        write({.action = "allocate",
+               .pointer = number_of(ptr),
+               .size = block.size,
+               .stream = number_of(order.value_or(nullptr)),
+               .alignment = block.alignment,
+               .stack = block.stack});
+    }
+
     template <typename Step>
     void remember(Step step) {
         if (core::guarded(step) != CISTERN_OK) file().stop("the host has no memory left");
@@ -175,9 +188,9 @@ private:
         // Another thread has freed the address, and is yet to say so.
         if (const auto old = blocks_.find(ptr); old != blocks_.end())
             note_free(old, old->second.leaves_on);
-        write({"allocate", number_of(ptr), size, number_of(order.value_or(nullptr)), alignment});
-        if (file().is_recording())
-            remember([&] { blocks_.emplace(ptr, Block{size, alignment, ++last_serial_}); });
+        const Block block{size, alignment, ++last_serial_, core::CallSites::in_hand()};
+        write_alloc(ptr, block, order);
+        if (file().is_recording()) remember([&] { blocks_.emplace(ptr, block); });
     }
 
     void note_placed(std::span<const cistern_block_record *const> blocks, uintptr_t shift) {
@@ -231,6 +244,7 @@ void open(cistern_pool &pool) {
                                                         " must name a file, such as job.csv"};
     }
     const bool is_debugged = core::option_number(&pool.settings.options, "debug") != 0;
+    pool.settings.needs_call_sites = true;
     pool.extensions.ensure<Recorder>(
         pool, pool.settings.canonical_spec + (is_debugged ? ",debug=on" : ""));
 }

@@ -15,7 +15,8 @@ namespace cistern::trace {
 namespace {
 
 constexpr std::string_view header =
-    "# cistern trace 1\nThread,Seconds,Action,Pointer,Size,Stream,Alignment,Pool,Held,Label\n";
+    "# cistern trace "
+    "1\nThread,Seconds,Action,Pointer,Size,Stream,Alignment,Pool,Held,Label,Stack\n";
 
 constexpr size_t last_rows_bytes = size_t{64} << 10;
 
@@ -142,6 +143,12 @@ int TraceFile::put(const Row &row) {
     add_field(line, row.pool);
     add_field(line, row.held_bytes);
     if (!row.label.empty()) add_quoted(line, row.label);
+    line.add(",");
+    if (row.stack != nullptr) {
+        line.add(row.stack->number);
+        if (!has_stack_[row.stack->number]) line.add(" ").add(row.stack->frames);
+        has_stack_[row.stack->number] = true;
+    }
     const KeptErrno kept;
     return journal_.append(line.add("\n").view());
 }

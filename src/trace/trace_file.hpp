@@ -3,12 +3,14 @@
 #pragma once
 
 #include <array>
+#include <bitset>
 #include <chrono>
 #include <optional>
 #include <set>
 #include <string_view>
 
 #include "src/core/base/bookkeeping.hpp"
+#include "src/core/block/stacks.hpp"
 #include "src/platform/journal.hpp"
 
 namespace cistern::trace {
@@ -23,6 +25,7 @@ struct Row {
     std::optional<size_t> pool{};
     std::optional<size_t> held_bytes{};
     std::string_view label{};
+    const core::Stack *stack = nullptr;
 };
 
 class TraceFile {
@@ -51,6 +54,7 @@ private:
     std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
     size_t pools_ = 0;
     std::set<uintptr_t, std::less<>, core::BookkeepingAllocator<uintptr_t>> streams_;
+    std::bitset<core::most_stacks + 1> has_stack_;
     std::array<char, 20 << 10> line_{};  // for a spec that is all quotes, and more
 };
 

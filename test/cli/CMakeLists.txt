@@ -31,3 +31,14 @@ add_test(NAME cli_json COMMAND ${CMAKE_COMMAND}
   -DRECORDING=${PROJECT_SOURCE_DIR}/test/replay/traces/version_1.csv
   -DSCRATCH=${CMAKE_CURRENT_BINARY_DIR}
   -P ${CMAKE_CURRENT_SOURCE_DIR}/json_test.cmake)
+
+# What it tests is the page, which no sanitizer changes.
+find_program(CISTERN_CHROMIUM chromium-headless-shell DOC "The browser that tests the report")
+if(NOT CMAKE_CXX_FLAGS MATCHES -fsanitize=)
+  set(browser_test python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/browser_test.py $<TARGET_FILE:cistern_cli> ${CISTERN_CHROMIUM})
+  if(NOT CISTERN_CHROMIUM)
+    set(browser_test ${CMAKE_COMMAND} -E echo "Left out: chromium-headless-shell was not found")
+  endif()
+  add_test(NAME cli_browser COMMAND ${browser_test})
+  set_tests_properties(cli_browser PROPERTIES TIMEOUT 300 SKIP_REGULAR_EXPRESSION "Left out")
+endif()

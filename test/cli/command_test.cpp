@@ -78,7 +78,7 @@ TEST_F(Command, FailsIfItsOutputIsLost) {
 
 TEST_F(Info, ListsEachDeviceWithItsMemoryKindsAndTheDriver) {
     install_driver("simulated/libsimulated_cuda.so");
-    const Outcome outcome = run({"cistern", "info"});
+    const Outcome outcome = run({"cistern", "info", "--verbose"});
     EXPECT_EQ(outcome.exit_code, 0);
     for (const char *part :
          {"cuda: driver opened by Cistern: /", "\n  cuda:0: ", "\n  cuda:1: ",
@@ -103,9 +103,19 @@ TEST_F(Info, ListsOnePoolsSettings) {
     }
 }
 
+TEST_F(Info, GivesEachDeviceALineAndNoReasons) {
+    install_driver("simulated/libsimulated_cuda.so");
+    const std::string output = run({"cistern", "info"}).output;
+    EXPECT_TRUE(
+        output.starts_with("cuda:0: Simulated GPU 0; 80.0 GiB free of 80.0 GiB; device, pinned, "
+                           "managed memory\ncuda:1: "));
+    EXPECT_TRUE(contains(output, "\nauto: cuda:0\n"));
+    EXPECT_FALSE(contains(output, "unavailable"));
+}
+
 TEST_F(Info, SaysWhyADriverDoesNotWork) {
     install_driver("simulated/libstub_cuda.so");
-    const Outcome outcome = run({"cistern", "info"});
+    const Outcome outcome = run({"cistern", "info", "--verbose"});
     EXPECT_EQ(outcome.exit_code, 0);
     EXPECT_TRUE(contains(outcome.output, "cuda: unavailable: "));
     EXPECT_TRUE(contains(outcome.output, "stub"));
@@ -114,7 +124,7 @@ TEST_F(Info, SaysWhyADriverDoesNotWork) {
 
 TEST_F(Info, ListsAStackedProviderWithWhatItNeeds) {
     set_variable("CISTERN_PLUGIN_PATH", built_library("cli_test"));
-    const Outcome outcome = run({"cistern", "info"});
+    const Outcome outcome = run({"cistern", "info", "--verbose"});
     EXPECT_EQ(outcome.exit_code, 0);
     EXPECT_TRUE(contains(outcome.output, "\nquota: unavailable: "));
     EXPECT_TRUE(contains(outcome.output, "wraps another provider"));
@@ -124,7 +134,7 @@ TEST_F(Info, SaysWhyAPluginOrTheDefaultDoesNotWork) {
     write("libcistern_broken.so", "not a library");
     set_variable("CISTERN_PLUGIN_PATH", folder_);
     set_variable("CISTERN_DEFAULT", "os,limt=1G");
-    const Outcome outcome = run({"cistern", "info"});
+    const Outcome outcome = run({"cistern", "info", "--verbose"});
     EXPECT_EQ(outcome.exit_code, 0);
     for (const char *part :
          {"broken: unavailable: ", "libcistern_broken.so", "\nauto: unavailable: ", "limt"}) {

@@ -53,21 +53,21 @@ TEST_F(Report, ShowsEachRecordedPool) {
          "recorded.",
          "|Peak requested|3.0 MiB|in 2 blocks|Peak held|6.0 MiB|1.999 times requested|"
          "Allocations|2|on 2 streams|Failed allocations|1|Live at the end|1000 B|in 1 block|",
-         "|1 failed allocation|", "|line 6, at 0.000020 s|64.0 GiB|1000 B|2.0 MiB|",
-         "|3.0 MiB at 0x7f0000200000 ",
+         "|1 failed allocation|", "|trace line 6, at 0.000020 s|64.0 GiB|1000 B|2.0 MiB|",
+         "|3.0 MiB at 0x7f0000200000: ",
          // The label came after the peak.
          "|Share| a,b;c # &lt;b&gt;é&lt;/b&gt; |11|1|3.0 MiB|100.0%|weights &quot;fc1&quot;|4|1|",
-         "where the recording ends.|Label|First line|Blocks|Size|Share|weights "
+         "where the recording ends.|Label or call site|Trace line|Blocks|Size|Share|weights "
          "&quot;fc1&quot;|4|1|1000 "
          "B|",
-         "|Pool 2: |os,pool=arena|", "|no label|8|1|48 B|", "every block was freed"});
+         "|Pool 2: os,pool=arena|", "|blocks of 48 B|8|1|48 B|", "every block was freed"});
     EXPECT_FALSE(contains(page_of(stored_trace(), {"--recorded-pool", "2"}), "cuda:0"));
 }
 
 TEST_F(Report, PlaysATraceThatWasNotRecordedAndSaysSo) {
     expect_words(page_of(log_trace, {"--pool", "os,pool=direct"}),
                  {"come from playing the trace on |os,pool=direct (", "|Peak held|6.0 MiB|1.000 ",
-                  "|line 4|1.0 TiB|6.0 MiB|6.0 MiB|", "|blocks of |3.0 MiB|2|2|6.0 MiB|",
+                  "|trace line 4|1.0 TiB|6.0 MiB|6.0 MiB|", "|blocks of 3.0 MiB|2|2|6.0 MiB|",
                   "|Live at the end|3.0 MiB|"});
     expect_words(page_of(stored_trace(), {"--pool", "os,pool=direct"}),
                  {"come from playing the trace on", "|Peak held|3.0 MiB|"});
@@ -79,9 +79,86 @@ TEST_F(Report, ReadsWhatTheRecorderWrites) {
     ASSERT_EQ(run({"cistern", "replay", "log.csv", "--pool", "os,pool=direct"}).exit_code, 0);
     // Six passes of two allocations.
     expect_words(page_of(read("made.csv")),
-                 {"|Pool 1: |os,memory=host,pool=direct|",
+                 {"|Pool 1: os,memory=host,pool=direct|",
                   "as recorded.|Peak requested|6.0 MiB|in 2 blocks|Peak held|6.0 MiB|",
                   "|Allocations|12|", "every block was freed"});
+}
+
+// Blocks that grow in turn, with a small one kept between each two, from a pool that held them all.
+std::string rank_of(size_t count) {
+    std::string trace =
+        "# cistern trace "
+        "1\nSeconds,Action,Pointer,Size,Stream,Alignment,Pool,Held,Label,Stack\n0,open,,,,,1,0,"
+        "cuda:0,\n";
+    size_t held = 0;
+    for (size_t block = 1; block <= count; ++block) {
+        const size_t size = block * (size_t{8} << 20);
+        const std::string rest = ",0,0,1," + std::to_string(held += size) + ",,";
+        trace +=
+            "0,allocate,8," + std::to_string(size) + rest +
+            (block == 1 ? "1 alloc@/usr/include/a.h:1 grow@/src/a%20b.py:7 main@m.py:2\n" : "1\n");
+        trace += "0,allocate," + std::to_string(block * 512) + ",512" + rest +
+                 (block == 1 ? "2 keep@k.py:9\n" : "2\n");
+        trace += "0,free,8," + rest + "\n";
+    }
+    return trace;
+}
+
+TEST_F(Report, StacksByCallSiteAndSaysWhatWouldHelp) {
+    const std::string page = page_of(rank_of(20));
+    expect_words(page, {"|grow (a b.py:7), called from main (m.py:2)|Call stack|alloc "
+                        "(/usr/include/a.h:1)|grow (/src/a b.py:7)|main (m.py:2)|61|1|160.0 MiB|",
+                        "|keep (k.py:9)|Call stack|keep (k.py:9)|5|20|10.0 KiB|100.0%|",
+                        "would hold |1.5 GiB| less, which is 90%"});
+    EXPECT_TRUE(contains(page, R"(<path class="layer c1")"));
+    expect_words(page_of(log_trace),
+                 {"No setting saves 5%", "100% of what it asks for is |blocks of 3.0 MiB|"});
+}
+
+TEST_F(Report, TakesAllTheRanksOfAJob) {
+    std::vector<std::string> words{"cistern", "report"};
+    for (size_t rank = 1; rank <= 10; ++rank) {
+        words.push_back("job." + std::to_string(rank) + ".csv");
+        write(words.back(),
+              rank_of(rank) + (rank == 1 ? "0,allocate failure,0,99,0,0,1,0,,2\n" : ""));
+    }
+    ASSERT_EQ(run(words).exit_code, 0);
+    const std::string page = read("job.html");
+    expect_words(page, {"|job.1.csv and 9 others|",
+                        "|job.2.csv, pool 1: cuda:0|16.0 MiB|20.0%|24.0 MiB|1.0 KiB|0|",
+                        "called from main (m.py:2)|10|440.0 MiB|",
+                        "|Live at the end, in the job|Label or call site|Blocks|Size|Share|keep "
+                        "(k.py:9)|55|27.5 KiB|",
+                        ", in |keep (k.py:9)|"});
+    // The one that failed, and then the largest.
+    for (int file = 0; file < 10; ++file)
+        EXPECT_EQ(bool{contains(page, "<h2 id=\"pool" + std::to_string(file) + "-0")},
+                  file != 1 && file != 2)
+            << file;
+    words.emplace_back("-");
+    EXPECT_TRUE(contains(run(words).errors, "must all be files"));
+}
+
+TEST_F(Report, CountsWhatALateLogLacks) {
+    const std::string late = std::string{log_trace} + "free,old,8,,\n";
+    expect_words(page_of(late), {"1 free of earlier blocks passed over"});
+    EXPECT_TRUE(
+        contains(run({"cistern", "replay", "-"}, late).output, "passed over     1 free of"));
+}
+
+TEST_F(Report, KeepsAGraphsMemoryApartUntilItsRelease) {
+    const auto held_with = [&](const std::string &release) {
+        const std::string trace =
+            "# cistern trace "
+            "1\nSeconds,Action,Pointer,Size,Alignment,Pool,Held,Label,Partition\n0,open,,,,1,0,x,\n"
+            "0,allocate,1,67108864,,1,0,,7\n0,free,1,,,1,0,,\n0,allocate,1,67108864,,1,0,,7\n0,"
+            "free,1,,,1,0,,\n" +
+            release + "0,allocate,2,67108864,,1,0,,\n";
+        EXPECT_EQ(run({"cistern", "replay", "-", "--verify"}, trace).exit_code, 0);
+        return page_of(trace, {"--pool", "os"});
+    };
+    expect_words(held_with(""), {"|Peak held|128.0 MiB|"});
+    expect_words(held_with("0,hold,,,,1,0,,7\n"), {"|Peak held|64.0 MiB|"});
 }
 
 TEST_F(Report, CallsNothingALeakAfterAnEarlyStop) {
@@ -137,8 +214,8 @@ TEST_F(Report, DrawsAnyAddressesAndCountsThePoolsThatItLeavesOut) {
         "1,0,allocate,0xffffffffffffff00,4096,0,0,39,0,\n"
         "1,0,allocate,2,0xffffffffffff0000,0,0,40,0xffffffffffffffff,\n"
         "1,0,allocate,3,1,0,0,40,0,\n";
-    expect_words(page_of(trace), {"Not shown: 8 pools, with |36 B| live", "|Pool 9|", "|Pool 40|",
-                                  "the next block is 16.0 EiB further on"});
+    expect_words(page_of(trace), {"Not shown: 8 pools, with |36 B| live", "|Pool 9: os|",
+                                  "|Pool 40: os|", "the next block is 16.0 EiB further on"});
 }
 
 TEST_F(Report, NeverReplacesATrace) {

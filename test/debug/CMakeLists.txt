@@ -13,3 +13,17 @@ if(NOT CMAKE_C_FLAGS MATCHES "-fsanitize")
     $<TARGET_FILE:cistern> ${CMAKE_C_COMPILER})
   set_tests_properties(debug_memcheck debug_asan PROPERTIES SKIP_RETURN_CODE 77)
 endif()
+
+function(cistern_add_sites_test name compiler program)
+  add_test(NAME debug_sites_${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/sites_test.sh
+    ${PROJECT_BINARY_DIR} ${compiler} ${CMAKE_CURRENT_SOURCE_DIR}/${program} ${ARGN})
+endfunction()
+
+get_property(has_libdw GLOBAL PROPERTY CISTERN_HAS_LIBDW)
+if(has_libdw AND TARGET cistern_run)
+  cistern_add_sites_test(cxx ${CMAKE_CXX_COMPILER} planted.cpp -std=c++17 -I${PROJECT_SOURCE_DIR}/include)
+  if(TARGET cistern_fortran AND CMAKE_Fortran_COMPILER_ID STREQUAL GNU)
+    cistern_add_sites_test(fortran ${CMAKE_Fortran_COMPILER} planted.f90
+      -I$<TARGET_PROPERTY:cistern_fortran,Fortran_MODULE_DIRECTORY> $<TARGET_FILE:cistern_fortran>)
+  endif()
+endif()

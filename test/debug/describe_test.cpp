@@ -133,7 +133,24 @@ TEST(Leaks, AreReportedAtExitOnlyWhenAskedFor) {
     const VariableScope variable{"CISTERN_LEAKS", "on"};
     expect_in_fresh_process(leak,
                             R"(^cistern: error: os "main": 3.0 KiB leaked in 2 blocks; by label: )"
-                            "\"mesh\" 2.0 KiB in 1 block, no label 1.0 KiB in 1 block\n$");
+                            "\"mesh\" 2.0 KiB in 1 block, no label 1.0 KiB in 1 block\n(cistern: "
+                            "error:   [123].0 KiB in [12] blocks? from [^\n]+\n)+$");
+}
+
+TEST(Leaks, ChangeOnlyAStatusOfZeroAndOnlyOnRequest) {
+    const VariableScope leaks{"CISTERN_LEAKS", "on"};
+    const VariableScope status{"CISTERN_FAULT_STATUS", "9"};
+    GTEST_FLAG_SET(death_test_style, "threadsafe");
+    const auto end = [](bool does_leak, int own) {
+        does_leak ? leak() : static_cast<void>(OpenPool{"os"});
+        std::exit(own);
+    };
+    EXPECT_EXIT(end(true, 0), testing::ExitedWithCode(9), "leaked");
+    EXPECT_EXIT(end(true, 3), testing::ExitedWithCode(3), "leaked");
+    EXPECT_EXIT(end(false, 0), testing::ExitedWithCode(0), "");
+    const VariableScope bad{"CISTERN_FAULT_STATUS", "256"};
+    cistern_pool *pool = nullptr;
+    EXPECT_INVALID(cistern_pool_open("os", &pool), {"CISTERN_FAULT_STATUS", "0 to 255"});
 }
 
 }  // namespace

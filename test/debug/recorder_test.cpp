@@ -34,7 +34,7 @@ Lines rows_of(const fs::path &path, std::initializer_list<Column> columns) {
     std::getline(text, line);
     EXPECT_EQ(line, "# cistern trace 1");
     for (std::getline(text, line); std::getline(text, line);) {
-        std::istringstream row{line};
+        std::istringstream row{line.substr(0, line.rfind(','))};  // without its stack
         Lines fields(label + 1);
         for (size_t index = 0; index <= label; ++index)
             std::getline(row, fields[index], index == label ? '\n' : ',');
@@ -205,10 +205,10 @@ TEST_F(Recording, AnAllocationIsNoCancellationPoint) {
 TEST_F(Recording, AFullDiskLeavesOnlyWholeRows) {
     record(path, [] {
         Listener log;
-        const rlimit limit{2000, 2000};
+        const rlimit limit{8000, 8000};
         setrlimit(RLIMIT_FSIZE, &limit);
         const OpenPool pool{"os"};
-        free_all(pool.alloc_many(100, 10));
+        free_all(pool.alloc_many(400, 10));
         EXPECT_TRUE(says(log.take(), "ends early: File too large"));
     });
     EXPECT_TRUE(contents_of(path).ends_with('\n'));

@@ -54,3 +54,4 @@ get_target_property(reader cistern_replay SOURCES)
 list(TRANSFORM reader PREPEND src/replay/)
 cistern_add_fuzzer(trace RUNS 5000 LONGEST_BYTES 2048 SEEDS seeds/trace ../replay/traces
   PARSERS ${reader})
+target_include_directories(trace_fuzzer SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/src/replay/json)

@@ -102,7 +102,7 @@ CISTERN_DEFAULT=os ./example
 
 echo "== the command, with no plugins"
 rm "$libraries"/libcistern_*.so*
-"$prefix/bin/cistern" info >listing
+"$prefix/bin/cistern" info --verbose >listing
 for vendor in "${vendors[@]}"; do
     [[ $vendor == jemalloc ]] && continue
     grep "^$vendor: unavailable: .*libcistern_$vendor\.so" listing ||

@@ -1,5 +1,6 @@
 """The command, and the shared pool's settings."""
 
+import json
 import os
 import pickle
 import signal
@@ -43,6 +44,7 @@ def snapshot():
     history = [
         entry("segment_alloc", 0x1000, 1 << 21),
         entry("free_requested", 0x1000, 3000),
+        entry("free_completed", 0x1000, 3000),
         entry("alloc", 0x1000, 700),
         entry("free_requested", 0x1000, 700),
         entry("free_completed", 0x1000, 700),
@@ -59,8 +61,13 @@ def snapshot():
     return {"device_traces": [[], history], "segments": segments}
 
 
+def events_in(trace):
+    rows = (row.split(",") for row in trace.read_text().splitlines()[2:])
+    return [" ".join(row[1:4]) for row in rows if row[1] in ("allocate", "free")]
+
+
 def test_the_native_command_and_its_plugins_are_inside():
-    listing = command("info").stdout
+    listing = command("info", "--verbose").stdout
     assert "os: host" in listing
     assert "libcistern_cuda.so" not in listing
 
@@ -76,19 +83,53 @@ def test_a_snapshot_becomes_a_trace_that_replays(tmp_path):
     (tmp_path / "in").write_bytes(pickle.dumps(snapshot()))
     printed = command("trace", tmp_path / "in", tmp_path / "out").stdout
     assert printed == "5 events, in which PyTorch held at most 6.0 MiB\n"
-    assert (tmp_path / "out").read_text().splitlines()[1:4] == [
-        "allocate,0x1000,3000,0",
-        "allocate,0x2000,96,0",
-        "free,0x1000,3000,0",
+    assert events_in(tmp_path / "out") == [
+        "allocate 0x1000 3000",
+        "allocate 0x2000 96",
+        "free 0x1000 3000",
+        "allocate 0x1000 700",
+        "free 0x1000 700",
     ]
     assert "3.0 KiB" in command("replay", tmp_path / "out", "--pool", "os").stdout
 
 
-def test_a_history_with_only_the_completed_frees_has_them(tmp_path):
-    history = [entry("alloc", 0x1000, 700), entry("free_completed", 0x1000, 700)]
-    (tmp_path / "in").write_bytes(pickle.dumps({"device_traces": [history], "segments": []}))
-    command("trace", tmp_path / "in", tmp_path / "out")
-    assert (tmp_path / "out").read_text().endswith("free,0x1000,700,0\n")
+def played(tmp_path, history, *options, segments=()):
+    path = tmp_path / "job.pickle"
+    path.write_bytes(pickle.dumps({"device_traces": [history], "segments": list(segments)}))
+    return command("replay", path, "--json", *(options or ["--pool=os"]))
+
+
+def test_a_block_that_another_stream_uses_is_held_until_that_ends(tmp_path):
+    history = [entry("alloc", 1, 700), entry("free_requested", 1, 700), entry("alloc", 2, 700)]
+    for ending, peak in ([], 700), ([entry("free_completed", 1, 700)], 1400):
+        assert json.loads(played(tmp_path, history + ending).stdout)["peak_requested_bytes"] == peak
+
+
+def test_a_job_that_ran_out_of_memory_does_not_seem_to_fit(tmp_path, monkeypatch):
+    frames = [{"name": "step", "filename": "/a b/train.py", "line": 12}]
+    failure = {"action": "oom", "size": 9 << 20, "stream": 0, "device_free": 0, "frames": frames}
+    history = [entry("alloc", 1, 4 << 20), failure]
+    assert json.loads(played(tmp_path, history).stdout)["failed_allocations"] == 1
+    assert "cannot allocate 9.0 MiB" in played(tmp_path, history, "--pool=os,limit=12MiB").stderr
+    monkeypatch.chdir(tmp_path)
+    assert command("report", "job.pickle").returncode == 0
+    assert "step (train.py:12)" in (tmp_path / "job.html").read_text()
+    assert command("report", "job.pickle", "--output", "job.pickle").returncode == 2
+
+
+def test_a_graphs_pool_keeps_its_memory(tmp_path):
+    size, address = 64 << 20, 1 << 40
+    graph = [entry("alloc", address, size), entry("free_completed", address, size)]
+    segment = {"device": 0, "address": address, "total_size": size, "blocks": []}
+    named = [{**one, "pool_id": (1, 0)} for one in graph]
+    for history, segments, held in [
+        (graph, [{**segment, "segment_pool_id": (0, 0)}], size),
+        (graph, [{**segment, "segment_pool_id": (1, 0)}], 2 * size),
+        (named, [], 2 * size),
+        ([*named, {**named[0], "action": "segment_free"}], [], size),
+    ]:
+        outcome = played(tmp_path, [*history, entry("alloc", 1, size)], segments=segments)
+        assert json.loads(outcome.stdout)["pools"][0]["peak_held_bytes"] == held
 
 
 def test_a_bad_snapshot_runs_nothing_and_writes_nothing(tmp_path):

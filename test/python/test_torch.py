@@ -5,6 +5,8 @@ import ctypes
 import gc
 import pickle
 import random
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -503,3 +505,57 @@ def test_an_unchanged_script_sends_tensors_between_processes(python):
             torch.cuda.ipc_collect()
     """
     assert "cistern [1.0, 3.0] 1048575" in python(source, *RUN)
+
+
+def test_a_snapshot_of_pytorchs_own_allocator_is_reported(python, tmp_path, monkeypatch):
+    source = """
+        import torch
+
+        def step(size):
+            return torch.empty(size, dtype=torch.uint8, device="cuda")
+
+        torch.cuda.memory._record_memory_history(stacks="python")
+        kept = step(30 << 20)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            step(30 << 20).copy_(kept)
+        try:
+            step(1 << 40)
+        except torch.OutOfMemoryError:
+            torch.cuda.memory._dump_snapshot("job.pickle")
+    """
+    monkeypatch.chdir(tmp_path)
+    python(source)
+    for words in ["trace", "job.pickle", "job.csv"], ["report", "job.pickle"]:
+        subprocess.run([sys.executable, "-m", "cistern", *words], check=True)
+    rows = [row.split(",") for row in (tmp_path / "job.csv").read_text().splitlines()[2:]]
+    large = [(row[1], row[-1]) for row in rows if "allocate" in row[1] and int(row[3]) > MIB]
+    assert large == [("allocate", ""), ("allocate", "1"), ("allocate failure", ""), ("allocate", "")]
+    page = (tmp_path / "job.html").read_text()
+    assert "step (script.py:5), called from &lt;module&gt; (script.py:13)" in page
+
+
+def test_a_running_job_is_suspended_from_outside(python):
+    source = """
+        import os, subprocess, sys, threading, torch, cistern
+
+        def ask(verb):
+            subprocess.run([sys.executable, "-m", "cistern", verb, str(os.getpid())], check=True)
+
+        def work():
+            while not done:
+                assert torch.empty(1 << 20, device="cuda").copy_(kept)[5].cpu() == 5
+
+        kept, done = torch.arange(1 << 20, dtype=torch.float32).cuda(), False
+        worker = threading.Thread(target=work)
+        worker.start()
+        ask("suspend")
+        print("held", cistern.shared_pool().stats().held_bytes)
+        ask("resume")
+        done = worker.is_alive()
+        worker.join()
+        print(done, kept[7].cpu().item())
+    """
+    printed = python(source, *RUN)
+    assert "held 0\n" in printed
+    assert "True 7.0\n" in printed

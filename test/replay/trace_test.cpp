@@ -166,7 +166,7 @@ TEST(Trace, NamesTheLineAndTheCauseOfADamagedRow) {
         {"allocate,0xc0,18446744073709551615,0", "the sizes of the live blocks add up to more"},
         {"allocate,(nil),8,0", "a block of 8 bytes has a null pointer"},
         {"allocate,0xB0,8,0", "allocate of \"0xB0\", which is still live from line 3"},
-        {"free,0xc0,8,0", "free of \"0xc0\", which is not live"},
+
         {"free,0xb0,314,7", "free of \"0xb0\" gives the size 314, but line 3 gave 3145728"},
         {"allocate,0xc0,10", "the header has 4 columns but this row has 3; it may be cut short"},
         {"allocate,0xc0,1,024,0", "the header has 4 columns but this row has 5"},
@@ -180,8 +180,53 @@ TEST(Trace, NamesTheLineAndTheCauseOfADamagedRow) {
 }
 
 TEST(Trace, CountsLinesAsAnEditorDoes) {
-    expect_refused("title\r\n\r\nAction,Pointer,Size,Note\r\nallocate,1,1,\"a\r\nb\"\r\nfree,2,1,",
+    expect_refused("title\r\n\r\nAction,Pointer,Size,Note\r\nallocate,1,1,\"a\r\nb\"\r\nfree,1,2,",
                    "t.csv:6: free of");
+}
+
+TEST(Trace, PassesOverTheFirstFreeOfABlockFromBeforeALog) {
+    const std::string late = plain + "free,0xc0,8,0\n"s;
+    EXPECT_EQ(summary(late), plain_summary);
+    EXPECT_EQ(parse_trace(late, "t.csv").unpaired_frees, 1U);
+    expect_refused(late + "free,0xc0,8,0\n", "t.csv:7: free of \"0xc0\", which is not live");
+    expect_refused(header + "allocate,1,1,0\nfree,1,1,0\nfree,1,1,0\n"s, "t.csv:4: free of");
+    expect_refused(header + "free,1,1,0\n"s, "t.csv: it has only frees");
+}
+
+TEST(Trace, ReadsBothOfUmpiresFormats) {
+    const std::string sorted =
+        R"({"name":"make_allocator","string_args":{"allocator_ref":"0x9"},"tags":{"allocator_name":"POOL"},"timestamp":5}
+{"name":"named_allocate","numeric_args":{"size":64},"string_args":{"allocator_ref":"0x9","pointer":"0x100","allocation_name":"a "b""},"tags":{},"timestamp":2000000005}
+{"name":"copy","timestamp":7}
+{"name":"allocate","numeric_args":{"size":8},"string_args":{"allocator_ref":"0x7","pointer":"0x200"},"timestamp":3000000005}
+{"name":"deallocate","string_args":{"allocator_ref":"0x9","pointer":"0x100"},"timestamp":4000000005}
+)";
+    const std::string paired = R"(# a comment
+{"timestamp":1,"event":"makeAllocator","payload":{"allocator_name":"POOL"}}
+{"timestamp":2,"event":"makeAllocator","payload":{"allocator_name":"POOL"},"result":{"allocator_ref":"0x9"}}
+{"timestamp":3,"event":"allocate","payload":{"allocator_ref":"0x9","size":64}}
+{"timestamp":4,"event":"allocate","payload":{"allocator_ref":"0x9","size":64,"name":"a \"b\""},"result":{"memory_ptr":"0x100"}}
+{"timestamp":2000000004,"event":"deallocate","payload":{"allocator_ref":"0x9","memory_ptr":"0x100"}})";
+    for (const std::string &text :
+         {sorted, paired, "\xef\xbb\xbf" + replaced(sorted, "\n", "\r\n")}) {
+        const Trace trace = parse_trace_file(text, "t.csv", {.keeps_steps = true}).pools[0];
+        EXPECT_EQ(trace.recorded->spec, "Umpire's POOL");
+        EXPECT_EQ(std::tuple(trace.events.size(), trace.peak_requested_bytes, trace.labels.back(),
+                             trace.steps.back().seconds),
+                  std::tuple(2U, 64U, "a \"b\"", 2.0));
+    }
+    const std::string resized =
+        R"({"name":"reallocate","numeric_args":{"size":99},"string_args":{"allocator_ref":"0x7","current_ptr":"0x200"}}
+{"name":"reallocate","string_args":{"allocator_ref":"0x7","new_ptr":"0x300"}})";
+    EXPECT_EQ(parse_trace(sorted + resized, "t.csv").peak_requested_bytes, 99U);
+    expect_refused(sorted + R"({"name":"alloc)", "t.csv:6: this is no JSON object");
+    expect_refused(replaced(sorted, ":64", ":-1"), "t.csv:2: this allocation has no size");
+}
+
+TEST(Trace, NamesTheWayToReadASnapshot) {
+    expect_refused(
+        "\x80\x04\x95\0\0"s,
+        "t.csv: this is a pickle, such as PyTorch's memory snapshot. The cistern command of");
 }
 
 TEST(Trace, RefusesAFileThatIsNoTrace) {

@@ -227,7 +227,8 @@ TEST_P(EitherBacking, SeesTheCapAsTheDevice) {
     must(cuMemFree_v2(allocate(50 * mib)));
     allocate(24 * mib);
     must(cuMemGetInfo_v2(&free_bytes, &total_bytes));
-    EXPECT_EQ(std::pair(free_bytes, total_bytes), std::pair(40 * mib, 64 * mib));
+    EXPECT_EQ(total_bytes, 64 * mib);
+    EXPECT_TRUE(free_bytes >= 36 * mib && free_bytes <= 40 * mib) << free_bytes;
     Address refused = 0;
     EXPECT_EQ(cuMemAlloc_v2(&refused, 41 * mib), Status::out_of_memory);
     allocate(36 * mib);
@@ -247,6 +248,29 @@ TEST_F(Unchanged, GetsIdleMemoryBackForWhatNoPoolGives) {
     EXPECT_FALSE(is_pooled(managed));
     must(cuMemFree_v2(managed));
     EXPECT_EQ(driver.resources().allocations, 0U);
+}
+
+TEST_P(EitherBacking, CanHaveWhatItIsToldIsFree) {
+    if (!is_under_run(GetParam(), {.capacity_bytes = 256 * mib})) return;
+    std::vector<Address> blocks(30);
+    for (Address &block : blocks) block = allocate(4 * mib);
+    for (size_t index = 0; index < blocks.size(); index += 2) must(cuMemFree_v2(blocks[index]));
+    size_t free_bytes = 0;
+    must(cuMemGetInfo_v2(&free_bytes, nullptr));
+    EXPECT_GE(free_bytes, 64 * mib);
+    allocate(free_bytes - 4 * mib);
+}
+
+TEST_F(Unchanged, FreesAndGetsRoomInACaptureOnAFullDevice) {
+    if (!is_under_run("", {.capacity_bytes = 256 * mib})) return;
+    const Address all = allocate(256 * mib);
+    must(cuStreamBeginCapture_v2(stream, CaptureMode::relaxed));
+    must(cuMemFree_v2(all));
+    const PageProperties properties{.type = allocation_pinned, .location = {location_device, 0}};
+    PageHandle page = 0;
+    must(cuMemCreate(&page, 200 * mib, &properties, 0));
+    Graph graph = nullptr;
+    must(cuStreamEndCapture(stream, &graph));
 }
 
 TEST_F(Unchanged, GivesIdleMemoryBackWhenAnotherProgramHasNone) {
@@ -277,6 +301,8 @@ TEST_P(EitherBacking, LosesItsMemoryWithItsContext) {
     Context own = nullptr;
     must(cuCtxCreate_v2(&own, 0, 1));
     expect_freed_by([&] { return cuCtxDestroy_v2(own); });
+    must(cuCtxCreate_v2(&own, 0, 1));
+    expect_freed_by([&] { return cuCtxDetach(own); });
     has_released = true;
     expect_freed_by([] { return cuDevicePrimaryCtxRelease_v2(0); });
     for (int round = 0; round < 2; ++round) {

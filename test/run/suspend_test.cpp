@@ -101,6 +101,18 @@ TEST_F(Suspend, GivesUpOnACaptureThatStaysOpen) {
     must(cuStreamEndCapture(stream, &graph));
 }
 
+TEST_F(Suspend, ForgetsACaptureThatWentWithItsContext) {
+    if (!is_under_run()) return;
+    Context own = nullptr;
+    Stream captured = nullptr;
+    must(cuCtxCreate_v2(&own, 0, 1));
+    must(cuStreamCreate(&captured, stream_non_blocking));
+    must(cuStreamBeginCapture_v2(captured, CaptureMode::relaxed));
+    must(cuCtxDestroy_v2(own));
+    EXPECT_EQ(ask("suspend", "--timeout=5").exit_code, 0);
+    EXPECT_EQ(ask("resume").exit_code, 0);
+}
+
 TEST_F(Suspend, LeavesTheProgramRunningIfItIsKilled) {
     if (!is_under_run()) return;
     const Address block = allocate(mib);
@@ -117,6 +129,11 @@ TEST_F(Suspend, LeavesTheProgramRunningIfItIsKilled) {
     kill(asker, SIGKILL);
     waitpid(asker, nullptr, 0);
     must(cuMemsetD8Async(block, 5, mib, stream));
+    Stream other = nullptr;
+    Graph graph = nullptr;
+    must(cuStreamCreate(&other, stream_non_blocking));
+    must(cuStreamBeginCapture_v2(other, CaptureMode::global));
+    must(cuStreamEndCapture(other, &graph));
     std::atomic_ref{ *flag} = 1;
     EXPECT_EQ(byte_at(block), 5);
     EXPECT_EQ(ask("suspend").exit_code, 0);

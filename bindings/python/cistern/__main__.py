@@ -1,11 +1,14 @@
 """The command cistern: `run` and `trace` are Python's, and the native command has the rest."""
 
 import argparse
+import subprocess
 import sys
+import tempfile
 from pathlib import Path
+from typing import NoReturn
 
-from cistern._run import become_native, run
-from cistern._snapshot import convert
+from cistern._run import NATIVE, become_native, run
+from cistern._snapshot import convert, is_snapshot
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -20,6 +23,7 @@ def _parser() -> argparse.ArgumentParser:
     ).add_argument
     add("--options", metavar="KEYS", help="of its pools of device memory, as limit=40GiB")
     add("--trace", metavar="FILE", help="record its allocations, for cistern report and replay")
+    add("--debug", action="store_true", help="find leaks and overruns")
     add("-m", dest="is_module", action="store_true", help="the program is a module")
     add("program", help="a script, or a command such as torchrun")
     add("arguments", nargs=argparse.REMAINDER)
@@ -32,7 +36,26 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _play_snapshots(words: list[str]) -> NoReturn:
+    """The native command gets a trace in the place of each snapshot, under the snapshot's name."""
+    with tempfile.TemporaryDirectory() as folder:
+        for at, word in enumerate(words):
+            if words[at - 1] == "--output" or not is_snapshot(Path(word)):
+                continue
+            trace = Path(folder, str(at), Path(word).name)
+            trace.parent.mkdir()
+            try:
+                convert(Path(word), trace, None)
+            except (OSError, ValueError) as error:
+                print(f"cistern: {word}: {error}", file=sys.stderr)
+                sys.exit(2)
+            words[at] = str(trace)
+        sys.exit(subprocess.run([NATIVE, *words], check=False).returncode)
+
+
 def main() -> None:
+    if sys.argv[1:2] in (["replay"], ["report"]) and any(map(is_snapshot, map(Path, sys.argv[2:]))):
+        _play_snapshots(sys.argv[1:])
     if sys.argv[1:2] not in ([], ["run"], ["trace"], ["-h"], ["--help"]):
         become_native(sys.argv[1:])
     given = _parser().parse_args()
@@ -45,7 +68,8 @@ def main() -> None:
         first = len(sys.argv) - len(given.arguments)
         while sys.argv[first - 1] == "--":  # the program's, which the parser has dropped
             first -= 1
-        run(given.program, given.is_module, sys.argv[first:], given.options, given.trace)
+        flags = ["--debug"] * given.debug + [f"--trace={given.trace}"] * (given.trace is not None)
+        run(given.program, given.is_module, sys.argv[first:], given.options, flags)
     except OSError as error:
         sys.exit(f"cistern: {error}")
     except ValueError as error:

@@ -10,6 +10,8 @@ from typing import NoReturn
 
 from cistern import _shared
 
+NATIVE = Path(__file__).resolve().parent / "bin/cistern"
+
 
 def _python() -> list[str]:
     """This interpreter, with the flags that it was given."""
@@ -33,19 +35,18 @@ def _command(program: str) -> list[str]:
     return [found]
 
 
-def run(program: str, is_module: bool, arguments: list[str], options: str | None, trace: str | None) -> NoReturn:
+def run(program: str, is_module: bool, arguments: list[str], options: str | None, flags: list[str]) -> NoReturn:
     """The native command does the rest, as for any program."""
     command = [*_python(), "-m", program] if is_module else _command(program)
     options = os.environ.get(_shared.INHERITED_OPTIONS, "") if options is None else options
     _shared.check(options)
-    flags = [f"--options={options}", *([] if trace is None else [f"--trace={trace}"])]
     startup = str(Path(__file__).resolve().with_name("_startup"))
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [startup, os.getenv("PYTHONPATH")]))
-    become_native(["run", *flags, "--", *command, *arguments])
+    become_native(["run", f"--options={options}", *flags, "--", *command, *arguments])
 
 
 def become_native(words: list[str]) -> NoReturn:
     # Python ignores these, and a program would inherit that.
     for number in signal.SIGPIPE, signal.SIGXFSZ:
         signal.signal(number, signal.SIG_DFL)
-    os.execv(Path(__file__).resolve().parent / "bin/cistern", ["cistern", *words])
+    os.execv(NATIVE, ["cistern", *words])

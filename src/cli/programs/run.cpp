@@ -15,9 +15,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-void prepend(const char *variable, const std::string &item) {
+void append(const char *variable, const std::string &item) {
     const char *old = std::getenv(variable);
-    setenv(variable, (old == nullptr || *old == '\0' ? item : item + ":" + old).c_str(), 1);
+    setenv(variable,
+           (old == nullptr || *old == '\0' ? item : std::string{old} + ":" + item).c_str(), 1);
 }
 
 // Every key is checked before a driver is looked for, and this one is none.
@@ -67,10 +68,11 @@ void preload() {
                       "; install Cistern where the path has no : or ;");
     // A space would end an entry of LD_PRELOAD.
     const bool has_space = file.find(' ') != std::string::npos;
-    if (has_space) prepend("LD_LIBRARY_PATH", folder);
-    prepend("LD_PRELOAD", has_space ? CISTERN_RUN_LIBRARY : file);
+    if (has_space) append("LD_LIBRARY_PATH", folder);
+    // Last, so that the others still see the program's own calls.
+    append("LD_PRELOAD", has_space ? CISTERN_RUN_LIBRARY : file);
     // AddressSanitizer refuses to start behind any other library.
-    prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
+    append("ASAN_OPTIONS", "verify_asan_link_order=0");
 }
 
 void start(const Arguments &arguments) {
@@ -80,6 +82,10 @@ void start(const Arguments &arguments) {
     check_keys(keys);
     setenv(run::keys_variable, keys.c_str(), 1);
     if (const auto trace = arguments.value("trace")) set_trace(*trace);
+    if (arguments.options.contains("debug")) {
+        for (const char *variable : {"CISTERN_DEBUG", "CISTERN_LEAKS"}) setenv(variable, "on", 0);
+        setenv("CISTERN_FAULT_STATUS", "23", 0);
+    }
     preload();
     execvp(arguments.program[0], arguments.program.data());
     const int error = errno;
@@ -94,6 +100,8 @@ void start(const Arguments &arguments) {
 constexpr std::array run_options{
     Option{"options", "KEYS", "of its pools of device memory, such as limit=40GiB"},
     Option{"trace", "FILE", "record its allocations, for cistern report and replay"},
+    Option{"debug", nullptr,
+           "find leaks and overruns; if there are any, exit with 23 instead of 0"},
 };
 
 }  // namespace

@@ -27,7 +27,8 @@ void print_trace(const TraceFile &file, const Trace &trace) {
             print_line("", "one of " + counted(file.pools.size(), "pool") +
                                "; --recorded-pool chooses another");
         }
-        print_line("recorded held", bytes_text(recorded->peak_held_bytes) + " at most");
+        if (trace.has_held_bytes())
+            print_line("recorded held", bytes_text(*recorded->peak_held_bytes) + " at most");
     }
     if (file.stop_reason) {
         print_line("stopped early", printable(*file.stop_reason));
@@ -36,6 +37,11 @@ void print_trace(const TraceFile &file, const Trace &trace) {
     }
     print_line("events",
                grouped(trace.events.size()) + " on " + counted(trace.stream_count, "stream"));
+    if (trace.unpaired_frees != 0)
+        print_line("passed over",
+                   counted(trace.unpaired_frees, "free") + " of blocks from before the log began");
+    if (trace.failures != 0)
+        print_line("out of memory", counted(trace.failures, "request") + " failed in the program");
     print_line("peak requested", bytes_text(trace.peak_requested_bytes));
 }
 
@@ -118,11 +124,14 @@ void print_json(const Comparison &comparison) {
     if (const auto &recorded = trace.recorded) {
         json["recording"] = {{"pool_count", file.pools.size()},
                              {"pool_number", recorded->number},
-                             {"spec", recorded->spec},
-                             {"peak_held_bytes", recorded->peak_held_bytes}};
+                             {"spec", recorded->spec}};
+        if (trace.has_held_bytes())
+            json["recording"]["peak_held_bytes"] = *recorded->peak_held_bytes;
         if (file.stop_reason) json["recording"]["stop_reason"] = *file.stop_reason;
     }
     json["events"] = trace.events.size();
+    json["unpaired_frees"] = trace.unpaired_frees;
+    json["failed_allocations"] = trace.failures;
     json["streams"] = trace.stream_count;
     json["peak_requested_bytes"] = trace.peak_requested_bytes;
     for (const PoolResult &result : results) json["pools"].push_back(json_of(result));

@@ -1,6 +1,10 @@
 // A Cistern pool as the Player's allocator.
 #pragma once
 
+#include <unordered_set>
+#include <utility>
+#include <vector>
+
 #include "src/cli/handles.hpp"
 
 namespace cistern::cli {
@@ -13,8 +17,30 @@ public:
         return cistern_alloc_async(pool(), size, alignment, stream, block) == CISTERN_OK;
     }
 
-    static bool free(void *block, void *stream) {
-        return cistern_free_async(block, stream) == CISTERN_OK;
+    // What is left after a pass that failed.
+    ~PoolAllocator() {
+        for (cistern_partition *partition : partitions_) cistern_partition_release(partition);
+    }
+
+    bool allocate_in(size_t number, size_t size, size_t alignment, void **block) {
+        partitions_.resize(std::max(partitions_.size(), number + 1));
+        cistern_partition *&partition = partitions_[number];
+        if (partition == nullptr && cistern_partition_create(pool(), &partition) != CISTERN_OK)
+            return false;
+        if (cistern_partition_alloc(partition, size, alignment, block) != CISTERN_OK) return false;
+        in_partitions_.insert(*block);
+        return true;
+    }
+
+    void release(size_t number) {
+        if (number < partitions_.size())
+            cistern_partition_release(std::exchange(partitions_[number], nullptr));
+    }
+
+    // A partition would not reuse a block that was freed on a stream.
+    bool free(void *block, void *stream) {
+        const bool is_plain = !in_partitions_.empty() && in_partitions_.erase(block) != 0;
+        return (is_plain ? cistern_free(block) : cistern_free_async(block, stream)) == CISTERN_OK;
     }
 
     void synchronize(void *stream) { check(cistern_stream_synchronize(pool(), stream)); }
@@ -36,6 +62,8 @@ public:
 
 private:
     Pool pool_;
+    std::vector<cistern_partition *> partitions_;
+    std::unordered_set<void *> in_partitions_;
 };
 
 }  // namespace cistern::cli

@@ -3,7 +3,6 @@
 
 #include "src/cli/report/charts.hpp"
 #include "src/cli/wording.hpp"
-#include "src/support/json_string.hpp"
 
 namespace cistern::cli {
 namespace {
@@ -68,8 +67,8 @@ struct Cell {
 
 class AddressMap {
 public:
-    AddressMap(const Trace &trace, uint64_t row_bytes)
-        : trace_(trace), row_bytes_(row_bytes), cell_bytes_(row_bytes / row_cells) {}
+    AddressMap(const Snapshot &snapshot, uint64_t row_bytes)
+        : snapshot_(snapshot), row_bytes_(row_bytes), cell_bytes_(row_bytes / row_cells) {}
 
     void draw_run(Run run) {
         const uint64_t start = run.front().address / row_bytes_ * row_bytes_;
@@ -149,19 +148,12 @@ private:
     }
 
     void draw_piece(const Cell &cell, size_t first, size_t count) {
-        constexpr size_t longest_tip_label = 60;
         const LiveBlock &block = *cell.owner;
         Markup tip;
         if (count > 1 && stands_alone(cell)) {
-            const std::string &label = trace_.labels[block.label];
-            size_t length = 0;
-            while (length < std::min(label.size(), longest_tip_label)) {
-                length +=
-                    std::max<size_t>(sequence_length(std::string_view{label}.substr(length)), 1);
-            }
-            tip.add("<title>{} at {} {}{}</title>",
-                    {bytes_text(block.size), hexadecimal(block.address), label.substr(0, length),
-                     length < label.size() ? "…" : ""});
+            tip.add("<title>{} at {}: {}</title>",
+                    {bytes_text(block.size), hexadecimal(block.address),
+                     shortened(snapshot_.holders[block.holder].name)});
         }
         body_.add(R"(<rect class="c{}{}" x="{}" y="{}" width="{}" height="{}">{}</rect>)",
                   {colour(cell), is_sparse(cell) ? " sparse" : "",
@@ -169,7 +161,7 @@ private:
                    static_cast<double>(count) * cell_width, row_height, tip});
     }
 
-    const Trace &trace_;
+    const Snapshot &snapshot_;
     uint64_t row_bytes_;
     uint64_t cell_bytes_;
     double y_ = 0;
@@ -178,9 +170,9 @@ private:
 
 }  // namespace
 
-Markup draw_address_map(const Trace &trace, const Snapshot &snapshot) {
+Markup draw_address_map(const Snapshot &snapshot) {
     const std::vector<Run> runs = split_at_gaps(snapshot);
-    AddressMap map{trace, choose_row_bytes(runs)};
+    AddressMap map{snapshot, choose_row_bytes(runs)};
     for (size_t index = 0; index < runs.size(); ++index) {
         if (index != 0) map.draw_gap(gap_between(runs[index - 1].back(), runs[index].front()));
         map.draw_run(runs[index]);

@@ -6,15 +6,14 @@
 
 namespace cistern::cli {
 
-// This many of the largest holders have a colour of their own.
-constexpr size_t coloured_holders = 7;
-
 enum class Axis { seconds, steps };
 
-Markup draw_timeline(const Trace &trace, const Summary &summary, Axis axis);
+// On an axis of steps, it shows at most that many, around the peak.
+Markup draw_timeline(const Trace &trace, const Summary &summary, Axis axis,
+                     size_t most_steps = SIZE_MAX);
 Markup draw_sizes(const Summary &summary);
 
 // The snapshot has at least one block.
-Markup draw_address_map(const Trace &trace, const Snapshot &snapshot);
+Markup draw_address_map(const Snapshot &snapshot);
 
 }  // namespace cistern::cli

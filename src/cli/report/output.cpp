@@ -11,6 +11,7 @@
 #include "src/cli/system.hpp"
 #include "src/replay/header.hpp"
 #include "src/replay/text.hpp"
+#include "src/replay/umpire.hpp"
 #include "src/support/immovable.hpp"
 
 namespace cistern::cli {
@@ -52,6 +53,7 @@ bool holds_a_trace(const std::string &path) {
     // The labels in an earlier page may spell a header.
     if (start.starts_with("<!doctype html>")) return false;
     if (start.starts_with("# cistern trace ")) return true;  // of any version
+    if (replay::is_pickle(start) || replay::is_umpire_log(start)) return true;
     // With only its ASCII left, a trace that the reader would refuse as UTF-16 is safe too.
     std::erase_if(start, [](unsigned char byte) { return byte == 0 || byte > 0x7f; });
     try {

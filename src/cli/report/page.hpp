@@ -1,22 +1,48 @@
-// A report's page: its words and its tables.
+// A report's page: an overview of the job, and then the pools' sections.
 #pragma once
 
-#include <span>
+#include <map>
 
-#include "src/replay/trace.hpp"
+#include "src/cli/report/markup.hpp"
+#include "src/cli/report/summary.hpp"
 
 namespace cistern::cli {
 
-using replay::Event, replay::RecordedPool, replay::Step, replay::Trace, replay::TraceFile;
-
-constexpr size_t max_sections = 32;
-
-struct Section {
-    const Trace *trace;                      // with its steps
-    std::optional<std::string> played_on{};  // where its held bytes and addresses are not recorded
+struct PoolRow {
+    size_t file;
+    size_t pool;  // its place in the file
+    std::optional<replay::RecordedPool> recorded;
+    size_t peak_requested_bytes;
+    size_t end_bytes;
+    size_t failures;
+    bool has_section = false;
 };
 
-// The page has no script, and refers to nothing outside itself.
-std::string render_page(const TraceFile &file, std::span<const Section> sections);
+std::string anchor_of(const PoolRow &row);
+
+class Page {
+public:
+    struct File {
+        std::string name;
+        std::optional<std::string> stop_reason;
+    };
+
+    void add_to_job(const Summary &summary, bool stopped_early);
+    [[nodiscard]] std::string title_of(const PoolRow &row) const;
+    // It has no script, and refers to nothing outside itself.
+    [[nodiscard]] std::string render() const;
+
+    std::vector<File> files;
+    std::vector<PoolRow> rows;
+    Markup sections;
+
+private:
+    using Holders = std::map<std::string, Holder>;
+
+    void write_overview(Markup &page) const;
+
+    Holders at_peaks_;
+    Holders at_ends_;
+};
 
 }  // namespace cistern::cli

@@ -7,11 +7,11 @@ namespace cistern::cli {
 
 constexpr Markup::Pattern style_sheet = R"(
 :root { color-scheme: light dark; --page: #fff; --panel: #f3f5f8; --ink: #1b2230; --soft: #586274;
-  --rule: #dde2ea; --requested: #2f6fd0; --swing: #8fb4ec; --held: #b8650a; --spare: #fbe6c8;
+  --rule: #dde2ea; --requested: #2f6fd0; --held: #b8650a; --spare: #fbe6c8;
   --alarm: #c62834; --rest: #98a2b3 }
 @media (prefers-color-scheme: dark) {
   :root { --page: #12161d; --panel: #1e242f; --ink: #e5e9f0; --soft: #9da8ba; --rule: #323b4a;
-    --requested: #3d7bdb; --swing: #86aeee; --held: #efa542; --spare: #4a3719; --alarm: #ff7a80;
+    --requested: #3d7bdb; --held: #efa542; --spare: #4a3719; --alarm: #ff7a80;
     --rest: #667185 }
 }
 .c0 { --c: #3d7bdb } .c1 { --c: #e8921e } .c2 { --c: #1fa37c } .c3 { --c: #cf68a6 }
@@ -46,7 +46,17 @@ svg .address { font-size: 10.5px }
 .middle { text-anchor: middle }
 .grid { stroke: var(--rule) }
 .requested { --c: var(--requested); fill: var(--c) }
-.swing { --c: var(--swing); fill: var(--c) }
+.layer { fill: var(--c) }
+.views { display: flex; flex-wrap: wrap; gap: 6px }
+.views input { position: absolute; opacity: 0 }
+.views label { padding: 2px 12px; border-radius: 12px; background: var(--panel); font-size: 13px; cursor: pointer }
+.views :checked + label { background: var(--ink); color: var(--page) }
+.views :focus-visible + label { outline: 2px solid var(--requested) }
+.views .wide { display: none; order: 1; width: 100% }
+.views :checked + label + .wide { display: block }
+td summary { margin: 0; font-size: 12px }
+td ol { margin: 2px 0; font: 12px ui-monospace, monospace }
+.advice { color: var(--ink); font-weight: 500 }
 .held { --c: var(--spare); fill: var(--c); stroke: var(--held) }
 .failure { --c: var(--alarm); fill: var(--c); stroke: var(--c) }
 .peak { --c: var(--ink); fill: var(--c); stroke: var(--page) }

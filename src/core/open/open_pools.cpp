@@ -4,6 +4,7 @@
 
 #include "src/core/base/locks.hpp"
 #include "src/core/base/log.hpp"
+#include "src/core/block/call_sites.hpp"
 #include "src/core/block/usage_report.hpp"
 
 namespace cistern::core {
@@ -255,7 +256,11 @@ cistern_status cistern_pool_close(cistern_pool *pool) {
     bool has_only_blocks = false;
     const cistern_status status = drop_reference(pool, has_only_blocks);
     // A program that resets the device counts on that to free its blocks.
-    if (!has_only_blocks || !notice_reset(*pool)) return status;
+    if (!has_only_blocks) return status;
+    if (!notice_reset(*pool)) {
+        if (const auto *sites = pool->extensions.find<CallSites>()) sites->append_holders();
+        return status;
+    }
     CISTERN_TRY(cistern_pool_reset(pool));
     return drop_reference(pool, has_only_blocks);
 }

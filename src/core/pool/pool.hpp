@@ -17,6 +17,7 @@ struct PoolSettings {
     bool moves_pages = false;
     bool is_shareable = false;
     bool has_exact_sizes = false;  // a block is as long as was asked for, to the byte
+    bool needs_call_sites = false;
 };
 
 struct BracketCounts {

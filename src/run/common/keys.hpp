@@ -18,7 +18,6 @@ public:
     // Throws std::invalid_argument if the text is no list of keys.
     explicit Keys(const std::string &text);
 
-    [[nodiscard]] bool is_empty() const { return settings_.empty(); }
     [[nodiscard]] bool has(const std::string &key) const { return settings_.contains(key); }
     // In lower case, with no spaces. Empty if the key is absent.
     [[nodiscard]] std::string word(const std::string &key) const;

@@ -28,7 +28,9 @@
     CISTERN_RUN_PTSZ(X, cuStreamBeginCapture, 10000)                                               \
     CISTERN_RUN_PTSZ(X, cuStreamBeginCapture_v2, 10010)                                            \
     CISTERN_RUN_PTSZ(X, cuStreamBeginCaptureToGraph, 12030)                                        \
-    CISTERN_RUN_PTSZ(X, cuStreamEndCapture, 10000) X(hip, hipMalloc, 0) X(hip, hipFree, 0)         \
+    CISTERN_RUN_PTSZ(X, cuStreamEndCapture, 10000) X(cuda, cuStreamDestroy_v2, 4000)               \
+    X(cuda, cuCtxAttach, 2000) X(cuda, cuCtxDetach, 2000) X(cuda, cuCtxFromGreenCtx, 12040)        \
+    X(cuda, cuGreenCtxDestroy, 12040) X(hip, hipMalloc, 0) X(hip, hipFree, 0)                      \
     X(hip, hipFreeAsync, 0) X(hip, hipHostMalloc, 0) X(hip, hipHostAlloc, 0)                       \
     X(hip, hipMallocHost, 0) X(hip, hipMemAllocHost, 0) X(hip, hipHostFree, 0)                     \
     X(hip, hipFreeHost, 0) X(hip, hipMemGetInfo, 0) X(hip, hipDeviceTotalMem, 0)                   \
@@ -36,14 +38,16 @@
     X(hip, hipDeviceEnablePeerAccess, 0) X(hip, hipDeviceReset, 0)                                 \
     X(hip, hipStreamBeginCapture, 0) X(hip, hipStreamBeginCapture_spt, 0)                          \
     X(hip, hipStreamBeginCaptureToGraph, 0) X(hip, hipStreamEndCapture, 0)                         \
-    X(hip, hipStreamEndCapture_spt, 0) X(level_zero, zeMemAllocDevice, 0)                          \
-    X(level_zero, zeMemAllocHost, 0) X(level_zero, zeMemFree, 0) X(level_zero, zeMemFreeExt, 0)    \
+    X(hip, hipStreamEndCapture_spt, 0) X(hip, hipStreamDestroy, 0)                                 \
+    X(level_zero, zeMemAllocDevice, 0) X(level_zero, zeMemAllocHost, 0)                            \
+    X(level_zero, zeMemFree, 0) X(level_zero, zeMemFreeExt, 0)                                     \
     X(level_zero, zeMemGetAddressRange, 0) X(level_zero, zeMemGetIpcHandle, 0)                     \
     X(level_zero, zeContextDestroy, 0) X(umf, umfDisjointPoolParamsSetName, 0)                     \
     X(umf, umfPoolCreate, 0)
 
-// These take memory that no pool gives. If there is none, the pools are trimmed for them.
-#define CISTERN_RUN_TAKERS(X)                                                                      \
+// These use device memory, or take some that no pool gives. They wait while it is suspended, and
+// if there is no room, the pools are trimmed for them.
+#define CISTERN_RUN_PASSED_ON(X)                                                                   \
     X(cuda, cuMemAllocManaged, 6000) X(cuda, cuMemCreate, 10020) X(cuda, cuArrayCreate_v2, 3020)   \
     X(cuda, cuArray3DCreate_v2, 3020) X(cuda, cuMipmappedArrayCreate, 5000)                        \
     X(cuda, cuModuleLoad, 2000) X(cuda, cuModuleLoadData, 2000) X(cuda, cuModuleLoadDataEx, 2010)  \
@@ -53,16 +57,12 @@
     X(cuda, cuGraphInstantiateWithFlags, 11040)                                                    \
     CISTERN_RUN_PTSZ(X, cuGraphInstantiateWithParams, 12000)                                       \
     CISTERN_RUN_PTSZ(X, cuMemAllocAsync, 11020)                                                    \
-    CISTERN_RUN_PTSZ(X, cuMemAllocFromPoolAsync, 11020) X(hip, hipMallocManaged, 0)                \
-    X(hip, hipMallocPitch, 0) X(hip, hipMemAllocPitch, 0) X(hip, hipExtMallocWithFlags, 0)         \
-    X(hip, hipMallocAsync, 0) X(hip, hipMallocFromPoolAsync, 0) X(hip, hipMemCreate, 0)            \
-    X(hip, hipMallocArray, 0) X(hip, hipArrayCreate, 0) X(hip, hipArray3DCreate, 0)                \
-    X(level_zero, zeMemAllocShared, 0) X(level_zero, zeImageCreate, 0)                             \
-    X(level_zero, zePhysicalMemCreate, 0)
-
-// These use device memory, or look at its mapping. They only wait while it is suspended.
-#define CISTERN_RUN_WORKERS(X)                                                                     \
-    CISTERN_RUN_PTSZ(X, cuLaunchKernel, 4000) CISTERN_RUN_PTSZ(X, cuLaunchKernelEx, 11060)         \
+    CISTERN_RUN_PTSZ(X, cuMemAllocFromPoolAsync, 11020) X(cuda, cuLibraryLoadData, 12000)          \
+    X(cuda, cuLibraryLoadFromFile, 12000) X(cuda, cuLibraryGetModule, 12000)                       \
+    X(cuda, cuKernelGetFunction, 12000) X(cuda, cuModuleGetFunction, 2000)                         \
+    X(cuda, cuFuncLoad, 12040) X(cuda, cuCtxSetLimit, 3010) X(cuda, cuStreamCreate, 2000)          \
+    X(cuda, cuStreamCreateWithPriority, 5050) CISTERN_RUN_PTSZ(X, cuLaunchKernel, 4000)            \
+    CISTERN_RUN_PTSZ(X, cuLaunchKernelEx, 11060)                                                   \
     CISTERN_RUN_PTSZ(X, cuLaunchCooperativeKernel, 9000)                                           \
     CISTERN_RUN_PTSZ(X, cuGraphLaunch, 10000) CISTERN_RUN_PTSZ(X, cuGraphUpload, 11010)            \
     CISTERN_RUN_PTSZ(X, cuMemcpyAsync, 4000) CISTERN_RUN_PTSZ(X, cuMemcpyPeerAsync, 4000)          \
@@ -108,13 +108,24 @@
     X(cuda, cuTensorMapEncodeTiled, 12000) X(cuda, cuTensorMapEncodeIm2col, 12000)                 \
     X(cuda, cuTensorMapEncodeIm2colWide, 12080) X(cuda, cuTensorMapReplaceAddress, 12000)          \
     X(cuda, cuTexObjectCreate, 5000) X(cuda, cuTexRefSetAddress_v2, 3020)                          \
-    X(cuda, cuTexRefSetAddress2D_v2, 3020) X(cuda, cuTexRefSetAddress2D_v3, 4010)
+    X(cuda, cuTexRefSetAddress2D_v2, 3020) X(cuda, cuTexRefSetAddress2D_v3, 4010)                  \
+    X(hip, hipMallocManaged, 0) X(hip, hipMallocPitch, 0) X(hip, hipMemAllocPitch, 0)              \
+    X(hip, hipExtMallocWithFlags, 0) X(hip, hipMallocAsync, 0) X(hip, hipMallocFromPoolAsync, 0)   \
+    X(hip, hipMemCreate, 0) X(hip, hipMallocArray, 0) X(hip, hipArrayCreate, 0)                    \
+    X(hip, hipArray3DCreate, 0) X(hip, hipMalloc3D, 0) X(hip, hipMalloc3DArray, 0)                 \
+    X(hip, hipMallocMipmappedArray, 0) X(hip, hipModuleLoad, 0) X(hip, hipModuleLoadData, 0)       \
+    X(hip, hipModuleLoadDataEx, 0) X(hip, hipGraphInstantiate, 0)                                  \
+    X(hip, hipGraphInstantiateWithFlags, 0) X(hip, hipLaunchKernel, 0)                             \
+    X(hip, hipModuleLaunchKernel, 0) X(hip, hipStreamCreate, 0)                                    \
+    X(hip, hipStreamCreateWithFlags, 0) X(hip, hipStreamCreateWithPriority, 0)                     \
+    X(level_zero, zeMemAllocShared, 0) X(level_zero, zeImageCreate, 0)                             \
+    X(level_zero, zePhysicalMemCreate, 0)
 
 // Only dlsym gives these hooks, since the library itself must go on calling its own.
 #define CISTERN_RUN_UNEXPORTED(X)                                                                  \
     X(level_zero, zeGetMemProcAddrTable, 0) X(level_zero, zeGetContextProcAddrTable, 0)
 
-#define CISTERN_RUN_EXPORTED(X) CISTERN_RUN_TAKERS(X) CISTERN_RUN_WORKERS(X) CISTERN_RUN_HOOKED(X)
+#define CISTERN_RUN_EXPORTED(X) CISTERN_RUN_PASSED_ON(X) CISTERN_RUN_HOOKED(X)
 #define CISTERN_RUN_SYMBOLS(X) CISTERN_RUN_EXPORTED(X) CISTERN_RUN_UNEXPORTED(X)
 // clang-format on
 

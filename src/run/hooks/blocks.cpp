@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "src/run/hooks/server.hpp"
+#include "src/run/hooks/neighbours.hpp"
 
 namespace cistern::run {
 namespace {
@@ -41,11 +41,9 @@ cistern_pool *open(const Recipe &recipe, const std::string &provider_keys,
 cistern_pool *open_shared(const Recipe &recipe) {
     const bool is_decided =
         keys().has("shareable") || keys().has("memory") || keys().has("fallback");
-    return open(recipe,
-                keys().only({"memory", "driver", "load_driver", "shareable"}) +
-                    (is_decided ? "" : ",shareable"),
-                (recipe.name.empty() ? "" : "name=" + recipe.name) +
-                    keys().without({"memory", "driver", "load_driver", "shareable"}));
+    const Keys::Names of_provider{"memory", "driver", "load_driver", "shareable"};
+    return open(recipe, keys().only(of_provider) + (is_decided ? "" : ",shareable"),
+                (recipe.name.empty() ? "" : "name=" + recipe.name) + keys().without(of_provider));
 }
 
 // Level Zero's free waits for nothing, so an allocation may replace idle ones there.
@@ -168,7 +166,14 @@ Outcome Blocks::allocate(const Site &site, const MakeRecipe &recipe, size_t size
         return Outcome::done;
     }
     if (status != CISTERN_OUT_OF_MEMORY) return Outcome::not_ours;
-    complain(cistern_last_error());
+    const std::string cause = cistern_last_error();
+    const cistern_stats stats = stats_of(place->pool());
+    const bool is_scattered =
+        place->is_paged() &&
+        size <= stats.held_bytes - std::min(stats.held_bytes, stats.live_bytes);
+    complain(cause + (is_scattered ? "; the idle memory shares pages with live blocks, as it would "
+                                     "not with --options backing=native"
+                                   : ""));
     return Outcome::no_room;
 }
 
@@ -178,8 +183,28 @@ void Blocks::add(const std::shared_ptr<Place> &place, void *base, size_t size, s
         .first->second.opens += opens;
 }
 
-void Blocks::add_import(const std::shared_ptr<Place> &place, void *base, size_t size) {
-    add(place, base, size, 1);
+// A page that has a block in it, at any of its addresses, cannot move.
+size_t Blocks::spare_bytes(const Place &place) {
+    const cistern_stats stats = stats_of(place.pool());
+    const size_t idle_bytes = stats.held_bytes - std::min(stats.held_bytes, stats.live_bytes);
+    if (!place.is_paged() || idle_bytes == 0) return idle_bytes;
+    std::vector<cistern_region_info> pages;
+    const auto note = [](const cistern_region_info *page, void *list) {
+        static_cast<std::vector<cistern_region_info> *>(list)->push_back(*page);
+    };
+    cistern_region_walk(place.pool(), nullptr, SIZE_MAX, note, &pages);
+    std::set<void *> in_use;
+    size_t spare = stats.held_bytes;
+    const std::lock_guard lock{mutex_};
+    for (const cistern_region_info &page : pages) {
+        const auto after = blocks_.lower_bound(static_cast<char *>(page.base) + page.size);
+        const bool has_block =
+            after != blocks_.begin() &&
+            std::less<const void *>{}(
+                page.base, std::prev(after)->second.base + std::prev(after)->second.size);
+        if (has_block && in_use.insert(page.home).second) spare -= std::min(spare, page.size);
+    }
+    return std::min(spare, idle_bytes);
 }
 
 std::optional<Block> Blocks::around(const void *ptr) {
@@ -287,11 +312,12 @@ void Blocks::end(const std::function<bool(const Site &)> &is_ended) {
     }
 }
 
-bool find_range(const void *ptr, void **base, size_t *size) {
+Outcome find_range(const void *ptr, void **base, size_t *size) {
     const std::optional<Block> block = the<Blocks>().around(ptr);
-    if (block && base != nullptr) *base = block->base;
-    if (block && size != nullptr) *size = block->size;
-    return block.has_value();
+    if (!block) return the<Blocks>().is_idle(ptr) ? Outcome::invalid : Outcome::not_ours;
+    if (base != nullptr) *base = block->base;
+    if (size != nullptr) *size = block->size;
+    return Outcome::done;
 }
 
 bool is_unfit_for_drivers_ipc(const void *ptr) {

@@ -85,7 +85,9 @@ public:
 
     Outcome allocate(const Site &site, const MakeRecipe &recipe, size_t size, size_t alignment,
                      void *&ptr);
-    void add_import(const std::shared_ptr<Place> &place, void *base, size_t size);
+    void add(const std::shared_ptr<Place> &place, void *base, size_t size, size_t opens);
+    // What of a pool's idle memory could serve a request of any size.
+    size_t spare_bytes(const Place &place);
 
     std::optional<Block> around(const void *ptr);
     void set_syncs_copies(const void *base, bool syncs_copies);
@@ -106,8 +108,6 @@ public:
     void end_context(Vendor vendor, void *context);
 
 private:
-    void add(const std::shared_ptr<Place> &place, void *base, size_t size, size_t opens);
-
     std::mutex mutex_;
     std::map<Site, std::shared_ptr<Place>> places_;
     std::map<const void *, Block> blocks_;
@@ -118,8 +118,8 @@ private:
 cistern_stats stats_of(cistern_pool *pool);
 std::string json_of(cistern_pool *pool);
 
-// The block around an address, as the program asked for it. False if there is none.
-bool find_range(const void *ptr, void **base, size_t *size);
+// The block around an address, as the program asked for it.
+Outcome find_range(const void *ptr, void **base, size_t *size);
 // Says so, if the driver's handle for this address would lead to another.
 bool is_unfit_for_drivers_ipc(const void *ptr);
 

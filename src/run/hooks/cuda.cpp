@@ -5,10 +5,16 @@
 
 #include <cstring>
 
-#include "src/run/hooks/server.hpp"
-
 namespace cistern::run::cuda {
 namespace {
+
+// What the driver cannot be asked about a context.
+struct Contexts {
+    std::mutex mutex;
+    std::map<void *, Context> of_green;
+    std::multiset<Context> attached;
+    std::atomic<bool> has_green{false};
+};
 
 // A pool must not keep a primary context alive, since a program counts on its last release to free.
 Status borrow_primary(Context *context, Device device) {
@@ -90,6 +96,36 @@ Status destroy_context(Context context) {
     return driver_says<Status>();
 }
 
+Status attach(Context *context) {
+    const auto status = driver_says<Status>();
+    const std::lock_guard lock{the<Contexts>().mutex};
+    if (status == Status::success) the<Contexts>().attached.insert(*context);
+    return status;
+}
+
+// PyCUDA destroys its contexts so.
+Status detach(Context context) {
+    std::unique_lock lock{the<Contexts>().mutex};
+    const bool is_last = the<Contexts>().attached.extract(context).empty();
+    lock.unlock();
+    return is_last ? destroy_context(context) : driver_says<Status>();
+}
+
+Status note_green(Context *context, void *green) {
+    const auto status = driver_says<Status>();
+    const std::lock_guard lock{the<Contexts>().mutex};
+    if (status == Status::success) the<Contexts>().of_green[green] = *context;
+    the<Contexts>().has_green = true;
+    return status;
+}
+
+Status destroy_green(void *green) {
+    const auto status = driver_says<Status>();
+    const std::lock_guard lock{the<Contexts>().mutex};
+    the<Contexts>().of_green.erase(green);
+    return status;
+}
+
 // A name means another function for each version and kind of default stream. What the driver gives
 // for the hook's own version tells whether this is that one, whatever later drivers add.
 Status look_up(const char *name, void **function, int version) {
@@ -125,6 +161,18 @@ Status look_up(const char *name, void **function, int version) {
 Driver::Driver() {
     substitute("cuDevicePrimaryCtxRetain", borrow_primary);
     substitute("cuDevicePrimaryCtxRelease_v2", return_primary);
+}
+
+void *Driver::current() const {
+    Context context = nullptr;
+    auto &contexts = the<Contexts>();
+    if (cuCtxGetCurrent(&context) != Status::success || !contexts.has_green) return context;
+    std::unique_lock lock{contexts.mutex};
+    const bool is_green = std::ranges::any_of(
+        contexts.of_green, [context](const auto &each) { return each.second == context; });
+    lock.unlock();
+    Device device = 0;
+    return is_green && cuCtxGetDevice(&device) == Status::success ? primary_of(device) : context;
 }
 
 Context Driver::primary_of(Device device) const {
@@ -187,5 +235,10 @@ void cistern::run::add_cuda_hooks(Hooks &hooks) {
     hooks.set({cuDevicePrimaryCtxRelease, cuDevicePrimaryCtxRelease_v2}, cuda::release_primary);
     hooks.set({cuDevicePrimaryCtxReset, cuDevicePrimaryCtxReset_v2}, cuda::reset_primary);
     hooks.set({cuCtxDestroy, cuCtxDestroy_v2}, cuda::destroy_context);
+    hooks.set({cuCtxAttach}, cuda::attach);
+    hooks.set({cuCtxDetach}, cuda::detach);
+    hooks.set({cuCtxFromGreenCtx}, cuda::note_green);
+    hooks.set({cuGreenCtxDestroy}, cuda::destroy_green);
+    hooks.set({cuStreamDestroy_v2}, Shared::destroy_stream);
     hooks.set({cuGetProcAddress, cuGetProcAddress_v2}, cuda::look_up);
 }

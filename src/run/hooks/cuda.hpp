@@ -23,10 +23,8 @@ struct Driver : Originals<Vendor::cuda> {
 
     Driver();
 
-    [[nodiscard]] void *current() const {
-        Context context = nullptr;
-        return cuCtxGetCurrent(&context) == Status::success ? context : nullptr;
-    }
+    // For a green context, the primary one, whose memory it shares.
+    [[nodiscard]] void *current() const;
 
     template <typename Call>
     Status in_context(void *context, Call call) const {
@@ -39,7 +37,13 @@ struct Driver : Originals<Vendor::cuda> {
         return status;
     }
 
-    [[nodiscard]] Status synchronize() const { return cuCtxSynchronize(); }
+    // Only a wait for the primary context covers all of its green ones.
+    [[nodiscard]] Status synchronize() const {
+        Context own = nullptr;
+        void *whole = current();
+        (void)cuCtxGetCurrent(&own);
+        return own == whole ? cuCtxSynchronize() : in_context(whole, cuCtxSynchronize);
+    }
     Status synchronize_stream(Stream stream) const { return cuStreamSynchronize(stream); }
     bool is_capturing(Stream stream) const {
         CaptureStatus status = CaptureStatus::none;
@@ -53,6 +57,10 @@ struct Driver : Originals<Vendor::cuda> {
         return status;
     }
     Status free(void *ptr) const { return cuMemFree_v2(to_address(ptr)); }
+    Status allocate_pinned(void *&ptr, size_t size) const {
+        return cuMemHostAlloc(&ptr, size, host_alloc_portable);
+    }
+    Status free_pinned(void *ptr) const { return cuMemFreeHost(ptr); }
     Status memory(size_t &free_bytes, size_t &total_bytes) const {
         return cuMemGetInfo_v2(&free_bytes, &total_bytes);
     }

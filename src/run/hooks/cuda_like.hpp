@@ -75,7 +75,10 @@ public:
         const auto free_a_crumb = [&] {
             void *crumb = nullptr;
             const Status status = driver.allocate(crumb, 256);
-            return status == Status::success ? driver.free(crumb) : status;
+            if (status == Status::success) return driver.free(crumb);
+            const bool has_pinned = status == Status::out_of_memory &&
+                                    driver.allocate_pinned(crumb, 256) == Status::success;
+            return has_pinned ? driver.free_pinned(crumb) : status;
         };
         void *current = driver.current();
         for (void *context : the<Blocks>().users_of(site, current)) {
@@ -84,7 +87,7 @@ public:
                 return waited ? *waited : free_a_crumb();
             };
             const Status status = context == current ? wait() : driver.in_context(context, wait);
-            if (status != Status::success) return status;
+            if (status != Status::success && context == site.context) return status;
         }
         return Status::success;
     }
@@ -93,11 +96,9 @@ public:
     static void end_context(void *context) {
         if (context == nullptr) return;
         Driver &driver = the<Driver>();
-        for (const bool is_pinned : {false, true}) {
-            if (the<Blocks>().place_if_open({Driver::vendor, context, nullptr, is_pinned}) !=
-                nullptr)
-                (void)driver.in_context(context, [&] { return driver.synchronize(); });
-        }
+        end_captures(context);
+        if (the<Blocks>().place_if_open({Driver::vendor, context, nullptr, false}) != nullptr)
+            (void)driver.in_context(context, [&] { return driver.synchronize(); });
         the<Blocks>().end_context(Driver::vendor, context);
     }
 
@@ -109,12 +110,11 @@ public:
             return status;
         const auto place =
             the<Blocks>().place_if_open({Driver::vendor, driver.current(), nullptr, false});
-        const cistern_stats stats = place == nullptr ? cistern_stats{} : stats_of(place->pool());
+        const size_t spare = place == nullptr ? 0 : the<Blocks>().spare_bytes(*place);
+        const size_t held = place == nullptr ? 0 : cistern_pool_held_bytes(place->pool());
         total = keys().cap_bytes(total);
-        free += stats.held_bytes - std::min(stats.held_bytes, stats.live_bytes);
-        if (free_bytes != nullptr)
-            *free_bytes = std::min(
-                free, keys().has("limit") ? total - std::min(total, stats.live_bytes) : total);
+        if (keys().has("limit")) free = std::min(free, total - std::min(total, held));
+        if (free_bytes != nullptr) *free_bytes = std::min(free + spare, total);
         if (total_bytes != nullptr) *total_bytes = total;
         return Status::success;
     }
@@ -126,21 +126,35 @@ public:
     }
 
     static Status begin_capture(Stream stream) {
+        void *context = the<Driver>().current();
         the<Gate>().open_capture();
         const auto status = driver_says<Status>();
-        if (status != Status::success || !the<Origins>().set(meant_by(stream), true))
+        const std::lock_guard lock{the<Origins>().mutex};
+        if (status != Status::success ||
+            !the<Origins>().contexts.emplace(origin_of(stream), context).second)
             the<Gate>().close_capture();
         return status;
     }
 
     // A spoiled capture ends with an error.
-    static Status end_capture(Stream given) {
+    static Status end_capture(Stream stream) {
         const auto status = driver_says<Status>();
-        Stream stream = meant_by(given);
-        if ((status == Status::success || !the<Driver>().is_capturing(stream)) &&
-            the<Origins>().set(stream, false))
-            the<Gate>().close_capture();
+        if (status == Status::success || !the<Driver>().is_capturing(meant_by(stream)))
+            end_captures_if(
+                [origin = origin_of(stream)](const auto &each) { return each.first == origin; });
         return status;
+    }
+
+    static Status destroy_stream(Stream stream) {
+        const auto status = driver_says<Status>();
+        if (status == Status::success)
+            end_captures_if(
+                [origin = origin_of(stream)](const auto &each) { return each.first == origin; });
+        return status;
+    }
+
+    static void end_captures(void *context) {
+        end_captures_if([context](const auto &each) { return each.second == context; });
     }
 
     // A failure is the driver's own, for a call that must fail, since HIP remembers the last.
@@ -163,23 +177,27 @@ public:
     }
 
 private:
-    // The streams on which a capture has begun.
-    class Origins {
-    public:
-        // Whether that changed anything.
-        bool set(Stream stream, bool is_capturing) {
-            const bool is_threads_own =
-                reinterpret_cast<uintptr_t>(stream) == gpu::cuda_like::per_thread_stream;
-            const std::pair key{stream,
-                                is_threads_own ? std::this_thread::get_id() : std::thread::id{}};
-            const std::lock_guard lock{mutex_};
-            return is_capturing ? streams_.insert(key).second : streams_.erase(key) != 0;
-        }
+    // A stream on which a capture has begun. Each thread's own has the same handle.
+    using Origin = std::pair<Stream, std::thread::id>;
 
-    private:
-        std::mutex mutex_;
-        std::set<std::pair<Stream, std::thread::id>> streams_;
+    struct Origins {
+        std::mutex mutex;
+        std::map<Origin, void *> contexts;
     };
+
+    static Origin origin_of(Stream given) {
+        Stream stream = meant_by(given);
+        const bool is_threads_own =
+            reinterpret_cast<uintptr_t>(stream) == gpu::cuda_like::per_thread_stream;
+        return {stream, is_threads_own ? std::this_thread::get_id() : std::thread::id{}};
+    }
+
+    template <typename IsEnded>
+    static void end_captures_if(IsEnded is_ended) {
+        const std::lock_guard lock{the<Origins>().mutex};
+        for (size_t count = std::erase_if(the<Origins>().contexts, is_ended); count != 0; --count)
+            the<Gate>().close_capture();
+    }
 
     static Stream meant_by(Stream stream) {
         const std::string_view name = symbol_facts[static_cast<size_t>(symbol_in_hand())].name;

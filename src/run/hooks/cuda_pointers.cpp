@@ -2,7 +2,7 @@
 #include <cstring>
 
 #include "src/run/hooks/cuda.hpp"
-#include "src/run/hooks/server.hpp"
+#include "src/run/hooks/neighbours.hpp"
 
 namespace cistern::run::cuda {
 namespace {
@@ -120,8 +120,8 @@ Status retain_page(void * /*handle*/, void *ptr) {
 }
 
 Status get_range(void **base, size_t *size, void *ptr) {
-    if (find_range(ptr, base, size)) return Status::success;
-    return the<Blocks>().is_idle(ptr) ? not_found : driver_says<Status>();
+    const Outcome outcome = find_range(ptr, base, size);
+    return outcome == Outcome::invalid ? not_found : Shared::status_of(outcome);
 }
 
 Status refuse_sharing(const std::string &cause) {
@@ -162,7 +162,7 @@ Status open_handle(void **ptr, IpcHandle handle) {
     if (place == nullptr) return Status::not_supported;
     if (cistern_ipc_open(place->pool(), &exported, ptr) != CISTERN_OK)
         return refuse_sharing(cistern_last_error());
-    the<Blocks>().add_import(place, *ptr, size);
+    the<Blocks>().add(place, *ptr, size, 1);
     return Status::success;
 }
 

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "src/run/hooks/gate.hpp"
-#include "src/run/hooks/server.hpp"
+#include "src/run/hooks/neighbours.hpp"
 
 namespace cistern::run {
 namespace {
@@ -34,9 +34,6 @@ unsigned out_of_memory(Vendor vendor) {
 
 struct AllHooks : Hooks {
     AllHooks() {
-#define CISTERN_RUN_SYMBOL(vendor, name, since) Symbol::name,
-        set({CISTERN_RUN_TAKERS(CISTERN_RUN_SYMBOL)}, pass_on_with_room);
-#undef CISTERN_RUN_SYMBOL
         for (const auto add : {add_cuda_hooks, add_cuda_pointer_hooks, add_hip_hooks,
                                add_level_zero_hooks, add_umf_hooks})
             add(*this);
@@ -66,8 +63,7 @@ Word pass_on_with_room() {
     const unsigned full = out_of_memory(facts_of(symbol_in_hand()).vendor);
     Word status = pass_on();
     for (const auto make_room : {trim_own_pools, trim_other_programs}) {
-        if (static_cast<unsigned>(status) != full || the<Gate>().has_captures() || !make_room())
-            continue;
+        if (static_cast<unsigned>(status) != full || !make_room()) continue;
         if (facts_of(symbol_in_hand()).vendor == Vendor::hip) forget_hip_error();
         status = pass_on();
     }
@@ -111,7 +107,7 @@ Word cistern_run_dispatch(Symbol symbol, void *original, const Words &words) {
     if (!is_nested) gate.enter();
     Word status = 0;
     try {
-        status = call_with(hook == nullptr ? original : hook, words);
+        status = hook == nullptr ? pass_on_with_room() : call_with(hook, words);
     } catch (const std::exception &error) {
         (void)dprintf(STDERR_FILENO, "cistern: %s: %s\n", facts_of(symbol).name, error.what());
         status = out_of_memory(facts_of(symbol).vendor);

@@ -3,6 +3,8 @@
 
 #include <cistern/provider.h>
 
+#include <atomic>
+#include <memory>
 #include <vector>
 
 #include "src/run/common/keys.hpp"
@@ -11,11 +13,17 @@
 
 namespace cistern::run {
 
-// The program may call the driver while it exits, so nothing here is ever destroyed.
+// The program may call the driver while it exits, so these are never destroyed. Making one may call
+// the loader, whose lock another caller may hold, so that caller makes its own and waits for
+// nobody.
 template <typename Object>
 Object &the() {
-    static auto *const object = new Object;
-    return *object;
+    static constinit std::atomic<Object *> first{nullptr};
+    if (Object *object = first) [[likely]]
+        return *object;
+    auto made = std::make_unique<Object>();
+    Object *other = nullptr;
+    return first.compare_exchange_strong(other, made.get()) ? *made.release() : *other;
 }
 
 const Keys &keys();
@@ -40,6 +48,9 @@ public:
 private:
     bool was_inside_;
 };
+
+// At the program's first use of a GPU. Later calls do nothing.
+void start_server();
 
 // In a forked child, once the parent has used a GPU.
 void leave_all_to_driver();

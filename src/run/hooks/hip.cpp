@@ -62,6 +62,12 @@ struct Driver : Originals<Vendor::hip> {
     Status free(void *ptr) const {
         return hipFree(ptr);
     }
+    Status allocate_pinned(void *&ptr, size_t size) const {
+        return hipHostMalloc(&ptr, size, host_alloc_portable);
+    }
+    Status free_pinned(void *ptr) const {
+        return hipHostFree(ptr);
+    }
     Status memory(size_t &free_bytes, size_t &total_bytes) const {
         return hipMemGetInfo(&free_bytes, &total_bytes);
     }
@@ -76,7 +82,7 @@ struct Driver : Originals<Vendor::hip> {
 using Shared = CudaLike<Driver>;
 
 Status get_range(void **base, size_t *size, void *ptr) {
-    return find_range(ptr, base, size) ? Status::success : driver_says<Status>();
+    return Shared::status_of(find_range(ptr, base, size));
 }
 
 Status get_handle(IpcHandle * /*handle*/, void *ptr) {
@@ -97,6 +103,7 @@ Status reset() {
     (void)driver.hipGetDeviceCount(&count);
     (void)driver.synchronize();
     void *context = driver.current();
+    Shared::end_captures(context);
     the<Blocks>().end([&](const Site &site) {
         return site.vendor == Vendor::hip && site.context == context &&
                (count == 1 || !site.is_pinned);
@@ -124,6 +131,7 @@ void cistern::run::add_hip_hooks(Hooks &hooks) {
     hooks.set({hipStreamBeginCapture, hipStreamBeginCapture_spt, hipStreamBeginCaptureToGraph},
               Shared::begin_capture);
     hooks.set({hipStreamEndCapture, hipStreamEndCapture_spt}, Shared::end_capture);
+    hooks.set({hipStreamDestroy}, Shared::destroy_stream);
     hooks.set({hipMemGetAddressRange}, hip::get_range);
     hooks.set({hipIpcGetMemHandle}, hip::get_handle);
     hooks.set({hipDeviceEnablePeerAccess}, hip::enable_peer);

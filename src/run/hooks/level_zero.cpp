@@ -97,7 +97,7 @@ Status free_at_once(Context context, void *ptr) {
 }
 
 Status get_range(Context /*context*/, void *ptr, void **base, size_t *size) {
-    return find_range(ptr, base, size) ? Status::success : driver_says<Status>();
+    return status_of(find_range(ptr, base, size));
 }
 
 Status get_handle(Context /*context*/, void *ptr) {

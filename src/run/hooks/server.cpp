@@ -1,21 +1,20 @@
-#include "src/run/hooks/server.hpp"
-
+// The thread that answers the cistern command, and the user's other programs.
 #include <pthread.h>
 #include <unistd.h>
 
 #include <csignal>
-#include <random>
 #include <sstream>
 #include <thread>
 
 #include "src/run/hooks/cuda.hpp"
+#include "src/run/hooks/neighbours.hpp"
 #include "src/run/hooks/suspension.hpp"
 
 namespace cistern::run {
 namespace {
 
 struct Server {
-    ProgramId id = std::uniform_int_distribution<ProgramId>{}(the<std::random_device>());
+    ProgramId id = program_id();
     Socket socket = Socket::listen_as(id);
 };
 
@@ -97,35 +96,6 @@ void start_server() {
     const std::unique_ptr<sigset_t, void (*)(sigset_t *)> restore{
         &before, [](sigset_t *mask) { pthread_sigmask(SIG_SETMASK, mask, nullptr); }};
     std::thread{serve}.detach();
-}
-
-ProgramId program_id() {
-    return the<Server>().id;
-}
-
-bool trim_own_pools() {
-    bool has_given = false;
-    const auto trim = [](cistern_pool *pool, void *given) {
-        cistern_provider_info info{sizeof info};
-        cistern_provider_describe(cistern_pool_provider(pool), &info);
-        const size_t held_bytes = cistern_pool_held_bytes(pool);
-        if (info.kind == CISTERN_MEMORY_HOST || held_bytes == 0) return;
-        cistern_pool_trim(pool, 0);
-        *static_cast<bool *>(given) |= cistern_pool_held_bytes(pool) < held_bytes;
-    };
-    cistern_pool_list(trim, &has_given);
-    return has_given;
-}
-
-bool trim_other_programs() {
-    bool has_given = false;
-    for (const ProgramId id : list_programs()) {
-        const Socket other = Socket::connect_to(id);
-        if (other.peer() == getpid()) continue;
-        const std::optional<Reply> reply = other.ask("trim", std::chrono::seconds{2});
-        has_given |= reply && reply->is_granted;
-    }
-    return has_given;
 }
 
 }  // namespace cistern::run

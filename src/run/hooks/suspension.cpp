@@ -35,15 +35,16 @@ bool has_work_ended(const Socket &asker, std::chrono::seconds patience) {
     for (; !the<Gate>().is_empty(); std::this_thread::sleep_for(step)) {
         if (is_hopeless()) return false;
     }
-    const cuda::Driver &driver = the<cuda::Driver>();
-    for (void *context : driver.primaries()) cuda::device_place(context);
-    std::packaged_task<void()> wait{[&driver, places = the<Blocks>().places()] {
-        for (const auto &place : places) {
-            if (place->site().vendor != Vendor::cuda) continue;
-            (void)the<Gate>().unless_capturing(
-                [&] { return driver.in_context(place->site().context, driver.cuCtxSynchronize); });
-        }
-    }};
+    const auto is_wanted = std::make_shared<bool>();
+    std::packaged_task<void()> wait{
+        [places = the<Blocks>().places(), wish = std::weak_ptr{is_wanted}] {
+            const cuda::Driver &driver = the<cuda::Driver>();
+            for (const auto &place : places) {
+                // Once the gate is open again, a wait could spoil a capture.
+                if (place->site().vendor == Vendor::cuda && !wish.expired())
+                    (void)driver.in_context(place->site().context, driver.cuCtxSynchronize);
+            }
+        }};
     const std::future<void> waited = wait.get_future();
     std::thread{std::move(wait)}.detach();
     while (waited.wait_for(step) != std::future_status::ready) {
@@ -57,8 +58,10 @@ bool has_work_ended(const Socket &asker, std::chrono::seconds patience) {
 Reply Suspension::suspend(const Socket &asker, std::chrono::seconds patience) {
     const std::lock_guard lock{mutex_};
     if (std::string_view{state_} == "suspended") return {true, "0"};
-    const Places known = device_places();
-    std::string obstacle = known.empty() && cuda::has_had_primary ? "" : obstacle_in(known);
+    // Opening calls the loader, whose lock a thread at the gate may hold.
+    if (cuda::has_had_primary)
+        std::ranges::for_each(the<cuda::Driver>().primaries(), cuda::device_place);
+    std::string obstacle = obstacle_in(device_places());
     if (!obstacle.empty()) return {false, obstacle};
     state_ = "suspending";
     the<Gate>().set_closed(true);

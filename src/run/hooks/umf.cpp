@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "src/run/hooks/dispatch.hpp"
-#include "src/run/hooks/server.hpp"
 #include "src/umf/api.hpp"
 
 namespace cistern::run::unified {

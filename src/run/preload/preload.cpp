@@ -187,17 +187,24 @@ Word enter(Symbol symbol, const Words &words) {
     return dispatch.load()(symbol, original, words);
 }
 
+bool is_in_scope_of(const void *caller, const char *name) {
+    Dl_info library{};
+    void *handle = next_definition<Locate>("dladdr")(caller, &library) == 0
+                       ? nullptr
+                       : open_if_it_has(library.dli_fname, name, RTLD_NOLOAD);
+    return handle != nullptr && dlclose(handle) == 0;
+}
+
 // The program's own look-up comes last, so that dlerror tells of that one.
-void *look_up_hooked(void *handle, const char *name) {
+[[gnu::noinline]] void *look_up_hooked(void *handle, const char *name) {
     const size_t index = index_named(name);
     auto *hook = reinterpret_cast<void *>(hooks[index]);
-    const void *original = original_at(index, false);
+    // Wheels rename HIP's library, and it has no stubs.
+    const void *original = original_at(index, symbol_facts[index].vendor == Vendor::hip);
     void *found = next_dlsym()(handle, name);
-    if (found == hook && original == nullptr) {
-        // Not a tail call, which would search on from the program.
-        void *volatile later = next_dlsym()(RTLD_NEXT, name);
-        return later;
-    }
+    if (found == hook &&
+        (handle != RTLD_DEFAULT || !is_in_scope_of(__builtin_return_address(0), name)))
+        found = next_dlsym()(RTLD_NEXT, name);
     return found != nullptr && found == original ? hook : found;
 }
 

@@ -44,6 +44,7 @@ inline constexpr Device device_invalid = -2;
     X(always, cuMemAllocPitch_v2, (Address *, size_t *, size_t, size_t, unsigned))                 \
     X(always, cuPointerGetAttribute, (void *, PointerAttribute, Address))                          \
     X(always, cuPointerSetAttribute, (const void *, PointerAttribute, Address))                    \
+    X(always, cuCtxDetach, (Context))                                                              \
     X(always, cuMemRetainAllocationHandle, (PageHandle *, void *))
 
 // The simulated GPU lacks these: it runs no kernels, and its Control tells the hints.

@@ -70,6 +70,10 @@ Status cuPointerSetAttribute(const void * /*value*/, PointerAttribute /*attribut
     return Status::success;
 }
 
+Status cuCtxDetach(Context context) {
+    return cuCtxDestroy_v2(context);
+}
+
 Status cuMemRetainAllocationHandle(PageHandle *page, void * /*ptr*/) {
     *page = 0;
     return Status::success;

@@ -1,12 +1,10 @@
-// The thread that answers the cistern command, and the user's other programs.
+// This program among the user's others, and making room on a device that they share.
 #pragma once
 
 #include "src/run/common/channel.hpp"
 
 namespace cistern::run {
 
-// At the program's first use of a GPU. Later calls do nothing.
-void start_server();
 ProgramId program_id();
 
 // Each tells whether any memory was given back.

@@ -1,0 +1,112 @@
+#include "src/cli/report/trials.hpp"
+
+#include "src/cli/replay/stage.hpp"
+#include "src/cli/report/model.hpp"
+#include "src/cli/trace_input.hpp"
+
+namespace cistern::cli {
+namespace {
+
+using replay::Step;
+
+// Writes into a trace's steps what a pool holds, and where it puts each block, as it is played.
+class StepFiller {
+public:
+    StepFiller(std::vector<Step> &steps, PoolAllocator &allocator)
+        : rest_(steps), allocator_(allocator) {
+        fill_between_events(allocator_.stats().held_bytes);
+    }
+
+    bool allocate(size_t size, size_t alignment, void *stream, void **block) {
+        return allocator_.allocate(size, alignment, stream, block) && fill(*block);
+    }
+    bool allocate_in(size_t partition, size_t size, size_t alignment, void **block) {
+        return allocator_.allocate_in(partition, size, alignment, block) && fill(*block);
+    }
+    void release(size_t partition) { allocator_.release(partition); }
+    bool free(void *block, void *stream) { return allocator_.free(block, stream) && fill(block); }
+    void synchronize(void *stream) { allocator_.synchronize(stream); }
+    static std::string error() { return PoolAllocator::error(); }
+
+private:
+    bool fill(void *block) {
+        if (rest_.empty()) return true;  // the frees that clean up after the pass
+        cistern_stats stats{};
+        if (!allocator_.read_stats(stats)) return false;
+        rest_[0].address = reinterpret_cast<uintptr_t>(block);
+        rest_[0].held_bytes = stats.held_bytes;
+        rest_ = rest_.subspan(1);
+        fill_between_events(stats.held_bytes);
+        return true;
+    }
+
+    void fill_between_events(size_t held_bytes) {
+        for (; !rest_.empty() && !rest_[0].is_event(); rest_ = rest_.subspan(1)) {
+            rest_[0].held_bytes = held_bytes;
+        }
+    }
+
+    std::span<Step> rest_;
+    PoolAllocator &allocator_;
+};
+
+// With no streams, each free is taken to have no work pending.
+class UnorderedAllocator : public PoolAllocator {
+public:
+    using PoolAllocator::PoolAllocator;
+
+    bool allocate(size_t size, size_t alignment, void * /*stream*/, void **block) {
+        return cistern_alloc(pool(), size, alignment, block) == CISTERN_OK;
+    }
+    static bool free(void *block, void * /*stream*/) { return cistern_free(block) == CISTERN_OK; }
+    static void synchronize(void * /*stream*/) {}
+};
+
+void count_mapping(cistern_region_event event, const cistern_region_info * /*region*/,
+                   void *count) {
+    if (event == CISTERN_REGION_MAPPED) ++*static_cast<size_t *>(count);
+}
+
+void play(Trial &trial, const std::string &provider, const Trace &trace, Progress &progress) {
+    UnorderedAllocator allocator{provider + ",debug=off," + trial.keys};
+    const std::vector<void *> streams(trace.stream_count);
+    Player player{trace, allocator, streams};
+    player.tell_progress(
+        count_events(progress, std::string{"trying "} + trial.keys, trace.events.size()));
+    check(cistern_region_add_callback(count_mapping, &trial.mappings));
+    try {
+        player.play();
+        trial.peak_held_bytes = allocator.stats().peak_held_bytes;
+    } catch (const Failure &) {
+        // The page says so.
+    }
+    cistern_region_remove_callback(count_mapping, &trial.mappings);
+}
+
+}  // namespace
+
+std::string play_on(const std::string &spec, Trace &trace, Progress &progress) {
+    PoolAllocator allocator{spec};
+    const Streams streams{allocator.pool(), trace.stream_count};
+    StepFiller filler{trace.steps, allocator};
+    Player player{trace, filler, streams.handles()};
+    player.tell_progress(count_events(progress, "playing the trace", trace.events.size()));
+    player.play();
+    const cistern_provider_info info = describe(cistern_pool_provider(allocator.pool()));
+    return spec + " (" + info.name + ", " + info.device_name + ")";
+}
+
+Trials try_settings(const Trace &trace, Progress &progress) {
+    Trials trials{
+        trace.recorded && trace.recorded->spec.find(",memory=host") != std::string::npos,
+        {{"backing=moving", "Pages that move. The default on the host, and on CUDA outside MPI"},
+         {"backing=moving,slack=0%", "The same, moving as soon as it can"},
+         {"backing=stable", "Pages that stay where they are"},
+         {"backing=native", "Plain allocations. The default elsewhere"},
+         {"backing=native,slack=0%", "The same, replacing idle ones as soon as it can"}}};
+    for (Trial &trial : trials.all)
+        play(trial, trials.is_on_host ? "os" : register_model(), trace, progress);
+    return trials;
+}
+
+}  // namespace cistern::cli

@@ -1,0 +1,132 @@
+#include <cxxabi.h>
+#include <dwarf.h>
+#include <elfutils/libdwfl.h>
+
+#include <array>
+#include <cstdio>
+#include <filesystem>
+
+#include "src/names/module.hpp"
+
+namespace cistern::names {
+namespace {
+
+// The standard search would also ask a server, from inside someone else's process.
+const Dwfl_Callbacks callbacks{nullptr, dwfl_build_id_find_debuginfo, dwfl_offline_section_address,
+                               nullptr};
+
+std::string build_id_of(Dwfl_Module *module) {
+    const unsigned char *bytes = nullptr;
+    GElf_Addr address = 0;
+    const int count = dwfl_module_build_id(module, &bytes, &address);
+    std::string text;
+    for (int index = 0; index < count; ++index) {
+        std::array<char, 3> digits{};
+        (void)std::snprintf(digits.data(), digits.size(), "%02x", bytes[index]);
+        text += digits.data();
+    }
+    return text;
+}
+
+std::string or_empty(const char *text) {
+    return text == nullptr ? "" : text;
+}
+
+std::string demangled(const std::string &symbol) {
+    const std::unique_ptr<char, decltype(&free)> plain{
+        symbol.starts_with("_Z") ? abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr)
+                                 : nullptr,
+        free};
+    const std::string name = plain == nullptr ? symbol : plain.get();
+    return name.substr(0, name.starts_with('(') ? std::string::npos : name.find('('));
+}
+
+std::string text_of(Dwarf_Die &entry, unsigned name) {
+    Dwarf_Attribute attribute;
+    return or_empty(dwarf_formstring(dwarf_attr_integrate(&entry, name, &attribute)));
+}
+
+Dwarf_Word number_of(Dwarf_Die &entry, unsigned name) {
+    Dwarf_Attribute attribute;
+    Dwarf_Word value = 0;
+    dwarf_formudata(dwarf_attr(&entry, name, &attribute), &value);
+    return value;
+}
+
+// The functions around an address, the innermost first. dwarf_getscopes misses one that is declared
+// inside another, as Fortran's contained procedures are.
+bool find_functions(Dwarf_Die &parent, Dwarf_Addr address, std::vector<Dwarf_Die> &found,
+                    int depth = 0) {
+    constexpr int deepest = 200;
+    Dwarf_Die entry;
+    for (int end = depth < deepest ? dwarf_child(&parent, &entry) : 1; end == 0;
+         end = dwarf_siblingof(&entry, &entry)) {
+        const int tag = dwarf_tag(&entry);
+        const bool is_around = (tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine) &&
+                               dwarf_haspc(&entry, address) > 0;
+        const bool is_within = find_functions(entry, address, found, depth + 1);
+        if (is_around) found.push_back(entry);
+        if (is_around || is_within) return true;
+    }
+    return false;
+}
+
+std::vector<Frame> frames_in(Dwarf_Die &unit, Dwarf_Addr address, const std::string &symbol) {
+    std::vector<Dwarf_Die> functions;
+    find_functions(unit, address, functions);
+    Dwarf_Files *files = nullptr;
+    dwarf_getsrcfiles(&unit, &files, nullptr);
+    Dwarf_Line *row = dwarf_getsrc_die(&unit, address);
+    Frame next{demangled(symbol), symbol, or_empty(dwarf_linesrc(row, nullptr, nullptr))};
+    dwarf_lineno(row, &next.line);
+    if (functions.empty()) return {next};
+    std::vector<Frame> frames;
+    for (Dwarf_Die &function : functions) {
+        const std::string name = text_of(function, DW_AT_name);
+        const std::string linked = text_of(function, DW_AT_linkage_name);
+        // An inlined function with no name of the linker's counts as Cistern's only inside
+        // Cistern's.
+        const bool has_outer_symbol =
+            &function == &functions.back() || symbol.find("cistern") != std::string::npos;
+        frames.push_back({name.empty() ? demangled(symbol) : name,
+                          linked.empty() ? (has_outer_symbol ? symbol : name) : linked, next.file,
+                          next.line});
+        next.file =
+            or_empty(dwarf_filesrc(files, number_of(function, DW_AT_call_file), nullptr, nullptr));
+        next.line = static_cast<int>(number_of(function, DW_AT_call_line));
+    }
+    return frames;
+}
+
+}  // namespace
+
+struct Module::State {
+    std::unique_ptr<Dwfl, decltype(&dwfl_end)> session{dwfl_begin(&callbacks), dwfl_end};
+    Dwfl_Module *module = nullptr;
+};
+
+Module::Module(const std::string &path, const std::string &build_id) : state_{new State} {
+    std::error_code absent;
+    if (state_->session == nullptr || !std::filesystem::is_regular_file(path, absent)) return;
+    Dwfl_Module *module =
+        dwfl_report_elf(state_->session.get(), path.c_str(), path.c_str(), -1, 0, true);
+    dwfl_report_end(state_->session.get(), nullptr, nullptr);
+    if (module != nullptr && build_id_of(module) == build_id) state_->module = module;
+}
+
+Module::~Module() = default;
+
+// Clang leaves out the index of addresses that libdw's own look-up needs.
+std::vector<Frame> Module::frames_at(uint64_t address) const {
+    if (state_->module == nullptr) return {};
+    const std::string symbol = or_empty(dwfl_module_addrname(state_->module, address));
+    Dwarf_Addr bias = 0;
+    for (Dwarf_Die *unit = nullptr;
+         (unit = dwfl_module_nextcu(state_->module, unit, &bias)) != nullptr;) {
+        if (dwarf_haspc(unit, address - bias) > 0) return frames_in(*unit, address - bias, symbol);
+    }
+    if (symbol.empty()) return {};
+    return {{demangled(symbol), symbol}};
+}
+
+}  // namespace cistern::names

@@ -1,0 +1,86 @@
+#include "src/platform/stack.hpp"
+
+#include <link.h>
+#include <unistd.h>
+#include <unwind.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+namespace cistern::platform {
+namespace {
+
+std::span<const unsigned char> build_id_in(const dl_phdr_info &object, const ElfW(Phdr) & notes) {
+    const auto padded = [](size_t size) { return (size + 3) & ~size_t{3}; };
+    const auto *next = reinterpret_cast<const unsigned char *>(object.dlpi_addr + notes.p_vaddr);
+    for (const auto *end = next + notes.p_memsz;
+         notes.p_align == 4 && next + sizeof(ElfW(Nhdr)) <= end;) {
+        const auto *note = reinterpret_cast<const ElfW(Nhdr) *>(next);
+        const unsigned char *contents = next + sizeof *note + padded(note->n_namesz);
+        if (note->n_type == NT_GNU_BUILD_ID && std::memcmp(note + 1, "GNU", 4) == 0)
+            return {contents, note->n_descsz};
+        next = contents + padded(note->n_descsz);
+    }
+    return {};
+}
+
+int describe_if_it_has(dl_phdr_info *object, size_t /*size*/, void *wanted) {
+    CodePlace &place = *static_cast<CodePlace *>(wanted);
+    const std::span segments{object->dlpi_phdr, object->dlpi_phnum};
+    bool has_it = false;
+    for (const auto &segment : segments)
+        has_it |= segment.p_type == PT_LOAD &&
+                  place.address - object->dlpi_addr - segment.p_vaddr < segment.p_memsz;
+    if (!has_it) return 0;
+    place.address -= object->dlpi_addr;
+    for (const auto &segment : segments) {
+        if (segment.p_type == PT_NOTE && place.build_id.empty())
+            place.build_id = build_id_in(*object, segment);
+    }
+    const char *name = *object->dlpi_name == '\0' ? "/proc/self/exe" : object->dlpi_name;
+    const int before = errno;
+    if (realpath(name, place.file.data()) == nullptr)
+        (void)std::snprintf(place.file.data(), place.file.size(), "%s", name);
+    errno = before;
+    return 1;
+}
+
+}  // namespace
+
+size_t read_stack(std::span<uintptr_t> calls) {
+    std::span<uintptr_t> rest = calls;
+    const auto note = [](_Unwind_Context *frame, void *unfilled) {
+        auto &room = *static_cast<std::span<uintptr_t> *>(unfilled);
+        const uintptr_t after_call = _Unwind_GetIP(frame);
+        if (room.empty() || after_call == 0) return _URC_END_OF_STACK;
+        room.front() = after_call - 1;
+        room = room.subspan(1);
+        return _URC_NO_REASON;
+    };
+    _Unwind_Backtrace(note, &rest);
+    return calls.size() - rest.size();
+}
+
+bool locate_code(uintptr_t address, CodePlace &place) {
+    place.address = address;
+    place.build_id = {};
+    return dl_iterate_phdr(describe_if_it_has, &place) != 0;
+}
+
+// Fortran's units are flushed by a destructor that may come after ours.
+void fail_at_end(int status) {
+    const auto end = [](int own, void *wanted) {
+        if (own != 0) return;
+        (void)std::fflush(nullptr);
+        _exit(static_cast<int>(reinterpret_cast<intptr_t>(wanted)));
+    };
+    void *wanted = reinterpret_cast<void *>(intptr_t{status});
+#ifdef __GLIBC__
+    if (on_exit(end, wanted) == 0) return;
+#endif
+    end(0, wanted);
+}
+
+}  // namespace cistern::platform
