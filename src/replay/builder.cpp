@@ -8,6 +8,18 @@
 
 namespace cistern::replay {
 
+namespace {
+
+// Doubling a long list would need room for it twice, so it grows early, to its share of the file.
+template <typename Item>
+void make_room(std::vector<Item> &list, const Record &record) {
+    if (list.size() < list.capacity() || list.size() < 65536 || record.line_count <= record.line)
+        return;
+    list.reserve(std::max(list.size() * record.line_count / record.line, list.size()) / 4 * 5);
+}
+
+}  // namespace
+
 TraceBuilder::TraceBuilder(const std::string &name, bool keeps_steps,
                            std::optional<RecordedPool> recorded)
     : keeps_steps_(keeps_steps) {
@@ -41,6 +53,7 @@ void TraceBuilder::add(const Record &record, Action action, uint32_t slot, size_
     if (streams_.size() > max_trace_streams) {
         refuse(record, "a trace may use at most " + std::to_string(max_trace_streams) + " streams");
     }
+    make_room(trace_.events, record);
     trace_.events.push_back({size, slot, static_cast<uint32_t>(record.line), stream, action,
                              record.alignment_shift, partition_of(record)});
     add_step(record, action == Action::free ? Step::Kind::free : Step::Kind::allocate, slot, size);
@@ -52,6 +65,7 @@ void TraceBuilder::add_step(const Record &record, Step::Kind kind, uint32_t slot
         peak_bytes = std::max(peak_bytes, record.held_bytes);
     }
     if (!keeps_steps_) return;
+    make_room(trace_.steps, record);
     trace_.steps.push_back({record.seconds, record.held_bytes, record.address, size, slot, 0,
                             static_cast<uint32_t>(record.line), record.stack & 0xffffff, kind});
 }

@@ -22,6 +22,7 @@ struct Record {
     size_t held_bytes = 0;
     uint32_t stack = 0;
     uint64_t partition = 0;
+    size_t line_count = 0;  // of the file, if it is known
 
     void set_address(uint64_t value) {
         address = value;

@@ -28,6 +28,7 @@ Table::Table(std::string_view text, const std::string &name, const ReadProgress 
     : name_(name),
       on_progress_(on_progress),
       total_bytes_(text.size()),
+      line_count_(static_cast<size_t>(std::ranges::count(text, '\n'))),
       header_(find_header(text, name)),
       rows_(header_.rows) {}
 
@@ -74,7 +75,8 @@ void Table::check_width() const {
 }
 
 Record Table::record(Action action) {
-    Record record{.line = row_.line, .pointer_text = row_.cells[header_.pointer]};
+    Record record{
+        .line = row_.line, .pointer_text = row_.cells[header_.pointer], .line_count = line_count_};
     if (!header_.recording && is_name(record.pointer_text) && !is_null(record.pointer_text)) {
         record.pointer = record.pointer_text;
     } else {

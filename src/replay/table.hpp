@@ -38,6 +38,7 @@ private:
     const std::string &name_;
     const ReadProgress &on_progress_;
     size_t total_bytes_;
+    size_t line_count_;
     Header header_;
     RowReader rows_;
     Row row_;

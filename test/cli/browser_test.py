@@ -97,7 +97,9 @@ def recording():
 class Report(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
-        folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
+        folder = Path(
+            cls.enterClassContext(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+        )
         ranks = [folder / f"<img src=x onerror=alert({rank})>.csv" for rank in (1, 2)]
         for rank in ranks:
             rank.write_text(recording(), encoding="utf-8")
@@ -128,7 +130,11 @@ class Report(unittest.TestCase):
     def test_a_click_brings_the_peak_closer(self):
         def visible():
             marks = "[...e.querySelectorAll('text.middle')].map(t => t.textContent)"
-            return [one for one in self.browser.each(".views > div", f"e.offsetHeight && {marks}") if one]
+            return [
+                one
+                for one in self.browser.each(".views > div", f"e.offsetHeight && {marks}")
+                if one
+            ]
 
         self.assertEqual([view[-1] for view in visible()], ["seconds", "seconds"])
         self.browser.click("label[for=pool0-0-view3]")

@@ -530,7 +530,12 @@ def test_a_snapshot_of_pytorchs_own_allocator_is_reported(python, tmp_path, monk
         subprocess.run([sys.executable, "-m", "cistern", *words], check=True)
     rows = [row.split(",") for row in (tmp_path / "job.csv").read_text().splitlines()[2:]]
     large = [(row[1], row[-1]) for row in rows if "allocate" in row[1] and int(row[3]) > MIB]
-    assert large == [("allocate", ""), ("allocate", "1"), ("allocate failure", ""), ("allocate", "")]
+    assert large == [
+        ("allocate", ""),
+        ("allocate", "1"),
+        ("allocate failure", ""),
+        ("allocate", ""),
+    ]
     page = (tmp_path / "job.html").read_text()
     assert "step (script.py:5), called from &lt;module&gt; (script.py:13)" in page
 

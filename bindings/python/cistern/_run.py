@@ -35,7 +35,9 @@ def _command(program: str) -> list[str]:
     return [found]
 
 
-def run(program: str, is_module: bool, arguments: list[str], options: str | None, flags: list[str]) -> NoReturn:
+def run(
+    program: str, is_module: bool, arguments: list[str], options: str | None, flags: list[str]
+) -> NoReturn:
     """The native command does the rest, as for any program."""
     command = [*_python(), "-m", program] if is_module else _command(program)
     options = os.environ.get(_shared.INHERITED_OPTIONS, "") if options is None else options

@@ -190,7 +190,9 @@ def convert(source: Path, target: Path, device: int | None) -> tuple[int, int]:
     snapshot = _read(source)
     stacks = _Stacks()
     try:
-        devices = [_Device(snapshot, at, stacks) for at in _choose(snapshot["device_traces"], device)]
+        devices = [
+            _Device(snapshot, at, stacks) for at in _choose(snapshot["device_traces"], device)
+        ]
         rows = [row for one in devices for row in one.rows()]
     except (KeyError, TypeError, IndexError, AttributeError, OverflowError) as error:
         raise ValueError(f"it is not what _dump_snapshot writes: {error!r}") from None
