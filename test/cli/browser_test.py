@@ -1,4 +1,4 @@
-"""The report in a real browser, with hostile text in every name. Arguments: the command, Chromium."""
+"""The report in a real browser, with hostile text in each name. Arguments: cistern, Chromium."""
 
 import json
 import os

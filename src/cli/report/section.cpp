@@ -116,10 +116,10 @@ private:
     }
 
     [[nodiscard]] Markup verdict() const {
-        const auto held_by = [](const Trial &trial) {
-            return trial.peak_held_bytes.value_or(SIZE_MAX);
+        const auto held_by = [](const Alternative &alternative) {
+            return alternative.peak_held_bytes.value_or(SIZE_MAX);
         };
-        const Trial &best = *std::ranges::min_element(section_.trials.all, {}, held_by);
+        const Alternative &best = *std::ranges::min_element(section_.alternatives.all, {}, held_by);
         const size_t held = summary_.peak_held_bytes;
         if (held_by(best) < held - held / 20)
             return Markup{"A pool with <code>{}</code> would hold {} less, which is {}%.",
@@ -136,14 +136,14 @@ private:
         page_.add(
             R"(<h3>What would help</h3><p class="advice">{}</p><p>Each row is one pass {}, with no limit and no work pending at a free. A mapping is a page or an allocation that the driver is asked for.</p>)",
             {verdict(),
-             section_.trials.is_on_host ? "on this host" : "on a model of a CUDA device"});
+             section_.alternatives.is_on_host ? "on this host" : "on a model of a CUDA device"});
         Markup rows;
-        for (const Trial &trial : section_.trials.all) {
-            rows.add("<tr><td><code>{}</code> <em>{}</em></td>", {trial.keys, trial.meaning});
-            if (const auto held = trial.peak_held_bytes) {
+        for (const Alternative &alternative : section_.alternatives.all) {
+            rows.add("<tr><td><code>{}</code> <em>{}</em></td>", {alternative.keys, alternative.meaning});
+            if (const auto held = alternative.peak_held_bytes) {
                 rows.add("<td>{}</td><td>{}</td><td>{}</td></tr>\n",
                          {bytes(*held), decimal(ratio(*held, summary_.peak.bytes), 3),
-                          grouped(trial.mappings)});
+                          grouped(alternative.mappings)});
             } else {
                 rows.add("<td colspan=\"3\">out of memory</td></tr>\n");
             }

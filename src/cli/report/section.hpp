@@ -3,7 +3,7 @@
 
 #include "src/cli/report/markup.hpp"
 #include "src/cli/report/summary.hpp"
-#include "src/cli/report/trials.hpp"
+#include "src/cli/report/alternatives.hpp"
 
 namespace cistern::cli {
 
@@ -14,7 +14,7 @@ struct Section {
     std::string anchor;
     std::string title;                     // empty if the page needs none
     std::optional<std::string> played_on;  // where its held bytes and addresses are not recorded
-    Trials trials;
+    Alternatives alternatives;
 };
 
 Markup render_section(const Section &section);

@@ -1,4 +1,4 @@
-#include "src/cli/report/trials.hpp"
+#include "src/cli/report/alternatives.hpp"
 
 #include "src/cli/replay/stage.hpp"
 #include "src/cli/report/model.hpp"
@@ -67,20 +67,20 @@ void count_mapping(cistern_region_event event, const cistern_region_info * /*reg
     if (event == CISTERN_REGION_MAPPED) ++*static_cast<size_t *>(count);
 }
 
-void play(Trial &trial, const std::string &provider, const Trace &trace, Progress &progress) {
-    UnorderedAllocator allocator{provider + ",debug=off," + trial.keys};
+void play(Alternative &alternative, const std::string &provider, const Trace &trace, Progress &progress) {
+    UnorderedAllocator allocator{provider + ",debug=off," + alternative.keys};
     const std::vector<void *> streams(trace.stream_count);
     Player player{trace, allocator, streams};
     player.tell_progress(
-        count_events(progress, std::string{"trying "} + trial.keys, trace.events.size()));
-    check(cistern_region_add_callback(count_mapping, &trial.mappings));
+        count_events(progress, std::string{"trying "} + alternative.keys, trace.events.size()));
+    check(cistern_region_add_callback(count_mapping, &alternative.mappings));
     try {
         player.play();
-        trial.peak_held_bytes = allocator.stats().peak_held_bytes;
+        alternative.peak_held_bytes = allocator.stats().peak_held_bytes;
     } catch (const Failure &) {
         // The page says so.
     }
-    cistern_region_remove_callback(count_mapping, &trial.mappings);
+    cistern_region_remove_callback(count_mapping, &alternative.mappings);
 }
 
 }  // namespace
@@ -96,17 +96,17 @@ std::string play_on(const std::string &spec, Trace &trace, Progress &progress) {
     return spec + " (" + info.name + ", " + info.device_name + ")";
 }
 
-Trials try_settings(const Trace &trace, Progress &progress) {
-    Trials trials{
+Alternatives try_settings(const Trace &trace, Progress &progress) {
+    Alternatives alternatives{
         trace.recorded && trace.recorded->spec.find(",memory=host") != std::string::npos,
         {{"backing=moving", "Pages that move. The default on the host, and on CUDA outside MPI"},
          {"backing=moving,slack=0%", "The same, moving as soon as it can"},
          {"backing=stable", "Pages that stay where they are"},
          {"backing=native", "Plain allocations. The default elsewhere"},
          {"backing=native,slack=0%", "The same, replacing idle ones as soon as it can"}}};
-    for (Trial &trial : trials.all)
-        play(trial, trials.is_on_host ? "os" : register_model(), trace, progress);
-    return trials;
+    for (Alternative &alternative : alternatives.all)
+        play(alternative, alternatives.is_on_host ? "os" : register_model(), trace, progress);
+    return alternatives;
 }
 
 }  // namespace cistern::cli

@@ -10,18 +10,18 @@ namespace cistern::cli {
 // pool, in words.
 std::string play_on(const std::string &spec, replay::Trace &trace, Progress &progress);
 
-struct Trial {
+struct Alternative {
     const char *keys;
     const char *meaning;
     std::optional<size_t> peak_held_bytes{};  // none if it ran out of memory
     size_t mappings = 0;
 };
 
-struct Trials {
+struct Alternatives {
     bool is_on_host;
-    std::vector<Trial> all;
+    std::vector<Alternative> all;
 };
 
-Trials try_settings(const replay::Trace &trace, Progress &progress);
+Alternatives try_settings(const replay::Trace &trace, Progress &progress);
 
 }  // namespace cistern::cli
