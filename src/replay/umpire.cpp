@@ -34,6 +34,7 @@ public:
         Json entry = Json::parse(text, nullptr, false);
         if (entry.is_discarded()) entry = Json::parse(with_name_escaped(text), nullptr, false);
         if (!entry.is_object()) refuse("this is no JSON object; the log may be cut short");
+        if (entry.contains("op")) return parse_command(entry);
         const Json &named = entry[entry.contains("name") ? "name" : "event"];
         const std::string event = named.is_string() ? named.get<std::string>() : "";
         if (event == "make_allocator" || event == "make_memory_resource" ||
@@ -51,7 +52,7 @@ public:
             if (allocator.resized.address == record.address) allocator.resized = {};
             return builder_of(allocator).release(record);
         }
-        record.size = size_of(entry);
+        record.size = size_of(find(entry, {"size"}));
         builder_of(allocator).allocate(record);
         if (const Json *label = find(entry, {"allocation_name", "name"});
             label != nullptr && record.address != 0)
@@ -59,6 +60,8 @@ public:
     }
 
     TraceFile finish() && {
+        for (const auto &[block, request] : unanswered_)
+            builders_[request.first].note_failure(request.second);
         TraceFile file;
         for (TraceBuilder &builder : builders_) file.pools.push_back(std::move(builder).finish());
         if (file.pools.empty()) throw BadInput(name_ + ": this log of Umpire's has no allocation");
@@ -99,6 +102,33 @@ private:
         return value->get_ref<const std::string &>();
     }
 
+    // The schema "v2" has names for addresses, and no clock. Each command stands twice: pending,
+    // and committed if it has succeeded.
+    void parse_command(Json &entry) {
+        const std::string &command = text_of(&entry["op"], "op");
+        const std::string &reference = text_of(&entry["allocator_id"], "allocator_id");
+        Allocator &allocator =
+            allocators_.try_emplace(reference, Allocator{reference}).first->second;
+        if (command == "make_allocator") allocator.name = text_of(&entry["name"], "name");
+        if (command != "allocate" && command != "deallocate") return;
+        const std::string &block = text_of(&entry["allocation_id"], "allocation_id");
+        Record record{.line = line_, .pointer_text = block, .pointer = block};
+        const bool is_pending = entry["status"] == "pending";
+        if (command == "deallocate") {
+            if (!is_pending) builder_of(allocator).release(record);
+            return;
+        }
+        record.size = size_of(&entry["size"]);
+        TraceBuilder &builder = builder_of(allocator);
+        if (is_pending) {
+            unanswered_[block] = {allocator.builder.value_or(0),
+                                  {.line = line_, .size = record.size}};
+        } else {
+            unanswered_.erase(block);
+            builder.allocate(record);
+        }
+    }
+
     void introduce(const Json &entry) {
         const Json *reference = find(entry, {"allocator_ref"});
         if (const auto result = entry.find("result"); result != entry.end() && result->is_string())
@@ -120,8 +150,7 @@ private:
         return record;
     }
 
-    [[nodiscard]] size_t size_of(const Json &entry) const {
-        const Json *size = find(entry, {"size"});
+    [[nodiscard]] size_t size_of(const Json *size) const {
         if (size == nullptr || !size->is_number_unsigned()) refuse("this allocation has no size");
         return *size;
     }
@@ -133,7 +162,7 @@ private:
         Allocator &allocator = allocator_of(entry);
         if (result == nullptr) {
             allocator.resized = {record_of(entry, find(entry, {"current_ptr", "ptr"})).address,
-                                 size_of(entry)};
+                                 size_of(find(entry, {"size"}))};
         } else if (const auto [address, size] = std::exchange(allocator.resized, {});
                    address != 0) {
             Record fresh = record_of(entry, result);
@@ -176,6 +205,7 @@ private:
     size_t line_ = 0;
     std::map<std::string, Allocator> allocators_;
     std::vector<TraceBuilder> builders_;
+    std::map<std::string, std::pair<size_t, Record>> unanswered_;  // each with its builder
     uint64_t first_ = UINT64_MAX;
     uint64_t latest_ = 0;
 };
@@ -193,7 +223,8 @@ std::string_view take_line(std::string_view &text) {
 bool is_umpire_log(std::string_view text) {
     std::string_view line;
     while (line.empty() && !text.empty()) line = take_line(text);
-    return line.starts_with('{') && line.find(R"("timestamp")") != std::string_view::npos;
+    return line.starts_with('{') && (line.find(R"("timestamp")") != std::string_view::npos ||
+                                     line.find(R"("umpire_replay")") != std::string_view::npos);
 }
 
 TraceFile parse_umpire_log(std::string_view text, const std::string &name, bool keeps_steps,

@@ -193,7 +193,7 @@ TEST(Trace, PassesOverTheFirstFreeOfABlockFromBeforeALog) {
     expect_refused(header + "free,1,1,0\n"s, "t.csv: it has only frees");
 }
 
-TEST(Trace, ReadsBothOfUmpiresFormats) {
+TEST(Trace, ReadsUmpiresLogsOfEvents) {
     const std::string sorted =
         R"({"name":"make_allocator","string_args":{"allocator_ref":"0x9"},"tags":{"allocator_name":"POOL"},"timestamp":5}
 {"name":"named_allocate","numeric_args":{"size":64},"string_args":{"allocator_ref":"0x9","pointer":"0x100","allocation_name":"a "b""},"tags":{},"timestamp":2000000005}
@@ -221,6 +221,23 @@ TEST(Trace, ReadsBothOfUmpiresFormats) {
     EXPECT_EQ(parse_trace(sorted + resized, "t.csv").peak_requested_bytes, 99U);
     expect_refused(sorted + R"({"name":"alloc)", "t.csv:6: this is no JSON object");
     expect_refused(replaced(sorted, ":64", ":-1"), "t.csv:2: this allocation has no size");
+}
+
+TEST(Trace, ReadsUmpiresLogOfCommands) {
+    const std::string log = R"({"kind":"umpire_replay","schema":"v2"}
+{"allocator_id":"a2","name":"POOL","op":"make_allocator","status":"committed"}
+{"allocation_id":"m1","allocator_id":"a2","op":"allocate","size":64,"status":"pending"}
+{"allocation_id":"m1","allocator_id":"a2","op":"allocate","size":64,"status":"committed"}
+{"allocation_id":"m1","allocator_id":"a2","op":"deallocate","status":"pending"}
+{"allocation_id":"m1","allocator_id":"a2","op":"deallocate","status":"committed"}
+{"allocation_id":"m2","allocator_id":"a2","op":"allocate","size":999,"status":"pending"}
+)";
+    const Trace trace = parse_trace_file(log, "t.csv", {.keeps_steps = true}).pools[0];
+    EXPECT_EQ(trace.recorded->spec, "Umpire's POOL");
+    EXPECT_EQ(trace.peak_requested_bytes, 64U);
+    EXPECT_EQ(std::pair(trace.steps.back().kind, trace.steps.back().size),
+              std::pair(Step::Kind::failure, size_t{999}));
+    expect_refused(log + R"({"op":"allocate"})", "t.csv:8: this entry has no allocator_id");
 }
 
 TEST(Trace, NamesTheWayToReadASnapshot) {

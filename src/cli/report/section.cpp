@@ -104,8 +104,7 @@ private:
                 R"(<input type="radio" name="{}" id="{}"{}><label for="{}">{}</label><div class="wide">{}</div>)",
                 {section_.anchor, id, count++ == 0 ? " checked" : "", id, name, chart});
         };
-        if (trace_.recorded && trace_.steps.back().seconds > 0)
-            write_view("By the clock", draw_timeline(trace_, summary_, Axis::seconds));
+        if (has_clock()) write_view("By the clock", draw_timeline(trace_, summary_, Axis::seconds));
         write_view("Event by event", draw_timeline(trace_, summary_, Axis::steps));
         for (const size_t steps : {100'000U, 3000U, 100U}) {
             if (2 * steps < trace_.steps.size())
@@ -139,7 +138,8 @@ private:
              section_.alternatives.is_on_host ? "on this host" : "on a model of a CUDA device"});
         Markup rows;
         for (const Alternative &alternative : section_.alternatives.all) {
-            rows.add("<tr><td><code>{}</code> <em>{}</em></td>", {alternative.keys, alternative.meaning});
+            rows.add("<tr><td><code>{}</code> <em>{}</em></td>",
+                     {alternative.keys, alternative.meaning});
             if (const auto held = alternative.peak_held_bytes) {
                 rows.add("<td>{}</td><td>{}</td><td>{}</td></tr>\n",
                          {bytes(*held), decimal(ratio(*held, summary_.peak.bytes), 3),
@@ -160,9 +160,13 @@ private:
         return Markup{"<details><summary>Call stack</summary><ol>{}</ol></details>", {frames}};
     }
 
+    [[nodiscard]] bool has_clock() const {
+        return trace_.recorded && trace_.steps.back().seconds > 0;
+    }
+
     [[nodiscard]] std::string place_of(const Step &step) const {
         const std::string line = "trace line " + grouped(step.line);
-        return trace_.recorded ? line + ", at " + decimal(step.seconds, 6) + " s" : line;
+        return has_clock() ? line + ", at " + decimal(step.seconds, 6) + " s" : line;
     }
 
     void write_failures() {
