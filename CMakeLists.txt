@@ -30,7 +30,7 @@ endif()
 
 include(cmake/Libraries.cmake)
 
-# The parts of libcistern. Each may use only those before it: see docs/architecture.md.
+# The parts of libcistern. Each may use only those before it: see docs/internals/overview.md.
 foreach(folder
     providers/os providers/stacked pools/arena pools/direct pools/heap src/platform
     src/core/base src/core/spec src/core/map src/core/provider

@@ -1,6 +1,6 @@
 # What Libraries.cmake does differently on Windows.
 if(NOT MINGW OR NOT CMAKE_SIZEOF_VOID_P EQUAL 8)
-  message(FATAL_ERROR "On Windows, Cistern is built with 64-bit MinGW-w64; see docs/platforms.md")
+  message(FATAL_ERROR "On Windows, Cistern is built with 64-bit MinGW-w64; see docs/reference/building.md")
 endif()
 
 set(cistern_system_libraries bcrypt ntdll)

@@ -104,7 +104,7 @@ endfunction()
 
 option(CISTERN_TEST_RUNTIMES "Add the tests that scripts/test_runtimes runs" OFF)
 set(folders heap pools providers conformance jemalloc sharing migration cli malloc run bindings package
-  debug fuzz abi replay system/faults system/guest system/stress)
+  guide debug fuzz abi replay system/faults system/guest system/stress)
 if(is_cross)
   set(folders cross)
 elseif(CISTERN_TEST_RUNTIMES)

@@ -1,6 +1,7 @@
 """Measures Cistern beside its peers, and prints Markdown tables."""
 
 import argparse
+import lzma
 import re
 import sys
 from pathlib import Path
@@ -30,7 +31,7 @@ def parse_arguments() -> argparse.Namespace:
     for place, rounds, milliseconds in ("host", 3, 30), ("gpu", 1, 40):
         keys = ", ".join(one.key for one in CONTENDERS[place])
         add = commands.add_parser(place, help=f"measure {place} memory").add_argument
-        add("traces", nargs="*", type=Path, metavar="TRACE")
+        add("traces", nargs="*", type=Path, metavar="TRACE", help="on a GPU, by default the nine")
         add("--rows", type=pattern, default="", metavar="REGEX", help="only rows that match")
         add("--contenders", type=pattern, default="", metavar="REGEX", help=f"only some of {keys}")
         add("--spec", action="append", default=[], help="also measure Cistern with this spec")
@@ -43,7 +44,18 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
+def unpack_traces(folder: Path) -> list[Path]:
+    folder.mkdir(exist_ok=True)
+    traces = []
+    for packed in sorted((Path(__file__).parents[1] / "traces").glob("*.csv.xz")):
+        traces.append(folder / packed.stem)
+        traces[-1].write_bytes(lzma.decompress(packed.read_bytes()))
+    return traces
+
+
 def measure(given: argparse.Namespace) -> int:
+    if given.command == "gpu" and not given.traces:
+        given.traces = unpack_traces(given.build / "traces")
     for trace in given.traces:
         trace.open().close()
     if len({trace.stem for trace in given.traces}) < len(given.traces):
@@ -60,7 +72,7 @@ def measure(given: argparse.Namespace) -> int:
     )
     results = run(plan)
     if not results.rows and not results.absent:
-        raise ValueError("no row and contender match; docs/benchmarks.md lists them")
+        raise ValueError("no row and contender match; docs/performance/method.md lists them")
     print(Tables(results).all())
     results.save(given.results or given.build / f"{plan.place}.json")
     return 1 if results.failed else 0

@@ -1,4 +1,4 @@
-// The heap pool: its ops, and its lock. docs/architecture.md explains how its parts fit together.
+// The heap pool: its ops, and its lock. docs/internals/heap.md explains how its parts fit together.
 #pragma once
 
 #include "pools/heap/blocks/booths.hpp"

@@ -1,5 +1,5 @@
-// This process's trace. docs/traces.md has the format. The caller holds trace_lock, and nothing
-// here calls malloc.
+// This process's trace. docs/reference/formats.md has the format. The caller holds trace_lock, and
+// nothing here calls malloc.
 #pragma once
 
 #include <array>

@@ -55,6 +55,12 @@ class SuiteTest(unittest.TestCase):
 
 
 class Measuring(SuiteTest):
+    def test_plays_the_stored_traces_unless_others_are_named(self) -> None:
+        self.install_driver("libsimulated_cuda.so")
+        self.measure("gpu", "--rows=^trace/prefetch", "--contenders=native")
+        self.assertEqual(set(self.figures("gpu")["native"]), {"trace/prefetch_two_streams"})
+        self.assertEqual(len(list(self.folder.glob("traces/*.csv"))), 9)
+
     def test_runs_every_host_row_and_says_why_a_peer_is_absent(self) -> None:
         chosen = ["--contenders=cistern|glibc|umf-scalable", "--rows=^(?!small/blocks_10000000)"]
         output = self.measure("host", "job.csv", *chosen).stdout

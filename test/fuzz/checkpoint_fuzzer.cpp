@@ -13,7 +13,7 @@ namespace {
 
 using migration::checksum_of;
 
-// Offsets and sizes, as docs/checkpoints.md has them.
+// Offsets and sizes, as docs/reference/formats.md has them.
 constexpr size_t block_count_at = 16;
 constexpr size_t label_bytes_at = 24;
 constexpr size_t data_bytes_at = 32;

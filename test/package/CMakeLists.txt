@@ -1,12 +1,13 @@
-set(environment
+set(cistern_package_environment
   SOURCE=${PROJECT_SOURCE_DIR} BUILD=${PROJECT_BINARY_DIR} LIBDIR=${CMAKE_INSTALL_LIBDIR}
   CC=${CMAKE_C_COMPILER} CXX=${CMAKE_CXX_COMPILER} CMAKE=${CMAKE_COMMAND})
+set(cistern_package_environment ${cistern_package_environment} PARENT_SCOPE)
 
 # The label lets a build with sanitizers, which change what is linked, leave these out.
 function(cistern_add_package_test name script)
   add_test(NAME package_${name} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/${script}_test.sh ${ARGN})
   set_tests_properties(package_${name} PROPERTIES
-    ENVIRONMENT "${environment}" LABELS package SKIP_RETURN_CODE 77 TIMEOUT 1200)
+    ENVIRONMENT "${cistern_package_environment}" LABELS package SKIP_RETURN_CODE 77 TIMEOUT 1200)
 endfunction()
 
 cistern_add_package_test(binaries binaries ${cistern_libraries})

@@ -142,8 +142,8 @@ def test_a_bad_snapshot_runs_nothing_and_writes_nothing(tmp_path):
         (pickle.dumps(snapshot())[:-20], "damaged"),
         (b"", "damaged"),
         (pickle.dumps([1]), "_dump_snapshot"),
-        (pickle.dumps({"device_traces": [[entry("alloc", "x", 1)]]}), "number"),
-        (pickle.dumps({"device_traces": [[]]}), "no history"),
+        (pickle.dumps({"segments": [], "device_traces": [[entry("alloc", "x", 1)]]}), "number"),
+        (pickle.dumps({"segments": [], "device_traces": [[]]}), "no history"),
     ]:
         (tmp_path / "in").write_bytes(contents)
         outcome = command("trace", tmp_path / "in", tmp_path / "out")

@@ -3,11 +3,13 @@
 import contextlib
 import ctypes
 import gc
+import os
 import pickle
 import random
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -564,3 +566,13 @@ def test_a_running_job_is_suspended_from_outside(python):
     printed = python(source, *RUN)
     assert "held 0\n" in printed
     assert "True 7.0\n" in printed
+
+
+def test_the_guide_holds(tmp_path):
+    tests = Path(__file__).parents[1]
+    subprocess.run(
+        [sys.executable, tests / "guide/follow.py", tests.parent / "docs/guide/train.md"],
+        cwd=tmp_path,
+        env=os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"},
+        check=True,
+    )

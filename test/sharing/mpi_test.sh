@@ -9,7 +9,7 @@ if [[ $memory == simulated ]]; then
     # For the ranks alone: mpirun puts its own folders first, and those may hold a real driver.
     launcher=(env "LD_LIBRARY_PATH=$build/lib/simulated/installed${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}")
     memory=cuda
-elif [[ $memory == cuda ]] && ! "$build/bin/cistern" info | grep '^  cuda:0' >/dev/null; then
+elif [[ $memory == cuda ]] && ! "$build/bin/cistern" info | grep '^cuda:0' >/dev/null; then
     echo "no NVIDIA GPU here"
     exit 77
 fi

@@ -14,7 +14,7 @@ from cistern._snapshot import convert, is_snapshot
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="cistern",
-        epilog="Also: ps, suspend, resume, info, check, inspect, replay and report. See cistern help.",
+        epilog="Also: ps, suspend, resume, info, check, inspect, replay and report.",
         allow_abbrev=False,
     )
     commands = parser.add_subparsers(dest="command", required=True)

@@ -139,7 +139,7 @@ cistern_status Supplier::supply_apart(Miss miss, Span *&span) {
     return take(parts_.spans, fit, miss.request.size, miss.requester, span);
 }
 
-// The steps are those of "When a lane runs dry" in docs/architecture.md.
+// The steps are those of "When a lane runs dry" in docs/internals/heap.md.
 cistern_status Supplier::supply(const Miss &miss, Span *&span) {
     const auto &[locked, request, requester, self, may_grow] = miss;
     // 1 and 2. Neighbouring free spans from any lanes, then pending blocks.

@@ -83,7 +83,8 @@ void start(const Arguments &arguments) {
     setenv(run::keys_variable, keys.c_str(), 1);
     if (const auto trace = arguments.value("trace")) set_trace(*trace);
     if (arguments.options.contains("debug")) {
-        for (const char *variable : {"CISTERN_DEBUG", "CISTERN_LEAKS"}) setenv(variable, "on", 0);
+        setenv("CISTERN_DEBUG", "on", 1);
+        setenv("CISTERN_LEAKS", "on", 0);
         setenv("CISTERN_FAULT_STATUS", "23", 0);
     }
     preload();

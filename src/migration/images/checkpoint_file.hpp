@@ -1,4 +1,4 @@
-// The checkpoint format, which docs/checkpoints.md describes. All of it throws Error.
+// The checkpoint format, which docs/reference/formats.md describes. All of it throws Error.
 #pragma once
 
 #include "src/migration/blocks.hpp"
