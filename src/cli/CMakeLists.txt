@@ -12,7 +12,7 @@ add_executable(cistern_cli
   settings.cpp trace_input.cpp ${cistern_system}/system.cpp
   replay/comparison.cpp replay/verifier.cpp
   report/address_map.cpp report/charts.cpp report/markup.cpp report/model.cpp report/output.cpp
-  report/page.cpp report/section.cpp report/summary.cpp report/timeline.cpp report/alternatives.cpp)
+  report/page.cpp report/section.cpp report/summary.cpp report/timeline.cpp report/advice.cpp report/alternatives.cpp)
 cistern_compile_alone(cistern_cli info.cpp inspect.cpp replay.cpp report.cpp report/address_map.cpp)
 add_executable(cistern::cli ALIAS cistern_cli)
 cistern_configure_target(cistern_cli)

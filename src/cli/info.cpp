@@ -239,6 +239,7 @@ private:
 
 std::string line_of(const Json &device) {
     std::string line = device.value("name", "") + ": " + device.value("description", "");
+    if (line.ends_with(": ")) line += "no description";
     if (device.contains("free_bytes")) line += "; " + bytes_text(device.at("free_bytes")) + " free";
     if (device.at("total_bytes") != 0)
         line +=

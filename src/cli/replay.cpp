@@ -18,8 +18,10 @@ void measure(Stage &stage, const Trace & /*trace*/, PoolResult &result) {
     result.provider = info.name;
     result.device_name = info.device_name;
     size_t cold_moves = 0;
-    result.timing =
-        stage.player.time(warm_passes, [&] { cold_moves = stage.allocator.stats().moved_pages; });
+    result.timing = stage.player.time(warm_passes, [&] {
+        cold_moves = stage.allocator.stats().moved_pages;
+        result.failed_attempts = stage.allocator.failed_attempts;
+    });
     const size_t warm_moves = stage.allocator.stats().moved_pages - cold_moves;
     result.moves_per_pass = static_cast<double>(warm_moves) / warm_passes;
 }

@@ -41,7 +41,16 @@ public:
           spec_(arguments.value("pool")) {}
 
     Page make() && {
-        for (size_t index = 0; index < paths_.size(); ++index) survey(index);
+        for (size_t index = 0; index < paths_.size(); ++index) {
+            page_.files.push_back({paths_[index], {}});
+            try {
+                survey(index);
+            } catch (const BadInput &error) {
+                // A rank that has crashed is often the reason for the report.
+                if (index + 1 == paths_.size() && page_.rows.empty()) throw;
+                page_.unread.emplace_back(error.what());
+            }
+        }
         choose_sections();
         for (const PoolRow &row : page_.rows) {
             if (row.has_section) write_section(row);
@@ -52,14 +61,16 @@ public:
 
 private:
     void load(size_t index) {
-        if (std::exchange(loaded_, index) == index) return;
+        if (loaded_ == index) return;
+        loaded_.reset();
         file_ = {};
         file_ = read_operand(paths_[index], true, progress_);
+        loaded_ = index;
     }
 
     void survey(size_t index) {
         load(index);
-        page_.files.push_back({file_.pools[0].name, file_.stop_reason});
+        page_.files[index] = {file_.pools[0].name, file_.stop_reason};
         if (number_) file_.choose(number_);
         for (size_t pool = 0; pool < file_.pools.size(); ++pool) {
             const Trace &trace = file_.pools[pool];
@@ -94,8 +105,7 @@ private:
         load(row.file);
         Trace &trace = file_.pools.at(row.pool);
         std::optional<std::string> played_on;
-        if (spec_ || !trace.has_held_bytes())
-            played_on = play_on(spec_.value_or("auto"), trace, progress_);
+        if (spec_ || !trace.has_held_bytes()) played_on = play_on(spec_, trace, progress_);
         page_.sections.add(
             "{}", {render_section({file_, trace, namer_, anchor_of(row), page_.title_of(row),
                                    played_on, try_settings(trace, progress_)})});
@@ -123,6 +133,9 @@ void run(const Arguments &arguments) {
         if (paths.size() > 1 && (path == "-" || std::filesystem::is_other(path, absent)))
             throw BadUsage("several traces must all be files, and " + path + " is none");
     }
+    // Its own replays are nobody's job.
+    static std::string untraced = "CISTERN_TRACE=";
+    putenv(untraced.data());
     const Page page = Reporter{arguments}.make();
     const std::string html = page.render();
     const bool is_file = write_whole(output, html);
@@ -133,13 +146,24 @@ void run(const Arguments &arguments) {
                      "need not be leaks\n",
                      printable(name).c_str(), printable(*stop_reason).c_str());
     }
-    if (is_file) std::printf("wrote %s (%s)\n", output.c_str(), bytes_text(html.size()).c_str());
+    for (const std::string &cause : page.unread)
+        std::fprintf(stderr, "cistern: %s\n", printable(cause).c_str());
+    size_t end_bytes = 0;
+    for (const PoolRow &row : page.rows) end_bytes += row.end_bytes;
+    const std::string leaks =
+        end_bytes == 0 ? "" : "; " + bytes_text(end_bytes) + " was never freed";
+    if (is_file)
+        std::printf("wrote %s (%s)%s\n", output.c_str(), bytes_text(html.size()).c_str(),
+                    leaks.c_str());
+    if (!page.unread.empty())
+        throw BadInput("the page leaves out " + counted(page.unread.size(), "trace"));
 }
 
 constexpr std::array options{
     Option{"output", "FILE",
            "the page, or - for standard output (default: the trace's name.html, here)"},
-    Option{"pool", "SPEC", "show what this pool would hold (default: as recorded, or else auto)"},
+    Option{"pool", "SPEC",
+           "show what this pool would hold (default: as recorded, or else a model GPU)"},
     Option{"recorded-pool", "N", "show only this one of a recording's pools"},
 };
 

@@ -21,22 +21,14 @@ constinit std::atomic<uint64_t> fault_generation{0};
 constinit std::atomic<int> fault_status{0};
 
 bool comes_free(kit::Lock &lock) {
-    const auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds(200);
-    bool is_taken = false;
-    kit::wait_until(
-        [&] { return (is_taken = lock.try_lock()) || std::chrono::steady_clock::now() > end; });
-    if (is_taken) lock.unlock();
-    return is_taken;
+    return core::locks::try_for_a_while(lock).owns_lock();
 }
 
 void list_sites(const core::CallSites &sites) {
     constexpr size_t most = 20;
     const auto holders = sites.holders();
-    for (const auto &[site, holding] : std::span{holders}.first(std::min(holders.size(), most))) {
-        core::log(CISTERN_LOG_ERROR, "  %s in %zu block%s from %s",
-                  kit::SizeText{holding.bytes}.c_str(), holding.blocks,
-                  holding.blocks == 1 ? "" : "s", site.c_str());
-    }
+    for (const std::string &line : std::span{holders}.first(std::min(holders.size(), most)))
+        core::log(CISTERN_LOG_ERROR, "  %s", line.c_str());
     if (holders.size() > most)
         core::log(CISTERN_LOG_ERROR, "  and the rest from %zu more places", holders.size() - most);
 }

@@ -89,17 +89,17 @@ bool Guard::settle(Order order) const {
            (!order || streams.synchronize_stream(streams.state, *order) == CISTERN_OK);
 }
 
-void Guard::report(const Block &block, const char *fault, const char *detail,
-                   const core::Stack *culprit) {
+Guard::Finding Guard::tell(const Block &block, const char *fault, const char *detail,
+                           const core::Stack *culprit) {
     const core::ShortName label = ledger_.label_of(block);
-    decltype(first_finding_) finding{};
+    Finding finding{};
     (void)std::snprintf(
         finding.data(), finding.size(), "%s: %s of the %zu-byte block %s%sat 0x%" PRIxPTR "%s",
         core::title_of(pool_).data(), fault, block.size, label.c_str(),
         *label.c_str() == '\0' ? "" : " ", reinterpret_cast<uintptr_t>(block.base), detail);
     for (const auto &[deed, stack] :
          {std::pair{"allocated", block.allocated_by}, std::pair{"freed", block.freed_by},
-          std::pair{"freed again", culprit}}) {
+          std::pair{block.is_live ? "freed" : "freed again", culprit}}) {
         const size_t used = std::strlen(finding.data());
         if (stack != nullptr)
             (void)std::snprintf(finding.data() + used, finding.size() - used, "; %s in %s", deed,
@@ -107,6 +107,12 @@ void Guard::report(const Block &block, const char *fault, const char *detail,
     }
     core::log(CISTERN_LOG_ERROR, "%s", finding.data());
     note_fault();
+    return finding;
+}
+
+void Guard::report(const Block &block, const char *fault, const char *detail,
+                   const core::Stack *culprit) {
+    const Finding finding = tell(block, fault, detail, culprit);
     const std::lock_guard lock{ledger_lock};
     if (findings_++ == 0) first_finding_ = finding;
 }
@@ -241,8 +247,15 @@ cistern_status Guard::alloc(void *thread, size_t size, size_t alignment, Order o
 cistern_status Guard::free(void *thread, const cistern_range * /*range*/, void *ptr, Order order) {
     const bool is_settled = settle(order);
     Claim block = ledger_.claim_at(ptr);
-    if (block == nullptr) return CISTERN_UNKNOWN_POINTER;
     const core::Stack *stack = writes() ? core::current_stack() : nullptr;
+    if (block == nullptr) {
+        void *base = nullptr;
+        size_t size = 0;
+        if (writes() && ledger_.find_live(ptr, base, size) &&
+            (block = ledger_.claim_live(base)) != nullptr)
+            tell(*block, "free of the middle", "", stack);
+        return CISTERN_UNKNOWN_POINTER;
+    }
     if (block->is_live) {
         block->freed_by = stack;
         return retire(thread, std::move(block), order, is_settled);

@@ -61,6 +61,10 @@ private:
     void visit_all(Visit visit, Ledger::IfClaimed if_claimed = Ledger::IfClaimed::wait);
     [[nodiscard]] bool is_captured(core::Order order) const;
     [[nodiscard]] bool settle(core::Order order) const;
+    using Finding = std::array<char, 960>;
+    Finding tell(const Block &block, const char *fault, const char *detail,
+                 const core::Stack *culprit);
+    // The next cistern_pool_verify fails too.
     void report(const Block &block, const char *fault, const char *detail,
                 const core::Stack *culprit = nullptr);
     bool check(const Block &block);
@@ -77,7 +81,7 @@ private:
 
     // Guarded by ledger_lock.
     size_t findings_ = 0;
-    std::array<char, 960> first_finding_{};
+    Finding first_finding_{};
 };
 
 }  // namespace cistern::debug

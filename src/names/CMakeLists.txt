@@ -13,13 +13,14 @@ if(WIN32)
   return()
 endif()
 
-# With an underscore, it would be taken for a plugin.
-add_library(cistern_names MODULE entry.cpp)
+add_executable(cistern_names main.cpp)
 cistern_configure_target(cistern_names)
-set_target_properties(cistern_names PROPERTIES OUTPUT_NAME cistern-names DEBUG_POSTFIX "")
-target_link_libraries(cistern_names PRIVATE cistern_namer -pthread)
+# It lies beside libcistern, and runs with no environment.
+set_target_properties(cistern_names PROPERTIES OUTPUT_NAME cistern-names DEBUG_POSTFIX ""
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib INSTALL_RPATH_USE_LINK_PATH ON)
+target_link_libraries(cistern_names PRIVATE cistern_namer)
 add_dependencies(cistern cistern_names)
 if(PROJECT_IS_TOP_LEVEL OR CISTERN_INSTALL)
   include(GNUInstallDirs)
-  install(TARGETS cistern_names LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+  install(TARGETS cistern_names RUNTIME DESTINATION ${CMAKE_INSTALL_LIBDIR})
 endif()

@@ -18,7 +18,10 @@ public:
     // The innermost first, since inlined calls share an address. Empty if it has no name.
     [[nodiscard]] std::vector<Frame> frames_at(uint64_t address) const;
 
+    [[nodiscard]] const char *why_no_name() const { return why_no_name_; }
+
 private:
+    const char *why_no_name_;
     struct State;
     std::unique_ptr<State> state_;
 };

@@ -5,7 +5,8 @@ namespace cistern::names {
 
 struct Module::State {};
 
-Module::Module(const std::string & /*path*/, const std::string & /*build_id*/) {}
+Module::Module(const std::string & /*path*/, const std::string & /*build_id*/)
+    : why_no_name_{"Cistern was built without libdw"} {}
 
 Module::~Module() = default;
 

@@ -1,24 +1,30 @@
 #include <cxxabi.h>
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
+#include <sys/stat.h>
 
 #include <array>
 #include <cstdio>
 #include <filesystem>
+#include <sstream>
 
 #include "src/names/module.hpp"
 
 namespace cistern::names {
 namespace {
 
-// The standard search would also ask a server, from inside someone else's process.
-const Dwfl_Callbacks callbacks{nullptr, dwfl_build_id_find_debuginfo, dwfl_offline_section_address,
+const Dwfl_Callbacks callbacks{nullptr, dwfl_standard_find_debuginfo, dwfl_offline_section_address,
                                nullptr};
 
-std::string build_id_of(Dwfl_Module *module) {
+std::string build_id_of(Dwfl_Module *module, const std::string &path) {
     const unsigned char *bytes = nullptr;
     GElf_Addr address = 0;
     const int count = dwfl_module_build_id(module, &bytes, &address);
+    if (struct stat file{}; count <= 0 && stat(path.c_str(), &file) == 0) {
+        std::ostringstream stamp;
+        stamp << 't' << std::hex << file.st_mtim.tv_sec * 1'000'000'000 + file.st_mtim.tv_nsec;
+        return stamp.str();
+    }
     std::string text;
     for (int index = 0; index < count; ++index) {
         std::array<char, 3> digits{};
@@ -38,7 +44,13 @@ std::string demangled(const std::string &symbol) {
                                  : nullptr,
         free};
     const std::string name = plain == nullptr ? symbol : plain.get();
-    return name.substr(0, name.starts_with('(') ? std::string::npos : name.find('('));
+    // Less its parameters.
+    int depth = 0;
+    for (size_t at = name.rfind(')'); at < name.size(); --at) {
+        depth += static_cast<int>(name[at] == ')') - static_cast<int>(name[at] == '(');
+        if (depth == 0) return at == 0 ? name : name.substr(0, at);
+    }
+    return name;
 }
 
 std::string text_of(Dwarf_Die &entry, unsigned name) {
@@ -105,13 +117,17 @@ struct Module::State {
     Dwfl_Module *module = nullptr;
 };
 
-Module::Module(const std::string &path, const std::string &build_id) : state_{new State} {
+Module::Module(const std::string &path, const std::string &build_id)
+    : why_no_name_{"its file is gone"}, state_{new State} {
+    // libdw would ask those servers about each library.
+    unsetenv("DEBUGINFOD_URLS");
     std::error_code absent;
     if (state_->session == nullptr || !std::filesystem::is_regular_file(path, absent)) return;
     Dwfl_Module *module =
         dwfl_report_elf(state_->session.get(), path.c_str(), path.c_str(), -1, 0, true);
     dwfl_report_end(state_->session.get(), nullptr, nullptr);
-    if (module != nullptr && build_id_of(module) == build_id) state_->module = module;
+    if (module != nullptr && build_id_of(module, path) == build_id) state_->module = module;
+    why_no_name_ = state_->module == nullptr ? "its file has changed since" : "stripped";
 }
 
 Module::~Module() = default;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <filesystem>
 #include <initializer_list>
 
 namespace cistern::names {
@@ -46,24 +47,27 @@ bool starts_with_any(std::string_view text, Words starts) {
 // What allocates on the program's behalf, or has started it.
 bool is_library(const Frame &frame) {
     std::string_view symbol = frame.symbol;
-    if (symbol.starts_with("_Z"))
+    const bool is_mangled = symbol.starts_with("_Z");
+    if (is_mangled)
         symbol.remove_prefix(std::min(symbol.find_first_not_of("_ZNKL"), symbol.size()));
     const auto is_in = [&](std::string_view folder) {
         return frame.file.find(folder) != std::string::npos;
     };
-    const bool is_fortrans_main = frame.symbol == "main" && (is_in(".f") || is_in(".F"));
+    const bool is_fortrans_main =
+        frame.symbol == "main" &&
+        starts_with_any(std::filesystem::path{frame.file}.extension().string(), {".f", ".F"});
     return starts_with_any(base_name(frame.module),
                            {"libcistern", "libcuda", "libamdhip", "libze_", "libur_", "libumf",
                             "libsycl", "libDPCTL", "libc10", "libstdc++", "libgfortran", "libc.so",
                             "libc-", "ld-linux"}) ||
-           starts_with_any(
-               symbol, {"7cistern",      "St",         "Sa",         "9__gnu_cxx", "6thrust",
-                        "3cub",          "4cuda",      "4sycl",      "6Kokkos",    "3rmm",
-                        "cistern_",      "__cistern_", "_QMcistern", "cudaMalloc", "10cudaMalloc",
-                        "cudaHostAlloc", "cudaFree",   "__cudart",   "libcudart",  "_start",
-                        "__libc_"}) ||
-           is_in("include/cistern/") || frame.file.starts_with("/usr/include/") ||
-           is_in("-packages/torch/") || is_fortrans_main;
+           (is_mangled &&
+            starts_with_any(symbol, {"7cistern", "St", "Sa", "9__gnu_cxx", "6thrust", "3cub",
+                                     "4cuda", "4sycl", "6Kokkos", "3rmm", "10cudaMalloc"})) ||
+           starts_with_any(symbol,
+                           {"cistern_", "__cistern_", "_QMcistern", "cudaMalloc", "cudaHostAlloc",
+                            "cudaFree", "__cudart", "libcudart", "__libc_"}) ||
+           symbol == "_start" || is_in("include/cistern/") ||
+           frame.file.starts_with("/usr/include/") || is_in("-packages/torch/") || is_fortrans_main;
 }
 
 }  // namespace
@@ -81,9 +85,15 @@ const std::vector<Frame> &Namer::frames_at(std::string_view word) {
     word.remove_prefix(std::min(word.size(), build.size() + 3));
     const std::string key{build};
     const std::string path = decoded(take_until(build, "#"));
-    frames = modules_.try_emplace(key, path, std::string{build})
-                 .first->second.frames_at(number_in<uint64_t>(word, 16));
-    if (frames.empty()) frames = {{base_name(path).append("+0x").append(word)}};
+    const Module &module = modules_.try_emplace(key, path, std::string{build}).first->second;
+    frames = module.frames_at(number_in<uint64_t>(word, 16));
+    if (frames.empty())
+        frames = {{base_name(path)
+                       .append("+0x")
+                       .append(word)
+                       .append(" (")
+                       .append(module.why_no_name())
+                       .append(")")}};
     for (Frame &frame : frames) frame.module = path;
     return frames;
 }
@@ -117,7 +127,9 @@ std::string text_of(const Frame &frame, bool has_folder) {
     if (frame.line != 0)
         return name + " (" + (has_folder ? frame.file : base_name(frame.file)) + ":" +
                std::to_string(frame.line) + ")";
-    return frame.symbol.empty() ? name : name + " (" + base_name(frame.module) + ")";
+    return frame.symbol.empty()
+               ? name
+               : name + " (" + base_name(frame.module) + (has_folder ? ")" : ", built without -g)");
 }
 
 }  // namespace cistern::names

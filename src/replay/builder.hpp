@@ -39,7 +39,9 @@ public:
     void set_label(const Record &record, const std::string &label);
     void release_partition(const Record &record);
     void note_failure(const Record &record) {
-        ++trace_.failures;
+        constexpr size_t most_attempts = 100;  // since each may trim the pool
+        if (++trace_.failures <= most_attempts)
+            trace_.attempts.push_back({trace_.events.size(), record.size});
         add_step(record, Step::Kind::failure, 0, record.size);
     }
     void note_held(const Record &record) { add_step(record, Step::Kind::hold, 0, 0); }

@@ -31,7 +31,7 @@ struct NoObserver {
 //     void synchronize(void *stream);
 //     std::string error();
 // With allocate_in(partition, size, alignment, block) and release(partition), it keeps graphs'
-// memory apart.
+// memory apart. With attempt(size), it tries the requests that failed in the program, untimed.
 template <typename Allocator, typename Clock = std::chrono::steady_clock>
 class Player : support::Immovable {
 public:
@@ -54,8 +54,18 @@ public:
     template <typename Observer = NoObserver>
     double play(Observer &&observer = {}) {
         std::chrono::duration<double> elapsed{};
-        for (std::span<const Event> rest = trace_.events; !rest.empty();) {
-            const size_t count = listener_ ? std::min(rest.size(), slice_events) : rest.size();
+        std::span<const Attempt> attempts = trace_.attempts;
+        for (std::span<const Event> rest = trace_.events;;) {
+            const size_t played = trace_.events.size() - rest.size();
+            for (; !attempts.empty() && attempts[0].events_before == played;
+                 attempts = attempts.subspan(1)) {
+                if constexpr (requires { allocator_.attempt(played); })
+                    allocator_.attempt(attempts[0].size);
+            }
+            if (rest.empty()) break;
+            const size_t count =
+                std::min(listener_ ? slice_events : SIZE_MAX,
+                         attempts.empty() ? rest.size() : attempts[0].events_before - played);
             const auto start = Clock::now();
             run(rest.first(count), observer);
             elapsed += Clock::now() - start;

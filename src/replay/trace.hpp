@@ -48,6 +48,12 @@ struct RecordedPool {
     std::optional<size_t> peak_held_bytes{};  // Umpire logs none
 };
 
+// A request that failed in the program.
+struct Attempt {
+    size_t events_before;
+    size_t size;
+};
+
 // What was asked of one pool.
 struct Trace {
     std::string name;
@@ -58,7 +64,8 @@ struct Trace {
     size_t stream_count = 1;
     size_t peak_requested_bytes = 0;
     size_t failures = 0;
-    size_t unpaired_frees = 0;  // of blocks from before a log began, which are passed over
+    std::vector<Attempt> attempts;  // the first of those
+    size_t unpaired_frees = 0;      // of blocks from before a log began, which are passed over
 
     std::optional<RecordedPool> recorded;
     std::vector<Step> steps;

@@ -49,15 +49,14 @@ protected:
 TEST_F(Report, ShowsEachRecordedPool) {
     expect_words(
         page_of(stored_trace()),
-        {"|Its whole spec|cuda:0,memory=device,pool=heap|Held memory and addresses are as "
-         "recorded.",
+        {"|Its whole spec|cuda:0,memory=device,pool=heap|",
          "|Peak requested|3.0 MiB|in 2 blocks|Peak held|6.0 MiB|1.999 times requested|"
-         "Allocations|2|on 2 streams|Failed allocations|1|Live at the end|1000 B|in 1 block|",
+         "Allocations|2|on 2 streams|Failed allocations|1|Never freed|1000 B|in 1 block|",
          "|1 failed allocation|", "|trace line 6, at 0.000020 s|64.0 GiB|1000 B|2.0 MiB|",
          "|3.0 MiB at 0x7f0000200000: ",
          // The label came after the peak.
          "|Share| a,b;c # &lt;b&gt;é&lt;/b&gt; |11|1|3.0 MiB|100.0%|weights &quot;fc1&quot;|4|1|",
-         "where the recording ends.|Label or call site|Trace line|Blocks|Size|Share|weights "
+         "where the recording ends.|Label or call site|Row in the trace|Blocks|Size|Share|weights "
          "&quot;fc1&quot;|4|1|1000 "
          "B|",
          "|Pool 2: os,pool=arena|", "|blocks of 48 B|8|1|48 B|", "every block was freed"});
@@ -68,7 +67,7 @@ TEST_F(Report, PlaysATraceThatWasNotRecordedAndSaysSo) {
     expect_words(page_of(log_trace, {"--pool", "os,pool=direct"}),
                  {"come from playing the trace on |os,pool=direct (", "|Peak held|6.0 MiB|1.000 ",
                   "|trace line 4|1.0 TiB|6.0 MiB|6.0 MiB|", "|blocks of 3.0 MiB|2|2|6.0 MiB|",
-                  "|Live at the end|3.0 MiB|"});
+                  "|Never freed|3.0 MiB|"});
     expect_words(page_of(stored_trace(), {"--pool", "os,pool=direct"}),
                  {"come from playing the trace on", "|Peak held|3.0 MiB|"});
 }
@@ -80,8 +79,8 @@ TEST_F(Report, ReadsWhatTheRecorderWrites) {
     // Six passes of two allocations.
     expect_words(page_of(read("made.csv")),
                  {"|Pool 1: os,memory=host,pool=direct|",
-                  "as recorded.|Peak requested|6.0 MiB|in 2 blocks|Peak held|6.0 MiB|",
-                  "|Allocations|12|", "every block was freed"});
+                  "|Peak requested|6.0 MiB|in 2 blocks|Peak held|6.0 MiB|", "|Allocations|12|",
+                  "every block was freed"});
 }
 
 // Blocks that grow in turn, with a small one kept between each two, from a pool that held them all.
@@ -111,8 +110,44 @@ TEST_F(Report, StacksByCallSiteAndSaysWhatWouldHelp) {
                         "|keep (k.py:9)|Call stack|keep (k.py:9)|5|20|10.0 KiB|100.0%|",
                         "would hold |1.5 GiB| less, which is 90%"});
     EXPECT_TRUE(contains(page, R"(<path class="layer c1")"));
-    expect_words(page_of(log_trace),
-                 {"No setting saves 5%", "100% of what it asks for is |blocks of 3.0 MiB|"});
+    expect_words(page_of("Action,Pointer,Size\nallocate,a,42949672960\n"),
+                 {"a model of a CUDA device|", "No other backing would hold even 5% less",
+                  "100% is |blocks of 40.0 GiB|"});
+}
+
+// Two holes of 24 MiB lie beside live blocks, which a request for 40 MiB can use only by moving
+// pages.
+std::string recording_of(const std::string &keys, const std::string &ending) {
+    return "# cistern trace "
+           "1\nSeconds,Action,Pointer,Size,Alignment,Pool,Held,Label\n0,open,,,,1,0,\"cuda:0," +
+           keys +
+           "\"\n"
+           "0,allocate,1,33554432,,1,0,\n0,allocate,2,33554432,,1,0,\n0,free,1,,,1,0,\n0,allocate,"
+           "3,8388608,,1,0,\n"
+           "0,free,2,,,1,0,\n0,allocate,4,26214400,,1,0,\n0,allocate,5,6291456,,1,0,\n0,free,4,,,1,"
+           "67108864,\n" +
+           ending;
+}
+
+TEST_F(Report, TriesWhatFailedInTheProgramUnderItsLimit) {
+    const std::string keys = "backing=native,limit=67108864";
+    const std::string scattered = recording_of(keys, "0,allocate failure,0,41943040,,1,0,\n");
+    expect_words(page_of(scattered), {"A pool with |backing=moving", "would have met every request",
+                                      "The default elsewhere|out of memory|"});
+    expect_words(page_of(recording_of(keys, "0,allocate failure,0,67108864,,1,0,\n")),
+                 {"No setting meets every request", "was for |64.0 MiB|"});
+    const Outcome replay =
+        run({"cistern", "replay", "-", "--pool", "os," + keys, "--pool", "os"}, scattered);
+    EXPECT_TRUE(contains(replay.output, "failed requests 1 of 1 failed here too"));
+    EXPECT_TRUE(contains(replay.output, "met here"));
+}
+
+TEST_F(Report, TakesNoCreditForWhatTheDebugModeHeld) {
+    const std::string page =
+        page_of(recording_of("backing=moving,debug=on", "0,hold,,,,1,1073741824,\n"));
+    expect_words(page,
+                 {"|956.0 MiB| more than a replay with its backing, because of the debug mode",
+                  "would hold |4.0 MiB| less"});
 }
 
 TEST_F(Report, TakesAllTheRanksOfAJob) {
@@ -135,6 +170,10 @@ TEST_F(Report, TakesAllTheRanksOfAJob) {
         EXPECT_EQ(bool{contains(page, "<h2 id=\"pool" + std::to_string(file) + "-0")},
                   file != 1 && file != 2)
             << file;
+    write("job.2.csv", "# cistern trace 1\n");
+    EXPECT_EQ(run(words).exit_code, 2);
+    expect_words(read("job.html"),
+                 {"A trace is left out:| |job.2.csv", "|job.3.csv, pool 1: cuda:0|24.0 MiB|"});
     words.emplace_back("-");
     EXPECT_TRUE(contains(run(words).errors, "must all be files"));
 }

@@ -79,6 +79,7 @@ TEST_P(Debugged, ABlockIsExactlyAsLongAsWasAskedAndStartsPoisoned) {
         scribble(block, 1001);
         EXPECT_EQ(pool->stats().live_bytes, 1001U);
         EXPECT_FAILS(cistern_free(block + 1), CISTERN_UNKNOWN_POINTER);
+        EXPECT_NE(log.take().find("free of the middle of the 1001-byte block"), std::string::npos);
         EXPECT_OK(cistern_free(block));
     }
     EXPECT_OK(cistern_pool_verify(pool->get()));

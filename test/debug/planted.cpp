@@ -19,6 +19,13 @@ void make_mesh(const cistern::Pool &pool) {
 
 }  // namespace
 
+// Its name starts as the standard library's mangled ones do.
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" void Step(cistern_pool *pool) {
+    void *block = nullptr;
+    cistern_alloc(pool, 7, 0, &block);  // planted: in 1 block from Step
+}
+
 int main() try {
     const cistern::Pool pool{"os,limit=64MiB"};
     make_mesh(pool);                    // planted: called from main
@@ -26,6 +33,7 @@ int main() try {
     halo[10] = 1;
     cistern_free(halo);  // planted: freed in main
     cistern_free(halo);  // planted: freed again in main
+    Step(pool.get());
     void *block = nullptr;
     cistern_alloc(pool.get(), size_t{1} << 30, 0, &block);  // planted: asked for in main
     std::fprintf(stderr, "%s\n", cistern_last_error());

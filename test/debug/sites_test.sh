@@ -5,12 +5,13 @@
 set -euo pipefail
 build=$1 compiler=$2 program=$3
 name=$(basename "$program")
-scratch=$(mktemp -d "${TMPDIR:-/tmp}/a, b #%.XXXXXX")
+scratch=$(mktemp -d "${TMPDIR:-/tmp}/a, b #%.fXXXXXX")
 trap 'rm -r "$scratch"' EXIT
 cd "$scratch"
 
-for level in -O0 -O2; do
-    "$compiler" -g $level "$program" "${@:4}" "-L$build/lib" "-Wl,-rpath,$build/lib" -lcistern -o program
+for flags in -O0 '-O2 -Wl,--build-id=none'; do
+    # shellcheck disable=SC2086
+    "$compiler" -g $flags "$program" "${@:4}" "-L$build/lib" "-Wl,-rpath,$build/lib" -lcistern -o program
     status=0
     rm -f trace.csv
     "$build/bin/cistern" run --debug --trace trace.csv ./program >output 2>log || status=$?
@@ -28,7 +29,7 @@ for level in -O0 -O2; do
 done
 
 # Another build's lines would be wrong.
-"$compiler" -g -O1 "$program" "${@:4}" "-L$build/lib" -lcistern -o program
+"$compiler" -g -O1 -Wl,--build-id=none "$program" "${@:4}" "-L$build/lib" -lcistern -o program
 "$build/bin/cistern" report trace.csv
-grep -F 'program+0x' trace.html >/dev/null
+grep -E 'program\+0x[0-9a-f]+ \(its file has changed' trace.html >/dev/null
 [[ $(<trace.html) != *"$name"* ]]

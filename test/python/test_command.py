@@ -132,6 +132,15 @@ def test_a_graphs_pool_keeps_its_memory(tmp_path):
         assert json.loads(outcome.stdout)["pools"][0]["peak_held_bytes"] == held
 
 
+def test_a_call_site_is_in_python_where_the_stack_has_any(tmp_path):
+    frames = [("cfunction_call", "Objects/methodobject.c", 542), ("encoder", "model.py", 7)]
+    frames = [dict(zip(("name", "filename", "line"), one, strict=True)) for one in frames]
+    history = [{**entry("alloc", 512, 1), "frames": frames}]
+    (tmp_path / "in").write_bytes(pickle.dumps({"segments": [], "device_traces": [history]}))
+    assert command("trace", tmp_path / "in", tmp_path / "out").returncode == 0
+    assert ",1 encoder@model.py:7," in (tmp_path / "out").read_text()
+
+
 def test_a_bad_snapshot_runs_nothing_and_writes_nothing(tmp_path):
     class MakesAFolder:
         def __reduce__(self):

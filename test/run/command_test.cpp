@@ -32,6 +32,8 @@ TEST_F(RunCommand, RefusesBadInputBeforeItStartsAnything) {
         {{"run", "--options", "limit=lots", "echo"}, "lots"},
         {{"run", "--options", "limit=1G,limit=2G", "echo"}, "limit"},
         {{"run", "--options", "Streams = Declared", "echo"}, "do not declare"},
+        {{"run", "--options", "limit=2048", "echo"}, "write a unit"},
+        {{"run", "--options", "cuda:0,limit=1G", "echo"}, "CISTERN_DEFAULT"},
         {{"run", "--options", "name=mine", "echo"}, "itself"},
         {{"run", "--trace", "absent/t.csv", "echo"}, "No such file"},
         {{"run", "--trace", ".", "echo"}, "a folder"},

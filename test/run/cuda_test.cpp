@@ -318,6 +318,16 @@ TEST_F(Unchanged, KeepsLittleIdleOnPlainAllocations) {
     EXPECT_LE(driver.resources().bytes, 500 * mib);
 }
 
+TEST_F(Unchanged, IsToldOfASecondFreeInTheDebugMode) {
+    if (!is_under_run("debug=on")) {
+        EXPECT_TRUE(contains(outcome.errors, "second free of the 1000-byte block"));
+        return;
+    }
+    const Address block = allocate(1000);
+    must(cuMemFree_v2(block));
+    EXPECT_EQ(cuMemFree_v2(block), Status::invalid_value);
+}
+
 TEST_F(Unchanged, MayHavePoolsOfItsOwnOrShareRuns) {
     if (!is_under_run("limit=64MiB")) return;
     const Address block = allocate(mib);
@@ -325,6 +335,8 @@ TEST_F(Unchanged, MayHavePoolsOfItsOwnOrShareRuns) {
     cistern_pool *shared = nullptr;
     void *large = nullptr;
     ASSERT_EQ(cistern_pool_open("cuda:0,backing=native", &own), CISTERN_OK);
+    EXPECT_EQ(cistern_alloc(own, 100 * mib, 0, &large), CISTERN_OUT_OF_MEMORY);
+    ASSERT_EQ(cistern_pool_open("cuda:0,limit=1GiB", &own), CISTERN_OK);
     EXPECT_EQ(cistern_alloc(own, 100 * mib, 0, &large), CISTERN_OK);
     ASSERT_EQ(cistern_pool_open("cuda:0,name=run0,shareable,limit=64MiB", &shared), CISTERN_OK);
     EXPECT_EQ(cistern_pool_of(to_pointer(block)), shared);

@@ -11,6 +11,7 @@ HEADER = "Seconds,Action,Pointer,Size,Stream,Alignment,Pool,Held,Label,Stack,Par
 GROWTH = {"segment_alloc": 1, "segment_map": 1, "segment_free": -1, "segment_unmap": -1}
 NOWHERE = 1 << 62  # the address of a request that failed
 DEEPEST = 48
+NATIVE_ENDINGS = (".c", ".cc", ".cpp", ".cu", ".h", ".hpp", ".S")
 
 
 class _DataOnly(pickle.Unpickler):
@@ -63,7 +64,9 @@ class _Stacks:
 
     def cell(self, entry: Any) -> str:
         frames = [(one["name"], one["filename"], one["line"]) for one in entry.get("frames", ())]
-        key = tuple([one for one in frames if one[2]][:DEEPEST])
+        # The frames of C among Python's are the interpreter's and PyTorch's.
+        of_python = [one for one in frames if not one[1].endswith(NATIVE_ENDINGS) and one[2]]
+        key = tuple((of_python or [one for one in frames if one[2]])[:DEEPEST])
         if not key or key in self._numbers:
             return str(self._numbers.get(key, ""))
         self._numbers[key] = len(self._numbers) + 1
@@ -152,7 +155,7 @@ class _Device:
                 start += block["size"]
 
     def _failure(self, entry: Any) -> Iterator[str]:
-        """It is played too, since the job needed it."""
+        """PyTorch has raised an error here, so a replay must meet the request to succeed."""
         request = {**entry, "addr": NOWHERE}
         yield self._row("allocate failure", {**entry, "addr": 0})
         yield self._row("allocate", request)

@@ -26,8 +26,16 @@ void check_keys(const std::string &text) {
     const auto refuse = [&](const std::string &cause) {
         throw BadInput("--options \"" + text + "\": " + cause);
     };
+    const std::string first = text.substr(0, text.find_first_of(",:"));
+    if (!first.empty() && first != "shareable" && first.find('=') == std::string::npos)
+        refuse(
+            "write only keys, as limit=8GiB. To choose the provider of a program that opens "
+            "\"auto\", set CISTERN_DEFAULT");
     try {
         const run::Keys keys{text};
+        if (const std::string limit = keys.word("limit");
+            !limit.empty() && !limit.ends_with('%') && keys.cap_bytes(SIZE_MAX) < size_t{1} << 20)
+            refuse("the limit is under 1 MiB; write a unit, as in 8GiB");
         for (const char *key : {"name", "split"}) {
             if (keys.has(key)) refuse(std::string{"run chooses the key \""} + key + "\" itself");
         }
@@ -69,6 +77,8 @@ void preload() {
     // A space would end an entry of LD_PRELOAD.
     const bool has_space = file.find(' ') != std::string::npos;
     if (has_space) append("LD_LIBRARY_PATH", folder);
+    // A static copy of Cistern finds cistern-names there.
+    append("CISTERN_PLUGIN_PATH", folder);
     // Last, so that the others still see the program's own calls.
     append("LD_PRELOAD", has_space ? CISTERN_RUN_LIBRARY : file);
     // AddressSanitizer refuses to start behind any other library.
@@ -81,12 +91,19 @@ void start(const Arguments &arguments) {
         arguments.value("options").value_or(inherited == nullptr ? "" : inherited);
     check_keys(keys);
     setenv(run::keys_variable, keys.c_str(), 1);
+    // For the pools that the program opens itself.
+    if (const std::string limit = run::Keys{keys}.word("limit"); !limit.empty())
+        setenv("CISTERN_DEVICE_LIMIT", limit.c_str(), 1);
     if (const auto trace = arguments.value("trace")) set_trace(*trace);
     if (arguments.options.contains("debug")) {
         setenv("CISTERN_DEBUG", "on", 1);
         setenv("CISTERN_LEAKS", "on", 0);
         setenv("CISTERN_FAULT_STATUS", "23", 0);
     }
+    if (const char *status = std::getenv("CISTERN_FAULT_STATUS");
+        status != nullptr && (status[std::strspn(status, "0123456789")] != '\0' ||
+                              std::strtoul(status, nullptr, 10) > 255))
+        throw BadInput("CISTERN_FAULT_STATUS must be an exit status, from 0 to 255");
     preload();
     execvp(arguments.program[0], arguments.program.data());
     const int error = errno;

@@ -57,6 +57,12 @@ std::vector<Line> column_of(const PoolResult &result, const Trace &trace) {
         {"cold pass", decimal(result.timing.cold_seconds, 6) + " s"},
         {"warm passes", decimal(result.timing.warm_ns_per_event, 1) + " ns per event"},
         {"page moves", decimal(result.moves_per_pass, 1) + " per warm pass"}};
+    if (!trace.attempts.empty())
+        lines.push_back({"failed requests", result.failed_attempts == 0
+                                                ? "met here"
+                                                : grouped(result.failed_attempts) + " of " +
+                                                      grouped(trace.attempts.size()) +
+                                                      " failed here too"});
     if (result.checked_marks) {
         lines.push_back(
             {"verified", "no overlap, " + counted(*result.checked_marks, "mark") + " intact"});
@@ -92,6 +98,7 @@ Json json_of(const PoolResult &result) {
     json["cold_seconds"] = rounded(result.timing.cold_seconds);
     json["warm_ns_per_event"] = rounded(result.timing.warm_ns_per_event);
     json["moves_per_pass"] = rounded(result.moves_per_pass);
+    json["failed_allocations"] = result.failed_attempts;
     json["verified"] = result.checked_marks.has_value();
     return json;
 }

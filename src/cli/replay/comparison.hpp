@@ -16,6 +16,7 @@ struct PoolResult {
     Timing timing{};
     size_t peak_held_bytes = 0;
     double moves_per_pass = 0;
+    size_t failed_attempts = 0;  // in the cold pass
     std::optional<size_t> checked_marks{};
 };
 

@@ -43,6 +43,12 @@ public:
         return (is_plain ? cistern_free(block) : cistern_free_async(block, stream)) == CISTERN_OK;
     }
 
+    void attempt(size_t size) {
+        void *block = nullptr;
+        if (cistern_alloc(pool(), size, 0, &block) != CISTERN_OK) ++failed_attempts;
+        cistern_free(block);
+    }
+
     void synchronize(void *stream) { check(cistern_stream_synchronize(pool(), stream)); }
 
     static std::string error() { return cistern_last_error(); }
@@ -59,6 +65,8 @@ public:
         if (!read_stats(stats)) throw Failure(error());
         return stats;
     }
+
+    size_t failed_attempts = 0;
 
 private:
     Pool pool_;

@@ -67,45 +67,61 @@ void count_mapping(cistern_region_event event, const cistern_region_info * /*reg
     if (event == CISTERN_REGION_MAPPED) ++*static_cast<size_t *>(count);
 }
 
-void play(Alternative &alternative, const std::string &provider, const Trace &trace, Progress &progress) {
-    UnorderedAllocator allocator{provider + ",debug=off," + alternative.keys};
-    const std::vector<void *> streams(trace.stream_count);
-    Player player{trace, allocator, streams};
-    player.tell_progress(
-        count_events(progress, std::string{"trying "} + alternative.keys, trace.events.size()));
+void read_setting(const cistern_setting *setting, void *result) {
+    auto &alternatives = *static_cast<Alternatives *>(result);
+    const std::string_view key = setting->key;
+    const std::string_view word = setting->word;
+    if (key == "memory") alternatives.is_on_host = word == "host";
+    if (key == "backing") alternatives.backing = setting->text;
+    if (key == "debug") alternatives.was_debugged = word == "on";
+    if (size_t bytes = 0; key == "limit" && cistern_size_parse(setting->word, &bytes) == CISTERN_OK)
+        alternatives.limit_bytes = bytes;
+}
+
+void play(Alternative &alternative, const std::string &base, const Trace &trace,
+          Progress &progress) {
     check(cistern_region_add_callback(count_mapping, &alternative.mappings));
     try {
+        UnorderedAllocator allocator{base + ",debug=off," + alternative.keys};
+        const std::vector<void *> streams(trace.stream_count);
+        Player player{trace, allocator, streams};
+        player.tell_progress(
+            count_events(progress, std::string{"trying "} + alternative.keys, trace.events.size()));
         player.play();
         alternative.peak_held_bytes = allocator.stats().peak_held_bytes;
-    } catch (const Failure &) {
-        // The page says so.
+        alternative.meets_all = allocator.failed_attempts == 0;
+    } catch (const std::runtime_error &) {
+        // It has run out, or the limit is under a page. The page says so.
     }
     cistern_region_remove_callback(count_mapping, &alternative.mappings);
 }
 
 }  // namespace
 
-std::string play_on(const std::string &spec, Trace &trace, Progress &progress) {
-    PoolAllocator allocator{spec};
+std::string play_on(const std::optional<std::string> &spec, Trace &trace, Progress &progress) {
+    PoolAllocator allocator{spec ? *spec : register_model() + std::string{",debug=off"}};
     const Streams streams{allocator.pool(), trace.stream_count};
     StepFiller filler{trace.steps, allocator};
     Player player{trace, filler, streams.handles()};
     player.tell_progress(count_events(progress, "playing the trace", trace.events.size()));
     player.play();
     const cistern_provider_info info = describe(cistern_pool_provider(allocator.pool()));
-    return spec + " (" + info.name + ", " + info.device_name + ")";
+    return spec ? *spec + " (" + info.name + ", " + info.device_name + ")" : info.device_name;
 }
 
 Alternatives try_settings(const Trace &trace, Progress &progress) {
     Alternatives alternatives{
-        trace.recorded && trace.recorded->spec.find(",memory=host") != std::string::npos,
+        false,
         {{"backing=moving", "Pages that move. The default on the host, and on CUDA outside MPI"},
          {"backing=moving,slack=0%", "The same, moving as soon as it can"},
          {"backing=stable", "Pages that stay where they are"},
          {"backing=native", "Plain allocations. The default elsewhere"},
          {"backing=native,slack=0%", "The same, replacing idle ones as soon as it can"}}};
-    for (Alternative &alternative : alternatives.all)
-        play(alternative, alternatives.is_on_host ? "os" : register_model(), trace, progress);
+    if (trace.recorded)
+        (void)cistern_spec_visit(trace.recorded->spec.c_str(), read_setting, &alternatives);
+    std::string base = alternatives.is_on_host ? "os" : register_model();
+    if (alternatives.limit_bytes) base += ",limit=" + std::to_string(*alternatives.limit_bytes);
+    for (Alternative &alternative : alternatives.all) play(alternative, base, trace, progress);
     return alternatives;
 }
 

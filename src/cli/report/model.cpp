@@ -56,6 +56,8 @@ constexpr cistern_provider_ops model_ops{
     .describe =
         [](void * /*provider*/, cistern_provider_info *info) {
             info->kind = CISTERN_MEMORY_DEVICE;
+            info->device_name = "a model of a CUDA device";
+            info->total_bytes = size_t{16} << 40;
             info->alignment_bytes = 256;
             info->granularity_bytes = model_page_bytes;
             info->flags = CISTERN_PROVIDER_ALIASES_PAGES | CISTERN_PROVIDER_GENTLE_FREE;

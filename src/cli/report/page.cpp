@@ -109,6 +109,8 @@ std::string Page::render() const {
             "missing from {}, and the blocks live by then are not known to be leaks.</p>\n",
             {in_quotes(*stop_reason), in_quotes(file)});
     }
+    for (const std::string &cause : unread)
+        page.add("<p class=\"warning\"><b>A trace is left out:</b> {}</p>\n", {in_quotes(cause)});
     if (rows.size() > 1) write_overview(page);
     page.add("{}</body></html>\n", {sections});
     return page.html();

@@ -33,6 +33,7 @@ public:
     [[nodiscard]] std::string render() const;
 
     std::vector<File> files;
+    std::vector<std::string> unread;  // why each such file was left out
     std::vector<PoolRow> rows;
     Markup sections;
 

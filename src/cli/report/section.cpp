@@ -1,5 +1,6 @@
 #include "src/cli/report/section.hpp"
 
+#include "src/cli/report/advice.hpp"
 #include "src/cli/report/charts.hpp"
 #include "src/cli/report/tables.hpp"
 
@@ -32,7 +33,7 @@ public:
         if (summary_.peak.blocks.empty()) return;
         page_.add("<h3>Largest holders at the peak</h3>");
         write_holders(summary_.peak, listed_holders, coloured_holders);
-        write_advice();
+        write_advice(page_, trace_, summary_, section_.alternatives);
         write_leaks();
         page_.add(
             "<h3>Sizes</h3><p>A bar for each doubling, named for its largest size.</p>"
@@ -52,15 +53,15 @@ private:
         if (trace_.unpaired_frees != 0)
             page_.add("<p>The log began late, so the program had more: {} passed over.</p>\n",
                       {counted(trace_.unpaired_frees, "free") + " of earlier blocks"});
-        if (!played_on_) return page_.add("<p>Held memory and addresses are as recorded.</p>\n");
+        if (!played_on_) return;
         page_.add(
             "<p>Held memory and addresses come from playing the trace on <code>{}</code>. "
             "They are not the traced program's.</p>\n",
             {*played_on_});
     }
 
-    void write_figure(const char *title, const Markup::Value &value, const std::string &detail,
-                      bool alarms = false) {
+    void write_figure(const Markup::Value &title, const Markup::Value &value,
+                      const std::string &detail, bool alarms = false) {
         page_.add(R"(<div class="{}">{}<b>{}</b>{}</div>)",
                   {alarms ? "alarm" : "", title, value, detail});
     }
@@ -77,7 +78,8 @@ private:
         write_figure("Allocations", grouped(summary_.allocations),
                      "on " + counted(trace_.stream_count, "stream"));
         write_figure("Failed allocations", grouped(trace_.failures), "", trace_.failures != 0);
-        write_figure(stopped_early_ ? "Live at the stop" : "Live at the end",
+        write_figure(Markup{R"(<a href="#{}-leaks">{}</a>)",
+                            {section_.anchor, stopped_early_ ? "Live at the stop" : "Never freed"}},
                      bytes(summary_.end.bytes),
                      "in " + counted(summary_.end.blocks.size(), "block"));
         page_.add("</div>\n");
@@ -112,43 +114,6 @@ private:
                            draw_timeline(trace_, summary_, Axis::steps, steps));
         }
         page_.add("</div>\n");
-    }
-
-    [[nodiscard]] Markup verdict() const {
-        const auto held_by = [](const Alternative &alternative) {
-            return alternative.peak_held_bytes.value_or(SIZE_MAX);
-        };
-        const Alternative &best = *std::ranges::min_element(section_.alternatives.all, {}, held_by);
-        const size_t held = summary_.peak_held_bytes;
-        if (held_by(best) < held - held / 20)
-            return Markup{"A pool with <code>{}</code> would hold {} less, which is {}%.",
-                          {best.keys, bytes(held - held_by(best)),
-                           decimal(100 - 100 * ratio(held_by(best), held), 0)}};
-        const Holder &largest = summary_.peak.holders[0];
-        return Markup{
-            "No setting saves 5%, so the program must ask for less. At the peak, {}% of what it "
-            "asks for is {}.",
-            {decimal(100 * ratio(largest.bytes, summary_.peak.bytes), 0), name_of(largest)}};
-    }
-
-    void write_advice() {
-        page_.add(
-            R"(<h3>What would help</h3><p class="advice">{}</p><p>Each row is one pass {}, with no limit and no work pending at a free. A mapping is a page or an allocation that the driver is asked for.</p>)",
-            {verdict(),
-             section_.alternatives.is_on_host ? "on this host" : "on a model of a CUDA device"});
-        Markup rows;
-        for (const Alternative &alternative : section_.alternatives.all) {
-            rows.add("<tr><td><code>{}</code> <em>{}</em></td>",
-                     {alternative.keys, alternative.meaning});
-            if (const auto held = alternative.peak_held_bytes) {
-                rows.add("<td>{}</td><td>{}</td><td>{}</td></tr>\n",
-                         {bytes(*held), decimal(ratio(*held, summary_.peak.bytes), 3),
-                          grouped(alternative.mappings)});
-            } else {
-                rows.add("<td colspan=\"3\">out of memory</td></tr>\n");
-            }
-        }
-        write_table(page_, {"Keys", "Peak held", "Times requested", "Mappings"}, rows);
     }
 
     // Folded away.
@@ -215,7 +180,8 @@ private:
                  bytes(holder.bytes), share(holder.bytes, snapshot.bytes)});
             ++place;
         }
-        write_table(page_, {"Label or call site", "Trace line", "Blocks", "Size", "Share"}, rows);
+        write_table(page_, {"Label or call site", "Row in the trace", "Blocks", "Size", "Share"},
+                    rows);
     }
 
     void write_largest_blocks() {
@@ -234,12 +200,13 @@ private:
                  hexadecimal(block.address), bytes(block.size)});
         }
         page_.add("<h3>Largest blocks at the peak</h3>");
-        write_table(page_, {"Holder", "Trace line", "Address", "Size"}, rows);
+        write_table(page_, {"Holder", "Row in the trace", "Address", "Size"}, rows);
     }
 
     void write_leaks() {
         const Snapshot &end = summary_.end;
-        page_.add("<h3>{}</h3>", {stopped_early_ ? "Live when the recording stopped" : "Leaks"});
+        page_.add(R"(<h3 id="{}-leaks">{}</h3>)",
+                  {section_.anchor, stopped_early_ ? "Live when the recording stopped" : "Leaks"});
         if (end.blocks.empty()) return page_.add("<p>None: every block was freed.</p>\n");
         const char *meaning = "These are leaks only if the trace runs to the program's end.";
         if (trace_.recorded) meaning = "These were still live where the recording ends.";

@@ -28,7 +28,7 @@ cistern_status CallSites::adding(size_t size, void *const *ptr, Call call) {
     const Stack *outer = std::exchange(stack_in_hand, stack);
     const cistern_status status = call();
     stack_in_hand = outer;
-    if (status != CISTERN_OK || stack == nullptr) return status;
+    if (status != CISTERN_OK) return status;
     const std::lock_guard lock{stacks_lock};
     try {
         blocks_.insert_or_assign(*ptr, Block{size, stack});
@@ -80,7 +80,7 @@ cistern_status CallSites::reset() {
     return CISTERN_OK;
 }
 
-std::vector<std::pair<std::string, Holding>> CallSites::holders() const {
+std::vector<std::string> CallSites::holders() const {
     const auto add = [](Holding &sum, Holding part) {
         sum = {sum.blocks + part.blocks, sum.bytes + part.bytes};
     };
@@ -92,27 +92,36 @@ std::vector<std::pair<std::string, Holding>> CallSites::holders() const {
         for (const auto &[base, block] : blocks_) add(by_stack[block.stack], {1, block.size});
     }
     std::map<std::string, Holding> by_site;
-    for (const auto &[stack, holding] : by_stack) add(by_site[site_of(stack).data()], holding);
+    std::vector<const Stack *> stacks;
+    stacks.reserve(by_stack.size());
+    for (const auto &[stack, holding] : by_stack) stacks.push_back(stack);
+    const std::vector<std::string> sites = sites_of(stacks);
+    for (size_t at = 0; at < sites.size(); ++at) add(by_site[sites[at]], by_stack[stacks[at]]);
     std::vector<std::pair<std::string, Holding>> sorted{by_site.begin(), by_site.end()};
     std::ranges::sort(sorted, [](const auto &left, const auto &right) {
         return std::tie(right.second.bytes, left.first) < std::tie(left.second.bytes, right.first);
     });
-    return sorted;
+    std::vector<std::string> lines;
+    lines.reserve(sorted.size());
+    for (const auto &[site, holding] : sorted)
+        lines.push_back(kit::SizeText{holding.bytes}.c_str() +
+                        (" in " + std::to_string(holding.blocks)) +
+                        (holding.blocks == 1 ? " block from " : " blocks from ") + site);
+    // With no stack at all, as on Windows, the sum has been said already.
+    if (stacks == std::vector<const Stack *>{nullptr}) lines.clear();
+    return lines;
 }
 
 void CallSites::append_holders() const {
     constexpr size_t most = 3;
-    std::vector<std::pair<std::string, Holding>> largest;
+    std::vector<std::string> largest;
     {
         const KeptMessage kept;
         guarded([&] { largest = holders(); });
     }
     largest.resize(std::min(largest.size(), most));
-    for (const auto &[site, holding] : largest) {
-        fail(CISTERN_OK, "%s; %s in %zu block%s from %s", cistern_last_error(),
-             kit::SizeText{holding.bytes}.c_str(), holding.blocks, holding.blocks == 1 ? "" : "s",
-             site.c_str());
-    }
+    for (const std::string &line : largest)
+        fail(CISTERN_OK, "%s; %s", cistern_last_error(), line.c_str());
 }
 
 void CallSites::refused(size_t /*size*/, size_t /*alignment*/, Order /*order*/) {

@@ -20,8 +20,9 @@ public:
     // Of the allocation that this thread is in; else null.
     static const Stack *in_hand();
 
-    // The most bytes first. The caller holds no lock. Throws std::bad_alloc.
-    [[nodiscard]] std::vector<std::pair<std::string, Holding>> holders() const;
+    // Each is as "1 KiB in 2 blocks from SITE", the most bytes first. The caller holds no lock.
+    // Throws std::bad_alloc.
+    [[nodiscard]] std::vector<std::string> holders() const;
     // Adds the largest to this thread's message.
     void append_holders() const;
 

@@ -7,7 +7,7 @@
 
 #include "src/core/base/error.hpp"
 #include "src/core/base/locks.hpp"
-#include "src/platform/library.hpp"
+#include "src/core/provider/plugin_files.hpp"
 #include "src/platform/stack.hpp"
 #include "src/support/frames.hpp"
 
@@ -39,7 +39,8 @@ void add_hex(Text &text, const char *format, uintptr_t value) {
 Text frames_of(const Calls &calls) {
     Text text;
     platform::CodePlace place;
-    const std::lock_guard lock{locks::loader};
+    // Under the malloc replacement, the caller may be inside a walk that the lock's holder awaits.
+    const std::unique_lock no_fork = locks::try_for_a_while(locks::loader);
     for (const uintptr_t call : calls) {
         if (call == 0 || !platform::locate_code(call, place)) continue;
         const std::string_view file = place.file.data();
@@ -54,19 +55,31 @@ Text frames_of(const Calls &calls) {
         }
         text += '#';
         for (const unsigned char byte : place.build_id) add_hex(text, "%02" PRIxPTR, byte);
+        if (place.build_id.empty()) add_hex(text, "t%" PRIxPTR, place.modified_ns);
         add_hex(text, "+0x%" PRIxPTR, place.address);
     }
     return text;
 }
 
-frames::NameSite *namer() {
-    static constinit std::atomic<void *> found{nullptr};
-    const std::string file = platform::library_file(frames::library);
-    std::string error;
-    for (const std::string &path : {platform::own_folder() + "/" + file, file}) {
-        if (found == nullptr) found = platform::load_symbol(path, frames::entry, error);
+void name_sites(std::span<const Stack *const> stacks) {
+    std::string lines;
+    for (const Stack *stack : stacks) lines.append(stack->frames).push_back('\n');
+    const std::string program = find_own_file(frames::program);
+    const std::string output = program.empty() ? "" : platform::filter_through(program, lines);
+    std::string_view rest = output;
+    const std::lock_guard lock{stacks_lock};
+    for (const Stack *stack : stacks) {
+        const size_t end = rest.find('\n');
+        if (end != std::string_view::npos) {
+            stack->site = rest.substr(0, end);
+            rest.remove_prefix(end + 1);
+        } else {
+            stack->site.assign(stack->frames, 0, stack->frames.find(' '));
+            stack->site.append(" (")
+                .append(frames::program)
+                .append(program.empty() ? " is not on CISTERN_PLUGIN_PATH)" : " has failed)");
+        }
     }
-    return reinterpret_cast<frames::NameSite *>(found.load());
 }
 
 }  // namespace
@@ -91,19 +104,30 @@ const Stack *current_stack() {
     return stack;
 }
 
+std::vector<std::string> sites_of(std::span<const Stack *const> stacks) {
+    // Under the malloc replacement, nothing may be allocated with the lock held.
+    const auto read = [](const Stack *stack) -> std::string {
+        if (stack == nullptr) return "unknown places";
+        std::unique_lock lock{stacks_lock};
+        const Text site = stack->site;
+        lock.unlock();
+        return std::string{site};
+    };
+    std::vector<const Stack *> unnamed;
+    for (const Stack *stack : stacks) {
+        if (read(stack).empty()) unnamed.push_back(stack);
+    }
+    if (!unnamed.empty()) name_sites(unnamed);
+    std::vector<std::string> sites(stacks.size());
+    std::ranges::transform(stacks, sites.begin(), read);
+    return sites;
+}
+
 std::array<char, 256> site_of(const Stack *stack) {
     std::array<char, 256> site{};
-    if (stack == nullptr) return site;
     const KeptMessage kept;
-    frames::NameSite *name = nullptr;
-    guarded([&] { name = namer(); });
-    if (name != nullptr) {
-        name(stack->frames.c_str(), site.data(), site.size());
-    } else {
-        (void)std::snprintf(site.data(), site.size(), "%.*s (lib%s is missing)",
-                            static_cast<int>(std::min<size_t>(stack->frames.find(' '), 200)),
-                            stack->frames.c_str(), frames::library);
-    }
+    if (stack != nullptr)
+        guarded([&] { sites_of({&stack, 1})[0].copy(site.data(), site.size() - 1); });
     return site;
 }
 

@@ -122,8 +122,26 @@ std::string identifying_text(cistern_options options) {
     return canonical_text(options);
 }
 
+void add_default_limit(const cistern_provider_info &info, Settings &settings) {
+    const char *limit = platform::environment("CISTERN_DEVICE_LIMIT");
+    const std::string_view name = info.name;
+    const auto is_its = [&](const Vendor &vendor) {
+        return name.substr(0, name.find(':')) == vendor.provider;
+    };
+    if (limit == nullptr || settings.contains("limit") || info.kind != CISTERN_MEMORY_DEVICE ||
+        std::ranges::none_of(assembly::vendors, is_its))
+        return;
+    try {
+        resolve_options({{"limit", limit}}, {core_keys.begin(), core_keys.end()}, info.total_bytes);
+    } catch (const Error &error) {
+        throw Error{error.status, "CISTERN_DEVICE_LIMIT: " + error.message};
+    }
+    settings["limit"] = limit;
+}
+
 cistern_pool *create_pool(cistern_provider &given, const PoolChoice &choice, Settings settings) {
     check(check_usable(given));
+    add_default_limit(given.info, settings);
     settings.try_emplace(shareable_key.key, is_shareable(given) ? "on" : "off");
     for (const ExtensionType *type : assembly::extensions) {
         if (type->read_settings != nullptr) type->read_settings(given, settings);

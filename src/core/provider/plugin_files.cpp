@@ -38,23 +38,24 @@ std::vector<std::string> folders() {
 
 }  // namespace
 
-const cistern_plugin *load_plugin_file(const std::string &name) {
-    if (is_other_library(name)) return nullptr;
+std::string find_own_file(const std::string &name) {
     for (std::string &path : folders()) {
-        path.append("/").append(file_of(name));
-        if (!platform::file_exists(path)) continue;
-        std::string error = path + " gave no plugin";
-        void *entry = platform::load_symbol(path, "cistern_plugin_" + name, error);
-        const cistern_plugin *plugin =
-            entry == nullptr ? nullptr : reinterpret_cast<const cistern_plugin *(*)()>(entry)();
-        if (plugin == nullptr) {
-            throw Error{CISTERN_UNAVAILABLE,
-                        "cannot load plugin " + in_quotes(name) + ": " + error};
-        }
-        log(CISTERN_LOG_INFO, "loaded plugin %s", path.c_str());
-        return plugin;
+        if (platform::file_exists(path.append("/").append(name))) return std::move(path);
     }
-    return nullptr;
+    return "";
+}
+
+const cistern_plugin *load_plugin_file(const std::string &name) {
+    const std::string path = is_other_library(name) ? "" : find_own_file(file_of(name));
+    if (path.empty()) return nullptr;
+    std::string error = path + " gave no plugin";
+    void *entry = platform::load_symbol(path, "cistern_plugin_" + name, error);
+    const cistern_plugin *plugin =
+        entry == nullptr ? nullptr : reinterpret_cast<const cistern_plugin *(*)()>(entry)();
+    if (plugin == nullptr)
+        throw Error{CISTERN_UNAVAILABLE, "cannot load plugin " + in_quotes(name) + ": " + error};
+    log(CISTERN_LOG_INFO, "loaded plugin %s", path.c_str());
+    return plugin;
 }
 
 std::vector<std::string> plugin_file_names() {

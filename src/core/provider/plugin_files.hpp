@@ -13,6 +13,9 @@ const cistern_plugin *load_plugin_file(const std::string &name);
 
 std::vector<std::string> plugin_file_names();
 
+// Beside libcistern, or else in CISTERN_PLUGIN_PATH; empty if it is in neither.
+std::string find_own_file(const std::string &name);
+
 // Where the file was looked for, and what to do.
 std::string plugin_search_advice(const std::string &name);
 

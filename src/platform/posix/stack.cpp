@@ -1,13 +1,20 @@
 #include "src/platform/stack.hpp"
 
 #include <link.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 #include <unwind.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+
+#include "src/platform/descriptor.hpp"
 
 namespace cistern::platform {
 namespace {
@@ -35,6 +42,8 @@ int describe_if_it_has(dl_phdr_info *object, size_t /*size*/, void *wanted) {
                   place.address - object->dlpi_addr - segment.p_vaddr < segment.p_memsz;
     if (!has_it) return 0;
     place.address -= object->dlpi_addr;
+    if (std::exchange(place.object, object->dlpi_phdr) == object->dlpi_phdr) return 1;
+    place.build_id = {};
     for (const auto &segment : segments) {
         if (segment.p_type == PT_NOTE && place.build_id.empty())
             place.build_id = build_id_in(*object, segment);
@@ -43,6 +52,10 @@ int describe_if_it_has(dl_phdr_info *object, size_t /*size*/, void *wanted) {
     const int before = errno;
     if (realpath(name, place.file.data()) == nullptr)
         (void)std::snprintf(place.file.data(), place.file.size(), "%s", name);
+    struct stat file {};
+    if (place.build_id.empty()) stat(name, &file);
+    place.modified_ns =
+        static_cast<uint64_t>(file.st_mtim.tv_sec * 1'000'000'000 + file.st_mtim.tv_nsec);
     errno = before;
     return 1;
 }
@@ -65,8 +78,46 @@ size_t read_stack(std::span<uintptr_t> calls) {
 
 bool locate_code(uintptr_t address, CodePlace &place) {
     place.address = address;
-    place.build_id = {};
     return dl_iterate_phdr(describe_if_it_has, &place) != 0;
+}
+
+// A child that another thread forks may keep the socket open, so it counts lines.
+std::string filter_through(const std::string &program, std::string_view lines) {
+    std::array<int, 2> ends{};
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) return "";
+    Descriptor own{ends[0]};
+    Descriptor other{ends[1]};
+    const timeval patience{120, 0};
+    for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO})
+        setsockopt(ends[0], SOL_SOCKET, option, &patience, sizeof patience);
+
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    for (const int standard : {STDIN_FILENO, STDOUT_FILENO})
+        posix_spawn_file_actions_adddup2(&actions, ends[1], standard);
+    std::array<char *, 2> words{const_cast<char *>(program.c_str())};
+    pid_t child = 0;
+    const int error = posix_spawn(&child, words[0], &actions, nullptr, words.data(), &words[1]);
+    posix_spawn_file_actions_destroy(&actions);
+    if (error != 0) return "";
+    other.reset();
+
+    auto awaited = std::ranges::count(lines, '\n');
+    for (ssize_t sent = 0; !lines.empty(); lines.remove_prefix(static_cast<size_t>(sent))) {
+        sent = TEMP_FAILURE_RETRY(send(ends[0], lines.data(), lines.size(), MSG_NOSIGNAL));
+        if (sent < 0) break;
+    }
+    shutdown(ends[0], SHUT_WR);
+    std::string output;
+    for (std::array<char, 4096> part{}; awaited > 0;) {
+        const ssize_t got = TEMP_FAILURE_RETRY(recv(ends[0], part.data(), part.size(), 0));
+        if (got <= 0) break;
+        awaited -= std::count(part.data(), part.data() + got, '\n');
+        output.append(part.data(), static_cast<size_t>(got));
+    }
+    own.reset();
+    TEMP_FAILURE_RETRY(waitpid(child, nullptr, 0));
+    return output;
 }
 
 // Fortran's units are flushed by a destructor that may come after ours.

@@ -15,6 +15,10 @@ bool locate_code(uintptr_t /*address*/, CodePlace & /*place*/) {
     return false;
 }
 
+std::string filter_through(const std::string & /*program*/, std::string_view /*lines*/) {
+    return "";
+}
+
 void fail_at_end(int status) {
     (void)std::fflush(nullptr);
     TerminateProcess(GetCurrentProcess(), static_cast<UINT>(status));

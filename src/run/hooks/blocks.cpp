@@ -235,8 +235,13 @@ bool Blocks::is_idle(const void *ptr) {
 
 Outcome Blocks::to_free(const void *ptr, std::optional<Block> &block) {
     block = around(ptr);
-    if (!block) return is_idle(ptr) ? Outcome::invalid : Outcome::not_ours;
-    return block->base == ptr && block->opens == 0 ? Outcome::done : Outcome::invalid;
+    if (!block && !is_idle(ptr)) return Outcome::not_ours;
+    if (block && block->base == ptr) return block->opens == 0 ? Outcome::done : Outcome::invalid;
+    // The debug mode refuses it too, and tells where. It is in no hurry to reuse the address.
+    if (cistern_pool *pool = cistern_pool_of(ptr);
+        pool != nullptr && json_of(pool).find(R"("debug": true)") != std::string::npos)
+        (void)cistern_free(const_cast<void *>(ptr));
+    return Outcome::invalid;
 }
 
 // The entry goes first, since another thread may get the address at once.
