@@ -1,9 +1,9 @@
 // What a report says of one pool.
 #pragma once
 
+#include "src/cli/report/alternatives.hpp"
 #include "src/cli/report/markup.hpp"
 #include "src/cli/report/summary.hpp"
-#include "src/cli/report/alternatives.hpp"
 
 namespace cistern::cli {
 
