@@ -43,7 +43,7 @@ std::string demangled(const std::string &symbol) {
         symbol.starts_with("_Z") ? abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr)
                                  : nullptr,
         free};
-    const std::string name = plain == nullptr ? symbol : plain.get();
+    std::string name = plain == nullptr ? symbol : plain.get();
     // Less its parameters.
     int depth = 0;
     for (size_t at = name.rfind(')'); at < name.size(); --at) {

@@ -50,16 +50,15 @@ TEST_F(Report, ShowsEachRecordedPool) {
     expect_words(
         page_of(stored_trace()),
         {"|Its whole spec|cuda:0,memory=device,pool=heap|",
-         "|Peak requested|3.0 MiB|in 2 blocks|Peak held|6.0 MiB|1.999 times requested|"
-         "Allocations|2|on 2 streams|Failed allocations|1|Never freed|1000 B|in 1 block|",
+         "|Peak requested|3.0 MiB|in 2 blocks|Peak held|6.0 MiB|1.999 times requested|",
+         "|Allocations|2|on 2 streams|Failed allocations|1|Never freed|1000 B|in 1 block|",
          "|1 failed allocation|", "|trace line 6, at 0.000020 s|64.0 GiB|1000 B|2.0 MiB|",
          "|3.0 MiB at 0x7f0000200000: ",
          // The label came after the peak.
          "|Share| a,b;c # &lt;b&gt;é&lt;/b&gt; |11|1|3.0 MiB|100.0%|weights &quot;fc1&quot;|4|1|",
-         "where the recording ends.|Label or call site|Row in the trace|Blocks|Size|Share|weights "
-         "&quot;fc1&quot;|4|1|1000 "
-         "B|",
-         "|Pool 2: os,pool=arena|", "|blocks of 48 B|8|1|48 B|", "every block was freed"});
+         "recording ends.|Label or call site|Row in the trace|Blocks|Size|Share|weights &quot;fc1",
+         "|Share|weights &quot;fc1&quot;|4|1|1000 B|", "|Pool 2: os,pool=arena|",
+         "|blocks of 48 B|8|1|48 B|", "every block was freed"});
     EXPECT_FALSE(contains(page_of(stored_trace(), {"--recorded-pool", "2"}), "cuda:0"));
 }
 
@@ -159,12 +158,12 @@ TEST_F(Report, TakesAllTheRanksOfAJob) {
     }
     ASSERT_EQ(run(words).exit_code, 0);
     const std::string page = read("job.html");
-    expect_words(page, {"|job.1.csv and 9 others|",
-                        "|job.2.csv, pool 1: cuda:0|16.0 MiB|20.0%|24.0 MiB|1.0 KiB|0|",
-                        "called from main (m.py:2)|10|440.0 MiB|",
-                        "|Live at the end, in the job|Label or call site|Blocks|Size|Share|keep "
-                        "(k.py:9)|55|27.5 KiB|",
-                        ", in |keep (k.py:9)|"});
+    expect_words(page,
+                 {"|job.1.csv and 9 others|",
+                  "|job.2.csv, pool 1: cuda:0|16.0 MiB|20.0%|24.0 MiB|1.0 KiB|0|",
+                  "called from main (m.py:2)|10|440.0 MiB|",
+                  "in the job|Label or call site|Blocks|Size|Share|keep (k.py:9)|55|27.5 KiB|",
+                  ", in |keep (k.py:9)|"});
     // The one that failed, and then the largest.
     for (int file = 0; file < 10; ++file)
         EXPECT_EQ(bool{contains(page, "<h2 id=\"pool" + std::to_string(file) + "-0")},

@@ -12,7 +12,7 @@ declared=$(
     for header in "$SOURCE"/include/cistern/{,plugin/}*.h; do echo "#include \"$header\""; done |
         "$CC" -x c -I"$SOURCE/include" -fsyntax-only -aux-info /dev/stdout - |
         sed -nE 's/^.*\*\/ extern [^(]*[ *](cistern_[a-z0-9_]+) \(.*/\1/p' |
-        matching -vE '^cistern_plugin_(cuda|hip|level_zero|numa|jemalloc)$' | sort
+        matching -vE '^cistern_(plugin_(cuda|hip|level_zero|numa|jemalloc)|umf_pool_ops)$' | sort
 )
 [[ $declared == *cistern_alloc* ]] || fail "found no function in the headers"
 diff <(echo "$declared") <(exports_of "$BUILD/bin/libcistern.dll") ||

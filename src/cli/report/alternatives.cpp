@@ -50,18 +50,6 @@ private:
     PoolAllocator &allocator_;
 };
 
-// With no streams, each free is taken to have no work pending.
-class UnorderedAllocator : public PoolAllocator {
-public:
-    using PoolAllocator::PoolAllocator;
-
-    bool allocate(size_t size, size_t alignment, void * /*stream*/, void **block) {
-        return cistern_alloc(pool(), size, alignment, block) == CISTERN_OK;
-    }
-    static bool free(void *block, void * /*stream*/) { return cistern_free(block) == CISTERN_OK; }
-    static void synchronize(void * /*stream*/) {}
-};
-
 void count_mapping(cistern_region_event event, const cistern_region_info * /*region*/,
                    void *count) {
     if (event == CISTERN_REGION_MAPPED) ++*static_cast<size_t *>(count);
@@ -82,7 +70,8 @@ void play(Alternative &alternative, const std::string &base, const Trace &trace,
           Progress &progress) {
     check(cistern_region_add_callback(count_mapping, &alternative.mappings));
     try {
-        UnorderedAllocator allocator{base + ",debug=off," + alternative.keys};
+        PoolAllocator allocator{base + ",debug=off," + alternative.keys};
+        // With no streams, each free is taken to have no work pending.
         const std::vector<void *> streams(trace.stream_count);
         Player player{trace, allocator, streams};
         player.tell_progress(

@@ -110,6 +110,7 @@ struct Originals {
 
 }  // namespace cistern::run
 
-// NOLINTNEXTLINE(bugprone-macro-parentheses)
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define CISTERN_RUN_MEMBER(need, name, parameters) \
     Status(*name) parameters = find<Status parameters>(#name);
+// NOLINTEND(bugprone-macro-parentheses)

@@ -18,7 +18,7 @@
               Word k, Word l, Word m, Word n) {                                               \
         return enter(Symbol::name, {a, b, c, d, e, f, g, h, i, j, k, l, m, n});               \
     }
-#define CISTERN_RUN_ADDRESS(vendor, name, since) &name,
+#define CISTERN_RUN_ADDRESS(vendor, name, since) &(name),
 
 namespace cistern::run {
 namespace {
