@@ -56,7 +56,7 @@ class SuiteTest(unittest.TestCase):
 
 class Measuring(SuiteTest):
     def test_plays_the_stored_traces_unless_others_are_named(self) -> None:
-        self.install_driver("libsimulated_cuda.so")
+        self.install_driver("libdriver_with_pool.so")
         self.measure("gpu", "--rows=^trace/prefetch", "--contenders=native")
         self.assertEqual(set(self.figures("gpu")["native"]), {"trace/prefetch_two_streams"})
         self.assertEqual(len(list(self.folder.glob("traces/*.csv"))), 9)

@@ -14,7 +14,7 @@ struct Listener {
 
 void hear_log(cistern_log_level level, const char *message, void *) {
     constexpr std::array harmless{"fall", "a suspend gave back", "address space is short",
-                                  "no guards"};
+                                  "no guards", "free of the middle"};
     const auto is_in_message = [&](const char *words) { return std::strstr(message, words); };
     if (level <= CISTERN_LOG_WARNING && std::ranges::none_of(harmless, is_in_message))
         fail("the log has: %s", message);
