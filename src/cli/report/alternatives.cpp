@@ -108,6 +108,11 @@ Alternatives try_settings(const Trace &trace, Progress &progress) {
          {"backing=native,slack=0%", "The same, replacing idle ones as soon as it can"}}};
     if (trace.recorded)
         (void)cistern_spec_visit(trace.recorded->spec.c_str(), read_setting, &alternatives);
+    // With no slack, a pool moves more pages for each event the larger it is.
+    if (trace.events.size() > 2'000'000)
+        std::erase_if(alternatives.all, [](const Alternative &one) {
+            return std::string_view{one.keys}.ends_with("slack=0%");
+        });
     std::string base = alternatives.is_on_host ? "os" : register_model();
     if (alternatives.limit_bytes) base += ",limit=" + std::to_string(*alternatives.limit_bytes);
     for (Alternative &alternative : alternatives.all) play(alternative, base, trace, progress);
