@@ -106,9 +106,7 @@ private:
     // and committed if it has succeeded.
     void parse_command(Json &entry) {
         const std::string &command = text_of(&entry["op"], "op");
-        const std::string &reference = text_of(&entry["allocator_id"], "allocator_id");
-        Allocator &allocator =
-            allocators_.try_emplace(reference, Allocator{reference}).first->second;
+        Allocator &allocator = allocator_at(text_of(&entry["allocator_id"], "allocator_id"));
         if (command == "make_allocator") allocator.name = text_of(&entry["name"], "name");
         if (command != "allocate" && command != "deallocate") return;
         const std::string &block = text_of(&entry["allocation_id"], "allocation_id");
@@ -175,7 +173,10 @@ private:
     }
 
     Allocator &allocator_of(const Json &entry) {
-        const std::string &reference = text_of(find(entry, {"allocator_ref"}), "allocator_ref");
+        return allocator_at(text_of(find(entry, {"allocator_ref"}), "allocator_ref"));
+    }
+
+    Allocator &allocator_at(const std::string &reference) {
         return allocators_.try_emplace(reference, Allocator{reference}).first->second;
     }
 

@@ -21,37 +21,42 @@ void append(const char *variable, const std::string &item) {
            (old == nullptr || *old == '\0' ? item : std::string{old} + ":" + item).c_str(), 1);
 }
 
-// Every key is checked before a driver is looked for, and this one is none.
-void check_keys(const std::string &text) {
-    const auto refuse = [&](const std::string &cause) {
-        throw BadInput("--options \"" + text + "\": " + cause);
-    };
-    const std::string first = text.substr(0, text.find_first_of(",:"));
-    if (!first.empty() && first != "shareable" && first.find('=') == std::string::npos)
-        refuse(
-            "write only keys, as limit=8GiB. To choose the provider of a program that opens "
-            "\"auto\", set CISTERN_DEFAULT");
-    try {
-        const run::Keys keys{text};
-        if (const std::string limit = keys.word("limit");
-            !limit.empty() && !limit.ends_with('%') && keys.cap_bytes(SIZE_MAX) < size_t{1} << 20)
-            refuse("the limit is under 1 MiB; write a unit, as in 8GiB");
-        for (const char *key : {"name", "split"}) {
-            if (keys.has(key)) refuse(std::string{"run chooses the key \""} + key + "\" itself");
-        }
-        if (keys.word("memory") == "pinned") refuse("programs need device or managed memory");
-        if (keys.word("streams") == "declared") refuse("programs do not declare their streams");
-        cistern_pool *pool = nullptr;
-        const std::string ending = ",driver=/dev/null";
-        if (cistern_pool_open(("cuda" + keys.without({"driver"}) + ending).c_str(), &pool) !=
-            CISTERN_INVALID_ARGUMENT)
-            return;
-        throw std::invalid_argument{cistern_last_error()};
-    } catch (const std::invalid_argument &error) {
-        const std::string message = error.what();
-        const size_t end_of_spec = message.find("\": ");
-        refuse(end_of_spec == std::string::npos ? message : message.substr(end_of_spec + 3));
+[[noreturn]] void refuse_keys(const std::string &text, const std::string &cause) {
+    throw BadInput("--options \"" + text + "\": " + cause);
+}
+
+// The library's message starts with a spec that the user never wrote.
+std::string cause_in(const std::string &message) {
+    const size_t end_of_spec = message.find("\": ");
+    return end_of_spec == std::string::npos ? message : message.substr(end_of_spec + 3);
+}
+
+run::Keys parse_keys(const std::string &text) try {
+    return run::Keys{text};
+} catch (const std::invalid_argument &error) {
+    refuse_keys(text, cause_in(error.what()) +
+                          ". Only keys go here; CISTERN_DEFAULT chooses the provider of \"auto\"");
+}
+
+run::Keys checked_keys(const std::string &text) {
+    run::Keys keys = parse_keys(text);
+    if (const std::string limit = keys.word("limit");
+        !limit.empty() && !limit.ends_with('%') && keys.cap_bytes(SIZE_MAX) < size_t{1} << 20)
+        refuse_keys(text, "the limit is under 1 MiB; write a unit, as in 8GiB");
+    for (const char *key : {"name", "split"}) {
+        if (keys.has(key))
+            refuse_keys(text, std::string{"run chooses the key \""} + key + "\" itself");
     }
+    if (keys.word("memory") == "pinned")
+        refuse_keys(text, "programs need device or managed memory");
+    if (keys.word("streams") == "declared")
+        refuse_keys(text, "programs do not declare their streams");
+    // Every key is checked before a driver is looked for, and this one is none.
+    cistern_pool *pool = nullptr;
+    const std::string spec = "cuda" + keys.without({"driver"}) + ",driver=/dev/null";
+    if (cistern_pool_open(spec.c_str(), &pool) == CISTERN_INVALID_ARGUMENT)
+        refuse_keys(text, cause_in(cistern_last_error()));
+    return keys;
 }
 
 // The program may change its working folder.
@@ -89,11 +94,10 @@ void start(const Arguments &arguments) {
     const char *inherited = std::getenv(run::keys_variable);
     const std::string keys =
         arguments.value("options").value_or(inherited == nullptr ? "" : inherited);
-    check_keys(keys);
+    const std::string limit = checked_keys(keys).word("limit");
     setenv(run::keys_variable, keys.c_str(), 1);
     // For the pools that the program opens itself.
-    if (const std::string limit = run::Keys{keys}.word("limit"); !limit.empty())
-        setenv("CISTERN_DEVICE_LIMIT", limit.c_str(), 1);
+    if (!limit.empty()) setenv("CISTERN_DEVICE_LIMIT", limit.c_str(), 1);
     if (const auto trace = arguments.value("trace")) set_trace(*trace);
     if (arguments.options.contains("debug")) {
         setenv("CISTERN_DEBUG", "on", 1);

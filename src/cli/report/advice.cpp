@@ -6,7 +6,7 @@ namespace cistern::cli {
 namespace {
 
 size_t held_by(const Alternative &alternative) {
-    return alternative.meets_all ? alternative.peak_held_bytes.value_or(SIZE_MAX) : SIZE_MAX;
+    return alternative.peak_held_bytes.value_or(SIZE_MAX);
 }
 
 bool is_clearly_less(size_t bytes, size_t than_bytes) {
@@ -15,7 +15,7 @@ bool is_clearly_less(size_t bytes, size_t than_bytes) {
 
 Markup verdict_on_failure(const Trace &trace, const Summary &summary,
                           const Alternatives &alternatives, const Alternative &best) {
-    if (!best.meets_all)
+    if (!best.peak_held_bytes)
         return Markup{
             "No setting meets every request, so the program must ask for less, or get more memory. "
             "The first that failed was for {}.",
@@ -34,7 +34,8 @@ Markup verdict_on_failure(const Trace &trace, const Summary &summary,
 Markup verdict(const Trace &trace, const Summary &summary, const Alternatives &alternatives) {
     const Alternative &best = *std::ranges::min_element(alternatives.all, {}, held_by);
     if (trace.failures != 0) return verdict_on_failure(trace, summary, alternatives, best);
-    if (!best.meets_all) return Markup{"No other setting could be tried: each ran out of memory."};
+    if (!best.peak_held_bytes)
+        return Markup{"No other setting could be tried: each ran out of memory."};
     // What the recorded backing holds in a replay is no other backing's gain.
     size_t held = summary.peak_held_bytes;
     Markup text;
@@ -76,7 +77,7 @@ void write_advice(Markup &page, const Trace &trace, const Summary &summary,
     for (const Alternative &alternative : alternatives.all) {
         rows.add("<tr><td><code>{}</code> <em>{}</em></td>",
                  {alternative.keys, alternative.meaning});
-        if (alternative.meets_all) {
+        if (alternative.peak_held_bytes) {
             rows.add("<td>{}</td><td>{}</td><td>{}</td></tr>\n",
                      {bytes(held_by(alternative)),
                       decimal(ratio(held_by(alternative), summary.peak.bytes), 3),

@@ -77,8 +77,8 @@ void play(Alternative &alternative, const std::string &base, const Trace &trace,
         player.tell_progress(
             count_events(progress, std::string{"trying "} + alternative.keys, trace.events.size()));
         player.play();
-        alternative.peak_held_bytes = allocator.stats().peak_held_bytes;
-        alternative.meets_all = allocator.failed_attempts == 0;
+        if (allocator.failed_attempts == 0)
+            alternative.peak_held_bytes = allocator.stats().peak_held_bytes;
     } catch (const std::runtime_error &) {
         // It has run out, or the limit is under a page. The page says so.
     }

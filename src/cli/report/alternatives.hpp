@@ -14,9 +14,8 @@ std::string play_on(const std::optional<std::string> &spec, replay::Trace &trace
 struct Alternative {
     const char *keys;
     const char *meaning;
-    std::optional<size_t> peak_held_bytes{};  // none if it ran out of memory
+    std::optional<size_t> peak_held_bytes{};  // none if any request failed
     size_t mappings = 0;
-    bool meets_all = false;  // of the requests, those that failed in the program too
 };
 
 struct Alternatives {
