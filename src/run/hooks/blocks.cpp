@@ -16,6 +16,10 @@ void require(cistern_status status) {
     if (status != CISTERN_OK) throw std::runtime_error{cistern_last_error()};
 }
 
+size_t idle_bytes_in(const cistern_stats &stats) {
+    return stats.held_bytes - std::min(stats.held_bytes, stats.live_bytes);
+}
+
 // Of a value that has no quote in it.
 std::string setting_of(cistern_pool *pool, const std::string &key) {
     const std::string json = json_of(pool);
@@ -168,9 +172,7 @@ Outcome Blocks::allocate(const Site &site, const MakeRecipe &recipe, size_t size
     if (status != CISTERN_OUT_OF_MEMORY) return Outcome::not_ours;
     const std::string cause = cistern_last_error();
     const cistern_stats stats = stats_of(place->pool());
-    const bool is_scattered =
-        place->is_paged() &&
-        size <= stats.held_bytes - std::min(stats.held_bytes, stats.live_bytes);
+    const bool is_scattered = place->is_paged() && size <= idle_bytes_in(stats);
     complain(cause + (is_scattered ? "; the idle memory shares pages with live blocks, as it would "
                                      "not with --options backing=native"
                                    : ""));
@@ -186,7 +188,7 @@ void Blocks::add(const std::shared_ptr<Place> &place, void *base, size_t size, s
 // A page that has a block in it, at any of its addresses, cannot move.
 size_t Blocks::spare_bytes(const Place &place) {
     const cistern_stats stats = stats_of(place.pool());
-    const size_t idle_bytes = stats.held_bytes - std::min(stats.held_bytes, stats.live_bytes);
+    const size_t idle_bytes = idle_bytes_in(stats);
     if (!place.is_paged() || idle_bytes == 0) return idle_bytes;
     std::vector<cistern_region_info> pages;
     const auto note = [](const cistern_region_info *page, void *list) {

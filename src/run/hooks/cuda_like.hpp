@@ -140,16 +140,13 @@ public:
     static Status end_capture(Stream stream) {
         const auto status = driver_says<Status>();
         if (status == Status::success || !the<Driver>().is_capturing(meant_by(stream)))
-            end_captures_if(
-                [origin = origin_of(stream)](const auto &each) { return each.first == origin; });
+            end_capture_on(stream);
         return status;
     }
 
     static Status destroy_stream(Stream stream) {
         const auto status = driver_says<Status>();
-        if (status == Status::success)
-            end_captures_if(
-                [origin = origin_of(stream)](const auto &each) { return each.first == origin; });
+        if (status == Status::success) end_capture_on(stream);
         return status;
     }
 
@@ -197,6 +194,11 @@ private:
         const std::lock_guard lock{the<Origins>().mutex};
         for (size_t count = std::erase_if(the<Origins>().contexts, is_ended); count != 0; --count)
             the<Gate>().close_capture();
+    }
+
+    static void end_capture_on(Stream stream) {
+        end_captures_if(
+            [origin = origin_of(stream)](const auto &each) { return each.first == origin; });
     }
 
     static Stream meant_by(Stream stream) {
