@@ -36,6 +36,13 @@ if(CISTERN_CUDA_KERNELS)
   set_target_properties(view_benchmark PROPERTIES
     CUDA_STANDARD 17 RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
   target_link_libraries(view_benchmark PRIVATE cistern::cistern)
+  if(TARGET mpi_heat_step)
+    add_executable(heat_benchmark heat_benchmark.cu)
+    set_target_properties(heat_benchmark PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+    target_compile_options(heat_benchmark PRIVATE -std=c++20) # CMake 3.22 cannot ask nvcc for it
+    target_include_directories(heat_benchmark PRIVATE ${PROJECT_SOURCE_DIR})
+    target_link_libraries(heat_benchmark PRIVATE mpi_heat_step MPI::MPI_CXX)
+  endif()
 endif()
 
 option(CISTERN_BENCHMARKS "Build the programs of scripts/benchmark, on Google Benchmark" OFF)
