@@ -1,4 +1,5 @@
 #include <cxxabi.h>
+#include <dlfcn.h>
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
 #include <sys/stat.h>
@@ -13,13 +14,47 @@
 namespace cistern::names {
 namespace {
 
-const Dwfl_Callbacks callbacks{nullptr, dwfl_standard_find_debuginfo, dwfl_offline_section_address,
-                               nullptr};
+#define CISTERN_LIBDW_MEMBER(name) \
+    decltype(&::name) name = reinterpret_cast<decltype(name)>(dlsym(library, #name));
+
+// Found at run time, since a compute node or a container may lack what the build's machine had.
+struct Libdw {
+    void *library = dlopen("libdw.so.1", RTLD_NOW);
+    CISTERN_LIBDW_MEMBER(dwarf_attr)
+    CISTERN_LIBDW_MEMBER(dwarf_attr_integrate)
+    CISTERN_LIBDW_MEMBER(dwarf_child)
+    CISTERN_LIBDW_MEMBER(dwarf_filesrc)
+    CISTERN_LIBDW_MEMBER(dwarf_formstring)
+    CISTERN_LIBDW_MEMBER(dwarf_formudata)
+    CISTERN_LIBDW_MEMBER(dwarf_getsrc_die)
+    CISTERN_LIBDW_MEMBER(dwarf_getsrcfiles)
+    CISTERN_LIBDW_MEMBER(dwarf_haspc)
+    CISTERN_LIBDW_MEMBER(dwarf_lineno)
+    CISTERN_LIBDW_MEMBER(dwarf_linesrc)
+    CISTERN_LIBDW_MEMBER(dwarf_siblingof)
+    CISTERN_LIBDW_MEMBER(dwarf_tag)
+    CISTERN_LIBDW_MEMBER(dwfl_begin)
+    CISTERN_LIBDW_MEMBER(dwfl_end)
+    CISTERN_LIBDW_MEMBER(dwfl_module_addrname)
+    CISTERN_LIBDW_MEMBER(dwfl_module_build_id)
+    CISTERN_LIBDW_MEMBER(dwfl_module_nextcu)
+    CISTERN_LIBDW_MEMBER(dwfl_offline_section_address)
+    CISTERN_LIBDW_MEMBER(dwfl_report_elf)
+    CISTERN_LIBDW_MEMBER(dwfl_report_end)
+    CISTERN_LIBDW_MEMBER(dwfl_standard_find_debuginfo)
+    Dwfl_Callbacks callbacks{nullptr, dwfl_standard_find_debuginfo, dwfl_offline_section_address,
+                             nullptr};
+};
+
+const Libdw &libdw() {
+    static const Libdw found;
+    return found;
+}
 
 std::string build_id_of(Dwfl_Module *module, const std::string &path) {
     const unsigned char *bytes = nullptr;
     GElf_Addr address = 0;
-    const int count = dwfl_module_build_id(module, &bytes, &address);
+    const int count = libdw().dwfl_module_build_id(module, &bytes, &address);
     if (struct stat file{}; count <= 0 && stat(path.c_str(), &file) == 0) {
         std::ostringstream stamp;
         stamp << 't' << std::hex << file.st_mtim.tv_sec * 1'000'000'000 + file.st_mtim.tv_nsec;
@@ -55,13 +90,14 @@ std::string demangled(const std::string &symbol) {
 
 std::string text_of(Dwarf_Die &entry, unsigned name) {
     Dwarf_Attribute attribute;
-    return or_empty(dwarf_formstring(dwarf_attr_integrate(&entry, name, &attribute)));
+    return or_empty(
+        libdw().dwarf_formstring(libdw().dwarf_attr_integrate(&entry, name, &attribute)));
 }
 
 Dwarf_Word number_of(Dwarf_Die &entry, unsigned name) {
     Dwarf_Attribute attribute;
     Dwarf_Word value = 0;
-    dwarf_formudata(dwarf_attr(&entry, name, &attribute), &value);
+    libdw().dwarf_formudata(libdw().dwarf_attr(&entry, name, &attribute), &value);
     return value;
 }
 
@@ -71,11 +107,11 @@ bool find_functions(Dwarf_Die &parent, Dwarf_Addr address, std::vector<Dwarf_Die
                     int depth = 0) {
     constexpr int deepest = 200;
     Dwarf_Die entry;
-    for (int end = depth < deepest ? dwarf_child(&parent, &entry) : 1; end == 0;
-         end = dwarf_siblingof(&entry, &entry)) {
-        const int tag = dwarf_tag(&entry);
+    for (int end = depth < deepest ? libdw().dwarf_child(&parent, &entry) : 1; end == 0;
+         end = libdw().dwarf_siblingof(&entry, &entry)) {
+        const int tag = libdw().dwarf_tag(&entry);
         const bool is_around = (tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine) &&
-                               dwarf_haspc(&entry, address) > 0;
+                               libdw().dwarf_haspc(&entry, address) > 0;
         const bool is_within = find_functions(entry, address, found, depth + 1);
         if (is_around) found.push_back(entry);
         if (is_around || is_within) return true;
@@ -87,10 +123,10 @@ std::vector<Frame> frames_in(Dwarf_Die &unit, Dwarf_Addr address, const std::str
     std::vector<Dwarf_Die> functions;
     find_functions(unit, address, functions);
     Dwarf_Files *files = nullptr;
-    dwarf_getsrcfiles(&unit, &files, nullptr);
-    Dwarf_Line *row = dwarf_getsrc_die(&unit, address);
-    Frame next{demangled(symbol), symbol, or_empty(dwarf_linesrc(row, nullptr, nullptr))};
-    dwarf_lineno(row, &next.line);
+    libdw().dwarf_getsrcfiles(&unit, &files, nullptr);
+    Dwarf_Line *row = libdw().dwarf_getsrc_die(&unit, address);
+    Frame next{demangled(symbol), symbol, or_empty(libdw().dwarf_linesrc(row, nullptr, nullptr))};
+    libdw().dwarf_lineno(row, &next.line);
     if (functions.empty()) return {next};
     std::vector<Frame> frames;
     for (Dwarf_Die &function : functions) {
@@ -103,8 +139,8 @@ std::vector<Frame> frames_in(Dwarf_Die &unit, Dwarf_Addr address, const std::str
         frames.push_back({name.empty() ? demangled(symbol) : name,
                           linked.empty() ? (has_outer_symbol ? symbol : name) : linked, next.file,
                           next.line});
-        next.file =
-            or_empty(dwarf_filesrc(files, number_of(function, DW_AT_call_file), nullptr, nullptr));
+        next.file = or_empty(
+            libdw().dwarf_filesrc(files, number_of(function, DW_AT_call_file), nullptr, nullptr));
         next.line = static_cast<int>(number_of(function, DW_AT_call_line));
     }
     return frames;
@@ -113,19 +149,22 @@ std::vector<Frame> frames_in(Dwarf_Die &unit, Dwarf_Addr address, const std::str
 }  // namespace
 
 struct Module::State {
-    std::unique_ptr<Dwfl, decltype(&dwfl_end)> session{dwfl_begin(&callbacks), dwfl_end};
+    std::unique_ptr<Dwfl, decltype(&dwfl_end)> session{nullptr, libdw().dwfl_end};
     Dwfl_Module *module = nullptr;
 };
 
 Module::Module(const std::string &path, const std::string &build_id)
-    : why_no_name_{"its file is gone"}, state_{new State} {
+    : why_no_name_{"libdw.so.1 is not installed"}, state_{new State} {
+    if (libdw().library == nullptr) return;
+    why_no_name_ = "its file is gone";
+    state_->session.reset(libdw().dwfl_begin(&libdw().callbacks));
     // libdw would ask those servers about each library.
     unsetenv("DEBUGINFOD_URLS");
     std::error_code absent;
     if (state_->session == nullptr || !std::filesystem::is_regular_file(path, absent)) return;
     Dwfl_Module *module =
-        dwfl_report_elf(state_->session.get(), path.c_str(), path.c_str(), -1, 0, true);
-    dwfl_report_end(state_->session.get(), nullptr, nullptr);
+        libdw().dwfl_report_elf(state_->session.get(), path.c_str(), path.c_str(), -1, 0, true);
+    libdw().dwfl_report_end(state_->session.get(), nullptr, nullptr);
     if (module != nullptr && build_id_of(module, path) == build_id) state_->module = module;
     why_no_name_ = state_->module == nullptr ? "its file has changed since" : "stripped";
 }
@@ -135,11 +174,12 @@ Module::~Module() = default;
 // Clang leaves out the index of addresses that libdw's own look-up needs.
 std::vector<Frame> Module::frames_at(uint64_t address) const {
     if (state_->module == nullptr) return {};
-    const std::string symbol = or_empty(dwfl_module_addrname(state_->module, address));
+    const std::string symbol = or_empty(libdw().dwfl_module_addrname(state_->module, address));
     Dwarf_Addr bias = 0;
     for (Dwarf_Die *unit = nullptr;
-         (unit = dwfl_module_nextcu(state_->module, unit, &bias)) != nullptr;) {
-        if (dwarf_haspc(unit, address - bias) > 0) return frames_in(*unit, address - bias, symbol);
+         (unit = libdw().dwfl_module_nextcu(state_->module, unit, &bias)) != nullptr;) {
+        if (libdw().dwarf_haspc(unit, address - bias) > 0)
+            return frames_in(*unit, address - bias, symbol);
     }
     if (symbol.empty()) return {};
     return {{demangled(symbol), symbol}};

@@ -47,6 +47,11 @@ for name in "$@"; do
     nm -uA "$static" | matching ' __cxa_atexit$' | expect_none "lib$name has static destructors"
 done
 
+# The command starts on a machine that has none of what the build found.
+for file in "$BUILD/bin/cistern" "$BUILD"/lib/cistern-names; do
+    needed_libraries "$file" | matching -vE "$run_times|^libcistern" | expect_none "$file needs"
+done
+
 if ! grep -qiE '^CMAKE_(INSTALL_RPATH:|SKIP_INSTALL_RPATH:.*=(on|yes|true|1))' "$BUILD/CMakeCache.txt"; then
     readelf -dW "$BUILD/bin/cistern" | matching -E 'R(UN)?PATH.*(\[:|::|:\])' |
         expect_none "the command looks for libraries in the working folder"
