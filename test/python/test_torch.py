@@ -9,6 +9,7 @@ import random
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -125,6 +126,23 @@ def test_threads_count_each_block_once():
         list(map(action, threads))
     assert torch.cuda.memory_allocated() == allocated
     assert torch.cuda.memory_stats()["allocation.all.freed"] == 4000
+
+
+def test_peaks_are_exact_when_threads_take_turns():
+    chance, kept = random.Random(1), {}
+    workers = [ThreadPoolExecutor(1) for _ in range(3)]
+    for turn in range(900):
+        if turn % 100 == 0:
+            torch.cuda.reset_peak_memory_stats()
+            peak = torch.cuda.memory_allocated()
+        slot, size = chance.randrange(30), 1 << chance.randrange(23)
+        chance.choice(workers).submit(lambda at=slot: kept.pop(at, None) is None).result()
+        if chance.random() < 0.7:
+            chance.choice(workers).submit(
+                lambda n=size, at=slot: kept.update({at: empty(n)})
+            ).result()
+        peak = max(peak, torch.cuda.memory_allocated())
+        assert torch.cuda.max_memory_allocated() == peak
 
 
 def test_out_of_memory_has_pytorchs_words_and_a_retry_works():

@@ -34,7 +34,7 @@ public:
     // Blocks.
 
     c10::DataPtr allocate(size_t size) override {
-        const DeviceIndex device = c10::cuda::current_device();
+        const DeviceIndex device = current_device();
         if (is_enabled_)
             return wrap(blocks_.take(size, device, c10::cuda::getCurrentCUDAStream(device)),
                         device);
@@ -44,8 +44,7 @@ public:
         return raw_alloc_with_stream(size, c10::cuda::getCurrentCUDAStream());
     }
     void *raw_alloc_with_stream(size_t size, cudaStream_t stream) override {
-        return is_enabled_ ? blocks_.take(size, c10::cuda::current_device(), stream)
-                           : from_driver(size);
+        return is_enabled_ ? blocks_.take(size, current_device(), stream) : from_driver(size);
     }
     [[nodiscard]] c10::DeleterFnPtr raw_deleter() const override {
         return is_enabled_ ? delete_block : to_driver;
@@ -75,21 +74,20 @@ public:
     // Statistics and limits.
 
     DeviceStats getDeviceStats(DeviceIndex device) override {
-        const LiveBlocks::Device &own = blocks_.devices[device];
         DeviceStats stats;
-        stats.allocation = stats.active = own.counters.read(Counters::blocks);
-        stats.allocated_bytes = stats.active_bytes = own.counters.read(Counters::bytes);
-        stats.requested_bytes = own.counters.read(Counters::requested_bytes);
+        stats.allocation = stats.active = blocks_.counters.read(device, Counters::blocks);
+        stats.allocated_bytes = stats.active_bytes = blocks_.counters.read(device, Counters::bytes);
+        stats.requested_bytes = blocks_.counters.read(device, Counters::requested_bytes);
         stats.reserved_bytes[0] = sources.held(device);
-        stats.num_ooms = own.refusals;
+        stats.num_ooms = blocks_.devices[device].refusals;
         return stats;
     }
     void resetPeakStats(DeviceIndex device) override {
-        blocks_.devices[device].counters.reset_peaks();
+        blocks_.counters.reset_peaks(device);
         sources.held(device, &Sources::Stat::reset_peak);
     }
     void resetAccumulatedStats(DeviceIndex device) override {
-        blocks_.devices[device].counters.reset_totals();
+        blocks_.counters.reset_totals(device);
         blocks_.devices[device].refusals = 0;
         sources.held(device, &Sources::Stat::reset_accumulated);
     }
@@ -139,7 +137,7 @@ public:
                 history_.add({TraceEntry::SNAPSHOT,
                               {device, id},
                               nullptr,
-                              blocks_.devices[device].counters.live_bytes()});
+                              blocks_.counters.live_bytes(device)});
         }
         SnapshotInfo found{};
         found.segments = std::move(segments).with(blocks_.ledger.all(), id);
@@ -265,7 +263,7 @@ public:
                     "the tensor comes from a process with another allocator; call "
                     "cistern.torch.install() in both");
         std::memcpy(&handle, &text[1], sizeof handle);
-        const DeviceIndex device = c10::cuda::current_device();
+        const DeviceIndex device = current_device();
         void *address = nullptr;
         check(cistern_ipc_open(sources.shared(device)->pool.get(), &handle, &address));
         // PyTorch drops it before it waits for the kernels that read it.
@@ -292,7 +290,7 @@ public:
     }
 
     c10::DataPtr allocateWithAddress(size_t size, void *address) {
-        const DeviceIndex device = c10::cuda::current_device();
+        const DeviceIndex device = current_device();
         return wrap(blocks_.take(size, device, c10::cuda::getCurrentCUDAStream(device), address),
                     device);
     }
@@ -326,6 +324,10 @@ private:
         MempoolId_t id;
         Blocks blocks;
     };
+
+    [[nodiscard]] DeviceIndex current_device() const {
+        return device_count_ == 1 ? DeviceIndex{0} : c10::cuda::current_device();
+    }
 
     static void delete_block(void *address) { installed->blocks_.free(address); }
 

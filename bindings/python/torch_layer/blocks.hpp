@@ -12,7 +12,6 @@ using c10::CachingAllocator::format_size;
 class LiveBlocks {
 public:
     struct Device {
-        Counters counters;
         std::atomic<size_t> most_bytes{SIZE_MAX};
         std::atomic<double> fraction{1};
         std::atomic<int64_t> refusals{0};
@@ -22,7 +21,8 @@ public:
         : history_{history}, sources_{sources}, pools_{pools} {}
 
     // at is null, or a block that the private pool in use once gave.
-    void *take(size_t size, DeviceIndex device, cudaStream_t stream, void *at = nullptr) {
+    [[gnu::flatten]] void *take(size_t size, DeviceIndex device, cudaStream_t stream,
+                                void *at = nullptr) {
         if (size == 0) return nullptr;
         // Kernels count on PyTorch's rounding.
         Block block{kit::align_up(std::min(size, SIZE_MAX / 2), size_t{512}), size, stream,
@@ -37,7 +37,7 @@ public:
         }
     }
 
-    void free(void *address) {
+    [[gnu::flatten]] void free(void *address) {
         if (address == nullptr) return;
         const Context context = history_.context(RecordContext::ALL);
         const std::optional<Block> block = ledger.remove(address, true);
@@ -81,16 +81,17 @@ public:
     }
 
     Ledger ledger;
+    Counters counters;
     PerDevice<Device> devices;
 
 private:
     void check_fraction(const Block &block) {
-        const Device &device = devices[block.device()];
-        const size_t most_bytes = device.most_bytes;
-        TORCH_CHECK_WITH(
-            OutOfMemoryError,
-            most_bytes == SIZE_MAX || device.counters.live_bytes() + block.size <= most_bytes,
-            "That would pass the ", format_size(most_bytes), " of set_per_process_memory_fraction");
+        const size_t most_bytes = devices[block.device()].most_bytes;
+        TORCH_CHECK_WITH(OutOfMemoryError,
+                         most_bytes == SIZE_MAX ||
+                             counters.live_bytes(block.device()) + block.size <= most_bytes,
+                         "That would pass the ", format_size(most_bytes),
+                         " of set_per_process_memory_fraction");
     }
 
     void *take_shared(Block &block) {
@@ -98,19 +99,20 @@ private:
         void *address = nullptr;
         const cistern_status status =
             cistern_alloc_async(block.source->pool.get(), block.size, 0, block.stream, &address);
-        if (status != CISTERN_OUT_OF_MEMORY) {
-            check(status);
-            return enter(address, block);
-        }
+        return status == CISTERN_OK ? enter(address, block) : borrow(block, status);
+    }
+
+    [[gnu::noinline]] void *borrow(Block &block, cistern_status failure) {
+        if (failure != CISTERN_OUT_OF_MEMORY) check(failure);
         const std::string cause = cistern_last_error();
         const auto lock = pools_.lock();
-        address = pools_.lend(block);
+        void *address = pools_.lend(block);
         TORCH_CHECK_WITH(OutOfMemoryError, address != nullptr, cause);
         return enter(address, block);
     }
 
     // A private pool and the ledger change together, under the former's lock.
-    void *take_routed(Block &block, void *at) {
+    [[gnu::noinline]] void *take_routed(Block &block, void *at) {
         auto lock = pools_.lock();
         PrivatePool *pool = pools_.route(block);
         if (pool == nullptr) {
@@ -126,7 +128,7 @@ private:
         return enter(at, block);
     }
 
-    void free_private(void *address, const Context &context) {
+    [[gnu::noinline]] void free_private(void *address, const Context &context) {
         const Block block = ledger.remove(address, false).value_or(Block{});
         note_gone(address, block, context);
         pools_.at(block.device(), block.id).put_back(address, block);
@@ -134,7 +136,7 @@ private:
 
     // It takes the block over.
     void *enter(void *address, Block &block) {
-        devices[block.device()].counters.add(block.size, block.requested_size);
+        counters.add(block.device(), block.size, block.requested_size);
         sources_.note_growth(*block.source);
         if (history_.is_heard()) note_alloc(history_, address, block);
         report(address, block, 1);
@@ -143,7 +145,7 @@ private:
     }
 
     void note_gone(void *address, const Block &block, const Context &context) {
-        devices[block.device()].counters.remove(block.size, block.requested_size);
+        counters.remove(block.device(), block.size, block.requested_size);
         if (history_.is_heard()) note_free(history_, address, block, context);
         report(address, block, -1);
     }
@@ -151,14 +153,14 @@ private:
     void report(void *address, const Block &block, int sign) {
         if (!c10::memoryProfilingEnabled()) return;
         c10::reportMemoryUsageToProfiler(address, sign * static_cast<int64_t>(block.size),
-                                         devices[block.device()].counters.live_bytes(),
+                                         counters.live_bytes(block.device()),
                                          static_cast<size_t>(sources_.held(block.device()).current),
                                          c10::Device{c10::DeviceType::CUDA, block.device()});
     }
 
     // Retry loops look for PyTorch's own first words.
-    [[noreturn]] void refuse(size_t size, DeviceIndex device, cudaStream_t stream,
-                             const c10::Error &error) {
+    [[noreturn, gnu::noinline]] void refuse(size_t size, DeviceIndex device, cudaStream_t stream,
+                                            const c10::Error &error) {
         ++devices[device].refusals;
         const auto [free_bytes, total_bytes] = allocator.load()->getMemoryInfo(device);
         if (history_.is_heard())
@@ -169,7 +171,7 @@ private:
                           stream,
                           history_.context(RecordContext::ALLOC)});
         c10::reportOutOfMemoryToProfiler(static_cast<int64_t>(std::min(size, SIZE_MAX / 2)),
-                                         devices[device].counters.live_bytes(),
+                                         counters.live_bytes(device),
                                          static_cast<size_t>(sources_.held(device).current),
                                          c10::Device{c10::DeviceType::CUDA, device});
         std::unique_lock lock{observers_lock_};

@@ -20,9 +20,13 @@ template <typename Value>
 class PerDevice : public std::array<Value, C10_COMPILE_TIME_MAX_GPUS> {
 public:
     Value &operator[](DeviceIndex device) {
-        TORCH_CHECK(device >= 0 && device < C10_COMPILE_TIME_MAX_GPUS, "Invalid device argument ",
-                    +device);
+        if (device < 0 || device >= C10_COMPILE_TIME_MAX_GPUS) refuse(device);
         return this->data()[device];
+    }
+
+private:
+    [[gnu::noinline]] static void refuse(DeviceIndex device) {
+        TORCH_CHECK(false, "Invalid device argument ", +device);
     }
 };
 

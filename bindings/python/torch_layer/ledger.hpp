@@ -28,7 +28,7 @@ using Blocks = std::map<void *, Block>;
 
 class Ledger {
 public:
-    void add(void *address, Block block) {
+    void add(void *address, Block &&block) {
         Shard &shard = shard_of(address);
         const std::lock_guard lock{shard.lock};
         shard.blocks.emplace(address, std::move(block));

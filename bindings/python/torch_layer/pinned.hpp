@@ -28,7 +28,7 @@ public:
         // As from PyTorch's own, it is aligned to its size, up to a page.
         check(cistern_alloc(pool_, size, std::min<size_t>(std::bit_floor(size), 4096), &address));
         const size_t usable = usable_bytes(address);
-        counters_.add(usable, usable);
+        counters_.add(0, usable, usable);
         return {address, address, free, c10::DeviceType::CPU};
     }
 
@@ -58,8 +58,8 @@ public:
             stat = {stat.current + more.current, stat.peak + more.peak,
                     stat.allocated + more.allocated, stat.freed + more.freed};
         };
-        add(stats.active_requests, counters_.read(Counters::blocks)[0]);
-        add(stats.active_bytes, counters_.read(Counters::bytes)[0]);
+        add(stats.active_requests, counters_.read(0, Counters::blocks)[0]);
+        add(stats.active_bytes, counters_.read(0, Counters::bytes)[0]);
         const cistern_stats own = Pool{pool_}.stats();
         add(stats.allocated_bytes,
             {static_cast<int64_t>(own.held_bytes), static_cast<int64_t>(own.peak_held_bytes)});
@@ -68,12 +68,12 @@ public:
 
     void reset_accumulated_stats() override {
         native_.reset_accumulated_stats();
-        counters_.reset_totals();
+        counters_.reset_totals(0);
     }
 
     void reset_peak_stats() override {
         native_.reset_peak_stats();
-        counters_.reset_peaks();
+        counters_.reset_peaks(0);
         if (pool_ != nullptr) check(cistern_pool_reset_peaks(pool_));
     }
 
@@ -139,7 +139,7 @@ private:
 
     static void free(void *address) {
         const size_t usable = usable_bytes(address);
-        instance_->counters_.remove(usable, usable);
+        instance_->counters_.remove(0, usable, usable);
         if (cistern_free(address) != CISTERN_OK)
             TORCH_WARN_ONCE("Cistern cannot free a block: ", cistern_last_error());
     }
@@ -151,7 +151,7 @@ private:
     std::once_flag opening_;
     DeviceIndex device_ = 0;
     std::atomic<cistern_pool *> pool_{nullptr};
-    Counters counters_;
+    Counters counters_;  // all of it as the first device's
 };
 
 }  // namespace cistern::torch

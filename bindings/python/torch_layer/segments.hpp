@@ -32,7 +32,7 @@ inline std::vector<Extent> origins_of(void *address, const Block &block, const H
     return origins;
 }
 
-inline void note_alloc(History &history, void *address, const Block &block) {
+[[gnu::noinline]] inline void note_alloc(History &history, void *address, const Block &block) {
     constexpr auto only = History::Audience::history;
     const Owner owner{block.device(), block.id};
     const Context context = history.traces_allocations() ? block.context : nullptr;
@@ -45,7 +45,8 @@ inline void note_alloc(History &history, void *address, const Block &block) {
     history.add({TraceEntry::ALLOC, owner, address, block.requested_size, block.stream, context});
 }
 
-inline void note_free(History &history, void *address, const Block &block, Context context) {
+[[gnu::noinline]] inline void note_free(History &history, void *address, const Block &block,
+                                        Context context) {
     constexpr auto only = History::Audience::history;
     const Owner owner{block.device(), block.id};
     if (context == nullptr && history.traces_allocations()) context = block.context;

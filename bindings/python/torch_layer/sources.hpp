@@ -42,6 +42,7 @@ public:
             source = add(Pool{pool}, {static_cast<DeviceIndex>(Pool{pool}.info().device)});
             const std::lock_guard lock{lock_};
             open_in_python_.emplace(pool, source);
+            has_had_scopes_ = true;
         }
         scope_ = std::move(source);
     }
@@ -53,26 +54,15 @@ public:
     }
 
     const SourceRef &for_allocation(DeviceIndex device) {
-        return scope_ != nullptr && scope_->owner.device == device ? scope_ : shared(device);
+        return has_had_scopes_ && scope_ != nullptr && scope_->owner.device == device
+                   ? scope_
+                   : shared(device);
     }
 
     // It lasts for ever, and so its copies count no references.
     const SourceRef &shared(DeviceIndex number) {
-        Device &device = devices_[number];
-        if (device.is_open) return device.shared;
-        std::string spec = pattern_;
-        for (size_t at = 0; (at = spec.find(mark_)) != std::string::npos;)
-            spec.replace(at, mark_.size(), std::to_string(number));
-        const SourceRef source = add(
-            opened_by([&](cistern_pool **pool) { return cistern_pool_open(spec.c_str(), pool); }),
-            {number});
-        const std::lock_guard lock{lock_};
-        if (!device.is_open) {
-            device.kept = source;
-            device.shared = {SourceRef{}, source.get()};
-            device.is_open = true;
-        }
-        return device.shared;
+        if (!devices_[number].is_open) open_shared(number);
+        return devices_[number].shared;
     }
 
     // A pool that is known already keeps its source.
@@ -119,7 +109,7 @@ public:
     }
 
     // It is brought up to date, and then reset if that is asked for.
-    Stat held(DeviceIndex device, void (Stat::*reset)() = nullptr) {
+    [[gnu::noinline]] Stat held(DeviceIndex device, void (Stat::*reset)() = nullptr) {
         const std::vector<SourceRef> sources = on(device);
         const std::lock_guard lock{lock_};
         size_t bytes = 0;
@@ -142,7 +132,24 @@ private:
         Stat held;
     };
 
+    [[gnu::noinline]] void open_shared(DeviceIndex number) {
+        Device &device = devices_[number];
+        std::string spec = pattern_;
+        for (size_t at = 0; (at = spec.find(mark_)) != std::string::npos;)
+            spec.replace(at, mark_.size(), std::to_string(number));
+        const SourceRef source = add(
+            opened_by([&](cistern_pool **pool) { return cistern_pool_open(spec.c_str(), pool); }),
+            {number});
+        const std::lock_guard lock{lock_};
+        if (!device.is_open) {
+            device.kept = source;
+            device.shared = {SourceRef{}, source.get()};
+            device.is_open = true;
+        }
+    }
+
     static inline thread_local SourceRef scope_;
+    std::atomic<bool> has_had_scopes_{false};  // it is quicker to read
     const std::string pattern_;
     const std::string mark_;
     History &history_;
