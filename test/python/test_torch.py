@@ -292,7 +292,7 @@ def test_graphs_of_ascending_size_hold_little_more_than_the_largest():
             results.append(relay(source, batch * 12 * MIB))
             del kept
     torch.cuda.empty_cache()
-    assert held_bytes() - before <= 1.08 * 32 * 15 * MIB
+    assert held_bytes() - before <= 1.03 * 32 * 15 * MIB
     for (graph, batch), result in zip(graphs.items(), results, strict=True):
         paint(source, batch)
         graph.replay()

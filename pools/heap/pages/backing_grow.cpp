@@ -161,8 +161,10 @@ cistern_status Backing::add_reservation(void *base, size_t size, Range::Kind kin
 cistern_status Backing::back(Fit &fit, const Request &request, size_t most_bytes,
                              size_t rounding_bytes, size_t extra_bytes, Lane &lane) {
     const uintptr_t end = fit.start + request.size;
-    growth::PageUse use = is_scattered ? growth::PageUse::scattered : growth::PageUse::usual;
-    if (!is_scattered && (config_.info.flags & CISTERN_PROVIDER_SHAREABLE) != 0 &&
+    // A partition keeps each page that it touches.
+    growth::PageUse use =
+        is_scattered || lane.is_partition ? growth::PageUse::scattered : growth::PageUse::usual;
+    if (use == growth::PageUse::usual && (config_.info.flags & CISTERN_PROVIDER_SHAREABLE) != 0 &&
         config_.services.has_exported(config_.owner) != 0)
         use = growth::PageUse::exported;
     Span *span = fit.first;
