@@ -173,10 +173,13 @@ struct Requester {
                (can_wait && other.timeline.can_fence(tag));
     }
 
+    [[nodiscard]] bool spares(const Lane &other) const {
+        return spares_booths && &other != &lane && other.has_open_booth;
+    }
+
     [[nodiscard]] bool can_take(const Span *span) const {
         return span != nullptr && span->state == SpanState::free &&
-               can_follow(*span->lane, span->tag) &&
-               (!spares_booths || span->lane == &lane || !span->lane->has_open_booth);
+               can_follow(*span->lane, span->tag) && !spares(*span->lane);
     }
 
     [[nodiscard]] FenceJoin join() const { return {lane.timeline, stream}; }

@@ -90,6 +90,7 @@ Fit Search::best_run(const Request &request, const Requester &requester, bool th
         return true;
     };
     const auto try_lane = [&](const Lane &lane) {
+        if (requester.spares(lane)) return false;
         bool has_any = try_run_around(request.find_in(lane.bins));
         size_t tried = 0;
         lane.bins.visit_largest_first([&](Span *span) {

@@ -98,11 +98,9 @@ Result identify(Driver &driver, void *stream, cistern_stream_info &info) noexcep
     info->flags = CISTERN_STREAM_ID_REUSED | (per_thread ? CISTERN_STREAM_PER_THREAD : 0) |
                   self.vendor().stream_flags | of_all;
     const auto ask = [&] { return identify(self.driver(), stream, *info); };
-    const Action action{orders_work, "identify a stream"};
-    if (per_thread) return self.run(action, [&] { return self.in_own_context(ask); });
-    // A stream from after a reset has a new id, or one that is marked as reused. Either leads to a
-    // call that notices.
-    return self.run_despite_reset(action, [&] { return self.in_context_if_asked(ask); });
+    return self.run({orders_work, "identify a stream"}, [&] {
+        return per_thread ? self.in_own_context(ask) : self.in_context_if_asked(ask);
+    });
 }
 
 cistern_status query_stream(Provider &self, void *stream) noexcept {
