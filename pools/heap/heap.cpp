@@ -42,12 +42,16 @@ inline cistern_status Heap::alloc_for(Caller caller, size_t size, size_t alignme
     } else if (alignment <= config_.spacing_bytes && size <= config_.source_bytes &&
                !config_.has_lone_blocks) [[likely]] {
         const size_t span_bytes = kit::align_up(size, config_.spacing_bytes);
+        bool has_tried_lane = false;
         if (try_in_booth(lock_, caller, [&](Booth &booth, const LaneCache &cache) {
+                has_tried_lane = true;
                 return booth.spans.is_prepared() &&
                        alloc_in_lane(booth.large, *cache.lane, span_bytes, alignment, caller.stream,
                                      *ptr);
             }))
             return CISTERN_OK;
+        if (has_tried_lane)
+            return alloc_slowly({thread, true, caller.stream, caller.key}, size, alignment, ptr);
         const Locked locked{lock_};
         parts_.caches.note_peak(thread);
         if (!caller.has_stream) parts_.caches.evict_for(*thread, span_bytes);

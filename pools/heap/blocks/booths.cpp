@@ -10,16 +10,17 @@ constexpr size_t stops_per_review = 64;
 constexpr size_t least_spare_spans = 32;
 constexpr size_t most_spare_spans = 512;
 
-// A miss stops every booth for as long as some tens of calls take. That matters only to threads
+// A miss stops every booth, for as long as a hundred calls take. That matters only to threads
 // which do little but allocate, and only those are often found in their booths.
-constexpr size_t calls_per_miss = 1024;
-constexpr size_t most_credit = 32 * calls_per_miss;
+constexpr size_t calls_per_stopped_booth = 2048;
+constexpr size_t most_credit = 32 * calls_per_stopped_booth;
 
 }  // namespace
 
 bool Booth::affords_miss() {
-    if (credit < calls_per_miss) return false;
-    if (has_held_up_others) credit -= calls_per_miss;
+    const size_t cost = held_up_count * calls_per_stopped_booth;
+    if (credit < std::max(cost, calls_per_stopped_booth)) return false;
+    credit -= cost;
     return true;
 }
 
@@ -62,13 +63,15 @@ void Booths::stop() {
     LargeTally sum;
     ptrdiff_t most_bytes = 0;
     bool was_any_in_use = false;
+    size_t count = 0;
     for (Booth *booth : open_) {
+        ++count;
         if (booth->lock.try_lock()) continue;
         was_any_in_use = true;
         booth->lock.lock();
     }
     for (Booth *booth : open_) {
-        booth->has_held_up_others = was_any_in_use;
+        booth->held_up_count = was_any_in_use ? count : 0;
         while (Lane *lane = booth->spans.take_changed()) spans_.note_change(*lane);
         const LargeTally tally = booth->large.take_tally();
         sum.add_counts(tally);

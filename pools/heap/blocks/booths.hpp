@@ -25,7 +25,7 @@ struct alignas(64) Booth {
     Booth *previous = nullptr;
     Booth *next = nullptr;
 
-    bool has_held_up_others = false;  // the lock's holder found another booth in use
+    size_t held_up_count = 0;  // the open booths, if the lock's holder found any in use
 
     // Counts one. False if too many have held up other threads.
     bool affords_miss();
