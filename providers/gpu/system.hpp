@@ -45,6 +45,7 @@ void on_fork_in_child(void (*hook)()) noexcept;
 
 // A copy that no program inherits, numbered from least on if the system lets one choose; or -1.
 int duplicate_descriptor(int descriptor, int least) noexcept;
+void close_descriptor(int descriptor) noexcept;
 
 // Sets an environment variable, unless it is set. Other threads may be reading theirs. False if
 // there is no memory for it.

@@ -2,10 +2,10 @@
 
 namespace cistern::migration {
 
-void Backup::store_on_host(Blocks blocks, const CopyWorkers &workers) {
+void Backup::store_on_host(Blocks blocks, const CopyWorkers &workers, bool keeps_memory) {
     auto image = take_spare();
     if (image == nullptr) image = std::make_unique<HostImage>();
-    image->write(workers, layout_of(blocks), blocks.bytes());
+    image->write(workers, layout_of(blocks), blocks.bytes(), keeps_memory);
     on_host_ = std::move(image);
     blocks_ = std::move(blocks);
 }

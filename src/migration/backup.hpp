@@ -12,7 +12,7 @@ class Backup final : public core::Extension {
 public:
     static inline constinit core::ExtensionType type{};
 
-    void store_on_host(Blocks blocks, const CopyWorkers &workers);
+    void store_on_host(Blocks blocks, const CopyWorkers &workers, bool keeps_memory);
     void store_in_folder(Blocks blocks, const std::string &folder, const CopyWorkers &workers);
 
     [[nodiscard]] size_t stored_bytes() const { return blocks_.bytes(); }

@@ -41,9 +41,6 @@ HostBuffer::~HostBuffer() {
 void HostBuffer::pin(cistern_provider &provider) {
     const auto &ops = provider.registration;
     if (pinner_ != nullptr || !is_present(ops)) return;
-    // The driver would fault the pages in too, but for one thread at a time.
-    constexpr size_t least_page_bytes = 4096;
-    for (size_t offset = 0; offset < size_; offset += least_page_bytes) data_[offset] = 0;
     if (ops.pin(ops.state, data_, size_) == CISTERN_OK) pinner_ = core::retain(provider);
 }
 

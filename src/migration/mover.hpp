@@ -15,9 +15,7 @@ public:
     explicit HostBuffer(size_t size);
     ~HostBuffer();
 
-    // Its contents are lost, unless it is pinned already. If the provider will not, copies still
-    // work,
-    // but more slowly.
+    // If the provider will not, copies still work, but more slowly.
     void pin(cistern_provider &provider);
 
     [[nodiscard]] char *data() const { return data_; }

@@ -18,6 +18,8 @@ using core::check;
 using core::Error;
 
 constexpr size_t key_bytes = sizeof(cistern_option);
+constexpr cistern_option keep_buffer{key_bytes, "keep_buffer", CISTERN_OPTION_BOOLEAN, nullptr,
+                                     "on"};
 
 // What has fallen back on other memory stays there.
 Blocks paged_blocks(cistern_pool &pool) {
@@ -33,7 +35,8 @@ void store(cistern_pool &pool, Blocks blocks, const Options &options) {
     Progress progress{&pool, contents == "drop" ? 0 : blocks.bytes()};
     const CopyWorkers workers{pool.provider.get(), nullptr, options.threads(), progress};
     Backup &backup = pool.extensions.ensure<Backup>();
-    if (contents == "host") return backup.store_on_host(std::move(blocks), workers);
+    if (contents == "host")
+        return backup.store_on_host(std::move(blocks), workers, options.number("keep_buffer") != 0);
     if (contents == "file")
         backup.store_in_folder(std::move(blocks), options.text("folder"), workers);
 }
@@ -156,15 +159,16 @@ cistern_status cistern_pool_suspend(cistern_pool *pool, const char *options) {
         suspend(*pool, {options,
                         {{key_bytes, "contents", CISTERN_OPTION_CHOICE, "host|file|drop", "host"},
                          {key_bytes, "folder", CISTERN_OPTION_TEXT, nullptr, nullptr},
-                         {key_bytes, "callers", CISTERN_OPTION_CHOICE, "fail|wait", "fail"}}});
+                         {key_bytes, "callers", CISTERN_OPTION_CHOICE, "fail|wait", "fail"},
+                         keep_buffer}});
     });
 }
 
 cistern_status cistern_pool_resume(cistern_pool *pool, const char *options) {
     CISTERN_TRY(check_usable(pool, __func__));
     return guarded_as(__func__, [&] {
-        resume(*pool, {options,
-                       {{key_bytes, "device", CISTERN_OPTION_INTEGER, nullptr, nullptr},
-                        {key_bytes, "keep_buffer", CISTERN_OPTION_BOOLEAN, nullptr, "on"}}});
+        resume(*pool,
+               {options,
+                {{key_bytes, "device", CISTERN_OPTION_INTEGER, nullptr, nullptr}, keep_buffer}});
     });
 }

@@ -160,6 +160,18 @@ TEST_P(Suspension, BadOptionsChangeNothing) {
     EXPECT_TRUE(cargo.is_whole_in(*pool));
 }
 
+TEST_P(GpuSuspension, BringsAllBackWhicheverBuffersAreKept) {
+    const char *large = pool->alloc_painted(127 * mib, 3);  // the cargo then lies in two chunks
+    const Cargo cargo{*pool, 5};
+    const char *off = "keep_buffer=off";
+    for (const auto &[out, in] :
+         {std::pair{off, ""}, {"", ""}, {off, off}, {"", off}, {off, off}}) {
+        suspend(out);
+        resume(in);
+        ASSERT_TRUE(holds(large, 127 * mib, 3) && cargo.is_whole_in(*pool)) << out << ", " << in;
+    }
+}
+
 TEST_P(GpuSuspension, WaitsForWorkOnStreamsThatItWasNeverToldOf) {
     char *block = pool->alloc_painted(mib, 1);
     void *stream = gpu->create_stream();

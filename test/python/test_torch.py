@@ -148,6 +148,8 @@ def test_peaks_are_exact_when_threads_take_turns():
 def test_out_of_memory_has_pytorchs_words_and_a_retry_works():
     with pytest.raises(torch.OutOfMemoryError, match=r"^CUDA out .* Tried to allocate 13.*limit"):
         empty(13 * GIB)
+    with pytest.raises(torch.OutOfMemoryError, match="Tried to allocate more than 1EB memory"):
+        empty(1 << 62)
     torch.cuda.set_per_process_memory_fraction(0.01)
     with pytest.raises(torch.OutOfMemoryError, match=r"Tried to allocate 4.00 GiB.*fraction"):
         empty(4 * GIB)
@@ -181,6 +183,22 @@ def test_record_stream_keeps_a_block_for_the_side_stream(size, is_private):
         tensor.record_stream(side)
         del tensor
         others = [paint(empty(size), 2) for _ in range(4)]
+    torch.cuda.synchronize()
+    assert (paint_of(result), paint_of(others[0])) == ({1}, {2})
+
+
+@pytest.mark.parametrize("size", [4096, 8 * MIB])
+def test_a_tensor_that_is_dropped_on_a_side_stream_waits_for_it(size):
+    side, third = torch.cuda.Stream(), torch.cuda.Stream()
+    tensor = paint(empty(size), 1)
+    with torch.cuda.stream(side):
+        result = empty(size)
+        stall()
+        result.copy_(tensor)
+        del tensor
+    for stream in third, torch.cuda.default_stream():
+        with torch.cuda.stream(stream):
+            others = [paint(empty(size), 2) for _ in range(4)]
     torch.cuda.synchronize()
     assert (paint_of(result), paint_of(others[0])) == ({1}, {2})
 
@@ -445,13 +463,13 @@ def test_a_snapshot_adds_up_and_its_history_leads_back_to_the_start():
 
 
 def test_the_history_keeps_its_last_entries_and_can_skip_some():
-    torch.cuda.memory._record_memory_history(max_entries=5, skip_actions=["free_requested"])
+    torch.cuda.memory._record_memory_history(max_entries=4, skip_actions=["free_requested"])
     torch.cuda.memory._set_memory_metadata("step 1")
     for size in range(1, 20):
         empty(size)
     torch.cuda.memory._set_memory_metadata("")
     entries = torch.cuda.memory._snapshot()["device_traces"][0]
-    assert [(one["action"], one["size"], one["user_metadata"]) for one in entries[:-1]] == [
+    assert [(one["action"], one["size"], one["user_metadata"]) for one in entries] == [
         (action, size, "step 1") for size in (18, 19) for action in ("alloc", "free_completed")
     ]
 

@@ -53,8 +53,12 @@ nb::object cupy_allocator(nb::handle cuda, nb::handle shared, const nb::object &
     const nb::object scope = shared.attr("scope");
     const nb::object pools = shared.attr("pools");
     const nb::object scopes_pool = nb::steal(PyUnicode_InternFromString("pool"));
+    const nb::object device_count = cuda.attr("runtime").attr("getDeviceCount");
+    // Counting starts the driver, so it is left to the first allocation.
+    const auto known_count = std::make_shared<int>(0);
     return nb::cpp_function([=](nb::handle size) {
-        const nb::object device = device_now();
+        if (*known_count == 0) *known_count = nb::cast<int>(device_count());
+        const nb::object device = *known_count == 1 ? nb::int_{0} : device_now();
         // A call of pool_for would take as long as the allocation.
         PyObject *usual = nb::getattr(scope, scopes_pool).is_none()
                               ? PyDict_GetItem(pools.ptr(), device.ptr())

@@ -36,8 +36,7 @@ public:
     c10::DataPtr allocate(size_t size) override {
         const DeviceIndex device = current_device();
         if (is_enabled_)
-            return wrap(blocks_.take(size, device, c10::cuda::getCurrentCUDAStream(device)),
-                        device);
+            return wrap(blocks_.take(size, device, CurrentStream::get(device)), device);
         return wrap(from_driver(size), device, to_driver);
     }
     void *raw_alloc(size_t size) override {
@@ -51,7 +50,7 @@ public:
     }
     void raw_delete(void *address) override {
         was_disabled_ &&cistern_pool_of(address) == nullptr ? to_driver(address)
-                                                            : blocks_.free(address);
+                                                            : blocks_.free(address, false);
     }
 
     using CUDAAllocator::recordStream;
@@ -130,6 +129,9 @@ public:
     // Snapshots and the history.
 
     SnapshotInfo snapshot(MempoolId_t id, bool has_traces) override {
+        SnapshotInfo found{};
+        found.device_traces.resize(static_cast<size_t>(device_count_));
+        if (has_traces) history_.copy_to(found);
         Segments segments{history_};
         for (DeviceIndex device = 0; device < device_count_; ++device) {
             for (const SourceRef &source : sources.on(device)) segments.add(*source);
@@ -139,10 +141,7 @@ public:
                               nullptr,
                               blocks_.counters.live_bytes(device)});
         }
-        SnapshotInfo found{};
         found.segments = std::move(segments).with(blocks_.ledger.all(), id);
-        found.device_traces.resize(static_cast<size_t>(device_count_));
-        if (has_traces) history_.copy_to(found);
         return found;
     }
 
@@ -291,8 +290,7 @@ public:
 
     c10::DataPtr allocateWithAddress(size_t size, void *address) {
         const DeviceIndex device = current_device();
-        return wrap(blocks_.take(size, device, c10::cuda::getCurrentCUDAStream(device), address),
-                    device);
+        return wrap(blocks_.take(size, device, CurrentStream::get(device), address), device);
     }
 
     Context getContextForPointer(const void *address) {
@@ -329,7 +327,9 @@ private:
         return device_count_ == 1 ? DeviceIndex{0} : c10::cuda::current_device();
     }
 
-    static void delete_block(void *address) { installed->blocks_.free(address); }
+    static void delete_block(void *address) {
+        installed->blocks_.free(address, CurrentStream::is_readable);
+    }
 
     static void *from_driver(size_t size) {
         void *address = nullptr;

@@ -37,7 +37,7 @@ public:
         }
     }
 
-    [[gnu::flatten]] void free(void *address) {
+    [[gnu::flatten]] void free(void *address, bool follows_current_stream) {
         if (address == nullptr) return;
         const Context context = history_.context(RecordContext::ALL);
         const std::optional<Block> block = ledger.remove(address, true);
@@ -46,6 +46,7 @@ public:
             return free_private(address, context);
         }
         note_gone(address, *block, context);
+        if (follows_current_stream) follow_current_stream(address, *block);
         if (cistern_free_async(address, block->stream) != CISTERN_OK)
             TORCH_WARN_ONCE("Cistern cannot free a block: ", cistern_last_error());
     }
@@ -85,6 +86,16 @@ public:
     PerDevice<Device> devices;
 
 private:
+    // Programs use a tensor on a side stream and drop it there, with no record_stream. They get
+    // away with that where streams share no memory.
+    static void follow_current_stream(void *address, const Block &block) {
+        cudaStream_t current = c10::cuda::getCurrentCUDAStream(block.device());
+        if (current == block.stream) return;
+        cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+        if (current != nullptr) (void)cudaStreamIsCapturing(current, &capture);
+        if (capture == cudaStreamCaptureStatusNone) cistern_record_stream(address, current);
+    }
+
     void check_fraction(const Block &block) {
         const size_t most_bytes = devices[block.device()].most_bytes;
         TORCH_CHECK_WITH(OutOfMemoryError,
@@ -181,8 +192,9 @@ private:
             observer(device, size, total_bytes, free_bytes);
         C10_THROW_ERROR(
             OutOfMemoryError,
-            c10::str("CUDA out of memory. Tried to allocate ", format_size(size), ". GPU ", +device,
-                     " has a total capacity of ", format_size(total_bytes), " of which ",
+            c10::str("CUDA out of memory. Tried to allocate ",
+                     size >= size_t{1} << 60 ? "more than 1EB memory" : format_size(size), ". GPU ",
+                     +device, " has a total capacity of ", format_size(total_bytes), " of which ",
                      format_size(free_bytes), " is free. ", error.msg()));
     }
 

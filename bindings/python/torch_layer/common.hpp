@@ -44,6 +44,23 @@ Pool opened_by(Open open) {
     return Pool{opened};
 }
 
+// A tensor may be freed after PyTorch's thread-local streams have been destroyed.
+class CurrentStream {
+public:
+    static inline constinit thread_local bool is_readable = false;
+
+    static cudaStream_t get(DeviceIndex device) {
+        cudaStream_t stream = c10::cuda::getCurrentCUDAStream(device);
+        // It is made after those, and so is destroyed before them.
+        static thread_local const CurrentStream witness;
+        return stream;
+    }
+
+private:
+    CurrentStream() { is_readable = true; }
+    ~CurrentStream() { is_readable = false; }
+};
+
 inline bool is_small(size_t size) {
     return size <= size_t{1} << 20;
 }

@@ -230,8 +230,12 @@ public:
         return cuIpcCloseMemHandle(to_address(base));
     }
     Result export_page(cistern_page page, int &descriptor) noexcept override {
-        return fetch<int>(descriptor, cuMemExportToShareableHandle, page,
-                          PageHandleType::descriptor, 0U);
+        if (!has_tried_anchor_.exchange(true)) set_anchor();
+        return descriptor_of(page, descriptor);
+    }
+    Result close() noexcept override {
+        if (anchor_ >= 0) system::close_descriptor(anchor_.exchange(-1));
+        return {};
     }
     Result import_page(int descriptor, cistern_page &page) noexcept override {
         void *number = reinterpret_cast<void *>(static_cast<uintptr_t>(descriptor));
@@ -352,6 +356,25 @@ public:
     }
 
 private:
+    Result descriptor_of(cistern_page page, int &descriptor) noexcept {
+        return fetch<int>(descriptor, cuMemExportToShareableHandle, page,
+                          PageHandleType::descriptor, 0U);
+    }
+
+    // The driver takes over a millisecond to open and close a device's only exported descriptor,
+    // and a twentieth of that for any further one. So one stays open, of a page that serves nothing
+    // else.
+    void set_anchor() noexcept {
+        size_t size = 0;
+        cistern_page page = 0;
+        if (!page_granularity(size) || !create_page(size, page)) return;
+        if (int descriptor = -1; descriptor_of(page, descriptor)) {
+            anchor_ = system::duplicate_descriptor(descriptor, 0);
+            system::close_descriptor(descriptor);
+        }
+        (void)release_page(page);
+    }
+
     // cuMemFree waits for the whole device, and holds up every other thread's calls meanwhile. This
     // waits for an empty stream. False if the memory is still allocated.
     bool free_without_waiting(void *ptr) noexcept {
@@ -374,6 +397,8 @@ private:
     }
 
     Device device_ = 0;
+    std::atomic<int> anchor_{-1};
+    std::atomic<bool> has_tried_anchor_{false};
     std::atomic<bool> rdma_pages_{false};
     const cistern_services *services_ = nullptr;
     bool has_ordered_frees_ = false;

@@ -97,6 +97,10 @@ int duplicate_descriptor(int descriptor, int least) noexcept {
     return fcntl(descriptor, F_DUPFD_CLOEXEC, least);
 }
 
+void close_descriptor(int descriptor) noexcept {
+    close(descriptor);
+}
+
 // setenv may free the array that another thread is reading, so this one is new and stays for good.
 bool add_variable(const char *name, const char *value) noexcept {
     for (;;) {

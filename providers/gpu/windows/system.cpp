@@ -133,6 +133,10 @@ int duplicate_descriptor(int descriptor, int) noexcept {
     return _dup(descriptor);
 }
 
+void close_descriptor(int descriptor) noexcept {
+    _close(descriptor);
+}
+
 // Its one use is for NCCL, which Windows lacks.
 bool add_variable(const char *, const char *) noexcept {
     return true;

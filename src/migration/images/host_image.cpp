@@ -1,11 +1,22 @@
 #include "src/migration/images/host_image.hpp"
 
 #include <cistern/plugin/kit.hpp>
+#include <cstring>
 
 #include "src/core/base/error.hpp"
 #include "src/platform/capacity.hpp"
 
 namespace cistern::migration {
+
+namespace {
+
+// The driver would do it too when it pins, but for one thread at a time.
+void fault_in(char *memory, size_t size) {
+    constexpr size_t least_page_bytes = 4096;
+    for (size_t offset = 0; offset < size; offset += least_page_bytes) memory[offset] = 0;
+}
+
+}  // namespace
 
 void HostImage::resize(size_t size) {
     size_t kept = 0;
@@ -29,28 +40,51 @@ void HostImage::resize(size_t size) {
         chunks_.push_back(std::make_unique<HostBuffer>(std::min(chunk_bytes, size - offset)));
 }
 
-void HostImage::write(const CopyWorkers &workers, const Layout &layout, size_t size) {
+void HostImage::write(const CopyWorkers &workers, const Layout &layout, size_t size,
+                      bool serves_again) {
     resize(size);
     const bool is_remote = needs_driver(*workers.source);
-    workers.run(size, chunk_bytes, false, [&](Worker &worker, size_t offset, size_t bytes) {
-        HostBuffer &chunk = chunk_at(offset);
-        if (is_remote) chunk.pin(*workers.source);
-        worker.begin_gather(layout, offset, bytes, chunk.data());
+    is_pinned_ = is_remote && (is_pinned_ || serves_again);
+    if (is_pinned_) return write_pinned(workers, layout);
+    workers.run(size, part_bytes, is_remote, [&](Worker &worker, size_t offset, size_t bytes) {
+        if (!is_remote) return worker.gather(layout, offset, bytes, address_of(offset));
+        worker.begin_gather(layout, offset, bytes, worker.buffer());
+        fault_in(address_of(offset), bytes);
+        worker.finish();
+        std::memcpy(address_of(offset), worker.buffer(), bytes);
+    });
+}
+
+// Whoever faults in the last of a chunk sends it on.
+void HostImage::write_pinned(const CopyWorkers &workers, const Layout &layout) {
+    std::vector<std::atomic<size_t>> ready_bytes(chunks_.size());
+    workers.run(size_, part_bytes, false, [&](Worker &worker, size_t offset, size_t bytes) {
+        const size_t index = offset / chunk_bytes;
+        const size_t start = index * chunk_bytes;
+        const size_t all_bytes = std::min(chunk_bytes, size_ - start);
+        fault_in(address_of(offset), bytes);
+        if ((ready_bytes[index] += bytes) != all_bytes) return;
+        chunks_[index]->pin(*workers.source);
+        worker.begin_gather(layout, start, all_bytes, address_of(start));
     });
 }
 
 void HostImage::read(const CopyWorkers &workers, const Layout &layout,
                      const Prepare &prepare) const {
-    if (!needs_driver(*workers.target)) {
-        prepare(UINTPTR_MAX);
-        return workers.run(size_, chunk_bytes, false,
-                           [&](Worker &worker, size_t offset, size_t bytes) {
-                               worker.scatter(layout, offset, bytes, chunk_at(offset).data());
-                           });
-    }
+    if (is_pinned_) return read_pinned(workers, layout, prepare);
+    const bool is_remote = needs_driver(*workers.target);
+    prepare(UINTPTR_MAX);
+    workers.run(size_, part_bytes, is_remote, [&](Worker &worker, size_t offset, size_t bytes) {
+        if (is_remote) std::memcpy(worker.buffer(), address_of(offset), bytes);
+        worker.scatter(layout, offset, bytes, is_remote ? worker.buffer() : address_of(offset));
+    });
+}
+
+void HostImage::read_pinned(const CopyWorkers &workers, const Layout &layout,
+                            const Prepare &prepare) const {
     // The driver maps the later pages while it copies to the earlier ones. Each wait leaves the
     // link idle for a moment.
-    constexpr size_t reported_bytes = 16 * chunk_bytes;
+    constexpr size_t reported_bytes = 4 * chunk_bytes;
     Mover mover{*workers.target};
     size_t queued_bytes = 0;
     for (size_t offset = 0; offset < size_; offset += chunk_bytes) {
@@ -58,7 +92,7 @@ void HostImage::read(const CopyWorkers &workers, const Layout &layout,
         layout.visit(offset, bytes, [&](size_t, const char *address, size_t size) {
             prepare(reinterpret_cast<uintptr_t>(address) + size);
         });
-        mover.scatter(layout, offset, bytes, chunk_at(offset).data());
+        mover.scatter(layout, offset, bytes, address_of(offset));
         queued_bytes += bytes;
         if (!workers.progress.is_heard() || queued_bytes < reported_bytes) continue;
         mover.wait();

@@ -1,7 +1,8 @@
 // An image in host memory. All of it throws Error.
 //
-// The driver copies straight to and from it. New memory is what takes the time, so each thread
-// faults in and pins its next chunk while the driver fills its last.
+// New memory is what takes the time, so all threads fault it in together. If it is to serve again,
+// each chunk is then pinned, and the driver copies straight to and from it. Pinning and unpinning
+// each take as long as the copy, so an image for one use goes through the threads' buffers.
 #pragma once
 
 #include <memory>
@@ -15,19 +16,25 @@ public:
     // Is told the end of what is about to be written, for addresses that must be mapped first.
     using Prepare = std::function<void(uintptr_t end)>;
 
-    void write(const CopyWorkers &workers, const Layout &layout, size_t size);
+    void write(const CopyWorkers &workers, const Layout &layout, size_t size, bool serves_again);
     void read(const CopyWorkers &workers, const Layout &layout, const Prepare &prepare) const;
 
 private:
-    static constexpr size_t chunk_bytes = size_t{32} << 20;
+    static constexpr size_t chunk_bytes = size_t{128} << 20;
+    // One huge page. Larger buffers would together overflow the processor's cache.
+    static constexpr size_t part_bytes = size_t{2} << 20;
 
     void resize(size_t size);
-    [[nodiscard]] HostBuffer &chunk_at(size_t offset) const {
-        return *chunks_[offset / chunk_bytes];
+    void write_pinned(const CopyWorkers &workers, const Layout &layout);
+    void read_pinned(const CopyWorkers &workers, const Layout &layout,
+                     const Prepare &prepare) const;
+    [[nodiscard]] char *address_of(size_t offset) const {
+        return chunks_[offset / chunk_bytes]->data() + offset % chunk_bytes;
     }
 
     std::vector<std::unique_ptr<HostBuffer>> chunks_;
     size_t size_ = 0;
+    bool is_pinned_ = false;
 };
 
 }  // namespace cistern::migration

@@ -74,7 +74,7 @@ Reply Suspension::suspend(const Socket &asker, std::chrono::seconds patience) {
         // One that the program has suspended itself is for it to resume.
         if (!obstacle.empty() || stats_of(place->pool()).suspended_bytes != 0) continue;
         bytes += cistern_pool_held_bytes(place->pool());
-        if (cistern_pool_suspend(place->pool(), "callers=wait") == CISTERN_OK) {
+        if (cistern_pool_suspend(place->pool(), "callers=wait,keep_buffer=off") == CISTERN_OK) {
             suspended_.push_back(place);
         } else {
             obstacle = cistern_last_error();
