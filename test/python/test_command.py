@@ -22,7 +22,7 @@ def set_allocator(allocator):
 stream = Namespace(ptr=0)
 cuda = Namespace(
     set_allocator=set_allocator,
-    runtime=Namespace(getDevice=lambda: 1),
+    runtime=Namespace(getDevice=lambda: 1, getDeviceCount=lambda: 2),
     get_current_stream=lambda device: stream,
     UnownedMemory=lambda ptr, size, owner, device: Namespace(ptr=ptr, size=size, owner=owner),
     MemoryPointer=lambda memory, offset: memory,

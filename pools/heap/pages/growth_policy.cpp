@@ -267,7 +267,7 @@ size_t largest_page_bytes(const Config &config, size_t request_bytes, bool is_fo
     size_t wanted = config.moves_pages && !config.has_aliases
                         ? std::max(shed_page_bytes, held_bytes / shed_page_held_parts)
                         : std::max(usual_page_bytes, share);
-    // Each page takes the driver over a millisecond to export and import.
+    // Each page is exported, imported and mapped by itself.
     if (use == PageUse::exported) wanted = std::max(wanted, request_bytes);
     if (use == PageUse::scattered)
         wanted = std::min(wanted, request_bytes / scattered_page_request_parts + 1);
