@@ -19,7 +19,8 @@ namespace {
 
 // Found at run time, since a compute node or a container may lack what the build's machine had.
 struct Libdw {
-    void *library = dlopen("libdw.so.1", RTLD_NOW);
+    void *as_built = dlopen(CISTERN_LIBDW_FOLDER "/libdw.so.1", RTLD_NOW);
+    void *library = as_built != nullptr ? as_built : dlopen("libdw.so.1", RTLD_NOW);
     CISTERN_LIBDW_MEMBER(dwarf_attr)
     CISTERN_LIBDW_MEMBER(dwarf_attr_integrate)
     CISTERN_LIBDW_MEMBER(dwarf_child)

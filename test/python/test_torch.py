@@ -190,17 +190,29 @@ def test_record_stream_keeps_a_block_for_the_side_stream(size, is_private):
 @pytest.mark.parametrize("size", [4096, 8 * MIB])
 def test_a_tensor_that_is_dropped_on_a_side_stream_waits_for_it(size):
     side, third = torch.cuda.Stream(), torch.cuda.Stream()
-    tensor = paint(empty(size), 1)
-    with torch.cuda.stream(side):
-        result = empty(size)
-        stall()
-        result.copy_(tensor)
-        del tensor
+    kept, result = [paint(empty(size), 1)], empty(size)
+    torch.cuda.synchronize()
+
+    def consume():
+        with torch.cuda.stream(side):
+            stall()
+            result.copy_(kept.pop())
+
+    ThreadPoolExecutor(1).submit(consume).result()
     for stream in third, torch.cuda.default_stream():
         with torch.cuda.stream(stream):
             others = [paint(empty(size), 2) for _ in range(4)]
     torch.cuda.synchronize()
     assert (paint_of(result), paint_of(others[0])) == ({1}, {2})
+
+
+def test_a_tensor_that_is_dropped_on_an_idle_stream_serves_again():
+    side, before = torch.cuda.Stream(), held_bytes()
+    for _ in range(200):
+        tensor = empty(100 * MIB)
+        with torch.cuda.stream(side):
+            del tensor
+    assert held_bytes() - before < 150 * MIB
 
 
 @two_gpus

@@ -327,9 +327,7 @@ private:
         return device_count_ == 1 ? DeviceIndex{0} : c10::cuda::current_device();
     }
 
-    static void delete_block(void *address) {
-        installed->blocks_.free(address, CurrentStream::is_readable);
-    }
+    static void delete_block(void *address) { installed->blocks_.free(address, true); }
 
     static void *from_driver(size_t size) {
         void *address = nullptr;

@@ -37,7 +37,7 @@ public:
         }
     }
 
-    [[gnu::flatten]] void free(void *address, bool follows_current_stream) {
+    [[gnu::flatten]] void free(void *address, bool is_tensors) {
         if (address == nullptr) return;
         const Context context = history_.context(RecordContext::ALL);
         const std::optional<Block> block = ledger.remove(address, true);
@@ -46,8 +46,13 @@ public:
             return free_private(address, context);
         }
         note_gone(address, *block, context);
-        if (follows_current_stream) follow_current_stream(address, *block);
-        if (cistern_free_async(address, block->stream) != CISTERN_OK)
+        // Programs use a tensor on a side stream and drop it there, with no record_stream. They get
+        // away with that where streams share no memory.
+        cudaStream_t last =
+            is_tensors ? CurrentStream::running_or(block->device(), block->stream) : block->stream;
+        if (last != block->stream && cistern_record_stream(address, block->stream) != CISTERN_OK)
+            last = block->stream;
+        if (cistern_free_async(address, last) != CISTERN_OK)
             TORCH_WARN_ONCE("Cistern cannot free a block: ", cistern_last_error());
     }
 
@@ -86,16 +91,6 @@ public:
     PerDevice<Device> devices;
 
 private:
-    // Programs use a tensor on a side stream and drop it there, with no record_stream. They get
-    // away with that where streams share no memory.
-    static void follow_current_stream(void *address, const Block &block) {
-        cudaStream_t current = c10::cuda::getCurrentCUDAStream(block.device());
-        if (current == block.stream) return;
-        cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
-        if (current != nullptr) (void)cudaStreamIsCapturing(current, &capture);
-        if (capture == cudaStreamCaptureStatusNone) cistern_record_stream(address, current);
-    }
-
     void check_fraction(const Block &block) {
         const size_t most_bytes = devices[block.device()].most_bytes;
         TORCH_CHECK_WITH(OutOfMemoryError,

@@ -47,8 +47,6 @@ Pool opened_by(Open open) {
 // A tensor may be freed after PyTorch's thread-local streams have been destroyed.
 class CurrentStream {
 public:
-    static inline constinit thread_local bool is_readable = false;
-
     static cudaStream_t get(DeviceIndex device) {
         cudaStream_t stream = c10::cuda::getCurrentCUDAStream(device);
         // It is made after those, and so is destroyed before them.
@@ -56,9 +54,19 @@ public:
         return stream;
     }
 
+    // Or the other one, if no work can be pending on it.
+    static cudaStream_t running_or(DeviceIndex device, cudaStream_t other) {
+        cudaStream_t stream = is_gone_ ? other : get(device);
+        if (stream == other || stream == nullptr) return stream;
+        cudaStreamCaptureStatus capture = cudaStreamCaptureStatusActive;
+        if (cudaStreamIsCapturing(stream, &capture) != cudaSuccess) (void)cudaGetLastError();
+        return capture == cudaStreamCaptureStatusNone ? stream : other;
+    }
+
 private:
-    CurrentStream() { is_readable = true; }
-    ~CurrentStream() { is_readable = false; }
+    ~CurrentStream() { is_gone_ = true; }
+
+    static inline constinit thread_local bool is_gone_ = false;
 };
 
 inline bool is_small(size_t size) {

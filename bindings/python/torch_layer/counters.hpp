@@ -120,13 +120,15 @@ private:
         return seat != nullptr ? *static_cast<Seat *>(seat) : take_seat();
     }
 
+    // With no lock, since a forked child may free.
     [[gnu::noinline]] Seat &take_seat() {
-        const std::lock_guard lock{lock_};
         Seat *seat = seats_;
         while (seat != nullptr && seat->is_taken.exchange(true)) seat = seat->next;
         if (seat == nullptr) {
-            seats_ = seat = new Seat{.next = seats_};
+            seat = new Seat{.next = seats_};
             ++seat_count_;
+            while (!seats_.compare_exchange_weak(seat->next, seat)) {
+            }
         }
         pthread_setspecific(key_, seat);
         return *seat;
@@ -164,7 +166,7 @@ private:
     pthread_key_t key_{};
     std::atomic<Seat *> seats_{nullptr};
     alignas(64) kit::Lock lock_;
-    int64_t seat_count_ = 0;
+    std::atomic<int64_t> seat_count_{0};
     PerDevice<std::array<Stat, figure_count>> noted_{};  // the peaks, and the totals at their reset
 };
 

@@ -18,7 +18,7 @@ constexpr size_t most_credit = 32 * calls_per_stopped_booth;
 }  // namespace
 
 bool Booth::affords_miss() {
-    const size_t cost = held_up_count * calls_per_stopped_booth;
+    const size_t cost = std::min(held_up_count * calls_per_stopped_booth, most_credit);
     if (credit < std::max(cost, calls_per_stopped_booth)) return false;
     credit -= cost;
     return true;

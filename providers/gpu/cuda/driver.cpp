@@ -230,7 +230,10 @@ public:
         return cuIpcCloseMemHandle(to_address(base));
     }
     Result export_page(cistern_page page, int &descriptor) noexcept override {
-        if (!has_tried_anchor_.exchange(true)) set_anchor();
+        if (!is_anchored_.exchange(true)) {
+            set_anchor();
+            is_anchored_ = anchor_ >= 0;
+        }
         return descriptor_of(page, descriptor);
     }
     Result close() noexcept override {
@@ -398,7 +401,7 @@ private:
 
     Device device_ = 0;
     std::atomic<int> anchor_{-1};
-    std::atomic<bool> has_tried_anchor_{false};
+    std::atomic<bool> is_anchored_{false};  // or a thread is at it
     std::atomic<bool> rdma_pages_{false};
     const cistern_services *services_ = nullptr;
     bool has_ordered_frees_ = false;

@@ -18,7 +18,7 @@ void fault_in(char *memory, size_t size) {
 
 }  // namespace
 
-void HostImage::resize(size_t size) {
+bool HostImage::resize(size_t size) {
     size_t kept = 0;
     while (kept < chunks_.size() && kept * chunk_bytes < size &&
            chunks_[kept]->size() >= std::min(chunk_bytes, size - kept * chunk_bytes))
@@ -38,13 +38,21 @@ void HostImage::resize(size_t size) {
     }
     for (size_t offset = kept * chunk_bytes; offset < size; offset += chunk_bytes)
         chunks_.push_back(std::make_unique<HostBuffer>(std::min(chunk_bytes, size - offset)));
+    return missing_bytes != 0;
 }
 
 void HostImage::write(const CopyWorkers &workers, const Layout &layout, size_t size,
                       bool serves_again) {
-    resize(size);
+    if (is_pinned_ && !serves_again) chunks_.clear();
+    const bool is_ready = !resize(size) && is_pinned_;
     const bool is_remote = needs_driver(*workers.source);
-    is_pinned_ = is_remote && (is_pinned_ || serves_again);
+    is_pinned_ = is_remote && serves_again;
+    if (is_ready) {
+        const CopyWorkers one{workers.source, nullptr, 1, workers.progress};
+        return one.run(size, chunk_bytes, false, [&](Worker &worker, size_t offset, size_t bytes) {
+            worker.begin_gather(layout, offset, bytes, address_of(offset));
+        });
+    }
     if (is_pinned_) return write_pinned(workers, layout);
     workers.run(size, part_bytes, is_remote, [&](Worker &worker, size_t offset, size_t bytes) {
         if (!is_remote) return worker.gather(layout, offset, bytes, address_of(offset));

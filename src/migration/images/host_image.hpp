@@ -24,7 +24,8 @@ private:
     // One huge page. Larger buffers would together overflow the processor's cache.
     static constexpr size_t part_bytes = size_t{2} << 20;
 
-    void resize(size_t size);
+    // Whether it has taken new memory.
+    bool resize(size_t size);
     void write_pinned(const CopyWorkers &workers, const Layout &layout);
     void read_pinned(const CopyWorkers &workers, const Layout &layout,
                      const Prepare &prepare) const;
