@@ -5,7 +5,12 @@ endif()
 # A program that runs out of memory trims all the others, so these run alone.
 cistern_add_test(run_test SERIAL SOURCES command_test.cpp cuda_test.cpp suspend_test.cpp
   LIBRARIES simulated_libcuda cistern::cistern ${CMAKE_DL_LIBS})
-add_dependencies(run_test cistern_cli)
+add_library(ucm_watcher MODULE watcher.c)
+cistern_configure_test_part(ucm_watcher)
+cistern_put_library_in(ucm_watcher simulated)
+target_compile_definitions(ucm_watcher PRIVATE _GNU_SOURCE)
+target_link_libraries(ucm_watcher PRIVATE ${CMAKE_DL_LIBS})
+add_dependencies(run_test cistern_cli ucm_watcher)
 
 # Programs that know only their vendor's header. They link the simulated driver under the real one's
 # name, so that test/runtimes can run them on that too.

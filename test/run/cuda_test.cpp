@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "test/run/fixture.hpp"
+#include "test/support/modules.hpp"
 
 namespace cistern::test {
 namespace {
@@ -65,6 +66,19 @@ TEST_F(Unchanged, IsPooledHoweverItFindsTheDriver) {
     EXPECT_NE(found_by<Allocate>(look_up, "cuMemAlloc", 99000), &cuMemAlloc_v2);
     EXPECT_EQ(dlsym(library, "cuLaunchKernel"), nullptr);
     EXPECT_NE(dlerror(), nullptr);
+}
+
+TEST_F(Unchanged, LetsUcxPatchTheDriverItself) {
+    if (!is_under_run()) return;
+    void *watcher = dlopen(built_library("simulated/libucm_watcher.so").c_str(), RTLD_NOW);
+    ASSERT_NE(watcher, nullptr);
+    void *found = nullptr;
+    reinterpret_cast<void (*)(const char *, void **)>(dlsym(watcher, "find_to_patch"))(
+        "cuMemFree_v2", &found);
+    auto *original_of =
+        reinterpret_cast<void *(*)(void *)>(dlsym(RTLD_DEFAULT, "cistern_run_original"));
+    EXPECT_NE(found, reinterpret_cast<void *>(&cuMemFree_v2));
+    EXPECT_EQ(found, original_of(reinterpret_cast<void *>(&cuMemFree_v2)));
 }
 
 TEST_F(Unchanged, SeesNoDriverThatItHasNotLoaded) {

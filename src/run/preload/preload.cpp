@@ -195,12 +195,21 @@ bool is_in_scope_of(const void *caller, const char *name) {
     return handle != nullptr && dlclose(handle) == 0;
 }
 
+// UCX rewrites the first instructions of what it finds, to hear of each allocation and free. It
+// must hear of the pools' too, and without that it registers memory anew for each message.
+bool is_in_ucx(const void *caller) {
+    Dl_info library{};
+    return next_definition<Locate>("dladdr")(caller, &library) != 0 &&
+           std::strstr(library.dli_fname, "/libucm") != nullptr;
+}
+
 // The program's own look-up comes last, so that dlerror tells of that one.
 [[gnu::noinline]] void *look_up_hooked(void *handle, const char *name) {
     const size_t index = index_named(name);
     auto *hook = reinterpret_cast<void *>(hooks[index]);
     // Wheels rename HIP's library, and it has no stubs.
-    const void *original = original_at(index, symbol_facts[index].vendor == Vendor::hip);
+    void *original = original_at(index, symbol_facts[index].vendor == Vendor::hip);
+    if (original != nullptr && is_in_ucx(__builtin_return_address(0))) return original;
     void *found = next_dlsym()(handle, name);
     if (found == hook &&
         (handle != RTLD_DEFAULT || !is_in_scope_of(__builtin_return_address(0), name)))
