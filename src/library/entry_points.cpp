@@ -114,7 +114,7 @@ inline bool query_small_in_heap(ThreadState &thread, const void *ptr, cistern_bl
     if (nearest != nullptr && !is_present(nearest->owner->streams) &&
         nearest->owner->cache_slot != 0 && nearest->contains(ptr) &&
         !nearest->owner->extensions.may_be_attached_to(ptr))
-        return cistern_free(ptr);
+        return free_unless_attached(ptr, nearest);
     return core::free<Call::on_stream>(ptr, nearest, stream);
 }
 
