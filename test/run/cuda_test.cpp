@@ -72,13 +72,19 @@ TEST_F(Unchanged, LetsUcxPatchTheDriverItself) {
     if (!is_under_run()) return;
     void *watcher = dlopen(built_library("simulated/libucm_watcher.so").c_str(), RTLD_NOW);
     ASSERT_NE(watcher, nullptr);
-    void *found = nullptr;
-    reinterpret_cast<void (*)(const char *, void **)>(dlsym(watcher, "find_to_patch"))(
-        "cuMemFree_v2", &found);
+    const auto found = [&] {
+        void *address = nullptr;
+        reinterpret_cast<void (*)(const char *, void **)>(dlsym(watcher, "find_to_patch"))(
+            "cuMemFree_v2", &address);
+        return address;
+    };
     auto *original_of =
         reinterpret_cast<void *(*)(void *)>(dlsym(RTLD_DEFAULT, "cistern_run_original"));
-    EXPECT_NE(found, reinterpret_cast<void *>(&cuMemFree_v2));
-    EXPECT_EQ(found, original_of(reinterpret_cast<void *>(&cuMemFree_v2)));
+    auto *hook = reinterpret_cast<void *>(&cuMemFree_v2);
+    EXPECT_NE(found(), hook);
+    EXPECT_EQ(found(), original_of(hook));
+    setenv("UCX_MEM_CUDA_HOOK_MODE", "bistro,reloc", 1);
+    EXPECT_EQ(found(), hook);
 }
 
 TEST_F(Unchanged, SeesNoDriverThatItHasNotLoaded) {

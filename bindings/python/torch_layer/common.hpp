@@ -44,7 +44,8 @@ Pool opened_by(Open open) {
     return Pool{opened};
 }
 
-// A tensor may be freed after PyTorch's thread-local streams have been destroyed.
+// A tensor may be freed after PyTorch's thread-local streams have been destroyed. Only a thread
+// that has allocated or freed before can tell.
 class CurrentStream {
 public:
     static cudaStream_t get(DeviceIndex device) {

@@ -88,6 +88,8 @@ void preload() {
     append("LD_PRELOAD", has_space ? CISTERN_RUN_LIBRARY : file);
     // AddressSanitizer refuses to start behind any other library.
     append("ASAN_OPTIONS", "verify_asan_link_order=0");
+    // UCX's usual default. The preloaded library must know the mode for certain.
+    setenv("UCX_MEM_CUDA_HOOK_MODE", "bistro", 0);
 }
 
 void start(const Arguments &arguments) {

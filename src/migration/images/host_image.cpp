@@ -50,6 +50,7 @@ void HostImage::write(const CopyWorkers &workers, const Layout &layout, size_t s
     if (is_ready) {
         const CopyWorkers one{workers.source, nullptr, 1, workers.progress};
         return one.run(size, chunk_bytes, false, [&](Worker &worker, size_t offset, size_t bytes) {
+            chunks_[offset / chunk_bytes]->pin(*workers.source);  // if that failed before
             worker.begin_gather(layout, offset, bytes, address_of(offset));
         });
     }

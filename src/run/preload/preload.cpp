@@ -9,6 +9,7 @@
 #include <atomic>
 #include <climits>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 
 #include "src/run/common/symbols.hpp"
@@ -196,10 +197,13 @@ bool is_in_scope_of(const void *caller, const char *name) {
 }
 
 // UCX rewrites the first instructions of what it finds, to hear of each allocation and free. It
-// must hear of the pools' too, and without that it registers memory anew for each message.
-bool is_in_ucx(const void *caller) {
+// must hear of the pools' too, and without that it registers memory anew for each message. In its
+// other modes it stands before what it finds, and so must find the hooks.
+bool is_patching_ucx(const void *caller) {
+    const char *mode = getenv("UCX_MEM_CUDA_HOOK_MODE");
     Dl_info library{};
-    return next_definition<Locate>("dladdr")(caller, &library) != 0 &&
+    return mode != nullptr && is_same(mode, "bistro") &&
+           next_definition<Locate>("dladdr")(caller, &library) != 0 &&
            std::strstr(library.dli_fname, "/libucm") != nullptr;
 }
 
@@ -209,7 +213,7 @@ bool is_in_ucx(const void *caller) {
     auto *hook = reinterpret_cast<void *>(hooks[index]);
     // Wheels rename HIP's library, and it has no stubs.
     void *original = original_at(index, symbol_facts[index].vendor == Vendor::hip);
-    if (original != nullptr && is_in_ucx(__builtin_return_address(0))) return original;
+    if (original != nullptr && is_patching_ucx(__builtin_return_address(0))) return original;
     void *found = next_dlsym()(handle, name);
     if (found == hook &&
         (handle != RTLD_DEFAULT || !is_in_scope_of(__builtin_return_address(0), name)))
