@@ -14,8 +14,10 @@
 namespace cistern::names {
 namespace {
 
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define CISTERN_LIBDW_MEMBER(name) \
     decltype(&::name) name = reinterpret_cast<decltype(name)>(dlsym(library, #name));
+// NOLINTEND(bugprone-macro-parentheses)
 
 // Found at run time, since a compute node or a container may lack what the build's machine had.
 struct Libdw {
