@@ -47,13 +47,7 @@ void HostImage::write(const CopyWorkers &workers, const Layout &layout, size_t s
     const bool is_ready = !resize(size) && is_pinned_;
     const bool is_remote = needs_driver(*workers.source);
     is_pinned_ = is_remote && serves_again;
-    if (is_ready) {
-        const CopyWorkers one{workers.source, nullptr, 1, workers.progress};
-        return one.run(size, chunk_bytes, false, [&](Worker &worker, size_t offset, size_t bytes) {
-            chunks_[offset / chunk_bytes]->pin(*workers.source);  // if that failed before
-            worker.begin_gather(layout, offset, bytes, address_of(offset));
-        });
-    }
+    if (is_ready) return rewrite_pinned(workers, layout);
     if (is_pinned_) return write_pinned(workers, layout);
     workers.run(size, part_bytes, is_remote, [&](Worker &worker, size_t offset, size_t bytes) {
         if (!is_remote) return worker.gather(layout, offset, bytes, address_of(offset));
@@ -68,14 +62,25 @@ void HostImage::write(const CopyWorkers &workers, const Layout &layout, size_t s
 void HostImage::write_pinned(const CopyWorkers &workers, const Layout &layout) {
     std::vector<std::atomic<size_t>> ready_bytes(chunks_.size());
     workers.run(size_, part_bytes, false, [&](Worker &worker, size_t offset, size_t bytes) {
-        const size_t index = offset / chunk_bytes;
-        const size_t start = index * chunk_bytes;
-        const size_t all_bytes = std::min(chunk_bytes, size_ - start);
+        const size_t start = kit::align_down(offset, chunk_bytes);
         fault_in(address_of(offset), bytes);
-        if ((ready_bytes[index] += bytes) != all_bytes) return;
-        chunks_[index]->pin(*workers.source);
-        worker.begin_gather(layout, start, all_bytes, address_of(start));
+        if ((ready_bytes[start / chunk_bytes] += bytes) == bytes_of_chunk_at(start))
+            begin_chunk(worker, *workers.source, layout, start);
     });
+}
+
+// With nothing to fault in, more threads would only report progress ahead of the copies.
+void HostImage::rewrite_pinned(const CopyWorkers &workers, const Layout &layout) {
+    const CopyWorkers one{workers.source, nullptr, 1, workers.progress};
+    one.run(size_, chunk_bytes, false, [&](Worker &worker, size_t start, size_t /*bytes*/) {
+        begin_chunk(worker, *workers.source, layout, start);
+    });
+}
+
+void HostImage::begin_chunk(Worker &worker, cistern_provider &source, const Layout &layout,
+                            size_t start) {
+    chunks_[start / chunk_bytes]->pin(source);
+    worker.begin_gather(layout, start, bytes_of_chunk_at(start), address_of(start));
 }
 
 void HostImage::read(const CopyWorkers &workers, const Layout &layout,
@@ -97,7 +102,7 @@ void HostImage::read_pinned(const CopyWorkers &workers, const Layout &layout,
     Mover mover{*workers.target};
     size_t queued_bytes = 0;
     for (size_t offset = 0; offset < size_; offset += chunk_bytes) {
-        const size_t bytes = std::min(chunk_bytes, size_ - offset);
+        const size_t bytes = bytes_of_chunk_at(offset);
         layout.visit(offset, bytes, [&](size_t, const char *address, size_t size) {
             prepare(reinterpret_cast<uintptr_t>(address) + size);
         });

@@ -5,6 +5,7 @@
 // each take as long as the copy, so an image for one use goes through the threads' buffers.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 
 #include "src/migration/copy_workers.hpp"
@@ -27,8 +28,14 @@ private:
     // Whether it has taken new memory.
     bool resize(size_t size);
     void write_pinned(const CopyWorkers &workers, const Layout &layout);
+    void rewrite_pinned(const CopyWorkers &workers, const Layout &layout);
+    // Pins it, unless it is pinned, and queues the copy into it.
+    void begin_chunk(Worker &worker, cistern_provider &source, const Layout &layout, size_t start);
     void read_pinned(const CopyWorkers &workers, const Layout &layout,
                      const Prepare &prepare) const;
+    [[nodiscard]] size_t bytes_of_chunk_at(size_t start) const {
+        return std::min(chunk_bytes, size_ - start);
+    }
     [[nodiscard]] char *address_of(size_t offset) const {
         return chunks_[offset / chunk_bytes]->data() + offset % chunk_bytes;
     }
