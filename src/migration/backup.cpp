@@ -39,11 +39,13 @@ void Backup::restore(const Blocks &live, const CopyWorkers &workers,
     if (in_file_ != nullptr) in_file_->image.read(workers, &layout);
 }
 
-void Backup::finish(bool keeps_memory) {
+void Backup::finish(bool keeps_memory, size_t threads) {
     blocks_ = {};
     in_file_.reset();
     auto image = std::move(on_host_);
-    if (!keeps_memory || image == nullptr) return;
+    if (image == nullptr) return;
+    // If the threads cannot be had, its end does their work.
+    if (!keeps_memory) return static_cast<void>(core::guarded([&] { image->discard(threads); }));
     const std::lock_guard lock{core::locks::tables};
     std::swap(spare_, image);
 }

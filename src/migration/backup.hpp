@@ -22,7 +22,7 @@ public:
                  const HostImage::Prepare &prepare) const;
 
     // The contents are no longer needed. Host memory may be kept to serve again.
-    void finish(bool keeps_memory);
+    void finish(bool keeps_memory, size_t threads);
 
     bool drop_cached() override;
 

@@ -37,23 +37,25 @@ private:
 };
 
 // What one thread has: a way to copy out of one provider and into another, and maybe a buffer for
-// one slice.
+// one slice. A copy that has begun is done by the time that the next has, or finish returns.
 class Worker {
 public:
     Worker(cistern_provider *source, cistern_provider *target, size_t buffer_bytes);
 
-    [[nodiscard]] char *buffer() const { return buffer_->data(); }
+    [[nodiscard]] char *buffer() const { return buffers_->data() + turn_ * buffer_bytes_; }
 
-    // Done on return.
     void gather(const Layout &layout, size_t from, size_t size, char *host);
-    void scatter(const Layout &layout, size_t from, size_t size, const char *host);
-
-    // Done by the time that the next has begun, or finish returns.
     void begin_gather(const Layout &layout, size_t from, size_t size, char *host);
+    void begin_scatter(const Layout &layout, size_t from, size_t size, const char *host);
+    // The next slice has another buffer, and so can be filled while this one is on its way.
+    void send_buffer(const Layout &layout, size_t from, size_t size);
     void finish();
 
 private:
-    std::unique_ptr<HostBuffer> buffer_;
+    size_t buffer_bytes_;
+    size_t buffer_count_;
+    size_t turn_ = 0;
+    std::unique_ptr<HostBuffer> buffers_;
     std::optional<Mover> source_;
     std::optional<Mover> target_;
 };
@@ -70,7 +72,10 @@ struct CopyWorkers {
     void run(size_t image_bytes, const Work &work) const {
         run(image_bytes, slice_bytes, true, work);
     }
-    void run(size_t image_bytes, size_t part_bytes, bool has_buffers, const Work &work) const;
+    // The calling thread first goes ahead of the others, with lead(offset, size) for each part.
+    using Lead = std::function<void(size_t, size_t)>;
+    void run(size_t image_bytes, size_t part_bytes, bool has_buffers, const Work &work,
+             const Lead &lead = {}) const;
 };
 
 }  // namespace cistern::migration

@@ -39,7 +39,7 @@ void copy_blocks(cistern_pool &from, cistern_pool &to, const Blocks &blocks,
     CopyWorkers{&source, &target, threads, progress}.run(
         staged.bytes(), [&](Worker &worker, size_t offset, size_t size) {
             worker.gather(old_places, offset, size, worker.buffer());
-            worker.scatter(new_places, offset, size, worker.buffer());
+            worker.send_buffer(new_places, offset, size);
         });
 }
 

@@ -20,6 +20,11 @@ bool needs_driver(const cistern_provider &provider) {
                       provider.name + " cannot copy, and the host cannot reach its memory"};
 }
 
+void fault_in(char *memory, size_t size) {
+    constexpr size_t least_page_bytes = 4096;
+    for (size_t offset = 0; offset < size; offset += least_page_bytes) memory[offset] = 0;
+}
+
 // Some drivers pin only whole pages, of up to this size.
 HostBuffer::HostBuffer(size_t size)
     : size_{kit::align_up(std::max<size_t>(size, 1), size_t{64} << 10)},

@@ -10,6 +10,9 @@ namespace cistern::migration {
 // Whether the provider's memory is copied by a driver, and not by the host.
 bool needs_driver(const cistern_provider &provider);
 
+// The driver would do it too when it pins, but for one thread at a time.
+void fault_in(char *memory, size_t size);
+
 class HostBuffer : support::Immovable {
 public:
     explicit HostBuffer(size_t size);

@@ -143,8 +143,8 @@ void resume(cistern_pool &pool, const Options &options) {
                          [&] { return core::guarded(go_back); });
         throw;
     }
-    pool.extensions.ensure<Backup>().finish(options.number("keep_buffer") != 0 &&
-                                            needs_driver(*pool.provider));
+    pool.extensions.ensure<Backup>().finish(
+        options.number("keep_buffer") != 0 && needs_driver(*pool.provider), options.threads());
 }
 
 }  // namespace

@@ -5,18 +5,9 @@
 
 #include "src/core/base/error.hpp"
 #include "src/platform/capacity.hpp"
+#include "src/platform/memory.hpp"
 
 namespace cistern::migration {
-
-namespace {
-
-// The driver would do it too when it pins, but for one thread at a time.
-void fault_in(char *memory, size_t size) {
-    constexpr size_t least_page_bytes = 4096;
-    for (size_t offset = 0; offset < size; offset += least_page_bytes) memory[offset] = 0;
-}
-
-}  // namespace
 
 bool HostImage::resize(size_t size) {
     size_t kept = 0;
@@ -83,29 +74,33 @@ void HostImage::begin_chunk(Worker &worker, cistern_provider &source, const Layo
     worker.begin_gather(layout, start, bytes_of_chunk_at(start), address_of(start));
 }
 
+// The driver maps the later pages while it copies to the earlier ones.
 void HostImage::read(const CopyWorkers &workers, const Layout &layout,
                      const Prepare &prepare) const {
-    if (is_pinned_) return read_pinned(workers, layout, prepare);
+    const auto lead = [&](size_t offset, size_t bytes) {
+        layout.visit(offset, bytes, [&](size_t, const char *address, size_t size) {
+            prepare(reinterpret_cast<uintptr_t>(address) + size);
+        });
+    };
+    if (is_pinned_) return read_pinned(workers, layout, lead);
     const bool is_remote = needs_driver(*workers.target);
-    prepare(UINTPTR_MAX);
-    workers.run(size_, part_bytes, is_remote, [&](Worker &worker, size_t offset, size_t bytes) {
-        if (is_remote) std::memcpy(worker.buffer(), address_of(offset), bytes);
-        worker.scatter(layout, offset, bytes, is_remote ? worker.buffer() : address_of(offset));
-    });
+    const auto send = [&](Worker &worker, size_t offset, size_t bytes) {
+        if (!is_remote) return worker.begin_scatter(layout, offset, bytes, address_of(offset));
+        std::memcpy(worker.buffer(), address_of(offset), bytes);
+        worker.send_buffer(layout, offset, bytes);
+    };
+    workers.run(size_, part_bytes, is_remote, send, lead);
 }
 
 void HostImage::read_pinned(const CopyWorkers &workers, const Layout &layout,
-                            const Prepare &prepare) const {
-    // The driver maps the later pages while it copies to the earlier ones. Each wait leaves the
-    // link idle for a moment.
+                            const CopyWorkers::Lead &lead) const {
+    // Each wait leaves the link idle for a moment.
     constexpr size_t reported_bytes = 4 * chunk_bytes;
     Mover mover{*workers.target};
     size_t queued_bytes = 0;
     for (size_t offset = 0; offset < size_; offset += chunk_bytes) {
         const size_t bytes = bytes_of_chunk_at(offset);
-        layout.visit(offset, bytes, [&](size_t, const char *address, size_t size) {
-            prepare(reinterpret_cast<uintptr_t>(address) + size);
-        });
+        lead(offset, bytes);
         mover.scatter(layout, offset, bytes, address_of(offset));
         queued_bytes += bytes;
         if (!workers.progress.is_heard() || queued_bytes < reported_bytes) continue;
@@ -114,6 +109,15 @@ void HostImage::read_pinned(const CopyWorkers &workers, const Layout &layout,
     }
     mover.wait();
     workers.progress.advance(queued_bytes);
+}
+
+void HostImage::discard(size_t threads) {
+    if (is_pinned_) return;
+    Progress unheard{nullptr, size_};
+    CopyWorkers{nullptr, nullptr, threads, unheard}.run(
+        size_, chunk_bytes, false, [&](Worker & /*worker*/, size_t start, size_t /*bytes*/) {
+            platform::discard_pages(address_of(start), chunks_[start / chunk_bytes]->size());
+        });
 }
 
 }  // namespace cistern::migration

@@ -19,6 +19,8 @@ public:
 
     void write(const CopyWorkers &workers, const Layout &layout, size_t size, bool serves_again);
     void read(const CopyWorkers &workers, const Layout &layout, const Prepare &prepare) const;
+    // Threads give unpinned memory back sooner than its end would.
+    void discard(size_t threads);
 
 private:
     static constexpr size_t chunk_bytes = size_t{128} << 20;
@@ -32,7 +34,7 @@ private:
     // Pins it, unless it is pinned, and queues the copy into it.
     void begin_chunk(Worker &worker, cistern_provider &source, const Layout &layout, size_t start);
     void read_pinned(const CopyWorkers &workers, const Layout &layout,
-                     const Prepare &prepare) const;
+                     const CopyWorkers::Lead &lead) const;
     [[nodiscard]] size_t bytes_of_chunk_at(size_t start) const {
         return std::min(chunk_bytes, size_ - start);
     }

@@ -40,7 +40,7 @@ void StoredImage::read(const CopyWorkers &workers, const Layout *layout) const {
                                                     std::to_string(start + offset) +
                                                     " do not match their checksum"};
         }
-        if (layout != nullptr) worker.scatter(*layout, offset, bytes, worker.buffer());
+        if (layout != nullptr) worker.send_buffer(*layout, offset, bytes);
     });
 }
 
