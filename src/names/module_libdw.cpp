@@ -27,8 +27,10 @@ struct Libdw {
     CISTERN_LIBDW_MEMBER(dwarf_attr_integrate)
     CISTERN_LIBDW_MEMBER(dwarf_child)
     CISTERN_LIBDW_MEMBER(dwarf_filesrc)
+    CISTERN_LIBDW_MEMBER(dwarf_formref_die)
     CISTERN_LIBDW_MEMBER(dwarf_formstring)
     CISTERN_LIBDW_MEMBER(dwarf_formudata)
+    CISTERN_LIBDW_MEMBER(dwarf_getscopes_die)
     CISTERN_LIBDW_MEMBER(dwarf_getsrc_die)
     CISTERN_LIBDW_MEMBER(dwarf_getsrcfiles)
     CISTERN_LIBDW_MEMBER(dwarf_haspc)
@@ -104,6 +106,25 @@ Dwarf_Word number_of(Dwarf_Die &entry, unsigned name) {
     return value;
 }
 
+// As "Solver::", with no template arguments; empty unless the function is a method of a named
+// class.
+std::string class_of(Dwarf_Die &function) {
+    Dwarf_Attribute attribute;
+    Dwarf_Die declaration;
+    if (libdw().dwarf_formref_die(
+            libdw().dwarf_attr_integrate(&function, DW_AT_specification, &attribute),
+            &declaration) == nullptr)
+        return "";
+    Dwarf_Die *found = nullptr;
+    if (libdw().dwarf_getscopes_die(&declaration, &found) < 2) return "";
+    const std::unique_ptr<Dwarf_Die[], decltype(&free)> scopes{found, free};
+    const int tag = libdw().dwarf_tag(&scopes[1]);
+    const std::string name = tag == DW_TAG_class_type || tag == DW_TAG_structure_type
+                                 ? text_of(scopes[1], DW_AT_name)
+                                 : "";
+    return name.empty() || name[0] == '<' ? "" : name.substr(0, name.find('<')) + "::";
+}
+
 // The functions around an address, the innermost first. dwarf_getscopes misses one that is declared
 // inside another, as Fortran's contained procedures are.
 bool find_functions(Dwarf_Die &parent, Dwarf_Addr address, std::vector<Dwarf_Die> &found,
@@ -139,7 +160,7 @@ std::vector<Frame> frames_in(Dwarf_Die &unit, Dwarf_Addr address, const std::str
         // Cistern's.
         const bool has_outer_symbol =
             &function == &functions.back() || symbol.find("cistern") != std::string::npos;
-        frames.push_back({name.empty() ? demangled(symbol) : name,
+        frames.push_back({name.empty() ? demangled(symbol) : class_of(function) + name,
                           linked.empty() ? (has_outer_symbol ? symbol : name) : linked, next.file,
                           next.line});
         next.file = or_empty(

@@ -17,6 +17,15 @@ void make_mesh(const cistern::Pool &pool) {
 }
 // NOLINTEND(clang-analyzer-cplusplus.NewDeleteLeaks)
 
+template <typename Cell>
+struct Grid {
+    void refine(cistern_pool *pool) {
+        cistern_alloc(pool, sizeof(Cell), 0, &cells);  // planted: from Grid::refine
+    }
+
+    void *cells = nullptr;
+};
+
 }  // namespace
 
 // Its name starts as the standard library's mangled ones do.
@@ -34,6 +43,7 @@ int main() try {
     cistern_free(halo);  // planted: freed in main
     cistern_free(halo);  // planted: freed again in main
     Step(pool.get());
+    Grid<char>{}.refine(pool.get());
     void *block = nullptr;
     cistern_alloc(pool.get(), size_t{1} << 30, 0, &block);  // planted: asked for in main
     std::fprintf(stderr, "%s\n", cistern_last_error());
