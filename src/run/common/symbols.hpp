@@ -46,10 +46,8 @@
     X(umf, umfPoolCreate, 0)
 
 // These use device memory, or take some that no pool gives. They wait while it is suspended, and
-// if there is no room, the pools are trimmed for them. cuInit is here to load the hooks before the
-// driver has threads.
+// if there is no room, the pools are trimmed for them.
 #define CISTERN_RUN_PASSED_ON(X)                                                                   \
-    X(cuda, cuInit, 2000)                                                                          \
     X(cuda, cuMemAllocManaged, 6000) X(cuda, cuMemCreate, 10020) X(cuda, cuArrayCreate_v2, 3020)   \
     X(cuda, cuArray3DCreate_v2, 3020) X(cuda, cuMipmappedArrayCreate, 5000)                        \
     X(cuda, cuModuleLoad, 2000) X(cuda, cuModuleLoadData, 2000) X(cuda, cuModuleLoadDataEx, 2010)  \
