@@ -338,6 +338,17 @@ TEST_F(Unchanged, KeepsLittleIdleOnPlainAllocations) {
     EXPECT_LE(driver.resources().bytes, 500 * mib);
 }
 
+TEST_F(Unchanged, KeepsLittleOfTheHostPinnedAndIdle) {
+    const auto host_bytes = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * getpagesize());
+    if (!is_under_run("", {.capacity_bytes = host_bytes})) return;
+    void *block = nullptr;
+    must(cuMemHostAlloc(&block, host_bytes / 16, 0));
+    cistern_pool *pool = cistern_pool_of(block);
+    ASSERT_NE(pool, nullptr);
+    must(cuMemFreeHost(block));
+    EXPECT_EQ(cistern_pool_held_bytes(pool), 0U);
+}
+
 TEST_F(Unchanged, IsToldOfASecondFreeInTheDebugMode) {
     if (!is_under_run("debug=on")) {
         EXPECT_TRUE(contains(outcome.errors, "second free of the 1000-byte block"));

@@ -8,7 +8,7 @@
 
 #define CHECK(call) check(call, #call)
 
-enum { size = 3000000, rounds = 12 };
+enum { size = 3000000, large_size = 64 << 20, rounds = 12 };
 
 static void check(ze_result_t result, const char *call) {
     if (result == ZE_RESULT_SUCCESS) return;
@@ -16,17 +16,54 @@ static void check(ze_result_t result, const char *call) {
     exit(1);
 }
 
-/* As the static loader takes them. The simulated GPU, in the loader's place, has no tables. */
+/* The simulated GPU, in the loader's place, has no tables. */
+static void *table_filler(void) {
+    return dlsym(dlopen("libze_loader.so.1", RTLD_LAZY), "zeGetMemProcAddrTable");
+}
+
+/* As the static loader takes them. */
 static ze_mem_dditable_t functions_from_table(void) {
     union {
         ze_mem_dditable_t known;
         void *with_later_ones[64];
     } table = {{.pfnAllocDevice = zeMemAllocDevice, .pfnFree = zeMemFree}};
     ze_pfnGetMemProcAddrTable_t fill = NULL;
-    void *found = dlsym(dlopen("libze_loader.so.1", RTLD_LAZY), "zeGetMemProcAddrTable");
+    void *found = table_filler();
     memcpy((void *)&fill, (void *)&found, sizeof found);
     if (fill != NULL) CHECK(fill(ZE_API_VERSION_CURRENT, &table.known));
     return table.known;
+}
+
+static ze_event_handle_t new_event(ze_event_pool_handle_t events, uint32_t index) {
+    const ze_event_desc_t wanted = {
+        .stype = ZE_STRUCTURE_TYPE_EVENT_DESC, .index = index, .signal = ZE_EVENT_SCOPE_FLAG_HOST};
+    ze_event_handle_t event = NULL;
+    CHECK(zeEventCreate(events, &wanted, &event));
+    return event;
+}
+
+static void free_beside_work(ze_context_handle_t context, ze_command_list_handle_t list,
+                             ze_event_pool_handle_t events, ze_mem_dditable_t memory) {
+    ze_event_handle_t gate = new_event(events, 0);
+    ze_event_handle_t done = new_event(events, 1);
+    const ze_host_mem_alloc_desc_t on_host = {.stype = ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC};
+    unsigned char *blocks[3];
+    for (size_t index = 0; index < 3; ++index) {
+        CHECK(zeMemAllocHost(context, &on_host, large_size, 256, (void **)&blocks[index]));
+        memset(blocks[index], (int)index, large_size);
+    }
+    /* A free must not wait for work that does not use its block. */
+    CHECK(zeCommandListAppendBarrier(list, NULL, 1, &gate));
+    CHECK(memory.pfnFree(context, blocks[0]));
+    CHECK(zeEventHostSignal(gate));
+    /* Intel's driver waits for work that does, though the specification does not promise it. */
+    CHECK(zeCommandListAppendMemoryCopy(list, blocks[2], blocks[1], large_size, done, 0, NULL));
+    CHECK(memory.pfnFree(context, blocks[1]));
+    printf("%d\n", blocks[2][large_size - 1]);
+    CHECK(zeEventHostSynchronize(done, UINT64_MAX));
+    CHECK(memory.pfnFree(context, blocks[2]));
+    CHECK(zeEventDestroy(gate));
+    CHECK(zeEventDestroy(done));
 }
 
 static void work(ze_driver_handle_t driver, ze_device_handle_t device, ze_mem_dditable_t memory) {
@@ -50,15 +87,12 @@ static void work(ze_driver_handle_t driver, ze_device_handle_t device, ze_mem_dd
     CHECK(zeEventPoolCreate(context, &events_wanted, 1, &device, &events));
     CHECK(zeMemAllocHost(context, &on_host, size, 256, (void **)&host));
     for (uint32_t round = 0; round < rounds; ++round) {
-        const ze_event_desc_t event_wanted = {.stype = ZE_STRUCTURE_TYPE_EVENT_DESC,
-                                              .index = round,
-                                              .signal = ZE_EVENT_SCOPE_FLAG_HOST};
         const unsigned char value = (unsigned char)round;
-        ze_event_handle_t event = NULL;
+        ze_event_handle_t event = new_event(events, round);
         char *block = NULL;
         void *base = NULL;
         size_t range = 0;
-        CHECK(zeEventCreate(events, &event_wanted, &event));
+
         CHECK(memory.pfnAllocDevice(context, &on_device, size, 256, device, (void **)&block));
         CHECK(zeMemGetAddressRange(context, block + 1000, &base, &range));
         CHECK(zeCommandListAppendMemoryFill(list, block, &value, 1, size, NULL, 0, NULL));
@@ -72,6 +106,7 @@ static void work(ze_driver_handle_t driver, ze_device_handle_t device, ze_mem_dd
         printf("%d %d %d\n", host[0], host[size - 1], base == block && range >= size);
         CHECK(zeEventDestroy(event));
     }
+    if (table_filler() != NULL) free_beside_work(context, list, events, memory);
     CHECK(zeMemFree(context, host));
     CHECK(zeEventPoolDestroy(events));
     CHECK(zeCommandListDestroy(list));

@@ -79,6 +79,36 @@ TEST_F(Suspend, StaysSoWhileTheDeviceIsFull) {
     EXPECT_EQ(byte_at(block), 5);
 }
 
+TEST_F(Suspend, TakesAnotherProgramsIdleMemoryToResume) {
+    if (!is_under_run()) return;
+    if (std::getenv("IS_OTHER") != nullptr) {
+        const Address block = allocate(mib);
+        must(cuMemsetD8Async(block, 5, mib, stream));
+        EXPECT_EQ(ask("suspend").exit_code, 0);
+        driver.fail_call(1, simulated::Failure::out_of_memory, "cuMemCreate");
+        ASSERT_EQ(ask("resume").exit_code, 0);
+        EXPECT_EQ(byte_at(block), 5);
+        return;
+    }
+    must(cuMemFree_v2(allocate(200 * mib)));
+    EXPECT_GE(driver.resources().bytes, 200 * mib);
+    set_variable("IS_OTHER", "1");
+    const Outcome other = run_again({});
+    EXPECT_EQ(other.exit_code, 0) << other.output << other.errors;
+    EXPECT_EQ(driver.resources().bytes, 0U);
+}
+
+TEST_F(Suspend, IsRefusedWhileAnIpcHandleMayYetBeOpened) {
+    if (!is_under_run()) return;
+    const Address block = allocate(mib);
+    IpcHandle handle{};
+    must(cuIpcGetMemHandle(&handle, block));
+    expect_refused("IPC handle");
+    must(cuMemFree_v2(block));
+    EXPECT_EQ(ask("suspend").exit_code, 0);
+    EXPECT_EQ(ask("resume").exit_code, 0);
+}
+
 TEST_F(Suspend, IsRefusedUnderMpi) {
     set_variable("PMI_RANK", "0");
     if (!is_under_run()) return;

@@ -89,7 +89,7 @@ void HostImage::read(const CopyWorkers &workers, const Layout &layout,
         std::memcpy(worker.buffer(), address_of(offset), bytes);
         worker.send_buffer(layout, offset, bytes);
     };
-    workers.run(size_, part_bytes, is_remote, send, lead);
+    workers.run(size_, slice_bytes, is_remote, send, lead);
 }
 
 void HostImage::read_pinned(const CopyWorkers &workers, const Layout &layout,

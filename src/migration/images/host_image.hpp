@@ -24,7 +24,7 @@ public:
 
 private:
     static constexpr size_t chunk_bytes = size_t{128} << 20;
-    // One huge page. Larger buffers would together overflow the processor's cache.
+    // Of new memory: one huge page. More would together overflow the processor's cache.
     static constexpr size_t part_bytes = size_t{2} << 20;
 
     // Whether it has taken new memory.

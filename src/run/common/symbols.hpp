@@ -42,6 +42,8 @@
     X(level_zero, zeMemAllocDevice, 0) X(level_zero, zeMemAllocHost, 0)                            \
     X(level_zero, zeMemFree, 0) X(level_zero, zeMemFreeExt, 0)                                     \
     X(level_zero, zeMemGetAddressRange, 0) X(level_zero, zeMemGetIpcHandle, 0)                     \
+    X(level_zero, zeCommandListCreateImmediate, 0) X(level_zero, zeCommandListDestroy, 0)          \
+    X(level_zero, zeCommandQueueCreate, 0) X(level_zero, zeCommandQueueDestroy, 0)                 \
     X(level_zero, zeContextDestroy, 0) X(umf, umfDisjointPoolParamsSetName, 0)                     \
     X(umf, umfPoolCreate, 0)
 
@@ -123,6 +125,8 @@
 
 // Only dlsym gives these hooks, since the library itself must go on calling its own.
 #define CISTERN_RUN_UNEXPORTED(X)                                                                  \
+    X(level_zero, zeGetCommandListProcAddrTable, 0)                                                \
+    X(level_zero, zeGetCommandQueueProcAddrTable, 0)                                               \
     X(level_zero, zeGetMemProcAddrTable, 0) X(level_zero, zeGetContextProcAddrTable, 0)
 
 #define CISTERN_RUN_EXPORTED(X) CISTERN_RUN_PASSED_ON(X) CISTERN_RUN_HOOKED(X)

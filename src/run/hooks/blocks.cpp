@@ -11,6 +11,7 @@ namespace {
 constexpr size_t page_bytes = size_t{2} << 20;
 constexpr size_t least_idle_bytes = size_t{64} << 20;
 constexpr size_t idle_peak_parts = 4;
+constexpr size_t idle_host_parts = 20;
 
 void require(cistern_status status) {
     if (status != CISTERN_OK) throw std::runtime_error{cistern_last_error()};
@@ -50,7 +51,8 @@ cistern_pool *open_shared(const Recipe &recipe) {
                 (recipe.name.empty() ? "" : "name=" + recipe.name) + keys().without(of_provider));
 }
 
-// Level Zero's free waits for nothing, so an allocation may replace idle ones there.
+// Level Zero's free waits only for work on its own block, so an allocation may replace idle ones
+// there.
 cistern_pool *open_plain(const Site &site, const Recipe &recipe) {
     const std::string heap_keys =
         site.vendor == Vendor::level_zero ? ",split=off" : ",split=off,replace=off";
@@ -68,6 +70,12 @@ cistern_stats stats_of(cistern_pool *pool) {
     cistern_stats stats{sizeof stats};
     (void)cistern_pool_stats(pool, &stats);
     return stats;
+}
+
+cistern_provider_info info_of(cistern_pool *pool) {
+    cistern_provider_info info{sizeof info};
+    (void)cistern_provider_describe(cistern_pool_provider(pool), &info);
+    return info;
 }
 
 std::string json_of(cistern_pool *pool) {
@@ -98,8 +106,14 @@ Place::~Place() {
 void Place::shed() const {
     if (is_paged() || cistern_pool_held_bytes(pool_) <= least_idle_bytes) return;
     const cistern_stats stats = stats_of(pool_);
-    const size_t most_bytes =
+    size_t most_bytes =
         stats.peak_live_bytes + std::max(least_idle_bytes, stats.peak_live_bytes / idle_peak_parts);
+    // A host that is short of memory kills the program, where a device refuses and the pool gives
+    // way.
+    if (site_.is_pinned) {
+        static const size_t host_bytes = info_of(pool_).total_bytes;
+        most_bytes = std::min(most_bytes, stats.live_bytes + host_bytes / idle_host_parts);
+    }
     if (stats.held_bytes > most_bytes) cistern_pool_trim(pool_, most_bytes);
 }
 
@@ -220,10 +234,14 @@ std::optional<Block> Blocks::around(const void *ptr) {
                : std::nullopt;
 }
 
-void Blocks::set_syncs_copies(const void *base, bool syncs_copies) {
+void Blocks::set(const void *base, bool Block::*flag, bool value) {
     const std::lock_guard lock{mutex_};
-    if (const auto found = blocks_.find(base); found != blocks_.end())
-        found->second.syncs_copies = syncs_copies;
+    if (const auto found = blocks_.find(base); found != blocks_.end()) found->second.*flag = value;
+}
+
+bool Blocks::has_exports() {
+    const std::lock_guard lock{mutex_};
+    return std::ranges::any_of(blocks_, [](const auto &each) { return each.second.is_exported; });
 }
 
 bool Blocks::is_idle(const void *ptr) {

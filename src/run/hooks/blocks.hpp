@@ -68,6 +68,7 @@ struct Block {
     uint64_t id;
     size_t opens = 0;  // of another process's block
     bool syncs_copies = false;
+    bool is_exported = false;
 
     [[nodiscard]] bool is_whole_allocation() const;
 };
@@ -90,7 +91,8 @@ public:
     size_t spare_bytes(const Place &place);
 
     std::optional<Block> around(const void *ptr);
-    void set_syncs_copies(const void *base, bool syncs_copies);
+    void set(const void *base, bool Block::*flag, bool value);
+    bool has_exports();
     // Whether it is a pool's memory, and in no block: the driver would take it for a live
     // allocation.
     bool is_idle(const void *ptr);
@@ -116,6 +118,7 @@ private:
 };
 
 cistern_stats stats_of(cistern_pool *pool);
+cistern_provider_info info_of(cistern_pool *pool);
 std::string json_of(cistern_pool *pool);
 
 // The block around an address, as the program asked for it.

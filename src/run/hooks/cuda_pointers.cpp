@@ -105,7 +105,7 @@ Status set_attribute(const bool *value, unsigned attribute, void *ptr) {
     keep_for_network(*block);
     const Status status =
         *value ? driver.in_context(block->place->site().context, set_for_context) : Status::success;
-    if (status == Status::success) the<Blocks>().set_syncs_copies(block->base, *value);
+    if (status == Status::success) the<Blocks>().set(block->base, &Block::syncs_copies, *value);
     return status;
 }
 
@@ -136,6 +136,7 @@ Status get_handle(IpcHandle *handle, void *ptr) {
     cistern_ipc_handle exported;
     if (cistern_ipc_export(block->base, &exported) != CISTERN_OK)
         return refuse_sharing(cistern_last_error());
+    the<Blocks>().set(block->base, &Block::is_exported, true);
     *handle = {};
     put(handle, Ticket{.program = program_id(), .base = to_address(block->base), .id = block->id});
     return Status::success;

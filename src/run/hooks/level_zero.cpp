@@ -1,27 +1,17 @@
-// Level Zero's allocations. Its plain free waits for nothing, so no more does ours.
+// Level Zero's allocations.
+#include "src/run/hooks/level_zero.hpp"
+
 #include <shared_mutex>
 
-#include "providers/gpu/level_zero/api.hpp"
 #include "src/run/hooks/blocks.hpp"
 
 namespace cistern::run::level_zero {
 namespace {
 
-using namespace gpu::level_zero;
-
 constinit thread_local const FreeDescriptor *free_policy = nullptr;
 
-Status free_by_policy(Context context, void *ptr);
-
-struct Driver : Originals<Vendor::level_zero> {
-    CISTERN_LEVEL_ZERO_FUNCTIONS(CISTERN_RUN_MEMBER)
-    CISTERN_LEVEL_ZERO_NEWER_FUNCTIONS(CISTERN_RUN_MEMBER)
-
-    Driver() { substitute("zeMemFree", free_by_policy); }
-
-    // Held alone while a block is between its free and the driver's.
-    std::shared_mutex reuse;
-};
+// Held alone while a block is between its free and the driver's.
+struct Reuse : std::shared_mutex {};
 
 Status free_by_policy(Context context, void *ptr) {
     const Driver &driver = the<Driver>();
@@ -59,7 +49,7 @@ Outcome allocate(const Site &site, const Descriptor *descriptor, size_t size, si
         return Recipe{"level_zero", driver.table, site.context, site.device,
                       "Level Zero's virtual memory is not safe for any program"};
     };
-    const std::shared_lock lock{driver.reuse};
+    const std::shared_lock lock{the<Reuse>()};
     return the<Blocks>().allocate(site, recipe, size, 0, *ptr);
 }
 
@@ -78,13 +68,15 @@ Status allocate_on_host(Context context, const HostDescriptor *descriptor, size_
         Status::out_of_host_memory);
 }
 
-// Only the driver knows what work uses a block, so with a policy the block goes back to it.
-Status free_with_policy(Context /*context*/, const FreeDescriptor *policy, void *ptr) {
+// Only the driver knows what work uses a block, and Intel's waits for that work under any policy.
+// So while some may be pending, the block goes back to it.
+Status free_with_policy(Context context, const FreeDescriptor *policy, void *ptr) {
     std::optional<Block> block;
     Outcome outcome = the<Blocks>().to_free(ptr, block);
     if (outcome != Outcome::done) return status_of(outcome);
-    if (policy == nullptr || policy->flags == 0) return status_of(the<Blocks>().free(*block));
-    const std::lock_guard lock{the<Driver>().reuse};
+    if ((policy == nullptr || policy->flags == 0) && the<Queues>().are_idle(context))
+        return status_of(the<Blocks>().free(*block));
+    const std::lock_guard lock{the<Reuse>()};
     free_policy = policy;
     outcome = the<Blocks>().free(*block);
     cistern_pool_trim(block->place->pool(), 0);
@@ -104,7 +96,24 @@ Status get_handle(Context /*context*/, void *ptr) {
     return is_unfit_for_drivers_ipc(ptr) ? Status::unsupported_feature : driver_says<Status>();
 }
 
+Status note_queue(Context context, Device /*device*/, const void * /*descriptor*/, List *queue) {
+    const auto status = static_cast<Status>(pass_on_with_room());
+    const Driver &driver = the<Driver>();
+    if (status == Status::success)
+        the<Queues>().add(*queue, context,
+                          symbol_in_hand() == Symbol::zeCommandQueueCreate
+                              ? driver.zeCommandQueueSynchronize
+                              : driver.zeCommandListHostSynchronize);
+    return status;
+}
+
+Status destroy_queue(List queue) {
+    the<Queues>().remove(queue);
+    return driver_says<Status>();
+}
+
 Status destroy_context(Context context) {
+    the<Queues>().remove_all_of(context);
     the<Blocks>().end_context(Vendor::level_zero, context);
     return driver_says<Status>();
 }
@@ -136,7 +145,22 @@ Status fill_context_table(uint32_t /*version*/, void **table) {
     return fill_table(table, {{1, Symbol::zeContextDestroy}});
 }
 
+Status fill_list_table(uint32_t /*version*/, void **table) {
+    return fill_table(
+        table, {{1, Symbol::zeCommandListCreateImmediate}, {2, Symbol::zeCommandListDestroy}});
+}
+
+Status fill_queue_table(uint32_t /*version*/, void **table) {
+    return fill_table(table,
+                      {{0, Symbol::zeCommandQueueCreate}, {1, Symbol::zeCommandQueueDestroy}});
+}
+
 }  // namespace
+
+Driver::Driver() {
+    substitute("zeMemFree", free_by_policy);
+}
+
 }  // namespace cistern::run::level_zero
 
 void cistern::run::add_level_zero_hooks(Hooks &hooks) {
@@ -148,6 +172,10 @@ void cistern::run::add_level_zero_hooks(Hooks &hooks) {
     hooks.set({zeMemGetAddressRange}, level_zero::get_range);
     hooks.set({zeMemGetIpcHandle}, level_zero::get_handle);
     hooks.set({zeContextDestroy}, level_zero::destroy_context);
+    hooks.set({zeCommandListCreateImmediate, zeCommandQueueCreate}, level_zero::note_queue);
+    hooks.set({zeCommandListDestroy, zeCommandQueueDestroy}, level_zero::destroy_queue);
+    hooks.set({zeGetCommandListProcAddrTable}, level_zero::fill_list_table);
+    hooks.set({zeGetCommandQueueProcAddrTable}, level_zero::fill_queue_table);
     hooks.set({zeGetMemProcAddrTable}, level_zero::fill_memory_table);
     hooks.set({zeGetContextProcAddrTable}, level_zero::fill_context_table);
 }

@@ -3,6 +3,7 @@
 #include <future>
 
 #include "src/run/hooks/cuda.hpp"
+#include "src/run/hooks/neighbours.hpp"
 
 namespace cistern::run {
 namespace {
@@ -21,6 +22,8 @@ std::string obstacle_in(const Places &places) {
         if (!place->is_paged())
             return "its memory cannot come back at the same addresses: " + place->why_plain();
     }
+    if (the<Blocks>().has_exports())
+        return "it has given out an IPC handle of a block that is still live";
     return places.empty() ? "it has no CUDA context, and no other memory can be suspended" : "";
 }
 
@@ -94,8 +97,12 @@ Reply Suspension::resume() {
 
 Reply Suspension::bring_back() {
     for (; !suspended_.empty(); suspended_.pop_back()) {
-        if (cistern_pool_resume(suspended_.back()->pool(), "keep_buffer=off") != CISTERN_OK)
-            return {false, cistern_last_error()};
+        const auto resume = [this] {
+            return cistern_pool_resume(suspended_.back()->pool(), "keep_buffer=off");
+        };
+        cistern_status status = resume();
+        if (status == CISTERN_OUT_OF_MEMORY && trim_other_programs()) status = resume();
+        if (status != CISTERN_OK) return {false, cistern_last_error()};
     }
     state_ = "running";
     the<Gate>().set_closed(false);

@@ -6,7 +6,8 @@
 #include <string_view>
 #include <utility>
 
-#include "src/run/hooks/dispatch.hpp"
+#include "src/run/hooks/level_zero.hpp"
+#include "src/run/hooks/neighbours.hpp"
 #include "src/umf/api.hpp"
 
 namespace cistern::run::unified {
@@ -58,6 +59,23 @@ std::string limit_key() {
     return ",limit=" + std::to_string(keys().cap_bytes(info.total_bytes));
 }
 
+// Unified Runtime reuses a small block at once. It gives a larger one to the driver, which waits.
+template <size_t most_pooled_bytes>
+struct WaitingOps : umf::PoolOps {
+    static const PoolOps &heap() {
+        return *reinterpret_cast<const PoolOps *>(cistern_umf_pool_ops());
+    }
+
+    WaitingOps() : PoolOps{heap()} {
+        free = [](void *pool, void *ptr) {
+            cistern_block_info block{sizeof block};
+            if (cistern_query(ptr, &block) == CISTERN_OK && block.size > most_pooled_bytes)
+                the<level_zero::Devices>().wait();
+            return heap().free(pool, ptr);
+        };
+    }
+};
+
 Status create_pool(const void *ops, Provider provider, const void *params, uint32_t flags,
                    void **pool) {
     const Library &library = the<Library>();
@@ -65,13 +83,17 @@ Status create_pool(const void *ops, Provider provider, const void *params, uint3
     if (params != naming.params || !(naming.is_device || naming.is_host) ||
         ops != library.disjoint_ops() || !is_level_zero(provider))
         return driver_says<Status>();
+    // With no way to wait, no block may be reused; but a cap must still hold.
+    const bool can_wait = the<level_zero::Devices>().can_wait();
+    if (!can_wait && (naming.is_host || !keys().has("limit"))) return driver_says<Status>();
     start_server();
-    const std::string options =
-        naming.is_host ? "memory=pinned" + keys().only({"debug"})
-                       : "memory=device" + limit_key() +
-                             keys().only({"slack", "replace", "idle_limit", "slab_limit"});
-    const Status status =
-        library.umfPoolCreate(cistern_umf_pool_ops(), provider, options.c_str(), flags, pool);
+    const std::string heap_keys =
+        can_wait ? keys().only({"slack", "replace", "idle_limit", "slab_limit"}) : ",pool=direct";
+    const std::string options = naming.is_host ? "memory=pinned" + keys().only({"debug"})
+                                               : "memory=device" + limit_key() + heap_keys;
+    const void *own_ops = naming.is_host ? static_cast<void *>(&the<WaitingOps<size_t{2} << 20>>())
+                                         : &the<WaitingOps<size_t{4} << 20>>();
+    const Status status = library.umfPoolCreate(own_ops, provider, options.c_str(), flags, pool);
     if (status != Status::success) complain(cistern_last_error());
     return status;
 }
@@ -84,7 +106,11 @@ namespace cistern::umf {
 
 Result umfMemoryProviderAlloc(Provider provider, size_t size, size_t alignment, void **ptr) {
     const run::Inside inside;
-    return run::the<run::unified::Library>().umfMemoryProviderAlloc(provider, size, alignment, ptr);
+    const auto allocate = run::the<run::unified::Library>().umfMemoryProviderAlloc;
+    const Result result = allocate(provider, size, alignment, ptr);
+    return result != Result::success && run::trim_other_programs()
+               ? allocate(provider, size, alignment, ptr)
+               : result;
 }
 
 Result umfMemoryProviderFree(Provider provider, void *ptr, size_t size) {

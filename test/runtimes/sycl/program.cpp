@@ -2,6 +2,7 @@
 #include <fstream>
 #include <iostream>
 #include <map>
+#include <sycl/properties/queue_properties.hpp>
 #include <sycl/queue.hpp>
 #include <sycl/usm.hpp>
 
@@ -31,6 +32,22 @@ void compute(sycl::queue &queue) {
     sycl::free(host, queue);
 }
 
+// SYCL does not promise it, but the free of a large block waits for the work that uses it.
+void free_too_early(const sycl::device &device) {
+    constexpr size_t large_size = size_t{64} << 20;
+    sycl::queue queue{device, sycl::property::queue::in_order{}};
+    auto *host = sycl::malloc_host<unsigned char>(large_size, queue);
+    for (int round = 1; round < 4; ++round) {
+        auto *block = sycl::malloc_device<unsigned char>(large_size, queue);
+        queue.memset(block, round, large_size);
+        queue.memcpy(host, block, large_size);
+        sycl::free(block, queue);
+        std::cout << int{host[large_size - 1]} << '\n';
+        queue.wait();
+    }
+    sycl::free(host, queue);
+}
+
 void play(const sycl::queue &queue, const char *path) {
     std::map<std::string, void *> live;
     std::ifstream file{path};
@@ -49,7 +66,10 @@ void play(const sycl::queue &queue, const char *path) {
 
 int main(int argc, char **argv) try {
     sycl::queue queue{sycl::gpu_selector_v};
-    if (argc == 1) compute(queue);
+    if (argc == 1) {
+        compute(queue);
+        free_too_early(queue.get_device());
+    }
     for (int pass = 0; argc == 2 && pass < 3; ++pass) play(queue, argv[1]);
 } catch (const std::exception &error) {
     std::cerr << error.what() << '\n';
