@@ -56,22 +56,20 @@ void HostImage::write_pinned(const CopyWorkers &workers, const Layout &layout) {
         const size_t start = kit::align_down(offset, chunk_bytes);
         fault_in(address_of(offset), bytes);
         if ((ready_bytes[start / chunk_bytes] += bytes) == bytes_of_chunk_at(start))
-            begin_chunk(worker, *workers.source, layout, start);
+            worker.begin_gather(layout, start, bytes_of_chunk_at(start),
+                                pinned_chunk_at(start, *workers.source));
     });
 }
 
-// With nothing to fault in, more threads would only report progress ahead of the copies.
 void HostImage::rewrite_pinned(const CopyWorkers &workers, const Layout &layout) {
-    const CopyWorkers one{workers.source, nullptr, 1, workers.progress};
-    one.run(size_, chunk_bytes, false, [&](Worker &worker, size_t start, size_t /*bytes*/) {
-        begin_chunk(worker, *workers.source, layout, start);
+    queue_chunks(*workers.source, workers.progress, [&](Mover &mover, size_t offset, size_t bytes) {
+        mover.gather(layout, offset, bytes, pinned_chunk_at(offset, *workers.source));
     });
 }
 
-void HostImage::begin_chunk(Worker &worker, cistern_provider &source, const Layout &layout,
-                            size_t start) {
-    chunks_[start / chunk_bytes]->pin(source);
-    worker.begin_gather(layout, start, bytes_of_chunk_at(start), address_of(start));
+char *HostImage::pinned_chunk_at(size_t start, cistern_provider &provider) {
+    chunks_[start / chunk_bytes]->pin(provider);
+    return address_of(start);
 }
 
 // The driver maps the later pages while it copies to the earlier ones.
@@ -82,7 +80,11 @@ void HostImage::read(const CopyWorkers &workers, const Layout &layout,
             prepare(reinterpret_cast<uintptr_t>(address) + size);
         });
     };
-    if (is_pinned_) return read_pinned(workers, layout, lead);
+    const auto queue = [&](Mover &mover, size_t offset, size_t bytes) {
+        lead(offset, bytes);
+        mover.scatter(layout, offset, bytes, address_of(offset));
+    };
+    if (is_pinned_) return queue_chunks(*workers.target, workers.progress, queue);
     const bool is_remote = needs_driver(*workers.target);
     const auto send = [&](Worker &worker, size_t offset, size_t bytes) {
         if (!is_remote) return worker.begin_scatter(layout, offset, bytes, address_of(offset));
@@ -92,23 +94,21 @@ void HostImage::read(const CopyWorkers &workers, const Layout &layout,
     workers.run(size_, slice_bytes, is_remote, send, lead);
 }
 
-void HostImage::read_pinned(const CopyWorkers &workers, const Layout &layout,
-                            const CopyWorkers::Lead &lead) const {
+void HostImage::queue_chunks(cistern_provider &provider, Progress &progress,
+                             const Queue &queue) const {
     // Each wait leaves the link idle for a moment.
     constexpr size_t reported_bytes = 4 * chunk_bytes;
-    Mover mover{*workers.target};
+    Mover mover{provider};
     size_t queued_bytes = 0;
     for (size_t offset = 0; offset < size_; offset += chunk_bytes) {
-        const size_t bytes = bytes_of_chunk_at(offset);
-        lead(offset, bytes);
-        mover.scatter(layout, offset, bytes, address_of(offset));
-        queued_bytes += bytes;
-        if (!workers.progress.is_heard() || queued_bytes < reported_bytes) continue;
+        queue(mover, offset, bytes_of_chunk_at(offset));
+        queued_bytes += bytes_of_chunk_at(offset);
+        if (!progress.is_heard() || queued_bytes < reported_bytes) continue;
         mover.wait();
-        workers.progress.advance(std::exchange(queued_bytes, 0));
+        progress.advance(std::exchange(queued_bytes, 0));
     }
     mover.wait();
-    workers.progress.advance(queued_bytes);
+    progress.advance(queued_bytes);
 }
 
 void HostImage::discard(size_t threads) {

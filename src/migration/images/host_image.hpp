@@ -31,10 +31,10 @@ private:
     bool resize(size_t size);
     void write_pinned(const CopyWorkers &workers, const Layout &layout);
     void rewrite_pinned(const CopyWorkers &workers, const Layout &layout);
-    // Pins it, unless it is pinned, and queues the copy into it.
-    void begin_chunk(Worker &worker, cistern_provider &source, const Layout &layout, size_t start);
-    void read_pinned(const CopyWorkers &workers, const Layout &layout,
-                     const CopyWorkers::Lead &lead) const;
+    char *pinned_chunk_at(size_t start, cistern_provider &provider);
+    // With nothing to fault in or to copy on the host, one thread keeps the link busy.
+    using Queue = std::function<void(Mover &, size_t offset, size_t bytes)>;
+    void queue_chunks(cistern_provider &provider, Progress &progress, const Queue &queue) const;
     [[nodiscard]] size_t bytes_of_chunk_at(size_t start) const {
         return std::min(chunk_bytes, size_ - start);
     }
