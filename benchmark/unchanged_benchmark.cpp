@@ -87,6 +87,11 @@ void measure(const Runtime &runtime, size_t suspended_gib) {
                         release(block);
                     }));
     allocate(&block, mib);
+    void *small = nullptr;
+    std::printf("  4096 bytes beside a live block %14.2f us\n", median_microseconds([&] {
+                    allocate(&small, 4096);
+                    release(small);
+                }));
     std::printf("  queue a small fill %26.2f us\n",
                 median_microseconds([&] { fill(block, 1, 4, nullptr); }));
     release(block);

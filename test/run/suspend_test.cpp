@@ -109,6 +109,22 @@ TEST_F(Suspend, IsRefusedWhileAnIpcHandleMayYetBeOpened) {
     EXPECT_EQ(ask("resume").exit_code, 0);
 }
 
+TEST_F(Suspend, TellsOfMemoryThatItCannotMove) {
+    if (!is_under_run("limit=1GiB")) {
+        EXPECT_TRUE(contains(outcome.errors,
+                             "limit does not cover what the program takes with cuMemCreate"));
+        return;
+    }
+    const PageProperties properties{.type = allocation_pinned, .location = {location_device, 0}};
+    PageHandle page = 0;
+    must(cuMemCreate(&page, 2 * mib, &properties, 0));
+    expect_refused("what the program takes with cuMemCreate cannot be moved");
+    allocate(20 * mib);
+    EXPECT_TRUE(contains(ask("suspend").output,
+                         "20.0 MiB, but not what the program takes with cuMemCreate"));
+    EXPECT_EQ(ask("resume").exit_code, 0);
+}
+
 TEST_F(Suspend, IsRefusedUnderMpi) {
     set_variable("PMI_RANK", "0");
     if (!is_under_run()) return;

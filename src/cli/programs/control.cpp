@@ -108,10 +108,13 @@ std::string ask(const std::string &process, const std::string &request, const ch
 }
 
 void suspend(const Arguments &arguments) {
-    const size_t bytes = std::stoull(ask(
-        arguments.operand, "suspend " + std::to_string(arguments.timeout().count()), "suspend"));
-    std::printf("%s is suspended, and has given back %s\n", arguments.operand.c_str(),
-                bytes_text(bytes).c_str());
+    const std::string reply =
+        ask(arguments.operand, "suspend " + std::to_string(arguments.timeout().count()), "suspend");
+    size_t digits = 0;
+    const size_t bytes = std::stoull(reply, &digits);
+    const std::string rest = digits == reply.size() ? "" : ", but not " + reply.substr(digits);
+    std::printf("%s is suspended, and has given back %s%s\n", arguments.operand.c_str(),
+                bytes_text(bytes).c_str(), rest.c_str());
 }
 
 void resume(const Arguments &arguments) {

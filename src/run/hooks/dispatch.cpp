@@ -39,7 +39,7 @@ struct AllHooks : Hooks {
         // A pool will ask for this. Once the driver has started threads, it takes over 10 ms.
         syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0);
         for (const auto add : {add_cuda_hooks, add_cuda_pointer_hooks, add_hip_hooks,
-                               add_level_zero_hooks, add_umf_hooks})
+                               add_level_zero_hooks, add_umf_hooks, add_unpooled_hooks})
             add(*this);
     }
 };

@@ -80,6 +80,9 @@ public:
     std::array<Entry, symbol_count> entries{};
 };
 
+// In words; empty unless the program has taken some that no pool gives.
+std::string unpooled_memory();
+
 // HIP keeps an error for the program to ask for, even if the call then succeeds.
 void forget_hip_error();
 
@@ -88,6 +91,7 @@ void add_cuda_pointer_hooks(Hooks &hooks);
 void add_hip_hooks(Hooks &hooks);
 void add_level_zero_hooks(Hooks &hooks);
 void add_umf_hooks(Hooks &hooks);
+void add_unpooled_hooks(Hooks &hooks);
 
 // The base of a vendor's functions, which CISTERN_RUN_MEMBER declares from a provider's list.
 template <Vendor vendor>

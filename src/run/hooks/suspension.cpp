@@ -24,7 +24,12 @@ std::string obstacle_in(const Places &places) {
     }
     if (the<Blocks>().has_exports())
         return "it has given out an IPC handle of a block that is still live";
-    return places.empty() ? "it has no CUDA context, and no other memory can be suspended" : "";
+    if (places.empty()) return "it has no CUDA context, and no other memory can be suspended";
+    const auto is_empty = [](const auto &place) {
+        return cistern_pool_held_bytes(place->pool()) == 0;
+    };
+    if (unpooled_memory().empty() || !std::ranges::all_of(places, is_empty)) return "";
+    return "its pools hold nothing, and " + unpooled_memory() + " cannot be moved";
 }
 
 // A kernel may wait for work that the gate holds back, and a wait for the device cannot be broken
@@ -84,7 +89,7 @@ Reply Suspension::suspend(const Socket &asker, std::chrono::seconds patience) {
         }
     }
     state_ = "suspended";
-    if (obstacle.empty()) return {true, std::to_string(bytes)};
+    if (obstacle.empty()) return {true, std::to_string(bytes) + unpooled_memory()};
     const Reply undone = bring_back();
     return {false,
             undone.is_granted ? obstacle : obstacle + "; and it stays suspended: " + undone.text};
