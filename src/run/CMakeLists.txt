@@ -10,8 +10,8 @@ cistern_add_objects(cistern_run_common common/channel.cpp common/keys.cpp)
 add_library(cistern_run SHARED preload/preload.cpp)
 add_library(cistern_run_hooks MODULE
   hooks/blocks.cpp hooks/cuda.cpp hooks/cuda_pointers.cpp hooks/dispatch.cpp hooks/hip.cpp
-  hooks/level_zero.cpp hooks/level_zero_work.cpp hooks/neighbours.cpp hooks/server.cpp
-  hooks/suspension.cpp hooks/umf.cpp hooks/unpooled.cpp)
+  hooks/level_zero.cpp hooks/level_zero_queues.cpp hooks/neighbours.cpp hooks/server.cpp
+  hooks/suspension.cpp hooks/umf.cpp hooks/umf_waits.cpp hooks/unpooled.cpp)
 foreach(target cistern_run cistern_run_hooks)
   cistern_configure_target(${target})
   # With an underscore, they would be taken for plugins.

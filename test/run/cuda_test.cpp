@@ -339,14 +339,16 @@ TEST_F(Unchanged, KeepsLittleIdleOnPlainAllocations) {
 }
 
 TEST_F(Unchanged, KeepsLittleOfTheHostPinnedAndIdle) {
-    const auto host_bytes = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * getpagesize());
-    if (!is_under_run("", {.capacity_bytes = host_bytes})) return;
+    if (!is_under_run("", {.capacity_bytes = size_t{1} << 40})) return;
+    void *kept = nullptr;
+    must(cuMemHostAlloc(&kept, mib, 0));
+    cistern_pool *pool = cistern_pool_of(kept);
+    cistern_provider_info host{sizeof host};
+    ASSERT_EQ(cistern_provider_describe(cistern_pool_provider(pool), &host), CISTERN_OK);
     void *block = nullptr;
-    must(cuMemHostAlloc(&block, host_bytes / 16, 0));
-    cistern_pool *pool = cistern_pool_of(block);
-    ASSERT_NE(pool, nullptr);
+    must(cuMemHostAlloc(&block, std::max(host.total_bytes / 16, 65 * mib), 0));
     must(cuMemFreeHost(block));
-    EXPECT_EQ(cistern_pool_held_bytes(pool), 0U);
+    EXPECT_LE(cistern_pool_held_bytes(pool), 2 * mib);
 }
 
 TEST_F(Unchanged, IsToldOfASecondFreeInTheDebugMode) {

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <threads.h>
 
 #define CHECK(call) check(call, #call)
 
@@ -42,11 +43,27 @@ static ze_event_handle_t new_event(ze_event_pool_handle_t events, uint32_t index
     return event;
 }
 
+static const ze_host_mem_alloc_desc_t on_host = {.stype = ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC};
+
+struct Opener {
+    ze_context_handle_t context;
+    ze_event_handle_t gate;
+};
+
+static int allocate_and_open(void *given) {
+    const struct Opener *opener = given;
+    void *block = NULL;
+    (void)thrd_sleep(&(struct timespec){.tv_nsec = 50000000}, NULL);
+    CHECK(zeMemAllocHost(opener->context, &on_host, size, 256, &block));
+    CHECK(zeEventHostSignal(opener->gate));
+    CHECK(zeMemFree(opener->context, block));
+    return 0;
+}
+
 static void free_beside_work(ze_context_handle_t context, ze_command_list_handle_t list,
                              ze_event_pool_handle_t events, ze_mem_dditable_t memory) {
     ze_event_handle_t gate = new_event(events, 0);
     ze_event_handle_t done = new_event(events, 1);
-    const ze_host_mem_alloc_desc_t on_host = {.stype = ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC};
     unsigned char *blocks[3];
     for (size_t index = 0; index < 3; ++index) {
         CHECK(zeMemAllocHost(context, &on_host, large_size, 256, (void **)&blocks[index]));
@@ -55,11 +72,15 @@ static void free_beside_work(ze_context_handle_t context, ze_command_list_handle
     /* A free must not wait for work that does not use its block. */
     CHECK(zeCommandListAppendBarrier(list, NULL, 1, &gate));
     CHECK(memory.pfnFree(context, blocks[0]));
-    CHECK(zeEventHostSignal(gate));
-    /* Intel's driver waits for work that does, though the specification does not promise it. */
+    struct Opener opener = {context, gate};
+    thrd_t other = 0;
+    if (thrd_create(&other, allocate_and_open, &opener) != thrd_success) exit(1);
+    /* Intel's driver waits for work that does, though the specification does not promise it. Other
+     * threads may allocate meanwhile. */
     CHECK(zeCommandListAppendMemoryCopy(list, blocks[2], blocks[1], large_size, done, 0, NULL));
     CHECK(memory.pfnFree(context, blocks[1]));
     printf("%d\n", blocks[2][large_size - 1]);
+    (void)thrd_join(other, NULL);
     CHECK(zeEventHostSynchronize(done, UINT64_MAX));
     CHECK(memory.pfnFree(context, blocks[2]));
     CHECK(zeEventDestroy(gate));
@@ -74,7 +95,6 @@ static void work(ze_driver_handle_t driver, ze_device_handle_t device, ze_mem_dd
                                                 .flags = ZE_EVENT_POOL_FLAG_HOST_VISIBLE,
                                                 .count = rounds};
     const ze_device_mem_alloc_desc_t on_device = {.stype = ZE_STRUCTURE_TYPE_DEVICE_MEM_ALLOC_DESC};
-    const ze_host_mem_alloc_desc_t on_host = {.stype = ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC};
     const ze_memory_free_ext_desc_t blocking = {
         .stype = ZE_STRUCTURE_TYPE_MEMORY_FREE_EXT_DESC,
         .freePolicy = ZE_DRIVER_MEMORY_FREE_POLICY_EXT_FLAG_BLOCKING_FREE};

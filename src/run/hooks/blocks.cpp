@@ -21,6 +21,12 @@ size_t idle_bytes_in(const cistern_stats &stats) {
     return stats.held_bytes - std::min(stats.held_bytes, stats.live_bytes);
 }
 
+size_t total_bytes_behind(cistern_pool *pool) {
+    cistern_provider_info info{sizeof info};
+    (void)cistern_provider_describe(cistern_pool_provider(pool), &info);
+    return info.total_bytes;
+}
+
 // Of a value that has no quote in it.
 std::string setting_of(cistern_pool *pool, const std::string &key) {
     const std::string json = json_of(pool);
@@ -72,12 +78,6 @@ cistern_stats stats_of(cistern_pool *pool) {
     return stats;
 }
 
-cistern_provider_info info_of(cistern_pool *pool) {
-    cistern_provider_info info{sizeof info};
-    (void)cistern_provider_describe(cistern_pool_provider(pool), &info);
-    return info;
-}
-
 std::string json_of(cistern_pool *pool) {
     std::string json;
     (void)cistern_pool_json(
@@ -111,7 +111,7 @@ void Place::shed() const {
     // A host that is short of memory kills the program, where a device refuses and the pool gives
     // way.
     if (site_.is_pinned) {
-        static const size_t host_bytes = info_of(pool_).total_bytes;
+        static const size_t host_bytes = total_bytes_behind(pool_);
         most_bytes = std::min(most_bytes, stats.live_bytes + host_bytes / idle_host_parts);
     }
     if (stats.held_bytes > most_bytes) cistern_pool_trim(pool_, most_bytes);

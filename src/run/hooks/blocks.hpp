@@ -118,7 +118,6 @@ private:
 };
 
 cistern_stats stats_of(cistern_pool *pool);
-cistern_provider_info info_of(cistern_pool *pool);
 std::string json_of(cistern_pool *pool);
 
 // The block around an address, as the program asked for it.

@@ -8,15 +8,16 @@
 namespace cistern::run::level_zero {
 namespace {
 
-constinit thread_local const FreeDescriptor *free_policy = nullptr;
+// What a pool has given back, for this thread to free once it holds no lock.
+constinit thread_local std::vector<void *> *given_back = nullptr;
 
-// Held alone while a block is between its free and the driver's.
+// Held alone while a block is between its free and its pool's trim.
 struct Reuse : std::shared_mutex {};
 
-Status free_by_policy(Context context, void *ptr) {
-    const Driver &driver = the<Driver>();
-    return free_policy == nullptr ? driver.zeMemFree(context, ptr)
-                                  : driver.zeMemFreeExt(context, free_policy, ptr);
+Status free_or_note(Context context, void *ptr) {
+    if (given_back == nullptr) return the<Driver>().zeMemFree(context, ptr);
+    given_back->push_back(ptr);
+    return Status::success;
 }
 
 Status status_of(Outcome outcome, Status full = Status::out_of_device_memory) {
@@ -70,18 +71,30 @@ Status allocate_on_host(Context context, const HostDescriptor *descriptor, size_
 
 // Only the driver knows what work uses a block, and Intel's waits for that work under any policy.
 // So while some may be pending, the block goes back to it.
-Status free_with_policy(Context context, const FreeDescriptor *policy, void *ptr) {
+Status free_with_policy(Context /*context*/, const FreeDescriptor *policy, void *ptr) {
     std::optional<Block> block;
     Outcome outcome = the<Blocks>().to_free(ptr, block);
     if (outcome != Outcome::done) return status_of(outcome);
-    if ((policy == nullptr || policy->flags == 0) && the<Queues>().are_idle(context))
+    auto *context = static_cast<Context>(block->place->site().context);
+    const bool has_policy = policy != nullptr && policy->flags != 0;
+    if (!has_policy && the<Queues>().wait(context, {}) == Status::success)
         return status_of(the<Blocks>().free(*block));
-    const std::lock_guard lock{the<Reuse>()};
-    free_policy = policy;
-    outcome = the<Blocks>().free(*block);
-    cistern_pool_trim(block->place->pool(), 0);
-    free_policy = nullptr;
-    return status_of(outcome);
+    std::vector<void *> allocations;
+    {
+        const std::lock_guard lock{the<Reuse>()};
+        given_back = &allocations;
+        outcome = the<Blocks>().free(*block);
+        cistern_pool_trim(block->place->pool(), 0);
+        given_back = nullptr;
+    }
+    const Driver &driver = the<Driver>();
+    Status status = status_of(outcome);
+    for (void *each : allocations) {
+        const Status freed = has_policy ? driver.zeMemFreeExt(context, policy, each)
+                                        : driver.zeMemFree(context, each);
+        if (status == Status::success) status = freed;
+    }
+    return status;
 }
 
 Status free_at_once(Context context, void *ptr) {
@@ -158,7 +171,7 @@ Status fill_queue_table(uint32_t /*version*/, void **table) {
 }  // namespace
 
 Driver::Driver() {
-    substitute("zeMemFree", free_by_policy);
+    substitute("zeMemFree", free_or_note);
 }
 
 }  // namespace cistern::run::level_zero

@@ -5,8 +5,6 @@
 #include <atomic>
 #include <random>
 
-#include "src/run/hooks/blocks.hpp"
-
 namespace cistern::run {
 
 ProgramId program_id() {
@@ -21,8 +19,10 @@ ProgramId program_id() {
 bool trim_own_pools() {
     bool has_given = false;
     const auto trim = [](cistern_pool *pool, void *given) {
+        cistern_provider_info info{sizeof info};
+        cistern_provider_describe(cistern_pool_provider(pool), &info);
         const size_t held_bytes = cistern_pool_held_bytes(pool);
-        if (info_of(pool).kind == CISTERN_MEMORY_HOST || held_bytes == 0) return;
+        if (info.kind == CISTERN_MEMORY_HOST || held_bytes == 0) return;
         cistern_pool_trim(pool, 0);
         *static_cast<bool *>(given) |= cistern_pool_held_bytes(pool) < held_bytes;
     };

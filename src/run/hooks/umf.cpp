@@ -1,13 +1,13 @@
 // Unified Runtime's pools of device and host memory on Level Zero become Cistern's heap. UMF knows
 // where in an allocation each block is, so here blocks may share one.
 #include <cistern/cistern.h>
-#include <cistern/umf.h>
 
 #include <string_view>
 #include <utility>
 
-#include "src/run/hooks/level_zero.hpp"
+#include "src/run/hooks/dispatch.hpp"
 #include "src/run/hooks/neighbours.hpp"
+#include "src/run/hooks/umf_waits.hpp"
 #include "src/umf/api.hpp"
 
 namespace cistern::run::unified {
@@ -59,23 +59,6 @@ std::string limit_key() {
     return ",limit=" + std::to_string(keys().cap_bytes(info.total_bytes));
 }
 
-// Unified Runtime reuses a small block at once. It gives a larger one to the driver, which waits.
-template <size_t most_pooled_bytes>
-struct WaitingOps : umf::PoolOps {
-    static const PoolOps &heap() {
-        return *reinterpret_cast<const PoolOps *>(cistern_umf_pool_ops());
-    }
-
-    WaitingOps() : PoolOps{heap()} {
-        free = [](void *pool, void *ptr) {
-            cistern_block_info block{sizeof block};
-            if (cistern_query(ptr, &block) == CISTERN_OK && block.size > most_pooled_bytes)
-                the<level_zero::Devices>().wait();
-            return heap().free(pool, ptr);
-        };
-    }
-};
-
 Status create_pool(const void *ops, Provider provider, const void *params, uint32_t flags,
                    void **pool) {
     const Library &library = the<Library>();
@@ -83,17 +66,13 @@ Status create_pool(const void *ops, Provider provider, const void *params, uint3
     if (params != naming.params || !(naming.is_device || naming.is_host) ||
         ops != library.disjoint_ops() || !is_level_zero(provider))
         return driver_says<Status>();
-    // With no way to wait, no block may be reused; but a cap must still hold.
-    const bool can_wait = the<level_zero::Devices>().can_wait();
-    if (!can_wait && (naming.is_host || !keys().has("limit"))) return driver_says<Status>();
     start_server();
-    const std::string heap_keys =
-        can_wait ? keys().only({"slack", "replace", "idle_limit", "slab_limit"}) : ",pool=direct";
-    const std::string options = naming.is_host ? "memory=pinned" + keys().only({"debug"})
-                                               : "memory=device" + limit_key() + heap_keys;
-    const void *own_ops = naming.is_host ? static_cast<void *>(&the<WaitingOps<size_t{2} << 20>>())
-                                         : &the<WaitingOps<size_t{4} << 20>>();
-    const Status status = library.umfPoolCreate(own_ops, provider, options.c_str(), flags, pool);
+    const std::string options =
+        naming.is_host ? "memory=pinned" + keys().only({"debug"})
+                       : "memory=device" + limit_key() +
+                             keys().only({"slack", "replace", "idle_limit", "slab_limit"});
+    const Status status = library.umfPoolCreate(waiting_pool_ops(naming.is_host), provider,
+                                                options.c_str(), flags, pool);
     if (status != Status::success) complain(cistern_last_error());
     return status;
 }

@@ -26,8 +26,8 @@ void add_unpooled_hooks(Hooks &hooks) {
     using enum Symbol;
     hooks.set({cuMemCreate, cuMemAllocAsync, cuMemAllocAsync_ptsz, cuMemAllocFromPoolAsync,
                cuMemAllocFromPoolAsync_ptsz, cuMemAllocManaged, hipMemCreate, hipMallocAsync,
-               hipMallocFromPoolAsync, hipMallocManaged, hipMallocPitch, hipMemAllocPitch,
-               hipMalloc3D, zePhysicalMemCreate, zeMemAllocShared},
+               hipMallocFromPoolAsync, hipMallocManaged, hipExtMallocWithFlags, hipMallocPitch,
+               hipMemAllocPitch, hipMalloc3D, zePhysicalMemCreate, zeMemAllocShared},
               take_unpooled);
 }
 

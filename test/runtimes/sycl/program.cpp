@@ -1,7 +1,11 @@
 // A SYCL program that knows nothing of Cistern. Given a trace, it plays that three times.
+#include <level_zero/ze_api.h>
+
 #include <fstream>
 #include <iostream>
 #include <map>
+#include <sycl/backend.hpp>
+#include <sycl/ext/oneapi/backend/level_zero.hpp>
 #include <sycl/properties/queue_properties.hpp>
 #include <sycl/queue.hpp>
 #include <sycl/usm.hpp>
@@ -48,6 +52,31 @@ void free_too_early(const sycl::device &device) {
     sycl::free(host, queue);
 }
 
+// A free must return although some work waits for the same thread.
+void free_beside_held_work(sycl::queue &queue) {
+    constexpr auto backend = sycl::backend::ext_oneapi_level_zero;
+    const ze_event_pool_desc_t events_wanted{.stype = ZE_STRUCTURE_TYPE_EVENT_POOL_DESC,
+                                             .flags = ZE_EVENT_POOL_FLAG_HOST_VISIBLE,
+                                             .count = 1};
+    const ze_event_desc_t gate_wanted{.stype = ZE_STRUCTURE_TYPE_EVENT_DESC};
+    ze_event_pool_handle_t events = nullptr;
+    ze_event_handle_t gate = nullptr;
+    zeInit(0);
+    zeEventPoolCreate(sycl::get_native<backend>(queue.get_context()), &events_wanted, 0, nullptr,
+                      &events);
+    zeEventCreate(events, &gate_wanted, &gate);
+    void *unused = sycl::malloc_device(3 * size, queue);
+    auto *host = sycl::malloc_host<unsigned char>(1, queue);
+    queue.memset(host, 7, 1,
+                 sycl::make_event<backend>({gate, sycl::ext::oneapi::level_zero::ownership::keep},
+                                           queue.get_context()));
+    sycl::free(unused, queue);
+    zeEventHostSignal(gate);
+    queue.wait();
+    std::cout << int{*host} << '\n';
+    sycl::free(host, queue);
+}
+
 void play(const sycl::queue &queue, const char *path) {
     std::map<std::string, void *> live;
     std::ifstream file{path};
@@ -68,6 +97,7 @@ int main(int argc, char **argv) try {
     sycl::queue queue{sycl::gpu_selector_v};
     if (argc == 1) {
         compute(queue);
+        free_beside_held_work(queue);
         free_too_early(queue.get_device());
     }
     for (int pass = 0; argc == 2 && pass < 3; ++pass) play(queue, argv[1]);
