@@ -1,4 +1,9 @@
 // Who holds what: the walk, the JSON, the messages and the report at exit.
+#include <dlfcn.h>
+#include <link.h>
+
+#include <barrier>
+
 #include "test/debug/listener.hpp"
 #include "test/support/child.hpp"
 #include "test/support/gpu_pool.hpp"
@@ -135,6 +140,22 @@ TEST(Leaks, AreReportedAtExitOnlyWhenAskedFor) {
                             R"(^cistern: error: os "main": 3.0 KiB leaked in 2 blocks; by label: )"
                             "\"mesh\" 2.0 KiB in 1 block, no label 1.0 KiB in 1 block\n(cistern: "
                             "error:   [123].0 KiB in [12] blocks? from [^\n]+\n)+$");
+}
+
+TEST(Stacks, AreRecordedInAChildThatWasForkedDuringAWalkOfTheLibraries) {
+    if (dlsym(RTLD_DEFAULT, "_dl_find_object") == nullptr)
+        GTEST_SKIP() << "this C library's unwinder walks them too";
+    const OpenPool pool{"os,debug=on"};
+    std::barrier<> step{2};
+    const auto linger = [](dl_phdr_info * /*object*/, size_t /*size*/, void *steps) {
+        for (int count = 0; count < 2; ++count)
+            static_cast<std::barrier<> *>(steps)->arrive_and_wait();
+        return 1;
+    };
+    const std::jthread walker{[&] { dl_iterate_phdr(linger, &step); }};
+    step.arrive_and_wait();
+    EXPECT_TRUE(passes_in_fork([&] { EXPECT_OK(cistern_free(pool.alloc(100))); }));
+    step.arrive_and_wait();
 }
 
 TEST(Leaks, ChangeOnlyAStatusOfZeroAndOnlyOnRequest) {

@@ -39,7 +39,8 @@ void add_hex(Text &text, const char *format, uintptr_t value) {
 Text frames_of(const Calls &calls) {
     Text text;
     platform::CodePlace place;
-    // Under the malloc replacement, the caller may be inside a walk that the lock's holder awaits.
+    // Before glibc 2.35 this walks the libraries. Under the malloc replacement, the caller may be
+    // inside a walk that the lock's holder awaits.
     const std::unique_lock no_fork = locks::try_for_a_while(locks::loader);
     for (const uintptr_t call : calls) {
         if (call == 0 || !platform::locate_code(call, place)) continue;

@@ -2,6 +2,7 @@
 
 #include <link.h>
 #include <spawn.h>
+#include <sys/auxv.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -17,6 +18,18 @@
 #include "src/platform/descriptor.hpp"
 
 namespace cistern::platform {
+
+// glibc has it from 2.35, which may be later than the build's.
+struct FoundObject {
+    uint64_t flags;
+    void *start;
+    void *end;
+    const link_map *map;
+    std::array<uint64_t, 16> rest;
+};
+[[gnu::weak, gnu::visibility("default")]] int find_object(
+    uintptr_t address, FoundObject *found) __asm__("_dl_find_object");
+
 namespace {
 
 std::span<const unsigned char> build_id_in(const dl_phdr_info &object, const ElfW(Phdr) & notes) {
@@ -60,6 +73,24 @@ int describe_if_it_has(dl_phdr_info *object, size_t /*size*/, void *wanted) {
     return 1;
 }
 
+// A walk takes a lock of the loader's, which a forked child may have inherited locked.
+bool describe_with_no_walk(CodePlace &place) {
+    FoundObject found{};
+    if (find_object(place.address, &found) != 0) return false;
+    dl_phdr_info object{found.map->l_addr, found.map->l_name,
+                        reinterpret_cast<const ElfW(Phdr) *>(getauxval(AT_PHDR)),
+                        static_cast<ElfW(Half)>(getauxval(AT_PHNUM))};
+    // The range of a program with gaps between its segments need not start with its header.
+    if (*object.dlpi_name != '\0') {
+        const auto *header = static_cast<const ElfW(Ehdr) *>(found.start);
+        if (std::memcmp(header->e_ident, ELFMAG, SELFMAG) != 0) return false;
+        object.dlpi_phdr = reinterpret_cast<const ElfW(Phdr) *>(
+            static_cast<const char *>(found.start) + header->e_phoff);
+        object.dlpi_phnum = header->e_phnum;
+    }
+    return describe_if_it_has(&object, sizeof object, &place) != 0;
+}
+
 }  // namespace
 
 size_t read_stack(std::span<uintptr_t> calls) {
@@ -78,7 +109,8 @@ size_t read_stack(std::span<uintptr_t> calls) {
 
 bool locate_code(uintptr_t address, CodePlace &place) {
     place.address = address;
-    return dl_iterate_phdr(describe_if_it_has, &place) != 0;
+    return find_object != nullptr ? describe_with_no_walk(place)
+                                  : dl_iterate_phdr(describe_if_it_has, &place) != 0;
 }
 
 // A child that another thread forks may keep the socket open, so it counts lines.
