@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "src/run/hooks/neighbours.hpp"
+#include "src/run/hooks/provider_info.hpp"
 
 namespace cistern::run {
 namespace {
@@ -19,12 +20,6 @@ void require(cistern_status status) {
 
 size_t idle_bytes_in(const cistern_stats &stats) {
     return stats.held_bytes - std::min(stats.held_bytes, stats.live_bytes);
-}
-
-size_t total_bytes_behind(cistern_pool *pool) {
-    cistern_provider_info info{sizeof info};
-    (void)cistern_provider_describe(cistern_pool_provider(pool), &info);
-    return info.total_bytes;
 }
 
 // Of a value that has no quote in it.
@@ -111,7 +106,7 @@ void Place::shed() const {
     // A host that is short of memory kills the program, where a device refuses and the pool gives
     // way.
     if (site_.is_pinned) {
-        static const size_t host_bytes = total_bytes_behind(pool_);
+        static const size_t host_bytes = info_of(cistern_pool_provider(pool_)).total_bytes;
         most_bytes = std::min(most_bytes, stats.live_bytes + host_bytes / idle_host_parts);
     }
     if (stats.held_bytes > most_bytes) cistern_pool_trim(pool_, most_bytes);

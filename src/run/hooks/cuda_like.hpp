@@ -202,7 +202,7 @@ private:
     }
 
     static Stream meant_by(Stream stream) {
-        const std::string_view name = symbol_facts[static_cast<size_t>(symbol_in_hand())].name;
+        const std::string_view name = facts_of(symbol_in_hand()).name;
         const bool is_per_thread =
             stream == nullptr && (name.ends_with("_ptsz") || name.ends_with("_spt"));
         return is_per_thread ? reinterpret_cast<Stream>(gpu::cuda_like::per_thread_stream) : stream;

@@ -25,10 +25,6 @@ constinit thread_local const Call *call_in_hand = nullptr;
 constinit thread_local bool is_inside = false;
 constinit bool is_forked = false;
 
-const SymbolFacts &facts_of(Symbol symbol) {
-    return symbol_facts[static_cast<size_t>(symbol)];
-}
-
 unsigned out_of_memory(Vendor vendor) {
     constexpr std::array<unsigned, 4> statuses{2, 2, 0x70000003, 1};
     return statuses.at(static_cast<size_t>(vendor));

@@ -34,6 +34,10 @@ Word pass_on();
 Word pass_on_with_room();
 Symbol symbol_in_hand();
 
+inline const SymbolFacts &facts_of(Symbol symbol) {
+    return symbol_facts[static_cast<size_t>(symbol)];
+}
+
 template <typename Status>
 Status driver_says() {
     return static_cast<Status>(pass_on());

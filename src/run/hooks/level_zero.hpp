@@ -31,8 +31,7 @@ public:
     void remove(List queue);
     void remove_all_of(Context context);
     // For the work so far in a context, or in all with null. It gives not_ready if some is left,
-    // and
-    // else any failure of the driver's.
+    // and else any failure of the driver's.
     Status wait(Context context, std::chrono::nanoseconds patience);
 
 private:

@@ -5,6 +5,8 @@
 #include <atomic>
 #include <random>
 
+#include "src/run/hooks/provider_info.hpp"
+
 namespace cistern::run {
 
 ProgramId program_id() {
@@ -19,8 +21,7 @@ ProgramId program_id() {
 bool trim_own_pools() {
     bool has_given = false;
     const auto trim = [](cistern_pool *pool, void *given) {
-        cistern_provider_info info{sizeof info};
-        cistern_provider_describe(cistern_pool_provider(pool), &info);
+        const cistern_provider_info info = info_of(cistern_pool_provider(pool));
         const size_t held_bytes = cistern_pool_held_bytes(pool);
         if (info.kind == CISTERN_MEMORY_HOST || held_bytes == 0) return;
         cistern_pool_trim(pool, 0);

@@ -7,6 +7,7 @@
 
 #include "src/run/hooks/dispatch.hpp"
 #include "src/run/hooks/neighbours.hpp"
+#include "src/run/hooks/provider_info.hpp"
 #include "src/run/hooks/umf_waits.hpp"
 #include "src/umf/api.hpp"
 
@@ -52,11 +53,10 @@ bool is_level_zero(Provider provider) {
 std::string limit_key() {
     if (!keys().word("limit").ends_with('%')) return keys().only({"limit"});
     cistern_provider *provider = nullptr;
-    cistern_provider_info info{sizeof info};
-    if (cistern_provider_create("level_zero:0", nullptr, &provider) == CISTERN_OK)
-        cistern_provider_describe(provider, &info);
+    const bool is_made = cistern_provider_create("level_zero:0", nullptr, &provider) == CISTERN_OK;
+    const size_t total_bytes = is_made ? info_of(provider).total_bytes : 0;
     cistern_provider_release(provider);
-    return ",limit=" + std::to_string(keys().cap_bytes(info.total_bytes));
+    return ",limit=" + std::to_string(keys().cap_bytes(total_bytes));
 }
 
 Status create_pool(const void *ops, Provider provider, const void *params, uint32_t flags,

@@ -12,7 +12,7 @@
 namespace cistern::run::unified {
 namespace {
 
-constexpr std::chrono::seconds free_patience{1};
+constexpr std::chrono::seconds patience{1};
 
 const umf::PoolOps &heap() {
     return *reinterpret_cast<const umf::PoolOps *>(cistern_umf_pool_ops());
@@ -26,7 +26,7 @@ public:
     }
 
     // Whether the work so far has ended. The blocks that were parked before it are then freed.
-    bool wait_and_free(std::chrono::seconds patience) {
+    bool wait_and_free() {
         const uint64_t last = count_;
         if (the<level_zero::Queues>().wait(nullptr, patience) == level_zero::Status::not_ready)
             return false;
@@ -56,7 +56,7 @@ private:
 void *allocate_aligned(void *pool, size_t size, size_t alignment) {
     void *block = heap().aligned_malloc(pool, size, alignment);
     if (block != nullptr || the<Parked>().is_empty()) return block;
-    while (!the<Parked>().wait_and_free(free_patience)) continue;
+    while (!the<Parked>().wait_and_free()) continue;
     return heap().aligned_malloc(pool, size, alignment);
 }
 
@@ -64,7 +64,7 @@ template <size_t most_pooled_bytes>
 umf::Result free_after_work(void *pool, void *ptr) {
     cistern_block_info block{sizeof block};
     if (cistern_query(ptr, &block) != CISTERN_OK || block.size <= most_pooled_bytes ||
-        the<Parked>().wait_and_free(free_patience))
+        the<Parked>().wait_and_free())
         return heap().free(pool, ptr);
     the<Parked>().add(ptr);
     return umf::Result::success;

@@ -10,7 +10,7 @@ constinit std::atomic<const char *> first_call{nullptr};
 Word take_unpooled() {
     const Word status = pass_on_with_room();
     if (static_cast<unsigned>(status) != 0 || first_call != nullptr) return status;
-    first_call = symbol_facts[static_cast<size_t>(symbol_in_hand())].name;
+    first_call = facts_of(symbol_in_hand()).name;
     if (keys().has("limit")) complain("the limit does not cover " + unpooled_memory());
     return status;
 }
